@@ -1,0 +1,1 @@
+"""Frames -> features, one file a family."""

@@ -1,0 +1,60 @@
+"""The backbone families, and what must be known of each before torch is loaded."""
+
+from dataclasses import dataclass
+
+DEFAULT_BACKBONE = "siglip"
+
+ALIASES = {
+    "siglip": "google/siglip-base-patch16-224",
+    "clip": "openai/clip-vit-base-patch16",
+    "vit": "google/vit-base-patch16-224",
+    "dinov2-small": "facebook/dinov2-small",
+}
+
+Colour = tuple[float, float, float]
+HALF: Colour = (0.5, 0.5, 0.5)
+CLIP_MEAN: Colour = (0.48145466, 0.4578275, 0.40821073)
+CLIP_STD: Colour = (0.26862954, 0.26130258, 0.27577711)
+BILINEAR, BICUBIC = 2, 3
+
+
+@dataclass(frozen=True)
+class Family:
+    """`resample`, `mean` and `std` are transformers' defaults, for configs that omit them."""
+
+    encoder: str
+    model_types: tuple[str, ...]
+    pooling: str
+    resample: int
+    mean: Colour
+    std: Colour
+
+
+FAMILIES = {
+    "siglip": Family(
+        "reelkeep.backbones.siglip:SiglipEncoder",
+        ("siglip", "siglip_vision_model"),
+        "attention",
+        BICUBIC,
+        HALF,
+        HALF,
+    ),
+    "clip": Family(
+        "reelkeep.backbones.clip:ClipEncoder",
+        ("clip", "clip_vision_model"),
+        "class-token",
+        BICUBIC,
+        CLIP_MEAN,
+        CLIP_STD,
+    ),
+    "vit": Family("reelkeep.backbones.vit:VitEncoder", ("vit",), "class-token", BILINEAR, HALF, HALF),
+    # DINOv2 uses BiT's image processor, whose defaults are CLIP's.
+    "dinov2": Family(
+        "reelkeep.backbones.dinov2:Dinov2Encoder",
+        ("dinov2",),
+        "class-token",
+        BICUBIC,
+        CLIP_MEAN,
+        CLIP_STD,
+    ),
+}

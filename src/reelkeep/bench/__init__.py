@@ -1,0 +1,1 @@
+"""Class-incremental benchmarks: task splits, metrics and the runner."""

@@ -1,0 +1,1 @@
+"""Errors, settings, the feature spec and result types."""

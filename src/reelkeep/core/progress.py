@@ -1,0 +1,64 @@
+"""Progress on standard error: bars on a terminal, an occasional line anywhere else."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Advance = Callable[[], None]
+LINE_EVERY_SECONDS = 10.0
+
+
+class Progress:
+    """Reports nothing."""
+
+    @contextmanager
+    def stage(self, description: str, total: int) -> Iterator[Advance]:
+        """Begin work of `total` steps; call the result after each."""
+        yield lambda: None
+
+
+class ProgressBars(Progress):
+    @contextmanager
+    def stage(self, description: str, total: int) -> Iterator[Advance]:
+        from rich import progress
+        from rich.console import Console
+
+        with progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            progress.TimeRemainingColumn(),
+            progress.TextColumn("left"),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+            speed_estimate_period=120,
+        ) as bars:
+            bar = bars.add_task(description, total=total)
+            yield lambda: bars.advance(bar)
+
+
+class ProgressLines(Progress):
+    @contextmanager
+    def stage(self, description: str, total: int) -> Iterator[Advance]:
+        began = printed = time.monotonic()
+        done = 0
+
+        def advance() -> None:
+            nonlocal done, printed
+            done += 1
+            now = time.monotonic()
+            if now - printed >= LINE_EVERY_SECONDS:
+                printed = now
+                minutes, seconds = divmod(round((now - began) / done * (total - done)), 60)
+                left = f"{minutes}:{seconds:02} left"
+                print(f"{description}: {done}/{total}, {left}", file=sys.stderr, flush=True)
+
+        yield advance
+
+
+def choose_progress(show: bool) -> Progress:
+    if not show or sys.stderr is None:
+        return Progress()
+    return ProgressBars() if sys.stderr.isatty() else ProgressLines()

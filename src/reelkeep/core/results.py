@@ -1,0 +1,95 @@
+"""What the library returns. Accuracies are in percent, scores from 0 to 1, memory in bytes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What is wrong with one input."""
+
+    input: str
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.input}: {self.cause}"
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    label: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The best class for one clip, and in `top` the best few, best first."""
+
+    input: str
+    label: str
+    score: float
+    top: tuple[ClassScore, ...]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Accuracy over `clips` clips. `unlearned` counts the clips left out, by unknown class."""
+
+    accuracy: float
+    clips: int
+    per_class: dict[str, float]
+    unlearned: dict[str, int]
+    problems: tuple[Problem, ...]
+
+
+@dataclass(frozen=True)
+class LearnReport:
+    """What one call of `learn` did. `skipped` counts clips that the model already knew."""
+
+    learned: int
+    skipped: int
+    per_class: dict[str, int]
+    new_classes: tuple[str, ...]
+    problems: tuple[Problem, ...]
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What a method keeps so that learning can go on, as stored.
+
+    `paper` is not a part of `total`: it is the ESSENTIAL paper's formula, which counts only
+    exemplar features and prompts, at four bytes a value.
+    """
+
+    episodic: int = 0
+    semantic: int = 0
+    retrieval: int = 0
+    statistics: int = 0
+    total: int = field(init=False)
+    paper: int = 0
+
+    def __post_init__(self) -> None:
+        total = self.episodic + self.semantic + self.retrieval + self.statistics
+        object.__setattr__(self, "total", total)
+
+
+@dataclass(frozen=True)
+class TaskInfo:
+    classes: tuple[str, ...]
+    clips: int
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """A model's description. `backbone` and `spec` are None if its features' origin is unknown."""
+
+    method: str
+    backbone: str | None
+    classes: tuple[str, ...]
+    tasks: tuple[TaskInfo, ...]
+    memory: Memory
+    clips: dict[str, int]
+    preset: str
+    seed: int
+    settings: dict[str, Any]
+    spec: dict[str, Any] | None

@@ -1,0 +1,77 @@
+"""Typed settings with presets, resolved from plain values such as `--set` gives."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from reelkeep.core.errors import SettingsError
+from reelkeep.core.spec import Framing
+
+DEFAULT_PRESET = "default"
+
+
+class Settings(BaseModel):
+    """A field declared with `frozen=True` shapes what is stored, so a model cannot change it.
+
+    Field defaults are the default preset. Models store every resolved value, so a field added
+    after a release needs a migration that gives older models the value that leaves them unchanged.
+    """
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+
+    @classmethod
+    def resolve(cls, preset: str, values: Mapping[str, Any], owner: str) -> Self:
+        """The preset's settings with `values` on top. `owner` names the method in errors."""
+        if preset != DEFAULT_PRESET and preset not in cls.presets:
+            names = ", ".join([DEFAULT_PRESET, *cls.presets])
+            raise SettingsError(f"{owner} has no preset {preset!r}. Its presets: {names}.")
+        # A family of methods shares presets; each method takes the keys that it has.
+        base = {k: v for k, v in cls.presets.get(preset, {}).items() if k in cls.model_fields}
+        return cls._parse({**base, **values}, owner)
+
+    def updated(self, values: Mapping[str, Any], owner: str) -> Self:
+        """These settings of an existing model, with `values` on top."""
+        changed = self._parse({**self.model_dump(), **values}, owner)
+        for key, field in type(self).model_fields.items():
+            old, new = getattr(self, key), getattr(changed, key)
+            if field.frozen and old != new:
+                raise SettingsError(
+                    f"{key}={new} does not fit this model, which was started with {key}={old}. "
+                    "Leave the setting out, or start a new model."
+                )
+        return changed
+
+    @classmethod
+    def _parse(cls, values: Mapping[str, Any], owner: str) -> Self:
+        known = sorted({*cls.model_fields, *FeatureSettings.model_fields})
+        for key in sorted(values.keys() - cls.model_fields.keys()):
+            guess = "".join(
+                f" Did you mean {match!r}?" for match in difflib.get_close_matches(key, known, 1)
+            )
+            raise SettingsError(
+                f"{owner} has no setting {key!r}.{guess} Its settings: {', '.join(known)}."
+            )
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            causes = (f"{e['loc'][0]}={e['input']}: {e['msg']}." for e in error.errors())
+            raise SettingsError(f"Bad setting {' '.join(causes)}") from None
+
+
+class FeatureSettings(Settings):
+    """How clips become features, whatever the method."""
+
+    framing: Framing = Field(default="squash", frozen=True)
+    frames: int = Field(default=8, ge=1, le=256, frozen=True)
+    views: int = Field(default=0, ge=0, le=64)
+    flip: bool = False
+
+
+def split_settings(values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Sort settings into those of the features and those of the method."""
+    features = {k: v for k, v in values.items() if k in FeatureSettings.model_fields}
+    return features, {k: v for k, v in values.items() if k not in features}

@@ -1,0 +1,14 @@
+"""Small pieces of wording."""
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 clip`, `2 clips`, `3 classes`."""
+    ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
+    return f"{count} {noun}{ending}"
+
+
+def byte_size(count: float) -> str:
+    for unit, size in ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10):
+        if count >= size:
+            return f"{count / size:.1f} {unit}"
+    return f"{count:.0f} B"

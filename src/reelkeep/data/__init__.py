@@ -1,0 +1,1 @@
+"""Folders, list files and feature files -> labelled clips."""

@@ -1,0 +1,78 @@
+"""Labelled clips, before they are encoded."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from reelkeep.core.arrays import Floats
+from reelkeep.core.results import Problem
+from reelkeep.video.reader import Sample, sample_clip
+
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+
+def class_name(text: str) -> str:
+    """One spelling for names that look the same, whichever system wrote them."""
+    printable = text.encode(errors="backslashreplace").decode()
+    return unicodedata.normalize("NFC", printable).strip()
+
+
+@dataclass(frozen=True)
+class Clip:
+    """A video file, a time range of one, or a frame folder.
+
+    An empty `label` or `split` means none. `fault` is what is already known to make it unusable.
+    """
+
+    path: Path
+    label: str = ""
+    split: str = ""
+    start_seconds: float | None = None
+    end_seconds: float | None = None
+    hash: str = ""
+    fault: str | None = None
+
+    @property
+    def name(self) -> str:
+        if self.start_seconds is None and self.end_seconds is None:
+            return str(self.path)
+        end = "" if self.end_seconds is None else f",{self.end_seconds:.10g}"
+        return f"{self.path}#t={self.start_seconds or 0:.10g}{end}"
+
+    def sample(self, positions: Floats) -> Sample:
+        return sample_clip(self.path, positions, self.start_seconds, self.end_seconds)
+
+    def problem(self, cause: str) -> Problem:
+        return Problem(self.name, cause)
+
+
+@dataclass(frozen=True)
+class ClipSet:
+    """The clips that `source` names."""
+
+    source: str
+    clips: tuple[Clip, ...]
+
+    def __len__(self) -> int:
+        return len(self.clips)
+
+    @property
+    def labels(self) -> list[str]:
+        return [clip.label for clip in self.clips]
+
+    @property
+    def splits(self) -> list[str]:
+        return [clip.split for clip in self.clips]
+
+    @property
+    def hashes(self) -> list[str]:
+        return [clip.hash for clip in self.clips]
+
+    def select(self, rows: Sequence[int]) -> Self:
+        return replace(self, clips=tuple(self.clips[row] for row in rows))

@@ -1,0 +1,45 @@
+"""Labelled clips, after they are encoded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from reelkeep.core.arrays import Floats
+from reelkeep.core.results import Problem
+from reelkeep.core.spec import FeatureShape, FeatureSpec
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    """A row a clip. An empty label or split means none; `problems` are the clips left out."""
+
+    source: str
+    features: Floats  # (clips, frames, width)
+    views: Floats  # (clips, augmented views, frames, width)
+    ids: list[str]
+    labels: list[str]
+    splits: list[str]
+    hashes: list[str]
+    spec: FeatureSpec | None
+    problems: tuple[Problem, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    @property
+    def shape(self) -> FeatureShape:
+        return FeatureShape(*self.features.shape[1:])
+
+    def select(self, rows: Sequence[int]) -> Self:
+        rows = list(rows)
+        if rows == list(range(len(self))):
+            return self
+        return replace(
+            self,
+            features=self.features[rows],
+            views=self.views[rows],
+            ids=[self.ids[row] for row in rows],
+            labels=[self.labels[row] for row in rows],
+            splits=[self.splits[row] for row in rows],
+            hashes=[self.hashes[row] for row in rows],
+        )

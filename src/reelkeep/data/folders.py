@@ -1,0 +1,82 @@
+"""Folders of class folders, with or without train/ and test/ above them."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from reelkeep.data.clips import SPLIT_NAMES, Clip, class_name
+from reelkeep.video.frame_folder import is_image, natural_key
+from reelkeep.video.reader import unreadable
+
+log = logging.getLogger(__name__)
+
+CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
+# Files that lie beside videos. Any other file is tried, so that no video is dropped in silence.
+SIDECAR_SUFFIXES = {
+    *(".txt", ".md", ".rst", ".pdf", ".doc", ".docx", ".xls", ".xlsx", ".csv", ".tsv", ".log"),
+    *(".json", ".jsonl", ".xml", ".yaml", ".yml", ".toml", ".ini", ".db", ".npy", ".npz"),
+    *(".srt", ".vtt", ".ass", ".nfo", ".xmp", ".aae", ".thm", ".lrv", ".py", ".ipynb", ".sh"),
+}
+SIDECAR_NAMES = {"readme", "license", "licence", "n_frames", "icon\r"}
+
+
+def read_class_folders(root: Path) -> list[Clip]:
+    folders = [entry for entry in _entries(root) if entry.is_dir()]
+    splits = {f: SPLIT_NAMES[f.name.lower()] for f in folders if f.name.lower() in SPLIT_NAMES}
+    # One folder called "train" among others is a class.
+    if not splits or (len(splits) == 1 and len(folders) > 1):
+        return list(_classes(root))
+    for folder in folders:
+        if folder not in splits:
+            log.warning("%s: left out, because it lies outside the split folders", folder)
+    return [
+        replace(clip, split=split) for folder, split in splits.items() for clip in _classes(folder)
+    ]
+
+
+def find_clips(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Clip]:
+    """Every clip in and below a folder. A folder of pictures and no videos is itself a clip."""
+    real = folder.resolve()
+    if real in _above:  # A link that leads back up.
+        return
+    try:
+        entries = _entries(folder)
+    except OSError as error:
+        yield Clip(folder, fault=unreadable(folder, error).problem.cause)
+        return
+    others = [entry for entry in entries if entry.is_dir() or not is_image(entry)]
+    if entries and not others:
+        yield Clip(folder)
+    for entry in others:
+        if entry.is_dir():
+            yield from find_clips(entry, _above | {real})
+        else:
+            yield Clip(entry)
+
+
+def _classes(parent: Path) -> Iterator[Clip]:
+    for entry in _entries(parent):
+        if not entry.is_dir():
+            if not is_image(entry):
+                yield Clip(entry, fault="not in a class folder; move it into one")
+            continue
+        clips = list(find_clips(entry))
+        if not clips:
+            log.warning("%s: no clips in this class folder", entry)
+        for clip in clips:
+            if clip.path == entry and not clip.fault:
+                fault = "loose pictures in a class folder; give each clip's frames a folder in it"
+                clip = replace(clip, fault=fault)
+            yield replace(clip, label=class_name(entry.name))
+
+
+def _entries(folder: Path) -> list[Path]:
+    def wanted(entry: Path) -> bool:
+        name = entry.name.lower()
+        if name.startswith(".") or name in CLUTTER:
+            return False
+        sidecar = name in SIDECAR_NAMES or entry.suffix.lower() in SIDECAR_SUFFIXES
+        return entry.is_dir() or not sidecar
+
+    return sorted(filter(wanted, folder.iterdir()), key=natural_key)

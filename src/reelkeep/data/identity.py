@@ -1,0 +1,51 @@
+"""Knowing a clip by its content, wherever it lies and whatever it is called."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+
+from reelkeep.core.errors import VideoError
+from reelkeep.core.parallel import ordered_map
+from reelkeep.core.progress import Progress
+from reelkeep.data.clips import Clip, ClipSet
+from reelkeep.video.frame_folder import frame_files
+from reelkeep.video.reader import unreadable
+
+
+def identify(clips: ClipSet, progress: Progress) -> ClipSet:
+    """Give each clip its `hash`, or a `fault` if its bytes cannot be read."""
+    paths = list(dict.fromkeys(clip.path for clip in clips.clips if not clip.fault))
+    contents: dict[Path, str | VideoError] = {}
+    with progress.stage("Reading files", len(paths)) as advance:
+        for path, content in zip(paths, ordered_map(_content, paths), strict=True):
+            contents[path] = content
+            advance()
+
+    def identified(clip: Clip) -> Clip:
+        if clip.fault:
+            return clip
+        content = contents[clip.path]
+        if isinstance(content, VideoError):
+            return replace(clip, fault=content.problem.cause)
+        # Models store these hashes, so this text must never change.
+        end = None if clip.end_seconds is None else float(clip.end_seconds)
+        text = f"{content} {float(clip.start_seconds or 0)} {end}"
+        return replace(clip, hash=hashlib.sha256(text.encode()).hexdigest())
+
+    return replace(clips, clips=tuple(map(identified, clips.clips)))
+
+
+def _content(path: Path) -> str | VideoError:
+    try:
+        return " ".join(map(_file_hash, frame_files(path) if path.is_dir() else [path]))
+    except VideoError as error:
+        return error
+    except OSError as error:
+        return unreadable(path, error)
+
+
+def _file_hash(path: Path) -> str:
+    if path.exists() and not path.is_file():
+        raise VideoError(path, "not a regular file")
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

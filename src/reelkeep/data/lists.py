@@ -1,0 +1,95 @@
+"""List files: path,label[,split,start,end], a clip a row."""
+
+import re
+from pathlib import Path
+
+from reelkeep.core.errors import DataError
+from reelkeep.data.clips import SPLIT_NAMES, Clip, class_name
+from reelkeep.data.tables import Row, read_table
+
+COLUMNS = {
+    "path": {"path", "file", "filename", "filepath", "video", "videopath", "clip"},
+    "label": {"label", "class", "classname", "action", "category"},
+    "split": {"split", "subset", "set"},
+    "start": {"start", "starttime", "timestart", "startseconds", "starts", "tstart", "from"},
+    "end": {"end", "endtime", "timeend", "endseconds", "ends", "tend", "to", "stop"},
+}
+TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?|[.,]\d+)", re.ASCII)
+MOST_ERRORS_SHOWN = 20
+
+
+def read_list(path: Path) -> list[Clip]:
+    """Paths count from the list's folder. Every faulty row is reported at once."""
+    rows = read_table(path)
+    columns, width, rows = _header(path, rows)
+    clips, errors = [], []
+    for row in rows:
+        try:
+            if any(row.cells[width:]):
+                raise ValueError(f"more than {width} values; put quotes round any that has a comma")
+            cells = {name: row.cells[i] for name, i in columns.items() if i < len(row.cells)}
+            clips.append((row.line, _clip(path.parent, cells)))
+        except ValueError as error:
+            errors.append((row.line, str(error)))
+    for name in "label", "split":
+        if any(getattr(clip, name) for _, clip in clips):
+            missing = (line for line, clip in clips if not getattr(clip, name))
+            errors += [(line, f"no {name}, though other rows have one") for line in missing]
+    if errors:
+        lines = [f"{path}, line {line}: {cause}" for line, cause in sorted(errors)]
+        if len(lines) > MOST_ERRORS_SHOWN:
+            lines[MOST_ERRORS_SHOWN:] = [f"and {len(lines) - MOST_ERRORS_SHOWN} more"]
+        raise DataError("\n".join([*lines, "A row is path,label[,split,start,end]."]))
+    return [clip for _, clip in clips]
+
+
+def _header(path: Path, rows: list[Row]) -> tuple[dict[str, int], int, list[Row]]:
+    """Each column's place, the number of columns, and the rows below the header."""
+    for at, row in enumerate(rows):
+        words = [re.sub(r"[\W_]", "", cell.lower()) for cell in row.cells]
+        found = {
+            name: [i for i, word in enumerate(words) if word == name]
+            or [i for i, word in enumerate(words) if word in spellings]
+            for name, spellings in COLUMNS.items()
+        }
+        if found["path"] and (found["label"] or at == 0):
+            for name, places in found.items():
+                if len(places) > 1:
+                    raise DataError(f"{path}, line {row.line}: two columns could be the {name}.")
+            columns = {name: places[0] for name, places in found.items() if places}
+            return columns, len(row.cells), rows[at + 1 :]
+        if "." in row.cells[0] and len(row.cells) > 1 and _locate(path.parent, row.cells[0]).exists():
+            break
+    return {name: i for i, name in enumerate(COLUMNS)}, len(COLUMNS), rows
+
+
+def _clip(folder: Path, cells: dict[str, str]) -> Clip:
+    if not cells.get("path"):
+        raise ValueError("no path")
+    split = cells.get("split", "")
+    if split and split.lower() not in SPLIT_NAMES:
+        raise ValueError(f"the split is {split!r}, not train, val or test")
+    return Clip(
+        path=_locate(folder, cells["path"]),
+        label=class_name(cells.get("label", "")),
+        split=SPLIT_NAMES.get(split.lower(), ""),
+        start_seconds=_seconds(cells.get("start", "")),
+        end_seconds=_seconds(cells.get("end", "")),
+    )
+
+
+def _locate(folder: Path, text: str) -> Path:
+    path = folder / text
+    return path if "\\" not in text or path.exists() else folder / text.replace("\\", "/")
+
+
+def _seconds(text: str) -> float | None:
+    if not text:
+        return None
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        raise ValueError(f"the comma in {text!r} may mark decimals or thousands; use a point")
+    match = TIME.fullmatch(text)
+    if not match:
+        raise ValueError(f"{text!r} is not a time; write seconds, mm:ss or hh:mm:ss")
+    hours, minutes, seconds = (float((part or "0").replace(",", ".")) for part in match.groups())
+    return 3600 * hours + 60 * minutes + seconds

@@ -1,0 +1,99 @@
+"""Whatever a user names as data -> clips or features."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from reelkeep.core.errors import DataError
+from reelkeep.data.clips import Clip, ClipSet, class_name
+from reelkeep.data.feature_file import read_feature_file
+from reelkeep.data.feature_set import FeatureSet
+from reelkeep.data.folders import find_clips, read_class_folders
+from reelkeep.data.lists import read_list
+
+PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
+Data = PathLike | Mapping[str, Paths]
+DataSet = ClipSet | FeatureSet
+
+LIST_SUFFIXES = {".csv", ".tsv", ".txt", ".list", ".lst"}
+KINDS = "a folder of class folders, a list file (.csv, .tsv, .txt) or a feature file (.npz)"
+
+
+def open_data(data: Data) -> DataSet:
+    """Labelled data: class folders, a list file, a feature file, or paths by class name."""
+    if isinstance(data, Mapping):
+        return _from_mapping(data)
+    if not isinstance(data, str | os.PathLike):
+        raise DataError(f"Data is a path or {{class: [paths]}}, not a {type(data).__name__}.")
+    path = Path(data)
+    if not path.exists():
+        raise DataError(f"{path}: no such file or folder. Give {KINDS}.")
+    found = ClipSet(str(path), tuple(read_class_folders(path))) if path.is_dir() else _listed(path)
+    if found is None:
+        raise DataError(f"{path}: this is not {KINDS}.")
+    if not len(found):
+        raise DataError(f"{path}: no clips found. Give {KINDS}.")
+    if not any(found.labels):
+        remedy = "Put each class's clips in a folder of its name" if path.is_dir() else "Add them"
+        raise DataError(f"{path}: these clips have no labels. {remedy}.")
+    return found
+
+
+def open_inputs(inputs: Paths) -> list[DataSet]:
+    """Clips to predict, in the order given: files, folders, list files and feature files."""
+    sets: list[DataSet] = []
+    for path in _paths(inputs):
+        found = _listed(path) if path.is_file() else None
+        if found is None:
+            found = ClipSet(str(path), tuple(_clips_at(path)))
+        if not len(found):
+            raise DataError(f"{path}: no clips found.")
+        if sets and isinstance(found, ClipSet) and isinstance(sets[-1], ClipSet):
+            sets[-1] = ClipSet("the inputs", sets[-1].clips + found.clips)
+        else:
+            sets.append(found)
+    return sets
+
+
+def take_split(data: DataSet, split: str) -> DataSet:
+    """The clips of one split, or all clips if the data has no splits."""
+    present = sorted(set(data.splits) - {""})
+    if not present:
+        return data
+    if split not in present:
+        raise DataError(f"{data.source}: no {split} clips, only {' and '.join(present)}.")
+    return data.select([i for i, name in enumerate(data.splits) if name == split])
+
+
+def _listed(path: Path) -> DataSet | None:
+    suffix = path.suffix.lower()
+    if suffix == ".npz":
+        return read_feature_file(path)
+    return ClipSet(str(path), tuple(read_list(path))) if suffix in LIST_SUFFIXES else None
+
+
+def _from_mapping(data: Mapping[str, Paths]) -> ClipSet:
+    clips: list[Clip] = []
+    for name, paths in data.items():
+        label = class_name(str(name))
+        if not label:
+            raise DataError("A class name is empty.")
+        found = [replace(clip, label=label) for path in _paths(paths) for clip in _clips_at(path)]
+        if not found:
+            raise DataError(f"The class {label!r} has no clips.")
+        clips += found
+    if not clips:
+        raise DataError("No classes were given.")
+    return ClipSet("the given clips", tuple(clips))
+
+
+def _paths(paths: Paths) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(p) for p in paths]
+
+
+def _clips_at(path: Path) -> list[Clip]:
+    if not path.is_dir():
+        return [Clip(path)]
+    return list(find_clips(path)) or [Clip(path, fault="a folder with no clips in it")]

@@ -1,0 +1,1 @@
+"""A short run on clips rendered on the spot."""

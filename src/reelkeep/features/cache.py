@@ -1,0 +1,87 @@
+"""Features on disk, a file a clip and view. Safe to delete, to interrupt and to share."""
+
+import hashlib
+import json
+import logging
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+
+from reelkeep.core.arrays import Floats
+from reelkeep.core.files import TEMPORARY_GLOB, atomic_write
+from reelkeep.core.spec import FeatureSpec
+
+log = logging.getLogger(__name__)
+
+# Raise this whenever reading, framing or augmenting starts to give other pixels.
+PIPELINE_VERSION = 1
+ARITHMETIC = "float32"
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("REELKEEP_CACHE") or platformdirs.user_cache_dir("reelkeep"))
+
+
+def cache_key(spec: FeatureSpec, clip_hash: str, view: str) -> str:
+    parts = [PIPELINE_VERSION, spec.identity(), clip_hash, view, ARITHMETIC]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+class FeatureCache:
+    """An entry is little-endian float32 values and their CRC-32. A damaged entry is a miss."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._warned = False
+
+    def get(self, key: str, spec: FeatureSpec) -> Floats | None:
+        try:
+            content = self._path(key).read_bytes()
+        except OSError:
+            return None
+        values = content[:-4]
+        if len(values) != 4 * spec.frames * spec.width or content[-4:] != _checksum(values):
+            return None
+        return np.frombuffer(values, "<f4").reshape(spec.shape)
+
+    def put(self, key: str, features: Floats) -> None:
+        values, path = features.astype("<f4").tobytes(), self._path(key)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with atomic_write(path, sync=False) as file:
+                file.write(values + _checksum(values))
+        except OSError as error:
+            if not self._warned:
+                log.warning("Features cannot be cached in %s: %s.", self.folder, error.strerror)
+            self._warned = True
+
+    def usage(self) -> tuple[int, int]:
+        """The number of entries, and their bytes."""
+        sizes = []
+        for file in self._files("*.f32"):
+            with suppress(FileNotFoundError):
+                sizes.append(file.stat().st_size)
+        return len(sizes), sum(sizes)
+
+    def clear(self) -> None:
+        """Delete the entries and nothing else, since the folder may be one of the user's."""
+        for file in [*self._files("*.f32"), *self._files(TEMPORARY_GLOB)]:
+            file.unlink(missing_ok=True)
+        for folder in self.folder.glob("features/[0-9a-f][0-9a-f]"):
+            with suppress(OSError):
+                folder.rmdir()
+
+    def _path(self, key: str) -> Path:
+        return self.folder / "features" / key[:2] / f"{key}.f32"
+
+    def _files(self, pattern: str) -> Iterator[Path]:
+        return self.folder.glob(f"features/[0-9a-f][0-9a-f]/{pattern}")
+
+
+def _checksum(values: bytes) -> bytes:
+    return zlib.crc32(values).to_bytes(4, "little")

@@ -1,0 +1,63 @@
+"""The plain view of a clip and its augmented views, as the encoder sees them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageEnhance, ImageOps
+
+from reelkeep.backbones.framing import fit_frame
+from reelkeep.core.arrays import Pixels
+from reelkeep.core.spec import FeatureSpec
+from reelkeep.data.clips import Clip
+from reelkeep.video.reader import centres
+
+SMALLEST_AREA = 0.5
+MOST_STRETCH = 4 / 3
+MOST_COLOUR_CHANGE = 0.3
+ENHANCERS = (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
+
+
+@dataclass(frozen=True)
+class View:
+    """View 0 is the plain one. The others depend only on the clip's content and their number."""
+
+    number: int = 0
+    mirrored: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.number}{'-mirrored' * self.mirrored}"
+
+
+def augmented_views(count: int, flip: bool) -> list[View]:
+    """With `flip`, every other view is mirrored."""
+    return [View(number, flip and number % 2 == 1) for number in range(1, count + 1)]
+
+
+def render(clip: Clip, view: View, spec: FeatureSpec) -> Pixels:
+    """Returns uint8 of shape (frames, size, size, 3)."""
+    if view.number == 0:
+        images = map(Image.fromarray, clip.sample(centres(spec.frames)).frames)
+        return np.stack([fit_frame(image, spec) for image in images])
+
+    # A random frame of each segment; one crop and one change of colour for the whole clip.
+    random = np.random.default_rng([int(clip.hash, 16), view.number])
+    frames = clip.sample((np.arange(spec.frames) + random.random(spec.frames)) / spec.frames).frames
+    box = _random_box(frames[0].shape[1], frames[0].shape[0], random)
+    factors = 1 + random.uniform(-MOST_COLOUR_CHANGE, MOST_COLOUR_CHANGE, len(ENHANCERS))
+
+    def augment(frame: Pixels) -> Pixels:
+        image = Image.fromarray(fit_frame(Image.fromarray(frame).crop(box), spec))
+        for enhancer, factor in zip(ENHANCERS, factors, strict=True):
+            image = enhancer(image).enhance(factor)
+        return np.asarray(ImageOps.mirror(image) if view.mirrored else image)
+
+    return np.stack([augment(frame) for frame in frames])
+
+
+def _random_box(width: int, height: int, random: np.random.Generator) -> tuple[int, int, int, int]:
+    area, stretch = random.uniform(SMALLEST_AREA, 1), MOST_STRETCH ** random.uniform(-1, 1)
+    across = min(math.ceil(width * math.sqrt(area * stretch)), width)
+    down = min(math.ceil(height * math.sqrt(area / stretch)), height)
+    left, top = int(random.integers(width - across + 1)), int(random.integers(height - down + 1))
+    return left, top, left + across, top + down

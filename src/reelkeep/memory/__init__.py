@@ -1,0 +1,1 @@
+"""What methods keep of past tasks, and how it is chosen."""

@@ -1,0 +1,1 @@
+"""Plain modules: temporal encoder, memory retrieval, growing classifier."""

@@ -1,0 +1,1 @@
+"""The model folder. It knows no method."""

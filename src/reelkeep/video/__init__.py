@@ -1,0 +1,1 @@
+"""A video file or a frame folder -> frames."""

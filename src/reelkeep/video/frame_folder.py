@@ -1,0 +1,48 @@
+"""A folder of pictures as a clip."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from reelkeep.core.arrays import Floats, Pixels
+from reelkeep.core.errors import VideoError
+
+IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".pgm", ".tif", ".tiff", ".webp"}
+
+
+def natural_key(path: Path) -> tuple[list[str | int], str]:
+    """Sorts 2.jpg before 10.jpg."""
+    parts = re.split(r"([0-9]+)", path.name.casefold())
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], path.name
+
+
+def is_image(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
+
+
+def frame_files(folder: Path) -> list[Path]:
+    files = sorted(filter(is_image, folder.iterdir()), key=natural_key)
+    if not files:
+        raise VideoError(folder, "a folder with no pictures in it")
+    return files
+
+
+def read_folder(folder: Path, positions: Floats) -> list[Pixels]:
+    """The pictures at `positions` (0 to 1), all at the size of the folder's first."""
+    files = frame_files(folder)
+    size = _open(files[0]).size
+    numbers = np.minimum((positions * len(files) + 1e-9).astype(int), len(files) - 1)
+    return [np.asarray(_open(files[n]).resize(size, Image.Resampling.BILINEAR)) for n in numbers]
+
+
+def _open(file: Path) -> Image.Image:
+    try:
+        with Image.open(file) as stored:
+            image = ImageOps.exif_transpose(stored)
+            if image.mode.startswith("I;16"):  # `convert` would clip these values, not scale them.
+                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            return image.convert("RGB")
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise VideoError(file.parent, f"its frame {file.name} cannot be read ({error})") from None
