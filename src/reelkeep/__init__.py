@@ -1,1 +1,59 @@
-"""reelkeep"""
+"""Teach a video classifier new actions, task after task, without keeping the old videos.
+
+The names in `__all__` are the public API. Every module below is internal and may change.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from reelkeep.core.errors import (
+    BackboneError,
+    DataError,
+    ModelBusyError,
+    ModelError,
+    ReelkeepError,
+    SettingsError,
+    TrainingError,
+    UnusableClipsError,
+    VideoError,
+)
+from reelkeep.core.results import Evaluation, LearnReport, Memory, ModelInfo, Prediction, Problem
+from reelkeep.core.version import VERSION
+
+if TYPE_CHECKING:
+    from reelkeep.learner import Learner
+    from reelkeep.video.reader import read_frames
+
+__version__ = VERSION
+__all__ = [
+    "BackboneError",
+    "DataError",
+    "Evaluation",
+    "LearnReport",
+    "Learner",
+    "Memory",
+    "ModelBusyError",
+    "ModelError",
+    "ModelInfo",
+    "Prediction",
+    "Problem",
+    "ReelkeepError",
+    "SettingsError",
+    "TrainingError",
+    "UnusableClipsError",
+    "VideoError",
+    "read_frames",
+]
+
+# Imported on first use, so that the command line's help needs none of the heavy libraries.
+_LAZY = {"Learner": "reelkeep.learner", "read_frames": "reelkeep.video.reader"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'reelkeep' has no attribute {name!r}")
+    return getattr(importlib.import_module(_LAZY[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

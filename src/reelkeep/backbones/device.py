@@ -11,5 +11,7 @@ def choose_device(name: str) -> torch.device:
     available += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
     chosen = {"auto": available[0], "cuda": "cuda:0"}.get(name, name)
     if chosen not in available:
-        raise SettingsError(f"Device {name!r} is not available. Here: auto, {', '.join(available)}.")
+        raise SettingsError(
+            f"Device {name!r} is not available. Here: auto, {', '.join(available)}."
+        )
     return torch.device(chosen)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -63,7 +63,6 @@ def load_encoder(spec: FeatureSpec, device: torch.device) -> FrameEncoder:
 
 def pretrained(model_class: Any, folder: Path, **options: Any) -> nn.Module:
     """Load in float32. Weights that are not used (a text tower) are fine; missing ones are not."""
-    model: nn.Module
     try:
         with _quiet():
             model, report = model_class.from_pretrained(
@@ -75,12 +74,15 @@ def pretrained(model_class: Any, folder: Path, **options: Any) -> nn.Module:
         ) from None
     if missing := sorted(report["missing_keys"]):
         raise BackboneError(f"The backbone in {folder} lacks weights, such as {missing[0]}.")
-    return model
+    return cast(nn.Module, model)
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    level, bars = transformers_logging.get_verbosity(), transformers_logging.is_progress_bar_enabled()
+    level, bars = (
+        transformers_logging.get_verbosity(),
+        transformers_logging.is_progress_bar_enabled(),
+    )
     transformers_logging.set_verbosity_error()
     transformers_logging.disable_progress_bar()
     try:

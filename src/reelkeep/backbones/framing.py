@@ -24,5 +24,7 @@ def fit_frame(image: Image.Image, spec: FeatureSpec) -> Pixels:
         return np.asarray(image.crop((left, top, left + size, top + size)))
     width, height = (max(round(size * side / max(image.size)), 1) for side in image.size)
     canvas = Image.new("RGB", (size, size))  # Black bars, as in letterboxed footage.
-    canvas.paste(image.resize((width, height), resample), ((size - width) // 2, (size - height) // 2))
+    canvas.paste(
+        image.resize((width, height), resample), ((size - width) // 2, (size - height) // 2)
+    )
     return np.asarray(canvas)

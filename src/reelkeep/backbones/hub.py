@@ -26,7 +26,9 @@ class Checkpoint:
 
     def weights_hash(self) -> str:
         hashes = [_file_hash(file) for file in _weight_files(self.folder)]
-        return hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
+        return (
+            hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
+        )
 
 
 def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:

@@ -47,7 +47,9 @@ FAMILIES = {
         CLIP_MEAN,
         CLIP_STD,
     ),
-    "vit": Family("reelkeep.backbones.vit:VitEncoder", ("vit",), "class-token", BILINEAR, HALF, HALF),
+    "vit": Family(
+        "reelkeep.backbones.vit:VitEncoder", ("vit",), "class-token", BILINEAR, HALF, HALF
+    ),
     # DINOv2 uses BiT's image processor, whose defaults are CLIP's.
     "dinov2": Family(
         "reelkeep.backbones.dinov2:Dinov2Encoder",

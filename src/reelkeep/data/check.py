@@ -58,7 +58,7 @@ def check_data(data: DataSet, frames: int, progress: Progress) -> CheckReport:
         warnings = [clip.problem(v.damage) for clip, v in pairs if v.damage]
         data = data.select([i for i, v in enumerate(verdicts) if not v.fault])
     rows = sorted(zip(data.labels, data.splits, strict=True))
-    splits = {
+    splits: dict[str, dict[str, int]] = {
         split: dict(Counter(label for label, of in rows if of == split))
         for split in ("train", "val", "test")
         if split in data.splits

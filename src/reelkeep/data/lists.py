@@ -58,7 +58,11 @@ def _header(path: Path, rows: list[Row]) -> tuple[dict[str, int], int, list[Row]
                     raise DataError(f"{path}, line {row.line}: two columns could be the {name}.")
             columns = {name: places[0] for name, places in found.items() if places}
             return columns, len(row.cells), rows[at + 1 :]
-        if "." in row.cells[0] and len(row.cells) > 1 and _locate(path.parent, row.cells[0]).exists():
+        if (
+            "." in row.cells[0]
+            and len(row.cells) > 1
+            and _locate(path.parent, row.cells[0]).exists()
+        ):
             break
     return {name: i for i, name in enumerate(COLUMNS)}, len(COLUMNS), rows
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar, cast
 
 from reelkeep.core.errors import DataError
 from reelkeep.data.clips import Clip, ClipSet, class_name
@@ -16,6 +17,7 @@ PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
 Data = PathLike | Mapping[str, Paths]
 DataSet = ClipSet | FeatureSet
+EitherSet = TypeVar("EitherSet", bound=DataSet)
 
 LIST_SUFFIXES = {".csv", ".tsv", ".txt", ".list", ".lst"}
 KINDS = "a folder of class folders, a list file (.csv, .tsv, .txt) or a feature file (.npz)"
@@ -57,14 +59,15 @@ def open_inputs(inputs: Paths) -> list[DataSet]:
     return sets
 
 
-def take_split(data: DataSet, split: str) -> DataSet:
+def take_split(data: EitherSet, split: str) -> EitherSet:
     """The clips of one split, or all clips if the data has no splits."""
     present = sorted(set(data.splits) - {""})
     if not present:
         return data
     if split not in present:
         raise DataError(f"{data.source}: no {split} clips, only {' and '.join(present)}.")
-    return data.select([i for i, name in enumerate(data.splits) if name == split])
+    rows = [row for row, name in enumerate(data.splits) if name == split]
+    return cast(EitherSet, data.select(rows))
 
 
 def _listed(path: Path) -> DataSet | None:

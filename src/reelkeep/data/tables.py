@@ -23,8 +23,10 @@ def read_table(path: Path) -> list[Row]:
     try:
         tables = [_split(text, delimiter) for delimiter in DELIMITERS]
         best = max(tables, key=_agreement)
-        return best if 2 * _agreement(best) >= len(best) else max(
-            best, _split(text, " "), key=_agreement
+        return (
+            best
+            if 2 * _agreement(best) >= len(best)
+            else max(best, _split(text, " "), key=_agreement)
         )
     except csv.Error as error:
         raise DataError(f"{path}: not a list file ({error}).") from None

@@ -36,7 +36,9 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
             yield container, stream
 
 
-def packets(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+def packets(
+    container: InputContainer, stream: av.VideoStream
+) -> Iterator["av.Packet[av.VideoStream]"]:
     """The stream's packets up to the end of the file, or up to damage that hides the rest."""
     try:
         yield from (packet for packet in container.demux(stream) if packet.size)

@@ -65,7 +65,9 @@ def _keyframe_before(index: FrameIndex, number: int) -> int:
     return index.number(int(index.keyframes[earlier - 1])) if earlier else 0
 
 
-def _seek(container: InputContainer, stream: av.VideoStream, index: FrameIndex, key: int) -> Numbered:
+def _seek(
+    container: InputContainer, stream: av.VideoStream, index: FrameIndex, key: int
+) -> Numbered:
     # Some containers seek by decoding time, which runs a little ahead, or to any packet near the
     # time. Aiming a few frames early lands at or before the keyframe, which is then waited for.
     exact = container.format.name.startswith(("mov", "matroska", "avi"))

@@ -35,7 +35,7 @@ class FrameIndex:
     @property
     def seconds(self) -> Floats:
         """Each frame's start, from the start of the first."""
-        return (self.stamps - self.stamps[0]) * self.tick_seconds
+        return (self.stamps - self.stamps.min()).astype(np.float64) * self.tick_seconds
 
     def number(self, stamp: int) -> int:
         """The frame on screen at a timestamp; -1 before the first."""
@@ -77,6 +77,8 @@ def _scan(path: Path, _version: tuple[int, ...]) -> FrameIndex:
         # AVI stores only the order of decoding; packed B-frames keep that fault when remuxed.
         codec = stream.codec_context
         shuffled = codec.has_b_frames and (container.format.name == "avi" or codec.name == "mpeg4")
+        # A program stream stamps only some frames, and after a seek the others are guessed wrong.
+        shuffled |= container.format.name == "mpeg"
         if no_clock:
             lengths = np.where(lengths > 0, lengths, usual)
             shown = np.cumsum(lengths) - lengths

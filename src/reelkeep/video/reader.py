@@ -82,7 +82,9 @@ def _sample_file(path: Path, positions: Floats, start: float | None, end: float 
     usable, damaged = index.duration_seconds, index.cut_short
     while True:
         if start >= usable:
-            raise VideoError(path, f"the range starts at {start:g} s; the video ends at {usable:g} s")
+            raise VideoError(
+                path, f"the range starts at {start:g} s; the video ends at {usable:g} s"
+            )
         numbers = index.on_screen(start + positions * (min(end, usable) - start))
         frames, reached = decode_frames(path, index, numbers)
         if reached >= numbers[-1] - LOST_FRAMES_TOLERATED:

@@ -1,0 +1,3 @@
+from reelkeep.cli.main import main
+
+main()

@@ -1,0 +1,24 @@
+"""Plots of runs. They use no pyplot, so they need no screen and leave no global state."""
+
+from collections.abc import Sequence
+from itertools import accumulate, cycle
+
+from matplotlib.figure import Figure
+
+from reelkeep.bench.runner import Run
+
+
+def accuracy_over_tasks(runs: Sequence[Run], title: str) -> Figure:
+    figure = Figure(figsize=(6.4, 4), dpi=150, layout="constrained")
+    axes = figure.subplots()
+    # Hollow markers of different shapes keep lines that coincide visible.
+    for run, marker in zip(runs, cycle("os^Dv")):
+        classes = list(accumulate(run.task_sizes))
+        axes.plot(classes, run.step_accuracies, label=run.method, marker=marker, ms=8, mfc="none")
+        axes.set_xticks(classes)
+    axes.set(xlabel="Classes learned", ylabel="Accuracy on all of them (%)", ylim=(0, 104))
+    axes.set_title(title)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis="y", alpha=0.3)
+    axes.legend(frameon=False, loc="lower left")
+    return figure

@@ -1,0 +1,55 @@
+from typing import Annotated
+
+from typer import Option
+
+from reelkeep.cli import options
+from reelkeep.cli.output import plain, print_json
+from reelkeep.core.text import byte_size, counted
+from reelkeep.methods.registry import DEFAULT_METHOD, METHODS
+
+
+def learn(
+    model: options.ModelPath,
+    data: options.DataPath,
+    method: Annotated[
+        str | None, Option(help=f"{', '.join(METHODS)}. A new model uses {DEFAULT_METHOD}.")
+    ] = None,
+    backbone: options.Backbone = None,
+    preset: options.Preset = None,
+    assignments: options.Assignments = None,
+    seed: Annotated[int | None, Option(help="Seeds all randomness. A new model uses 0.")] = None,
+    device: options.Device = "auto",
+    no_cache: options.NoCache = False,
+    skip_bad: options.SkipBad = False,
+    as_json: options.Json = False,
+) -> None:
+    """Learn one task: the clips of DATA that are new to MODEL, which is made if need be."""
+    from reelkeep.learner import Learner
+
+    with Learner.open(
+        model,
+        method,
+        backbone,
+        preset=preset,
+        settings=options.parse_settings(assignments),
+        seed=seed,
+        device=device,
+        cache=not no_cache,
+    ) as learner:
+        report = learner.learn(data, skip_bad=skip_bad)
+    if as_json:
+        print_json(report)
+        return
+    if report.learned:
+        new = f"new: {', '.join(report.new_classes)}" if report.new_classes else "none new"
+        classes = counted(len(report.per_class), "class")
+        print(plain(f"Learned {counted(report.learned, 'clip')} of {classes} ({new})."))
+    else:
+        print("Nothing new to learn.")
+    if report.skipped:
+        print(f"Skipped {counted(report.skipped, 'clip')} already learned.")
+    if report.problems:
+        print(f"Skipped {counted(len(report.problems), 'unusable clip')}.")
+    info = learner.info()
+    knows = f"{counted(len(info.classes), 'class')} from {counted(len(info.tasks), 'task')}"
+    print(plain(f"{model} knows {knows}, with {byte_size(info.memory.total)} of memory."))

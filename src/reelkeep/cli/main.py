@@ -1,0 +1,84 @@
+"""The `reelkeep` command."""
+
+import io
+import logging
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from reelkeep.cli import bench, cache, check, demo, evaluate, extract, info, learn, predict
+from reelkeep.cli.output import plain
+from reelkeep.core.errors import ReelkeepError
+from reelkeep.core.version import VERSION
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    demo.demo,
+    learn.learn,
+    predict.predict,
+    evaluate.evaluate,
+    info.info,
+    check.check,
+    extract.extract,
+    bench.bench,
+):
+    app.command()(command)
+app.add_typer(cache.app, name="cache")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"reelkeep {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Teach a video classifier new actions, task after task, without keeping the old videos."""
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # sys.stderr is looked up each time: a progress bar redirects it to print above itself.
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + plain(record.getMessage()), file=sys.stderr, flush=True)
+
+
+_MESSAGES = _Messages()
+
+
+def main(arguments: list[str] | None = None) -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot spell.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    log = logging.getLogger("reelkeep")
+    log.addHandler(_MESSAGES)
+    log.setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="reelkeep")
+    except ReelkeepError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+    finally:
+        log.removeHandler(_MESSAGES)
+
+
+def _fail(message: str) -> None:
+    print("Error: " + plain(message, keep="\n"), file=sys.stderr)
+    sys.exit(2)

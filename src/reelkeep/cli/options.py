@@ -1,0 +1,43 @@
+"""Arguments and flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from reelkeep.backbones.registry import ALIASES
+from reelkeep.core.errors import SettingsError
+
+ModelPath = Annotated[Path, Argument(metavar="MODEL", help="The model's folder.")]
+DataPath = Annotated[
+    Path,
+    Argument(metavar="DATA", help="A folder of class folders, a list file or a feature file."),
+]
+Backbone = Annotated[
+    str | None,
+    Option(help=f"{', '.join(ALIASES)}, or a hub name or folder. A new model uses siglip."),
+]
+Preset = Annotated[str | None, Option(help="A named set of settings, such as paper or authors.")]
+Assignments = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="A setting of the features (framing=crop|pad|squash, frames, views, flip) or of the "
+        "method (epochs, exemplars, stored_frames and more). May be repeated.",
+    ),
+]
+Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
+NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write the feature cache.")]
+SkipBad = Annotated[bool, Option("--skip-bad", help="Go on without clips that cannot be used.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
+    settings = {}
+    for assignment in assignments or []:
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not (key and equals):
+            raise SettingsError(f"--set takes KEY=VALUE, such as epochs=10, not {assignment!r}.")
+        settings[key.replace("-", "_")] = None if value.lower() in ("none", "null") else value
+    return settings

@@ -1,0 +1,3 @@
+"""The release of reelkeep."""
+
+VERSION = "0.1.0"

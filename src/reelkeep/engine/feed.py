@@ -1,0 +1,129 @@
+"""Getting features that fit a model, from video or from a feature file."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from reelkeep.backbones.describe import describe
+from reelkeep.backbones.registry import ALIASES, DEFAULT_BACKBONE
+from reelkeep.core.errors import DataError, ModelError
+from reelkeep.core.progress import Progress
+from reelkeep.core.spec import FeatureShape, FeatureSpec
+from reelkeep.data.clips import ClipSet
+from reelkeep.data.feature_set import FeatureSet
+from reelkeep.data.identity import identify
+from reelkeep.data.sources import DataSet
+from reelkeep.features.cache import FeatureCache, cache_folder
+from reelkeep.features.extractor import Extractor
+from reelkeep.features.views import augmented_views
+from reelkeep.storage.snapshot import Record
+
+
+class Feed:
+    """`backbone` and `settings` are only what the user asked for, without defaults."""
+
+    def __init__(
+        self,
+        backbone: str | None,
+        settings: Mapping[str, Any],
+        device: str,
+        cache: bool,
+        progress: Progress,
+    ) -> None:
+        self.backbone = backbone
+        self.progress = progress
+        self._asked = set(settings)
+        self._device = device
+        self._cache = FeatureCache(cache_folder()) if cache else None
+        self._extractor: Extractor | None = None
+
+    def identified(self, data: DataSet) -> DataSet:
+        return identify(data, self.progress) if isinstance(data, ClipSet) else data
+
+    def fit(self, record: Record, data: DataSet) -> Record:
+        """The record, with what it learns of its features from this data. Refuses a misfit."""
+        spec: FeatureSpec | None
+        if isinstance(data, ClipSet):
+            spec = self._video_spec(record)
+            shape, source = spec.shape, f"Backbone {spec.backbone}"
+        else:
+            spec, shape, source = self._file_spec(record, data), data.shape, data.source
+        _require_shape(record, shape, source, frames_asked="frames" in self._asked)
+        framing = spec.framing if spec else record.features.framing
+        return record.changed(
+            backbone=spec.backbone if spec else self.backbone or record.backbone,
+            spec=spec,
+            shape=shape,
+            features=record.features.model_copy(
+                update={"framing": framing, "frames": shape.frames}
+            ),
+        )
+
+    def features(
+        self, record: Record, data: DataSet, *, augment: bool, skip_bad: bool
+    ) -> FeatureSet:
+        """Features of identified data, for a record that was fitted to it."""
+        if isinstance(data, FeatureSet):
+            if augment and "views" in self._asked and data.views.shape[1] != record.features.views:
+                raise DataError(
+                    f"{data.source}: it holds {data.views.shape[1]} augmented views, not "
+                    f"{record.features.views}. Views are made from video: give them to `extract`."
+                )
+            return data
+        assert record.spec is not None
+        if self._extractor is None or self._extractor.spec != record.spec:
+            self._extractor = Extractor(record.spec, self._device, self._cache, self.progress)
+        views = augmented_views(record.features.views, record.features.flip) if augment else []
+        return self._extractor.extract(data, views, skip_bad)
+
+    def _video_spec(self, record: Record) -> FeatureSpec:
+        if record.spec:
+            return self._relocated(record.spec)
+        backbone = self.backbone or record.backbone
+        if backbone is None and record.tasks:
+            raise ModelError(
+                "This model was learned from features of unknown origin, so it cannot read video "
+                "yet. Name the backbone that made them with --backbone, and their framing with "
+                "--set framing=crop, pad or squash."
+            )
+        return describe(
+            backbone or DEFAULT_BACKBONE, record.features.framing, record.features.frames
+        )
+
+    def _file_spec(self, record: Record, data: FeatureSet) -> FeatureSpec | None:
+        if record.spec:
+            if data.spec:
+                record.spec.require_same(data.spec, data.source)
+            return self._relocated(record.spec)
+        named = self.backbone or record.backbone
+        if data.spec is None or (record.tasks and not named):
+            return None
+        if "framing" in self._asked and record.features.framing != data.spec.framing:
+            raise DataError(
+                f"{data.source}: its framing is {data.spec.framing}, not "
+                f"{record.features.framing}. Leave the setting out, or extract the features again."
+            )
+        return self._relocated(data.spec, named)
+
+    def _relocated(self, spec: FeatureSpec, backbone: str | None = None) -> FeatureSpec:
+        """The spec under the name that the user gave its weights, if they are the same weights."""
+        backbone = backbone or self.backbone
+        if not backbone or ALIASES.get(backbone, backbone) == ALIASES.get(
+            spec.backbone, spec.backbone
+        ):
+            return spec
+        named = describe(backbone, spec.framing, spec.frames)
+        spec.require_same(named, f"--backbone {backbone}")
+        return named
+
+
+def _require_shape(record: Record, shape: FeatureShape, source: str, frames_asked: bool) -> None:
+    if record.tasks and shape != record.shape:
+        raise DataError(
+            f"{source}: its features are {shape}, but the model takes {record.shape}. "
+            "Use the backbone and number of frames that the model was started with."
+        )
+    if frames_asked and shape.frames != record.features.frames:
+        raise DataError(
+            f"{source}: it has {shape.frames} frames a clip, not {record.features.frames}. "
+            "Leave the setting out, or extract the features again."
+        )

@@ -1,0 +1,45 @@
+"""From a user's choices to a model's record."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from reelkeep.core.errors import SettingsError
+from reelkeep.core.settings import DEFAULT_PRESET, FeatureSettings, Settings, split_settings
+from reelkeep.methods.registry import method_class
+from reelkeep.storage.snapshot import Record
+
+
+def new_record(method: str, preset: str, settings: Mapping[str, Any], seed: int) -> Record:
+    of_features, of_method = split_settings(settings)
+    resolved = method_class(method).settings_type.resolve(preset, of_method, method)
+    return Record(
+        method=method,
+        preset=preset,
+        seed=checked_seed(seed),
+        settings=resolved.model_dump(mode="json"),
+        features=FeatureSettings.resolve(DEFAULT_PRESET, of_features, method),
+    )
+
+
+def method_settings(record: Record) -> Settings:
+    kind = method_class(record.method).settings_type
+    return kind.resolve(DEFAULT_PRESET, record.settings, record.method)
+
+
+def with_settings(record: Record, settings: Mapping[str, Any]) -> Record:
+    """An existing model's record, with settings for the tasks to come."""
+    of_features, of_method = split_settings(settings)
+    if of_method:
+        changed = method_settings(record).updated(of_method, record.method)
+        record = record.changed(settings=changed.model_dump(mode="json"))
+    features = record.features
+    if record.spec is None and "framing" in of_features:  # Part of naming the features' origin.
+        framing = FeatureSettings.resolve(DEFAULT_PRESET, of_features, record.method).framing
+        features = features.model_copy(update={"framing": framing})
+    return record.changed(features=features.updated(of_features, record.method))
+
+
+def checked_seed(seed: int) -> int:
+    if seed not in range(2**32):
+        raise SettingsError(f"The seed must be a whole number from 0 to {2**32 - 1}, not {seed!r}.")
+    return int(seed)

@@ -1,0 +1,248 @@
+"""The public API."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from reelkeep.core.errors import DataError, ModelError, SettingsError
+from reelkeep.core.progress import choose_progress
+from reelkeep.core.results import ClassScore, Evaluation, LearnReport, Memory, ModelInfo, Prediction
+from reelkeep.core.settings import DEFAULT_PRESET
+from reelkeep.core.text import counted
+from reelkeep.data.feature_set import FeatureSet
+from reelkeep.data.sources import Data, DataSet, PathLike, Paths, open_data, open_inputs, take_split
+from reelkeep.engine.accuracy import accuracy, accuracy_by_class
+from reelkeep.engine.feed import Feed
+from reelkeep.engine.novelty import new_rows
+from reelkeep.engine.setup import checked_seed, new_record, with_settings
+from reelkeep.methods.registry import DEFAULT_METHOD
+from reelkeep.storage.folder import ModelFolder
+from reelkeep.storage.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from reelkeep.engine.steps import Scorer
+
+log = logging.getLogger(__name__)
+
+
+class Learner:
+    """A video classifier that learns new classes task after task.
+
+    `backbone` defaults to the one that a feature file names, or else to SigLIP. `settings` go on
+    top of the `preset`. `cache` keeps encoded clips on disk; `progress` shows long work on
+    standard error.
+    """
+
+    _snapshot: Snapshot
+    _feed: Feed
+    _device: str
+    _scorer: "Scorer | None"
+    _saved_as: dict[Path, str]  # For each folder, the snapshot last loaded from it or saved to it.
+
+    def __init__(
+        self,
+        method: str = DEFAULT_METHOD,
+        backbone: PathLike | None = None,
+        *,
+        preset: str = DEFAULT_PRESET,
+        settings: Mapping[str, Any] | None = None,
+        seed: int = 0,
+        device: str = "auto",
+        cache: bool = True,
+        progress: bool = True,
+    ) -> None:
+        snapshot = Snapshot(new_record(method, preset, settings or {}, seed))
+        self._start(snapshot, backbone, settings, device, cache, progress)
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        *,
+        backbone: PathLike | None = None,
+        settings: Mapping[str, Any] | None = None,
+        device: str = "auto",
+        cache: bool = True,
+        progress: bool = True,
+    ) -> Self:
+        """Open a saved model.
+
+        `backbone` says where its weights now are, or names the origin of features that came
+        without a spec. `settings` apply to the tasks to come.
+        """
+        snapshot, digest = ModelFolder(Path(path)).load()
+        snapshot = Snapshot(with_settings(snapshot.record, settings or {}), snapshot.state)
+        learner = cls.__new__(cls)
+        learner._start(snapshot, backbone, settings, device, cache, progress)
+        learner._saved_as[Path(path).resolve()] = digest
+        return learner
+
+    @classmethod
+    @contextmanager
+    def open(
+        cls,
+        path: PathLike,
+        method: str | None = None,
+        backbone: PathLike | None = None,
+        *,
+        preset: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+        seed: int | None = None,
+        device: str = "auto",
+        cache: bool = True,
+        progress: bool = True,
+    ) -> Iterator[Self]:
+        """Load or start the model at `path`, keep other writers out, and save it on success."""
+        options: dict[str, Any] = {"backbone": backbone, "settings": settings}
+        options |= {"device": device, "cache": cache, "progress": progress}
+        folder = ModelFolder(Path(path))
+        with folder.writing():
+            if folder.holds_model():
+                learner = cls.load(path, **options)
+                learner._go_on_as(method, preset, seed)
+            else:
+                preset = preset or DEFAULT_PRESET
+                learner = cls(method or DEFAULT_METHOD, preset=preset, seed=seed or 0, **options)
+            yield learner
+            learner.save(path)
+
+    @property
+    def classes(self) -> list[str]:
+        """The class names, in the order in which they were learned."""
+        return self._snapshot.record.names
+
+    def learn(self, data: Data, *, skip_bad: bool = False) -> LearnReport:
+        """Learn one task from the training clips that are new to the model.
+
+        If it fails, the learner is as it was. With `skip_bad`, unusable clips are left out.
+        """
+        from reelkeep.engine.steps import learn_task
+
+        offered = take_split(open_data(data), "train")
+        record = self._feed.fit(self._snapshot.record, offered)
+        offered = self._feed.identified(offered)
+        new = offered.select(new_rows(record, offered))
+        task = self._feed.features(record, new, augment=True, skip_bad=skip_bad)
+        skipped = len(offered) - len(new)
+        if not len(task) and not skipped:
+            raise DataError(f"{offered.source}: none of the clips can be used.")
+        snapshot = Snapshot(record, self._snapshot.state)
+        if len(task):
+            snapshot = learn_task(snapshot, task, self._device, self._feed.progress)
+        new_classes = tuple(snapshot.record.names[len(self.classes) :])
+        self._snapshot, self._scorer = snapshot, None
+        per_class = dict(sorted(Counter(task.labels).items()))
+        return LearnReport(len(task), skipped, per_class, new_classes, task.problems)
+
+    def predict(self, inputs: Paths, *, top: int = 5, skip_bad: bool = False) -> list[Prediction]:
+        """A prediction for each clip in video files, folders, list files and feature files."""
+        if top < 1:
+            raise SettingsError(f"top must be at least 1, not {top}.")
+        scorer, predictions = self._ready(), []
+        for data in open_inputs(inputs):
+            clips = self._features(data, skip_bad)
+            for name, scores in zip(clips.ids, scorer.scores(clips.features), strict=True):
+                ranked = np.argsort(-scores, kind="stable")[:top]
+                best = tuple(ClassScore(scorer.names[i], float(scores[i])) for i in ranked)
+                predictions.append(Prediction(name, best[0].label, best[0].score, best))
+        return predictions
+
+    def evaluate(self, data: Data, *, split: str = "test", skip_bad: bool = False) -> Evaluation:
+        """Accuracy on one split, or on all of data that has none.
+
+        Clips of classes that the model has not learned are left out, and counted.
+        """
+        scorer, offered = self._ready(), take_split(open_data(data), split)
+        known = {"", *scorer.names}  # A clip without a label is a problem, to be reported.
+        unlearned = Counter(label for label in offered.labels if label not in known)
+        rows = [row for row, label in enumerate(offered.labels) if label in known]
+        clips = self._features(offered.select(rows), skip_bad)
+        if not len(clips):
+            raise DataError(
+                f"{offered.source}: no usable clip belongs to a class that the model knows "
+                f"({', '.join(scorer.names[:10])}{', ...' * (len(scorer.names) > 10)})."
+            )
+        if unlearned:
+            clip_count, classes = (
+                counted(unlearned.total(), "clip"),
+                counted(len(unlearned), "class"),
+            )
+            log.warning("Left out %s of %s that the model has not learned.", clip_count, classes)
+        guesses = scorer.labels(clips.features)
+        per_class = accuracy_by_class(clips.labels, guesses)
+        overall = accuracy(clips.labels, guesses)
+        return Evaluation(overall, len(clips), per_class, dict(unlearned), clips.problems)
+
+    def info(self) -> ModelInfo:
+        record = self._snapshot.record
+        return ModelInfo(
+            method=record.method,
+            backbone=record.backbone if record.tasks else self._feed.backbone,
+            classes=tuple(record.names),
+            tasks=record.tasks,
+            memory=Memory(**{k: v for k, v in record.memory.items() if k != "total"}),
+            clips={entry.name: len(entry.clips) for entry in record.classes},
+            preset=record.preset,
+            seed=record.seed,
+            settings=record.settings | record.features.model_dump(),
+            spec=record.spec.model_dump(mode="json") if record.spec else None,
+        )
+
+    def save(self, path: PathLike) -> None:
+        """Save to a new or empty folder, or over a model, which stays as the previous snapshot."""
+        self._require_learned()
+        folder = Path(path).resolve()
+        based_on = self._saved_as.get(folder)
+        self._saved_as[folder] = ModelFolder(Path(path)).save(self._snapshot, based_on)
+
+    def _start(
+        self,
+        snapshot: Snapshot,
+        backbone: PathLike | None,
+        settings: Mapping[str, Any] | None,
+        device: str,
+        cache: bool,
+        progress: bool,
+    ) -> None:
+        name = None if backbone is None else str(backbone)
+        self._snapshot = snapshot
+        self._device = str(device)
+        self._feed = Feed(name, settings or {}, self._device, cache, choose_progress(progress))
+        self._scorer = None
+        self._saved_as = {}
+
+    def _go_on_as(self, method: str | None, preset: str | None, seed: int | None) -> None:
+        record = self._snapshot.record
+        for kind, asked, stored in (
+            ("method", method, record.method),
+            ("preset", preset, record.preset),
+        ):
+            if asked not in (None, stored):
+                raise SettingsError(
+                    f"This model's {kind} is {stored}, and it cannot become {asked}. "
+                    f"Leave --{kind} out, or start a new model."
+                )
+        if seed is not None:
+            self._snapshot = self._snapshot.changed(seed=checked_seed(seed))
+
+    def _features(self, data: DataSet, skip_bad: bool) -> FeatureSet:
+        record = self._feed.fit(self._snapshot.record, data)
+        data = self._feed.identified(data)
+        return self._feed.features(record, data, augment=False, skip_bad=skip_bad)
+
+    def _ready(self) -> "Scorer":
+        from reelkeep.engine.steps import Scorer
+
+        self._require_learned()
+        if self._scorer is None:
+            self._scorer = Scorer(self._snapshot, self._device)
+        return self._scorer
+
+    def _require_learned(self) -> None:
+        if not self._snapshot.record.tasks:
+            raise ModelError("This learner knows no class yet. Call `learn` first.")

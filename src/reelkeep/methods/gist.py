@@ -1,0 +1,53 @@
+"""gist: the nearest class mean over summaries of a clip's course in time. Nothing is trained."""
+
+import numpy as np
+from pydantic import Field
+from torch import nn
+
+from reelkeep.core.arrays import State
+from reelkeep.core.results import Memory
+from reelkeep.core.settings import Settings
+from reelkeep.memory.accounting import stored_bytes
+from reelkeep.memory.statistics import ClassStatistics
+from reelkeep.methods.base import Method
+from reelkeep.methods.task import Task
+
+CLIPS_AT_ONCE = 256
+
+
+class GistSettings(Settings):
+    shrinkage: float = Field(default=0.25, ge=0.001, le=1)
+
+
+class Gist(Method[GistSettings]):
+    settings_type = GistSettings
+    statistics: ClassStatistics
+
+    def learn(self, task: Task) -> None:
+        if not task.index:
+            self.statistics = ClassStatistics.empty(self.shape.width)
+        self.statistics.grow(task.class_count)
+        with task.progress.stage(
+            f"Task {task.index + 1}, statistics", len(task.classes)
+        ) as advance:
+            for label in task.classes:
+                rows = np.flatnonzero(task.labels == label)
+                for chunk in np.split(rows, range(CLIPS_AT_ONCE, len(rows), CLIPS_AT_ONCE)):
+                    views = [task.features(chunk, view) for view in range(1 + task.views)]
+                    self.statistics.add(label, np.stack(views, 1))
+                advance()
+
+    def forget(self, label: int) -> None:
+        self.statistics.remove(label)
+
+    def predictor(self) -> nn.Module:
+        return self.statistics.classifier(self.settings.shrinkage).to(self.device)
+
+    def memory(self) -> Memory:
+        return Memory(statistics=stored_bytes(self.statistics.arrays()))
+
+    def state(self) -> State:
+        return {"statistics": self.statistics.arrays()}
+
+    def load_state(self, state: State) -> None:
+        self.statistics = ClassStatistics.from_arrays(state["statistics"])

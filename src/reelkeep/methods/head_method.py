@@ -1,0 +1,79 @@
+"""What the methods that train the shared head have in common."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from reelkeep.core.arrays import Ints, State
+from reelkeep.methods.base import Method
+from reelkeep.methods.head_settings import HeadSettings
+from reelkeep.methods.task import Task
+from reelkeep.nn.head import Head
+from reelkeep.nn.temporal import TemporalEncoder
+from reelkeep.nn.weights import load_arrays, to_arrays
+from reelkeep.training.loop import train
+from reelkeep.training.randomness import own_torch_randomness
+
+S = TypeVar("S", bound=HeadSettings)
+
+
+class HeadMethod(Method[S]):
+    head: Head
+
+    def prepare_head(self, task: Task, anew: bool = False) -> None:
+        """Start the head on the first task, and give it a row for each new class."""
+        with task.seeded("head", self.device):
+            if anew or task.index == 0:
+                self.head = self._new_head()
+            self.head.classifier.grow(task.class_count)
+
+    def fit(
+        self,
+        task: Task,
+        stage: str,
+        loss_of: Callable[[Ints, np.random.Generator], Tensor],
+        *,
+        clips: int,
+        epochs: int,
+        also: Sequence[nn.Module] = (),
+    ) -> None:
+        """One stage of training, of the head and of the modules in `also`."""
+        with task.seeded(stage, self.device) as random:
+            train(
+                [self.head, *also],
+                lambda batch: loss_of(batch, random),
+                clips=clips,
+                epochs=epochs,
+                settings=self.settings,
+                random=random,
+                progress=task.progress,
+                description=f"Task {task.index + 1}, {stage}",
+            )
+
+    def tensor(self, array: NDArray[Any]) -> Tensor:
+        kind = torch.float32 if array.dtype.kind == "f" else torch.int64
+        return torch.tensor(array, dtype=kind, device=self.device)
+
+    def forget(self, label: int) -> None:
+        self.head.classifier.remove(label)
+
+    def predictor(self) -> nn.Module:
+        return self.head
+
+    def state(self) -> State:
+        return {"head": to_arrays(self.head)}
+
+    def load_state(self, state: State) -> None:
+        with own_torch_randomness(self.device):
+            self.head = self._new_head().eval()
+            self.head.classifier.grow(len(state["head"]["classifier.bias"]))
+        load_arrays(self.head, state["head"])
+
+    def _new_head(self) -> Head:
+        s, (frames, width) = self.settings, self.shape
+        encoder = TemporalEncoder(width, s.temporal_layers, s.heads, s.temporal_ffn, s.drop_path)
+        return Head(encoder, frames, width, s.dropout, s.trend, s.skip).to(self.device)

@@ -1,0 +1,63 @@
+"""One task, as a method sees it."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from reelkeep.core.arrays import Floats, Ints
+from reelkeep.core.progress import Progress
+from reelkeep.data.feature_set import FeatureSet
+from reelkeep.training.randomness import seeded
+
+
+@dataclass(frozen=True)
+class Task:
+    """Labels count classes in the order in which the model met them. A task may hold known ones.
+
+    `earlier_clips` has an entry for every class, this task's included: how many clips of it the
+    model learned before.
+    """
+
+    index: int
+    labels: Ints
+    earlier_clips: Ints
+    seed: int
+    progress: Progress
+    _data: FeatureSet
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def class_count(self) -> int:
+        """All classes that the model will know after this task."""
+        return len(self.earlier_clips)
+
+    @property
+    def classes(self) -> Ints:
+        """The classes that have clips in this task."""
+        return np.unique(self.labels)
+
+    @property
+    def views(self) -> int:
+        """The number of augmented views that each clip has beside its plain one."""
+        return int(self._data.views.shape[1])
+
+    def features(self, rows: Ints, view: int = 0) -> Floats:
+        """float32 (rows, frames, width). View 0 is the plain one."""
+        return self._data.views[rows, view - 1] if view else self._data.features[rows]
+
+    def random_views(self, rows: Ints, random: np.random.Generator) -> Floats:
+        """Like `features`, with a view drawn for each clip."""
+        features = self.features(rows)
+        views = random.integers(1 + self.views, size=len(rows))
+        features[views > 0] = self._data.views[rows[views > 0], views[views > 0] - 1]
+        return features
+
+    def seeded(
+        self, stage: str, device: torch.device
+    ) -> AbstractContextManager[np.random.Generator]:
+        """The only source of randomness for a method: seeds torch, and gives a NumPy generator."""
+        return seeded(self.seed, self.index, stage, device)

@@ -1,0 +1,52 @@
+"""Clip summaries, and the nearest class mean among them."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+COEFFICIENTS = 4
+BLOCKS = COEFFICIENTS + 1
+APPEARANCE, MOTION = 0, BLOCKS - 1
+
+
+def unit_frames(features: Tensor) -> Tensor:
+    return functional.normalize(features, dim=-1)
+
+
+def summarise(frames: Tensor) -> Tensor:
+    """Unit frames (clips, L, width) -> (clips, BLOCKS, width).
+
+    The blocks are the first cosine coefficients over time (the mean, the trend and two bends),
+    which see order, and the standard deviation over time, which sees motion of any phase.
+    """
+    length = frames.shape[1]
+    times = (torch.arange(length).to(frames) + 0.5) / length
+    orders = torch.arange(COEFFICIENTS).to(frames)[:, None]
+    scale = torch.where(orders == 0, 1, 2**0.5) * (orders < length) / length
+    coefficients = (scale * torch.cos(torch.pi * orders * times)) @ frames
+    spread = (frames - coefficients[:, :1]).square().mean(1, keepdim=True).sqrt()
+    return torch.cat([coefficients, spread], 1)
+
+
+class NearestMean(nn.Module):
+    """Features -> (logits, embeddings): the cosine to each class's mean summary, once whitened."""
+
+    whitening: Tensor
+    centre: Tensor
+    prototypes: Tensor
+
+    def __init__(self, means: Tensor, whitening: Tensor, temperature: float) -> None:
+        super().__init__()
+        self.temperature = temperature
+        self.register_buffer("whitening", whitening)
+        self.register_buffer("centre", means.mean(0))
+        self.register_buffer("prototypes", self._direction(means))
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        embedding = self._direction(summarise(unit_frames(features)))
+        return embedding @ self.prototypes.T / self.temperature, embedding
+
+    def _direction(self, summaries: Tensor) -> Tensor:
+        whitened = ((summaries - self.centre) @ self.whitening).flatten(1)
+        # Below this length a summary is rounding error: it has no direction, and scores evenly.
+        return functional.normalize(whitened, eps=1e-4)

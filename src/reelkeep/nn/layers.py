@@ -1,0 +1,65 @@
+"""The transformer parts that the temporal encoder and the MR module share."""
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+INIT_STD = 0.02
+
+
+def linear(inputs: int, outputs: int, std: float = INIT_STD) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.normal_(layer.weight, std=std)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+class DropPath(nn.Module):
+    """While training, drops a residual branch for whole clips."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def forward(self, branch: Tensor) -> Tensor:
+        if not self.training or not self.rate:
+            return branch
+        return branch * functional.dropout(branch.new_ones(len(branch), 1, 1), self.rate)
+
+
+class CrossAttention(nn.Module):
+    """MHCA(LN(queries), LN(context)), equation 4, computed at width `inner`.
+
+    Where `heads` does not divide `inner`, the largest smaller number that does is used.
+    """
+
+    def __init__(self, width: int, heads: int, inner: int) -> None:
+        super().__init__()
+        self.heads = max(count for count in range(1, heads + 1) if inner % count == 0)
+        self.query_norm = nn.LayerNorm(width)
+        self.context_norm = nn.LayerNorm(width)
+        self.query = linear(width, inner)
+        self.key = linear(width, inner)
+        self.value = linear(width, inner)
+        self.output = linear(inner, width)
+
+    def forward(self, queries: Tensor, context: Tensor) -> Tensor:
+        """`queries` may have a batch of one, which then serves every clip."""
+        context = self.context_norm(context)
+        query = self._split(self.query(self.query_norm(queries))).expand(len(context), -1, -1, -1)
+        key, value = self._split(self.key(context)), self._split(self.value(context))
+        # Written out, since for a handful of tokens it is as fast as a fused kernel, and those
+        # have gradients that differ from run to run on CUDA.
+        weights = (query @ key.mT / key.shape[-1] ** 0.5).softmax(-1)
+        attended: Tensor = self.output((weights @ value).transpose(1, 2).flatten(2))
+        return attended
+
+    def _split(self, tokens: Tensor) -> Tensor:
+        by_head = tokens.reshape(*tokens.shape[:2], self.heads, -1)
+        return by_head.transpose(1, 2)  # (clips, heads, tokens, inner / heads)
+
+
+def feed_forward(width: int, hidden: int) -> nn.Sequential:
+    """FFN(LN(x))."""
+    return nn.Sequential(
+        nn.LayerNorm(width), linear(width, hidden), nn.GELU(), linear(hidden, width)
+    )

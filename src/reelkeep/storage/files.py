@@ -1,0 +1,89 @@
+"""The files of snapshots. Each is named by its SHA-256, so it never changes and damage shows."""
+
+import hashlib
+import re
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+from pydantic import BaseModel, ValidationError
+
+from reelkeep.core.errors import ModelError
+from reelkeep.core.files import TEMPORARY_GLOB, atomic_write
+from reelkeep.storage.manifest import Digest, damaged
+from reelkeep.storage.snapshot import Record, Snapshot
+
+SUFFIXES = {"snapshots": ".json", "arrays": ".safetensors"}
+
+
+class _Index(BaseModel):
+    record: Record
+    parts: dict[str, Digest]
+
+
+def write_snapshot(folder: Path, snapshot: Snapshot) -> str:
+    parts = {}
+    for name, arrays in sorted(snapshot.state.items()):
+        content = safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in arrays.items()})
+        parts[name] = _write(folder, "arrays", content)
+    index = _Index(record=snapshot.record, parts=parts)
+    return _write(folder, "snapshots", index.model_dump_json(indent=1).encode())
+
+
+def read_snapshot(folder: Path, digest: str) -> Snapshot:
+    index = _read_index(folder, digest)
+    state = {
+        name: safetensors.numpy.load(_read(folder, "arrays", part))
+        for name, part in index.parts.items()
+    }
+    return Snapshot(index.record, state)
+
+
+def delete_unnamed(folder: Path, keep: list[str]) -> None:
+    """Delete the files of ours that none of the snapshots in `keep` needs."""
+    named = {*keep, *(part for each in keep for part in _read_index(folder, each).parts.values())}
+    for file in own_files(folder):
+        if file.stem not in named:
+            file.unlink(missing_ok=True)
+
+
+def own_files(folder: Path) -> list[Path]:
+    """Snapshot files and half-written ones. Anything else in the folder is the user's."""
+    files = list(folder.glob(TEMPORARY_GLOB))
+    for kind, suffix in SUFFIXES.items():
+        files += (folder / kind).glob(TEMPORARY_GLOB)
+        files += (
+            f for f in (folder / kind).glob(f"*{suffix}") if re.fullmatch("[0-9a-f]{64}", f.stem)
+        )
+    return files
+
+
+def _write(folder: Path, kind: str, content: bytes) -> str:
+    digest = hashlib.sha256(content).hexdigest()
+    path = folder / kind / (digest + SUFFIXES[kind])
+    if not path.exists() or path.read_bytes() != content:
+        path.parent.mkdir(exist_ok=True)
+        with atomic_write(path) as file:
+            file.write(content)
+    return digest
+
+
+def _read(folder: Path, kind: str, digest: str) -> bytes:
+    name = f"{kind}/{digest}{SUFFIXES[kind]}"
+    try:
+        content = (folder / name).read_bytes()
+    except FileNotFoundError:
+        raise damaged(folder, f"{name} is missing") from None
+    if hashlib.sha256(content).hexdigest() != digest:
+        raise damaged(folder, f"{name} is cut off or was changed")
+    return content
+
+
+def _read_index(folder: Path, digest: str) -> _Index:
+    try:
+        return _Index.model_validate_json(_read(folder, "snapshots", digest))
+    except ValidationError as error:
+        field = ".".join(map(str, error.errors()[0]["loc"]))
+        raise ModelError(
+            f"{folder}: this reelkeep does not understand its {field}. Upgrade reelkeep."
+        ) from None

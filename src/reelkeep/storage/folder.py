@@ -1,0 +1,149 @@
+"""The model folder: one writer at a time, any number of readers, and never half a model."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from reelkeep.core.errors import ModelBusyError, ModelError
+from reelkeep.core.files import atomic_write, sync_folder
+from reelkeep.storage.files import (
+    SUFFIXES,
+    delete_unnamed,
+    own_files,
+    read_snapshot,
+    write_snapshot,
+)
+from reelkeep.storage.manifest import MANIFEST, Manifest, damaged, read_manifest
+from reelkeep.storage.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
+
+LOCK = ".lock"
+# Present until a model's first snapshot is complete. It tells the leftovers of a killed first run,
+# which can go, from a model that has lost its model.json, which must stay.
+UNFINISHED = ".unfinished"
+IGNORED = {LOCK, UNFINISHED, ".DS_Store", "Thumbs.db"}
+
+
+class ModelFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def holds_model(self) -> bool:
+        return (self.path / MANIFEST).exists()
+
+    def load(self) -> tuple[Snapshot, str]:
+        """The current snapshot and its digest. Takes no lock."""
+        try:
+            while True:
+                manifest = read_manifest(self.path)
+                try:
+                    return read_snapshot(self.path, manifest.current), manifest.current
+                except ModelError:
+                    if read_manifest(self.path) == manifest:  # Else a writer overtook us.
+                        raise
+        except OSError as error:
+            raise ModelError(f"{self.path}: cannot be read: {error.strerror}.") from None
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Hold the writer's lock, which the system frees if the process dies. Calls may nest."""
+        lock = FileLock(self.path.resolve() / LOCK, timeout=0, is_singleton=True)
+        existed = self.path.exists()
+        try:
+            if not existed:
+                self.path.mkdir(parents=True, exist_ok=True)
+            if not (self.path / LOCK).exists():  # Leave no lock file in a folder that is not ours.
+                self._require_ours()
+            lock.acquire()
+        except Timeout:
+            raise ModelBusyError(
+                f"{self.path}: the model is busy: another process is changing it. "
+                "Try again when that has finished."
+            ) from None
+        except OSError as error:
+            raise ModelError(f"{self.path}: cannot be written: {error.strerror}.") from None
+        try:
+            self._require_ours()
+            yield
+        finally:
+            if not existed and not self.holds_model():
+                self._remove_if_unused()
+            lock.release()
+
+    def save(self, snapshot: Snapshot, based_on: str | None) -> str:
+        """Make `snapshot` current. If it was loaded from here, `based_on` is its digest then."""
+        with self.writing():
+            old = read_manifest(self.path) if self.holds_model() else None
+            if old and based_on and old.current != based_on:
+                raise ModelBusyError(
+                    f"{self.path}: the model was changed since it was loaded, and saving would "
+                    "lose that change. Load it again, or save to another folder."
+                )
+            try:
+                return self._commit(snapshot, old)
+            except OSError as error:
+                kept = " The model is as it was." if old else ""
+                raise ModelError(
+                    f"{self.path}: cannot be saved: {error.strerror}.{kept} Make room or fix the "
+                    "cause, and run the command again."
+                ) from None
+            finally:
+                self._tidy()
+
+    def _commit(self, snapshot: Snapshot, old: Manifest | None) -> str:
+        if not old:
+            (self.path / UNFINISHED).touch()
+        digest = write_snapshot(self.path, snapshot)
+        if not old or old.current != digest:
+            sync_folder(self.path)
+            manifest = Manifest(current=digest, previous=old.current if old else None)
+            with atomic_write(self.path / MANIFEST) as file:
+                file.write(manifest.model_dump_json(indent=1).encode() + b"\n")
+        return digest
+
+    def _tidy(self) -> None:
+        try:
+            manifest = read_manifest(self.path) if self.holds_model() else None
+            named = [manifest.current, manifest.previous] if manifest else []
+            delete_unnamed(self.path, [digest for digest in named if digest])
+            (self.path / UNFINISHED).unlink(missing_ok=True)
+        except (OSError, ModelError) as error:
+            log.warning("Old files were left in %s: %s", self.path, error)
+
+    def _require_ours(self) -> None:
+        if self.holds_model():
+            read_manifest(self.path)
+            return
+        if not self.path.is_dir():
+            raise ModelError(
+                f"{self.path}: this is a file. A model is a folder; choose a new name."
+            )
+        ours = own_files(self.path)
+        entries = [
+            *self.path.iterdir(),
+            *(f for kind in SUFFIXES for f in self.path.glob(f"{kind}/*")),
+        ]
+        for entry in entries:
+            if not (
+                entry.name in IGNORED
+                or entry in ours
+                or (entry.name in SUFFIXES and entry.is_dir())
+            ):
+                raise ModelError(
+                    f"{self.path}: not a model, and not empty, so it is left alone. "
+                    "Choose a new or empty folder."
+                )
+        if ours and not (self.path / UNFINISHED).exists():
+            raise damaged(self.path, f"{MANIFEST} is missing")
+
+    def _remove_if_unused(self) -> None:
+        with suppress(OSError):
+            for kind in SUFFIXES:
+                with suppress(FileNotFoundError):
+                    (self.path / kind).rmdir()
+            (self.path / LOCK).unlink(missing_ok=True)
+            self.path.rmdir()

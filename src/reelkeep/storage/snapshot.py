@@ -1,0 +1,57 @@
+"""One state of a model: a record in JSON, and the method's arrays."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt
+
+from reelkeep.core.arrays import State
+from reelkeep.core.results import TaskInfo
+from reelkeep.core.settings import FeatureSettings
+from reelkeep.core.spec import FeatureShape, FeatureSpec
+
+# Of a clip's hash, 64 bits are kept: among a million clips of one class, two collide with a
+# chance of 3 in 100 million.
+HASH_DIGITS = 16
+
+
+class ClassRecord(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    clips: tuple[str, ...]  # The hashes of the clips learned.
+
+
+class Record(BaseModel):
+    """`shape` is None before the first task. `spec` is None while the features' origin is not
+    established; `backbone` may then name it, to be checked when video first comes."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    method: str
+    preset: str
+    seed: NonNegativeInt
+    settings: dict[str, Any]
+    features: FeatureSettings
+    backbone: str | None = None
+    spec: FeatureSpec | None = None
+    shape: FeatureShape | None = None
+    classes: tuple[ClassRecord, ...] = ()
+    tasks: tuple[TaskInfo, ...] = ()
+    memory: dict[str, int] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return [entry.name for entry in self.classes]
+
+    def changed(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    record: Record
+    state: State = field(default_factory=dict)
+
+    def changed(self, **fields: Any) -> Self:
+        return replace(self, record=self.record.changed(**fields))

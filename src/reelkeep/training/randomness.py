@@ -1,0 +1,38 @@
+"""All randomness follows from (seed, task, stage), so a reloaded model goes on the same way."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+
+def generator(seed: int, task: int, stage: str) -> np.random.Generator:
+    return np.random.default_rng([seed, task, zlib.crc32(stage.encode())])
+
+
+@contextmanager
+def own_torch_randomness(device: torch.device) -> Iterator[None]:
+    """Whatever is drawn inside leaves the caller's torch generators as they were."""
+    if device.type == "cpu":
+        devices, kind = [], "cuda"
+    else:
+        devices, kind = [device.index or 0], device.type
+    with torch.random.fork_rng(devices, device_type=kind):
+        yield
+
+
+@contextmanager
+def seeded(seed: int, task: int, stage: str, device: torch.device) -> Iterator[np.random.Generator]:
+    """Seeds torch, for weights and dropout, and gives a generator for everything else."""
+    random = generator(seed, task, stage)
+    torch_seed = int(random.integers(2**62))
+    with own_torch_randomness(device):
+        # `torch.manual_seed` would also reseed devices that are not ours to restore.
+        torch.default_generator.manual_seed(torch_seed)
+        if device.type == "cuda":
+            torch.cuda.default_generators[device.index or 0].manual_seed(torch_seed)
+        elif device.type == "mps":
+            torch.mps.manual_seed(torch_seed)
+        yield random

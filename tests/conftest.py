@@ -1,0 +1,73 @@
+import json
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from reelkeep.cli.main import main
+from support.odd_videos import make
+from support.samples import SHARED
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("shared") and not (SHARED / "data").is_dir():
+        pytest.skip("needs the research data in ../shared/data, which may not be redistributed")
+
+
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("REELKEEP_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def odd(tmp_path_factory):
+    """The folder of odd videos, and what each should yield."""
+    folder = tmp_path_factory.mktemp("odd")
+    return folder, make(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """A tiny random CLIP."""
+    from support.backbones import save_tiny_backbone
+
+    return save_tiny_backbone("clip", tmp_path_factory.mktemp("tiny-clip"))
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """Grows by one each time that a clip really goes through a backbone."""
+    from reelkeep.backbones.encoder import FrameEncoder
+
+    calls, real = [], FrameEncoder.encode
+    monkeypatch.setattr(FrameEncoder, "encode", lambda *given: calls.append(1) or real(*given))
+    return calls
+
+
+class Result(NamedTuple):
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and checks its exit code."""
+
+    def run(*arguments, code=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exit:
+            main([str(argument) for argument in arguments])
+        result = Result(*capsys.readouterr())
+        assert (exit.value.code or 0) == code, result.err
+        return result
+
+    return run

@@ -1,0 +1,66 @@
+"""Small videos and features with known classes."""
+
+import zlib
+from pathlib import Path
+
+import av
+import numpy as np
+from PIL import ImageColor
+
+SHARED = Path(__file__).resolve().parents[3] / "shared"
+# Settings under which each trained method learns the toy features in a moment.
+QUICK = {"epochs": 15, "learning_rate": 0.01}
+
+
+def write_video(path, frames, rate=10, codec="libx264", **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, rate, options={"threads": "1", **options})
+        for number, frame in enumerate(frames):
+            if not number:
+                stream.height, stream.width = frame.shape[:2]
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        container.mux(stream.encode(None))
+    return path
+
+
+def write_classes(folder, colours, numbers=range(3)):
+    """COLOUR/N.mp4: noisy clips whose class is their colour."""
+    for colour in colours:
+        for number in numbers:
+            random = np.random.default_rng([zlib.crc32(colour.encode()), number])
+            frames = ImageColor.getrgb(colour) + random.normal(0, 20, (10, 48, 64, 3))
+            write_video(folder / colour / f"{number}.mp4", frames.clip(0, 255).astype(np.uint8))
+    return folder
+
+
+def toy_features(counts, seed=0, frames=8, width=24, noise=0.3):
+    """Features and labels of `counts[name]` clips a class. A class's centre follows its name."""
+    features, labels = [], []
+    for name, count in counts.items():
+        key = zlib.crc32(name.encode())
+        centre = np.random.default_rng(key).normal(size=width)
+        random = np.random.default_rng([key, seed + 1])
+        offsets = random.normal(size=(count, 1, width)) + random.normal(size=(count, frames, width))
+        features.append(centre + noise * offsets)
+        labels += [name] * count
+    return np.concatenate(features).astype(np.float32), np.array(labels)
+
+
+def write_features(path, counts, seed=0, **options):
+    features, labels = toy_features(counts, seed, **options)
+    np.savez(path, features=features, labels=labels)
+    return path
+
+
+def write_split_features(path, names, train=8, test=4):
+    parts = [toy_features(dict.fromkeys(names, n), seed) for seed, n in enumerate((train, test))]
+    features, labels = (np.concatenate(column) for column in zip(*parts, strict=True))
+    splits = ["train"] * (train * len(names)) + ["test"] * (test * len(names))
+    np.savez(path, features=features, labels=labels, splits=splits)
+    return path
+
+
+def contents(folder):
+    """Every file below a folder, with its bytes."""
+    return {f.relative_to(folder): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
