@@ -126,7 +126,7 @@ def test_every_bad_row_of_a_list_is_named(tmp_path):
         "2: 'soon' is not a time",
         "3: the split is 'exam'",
         "4: no label",
-        "6: the comma",
+        "6: '1,500' may have",
     ):
         assert f"line {expected}" in str(error.value)
 

@@ -6,7 +6,7 @@ import torch
 
 from reelkeep import Learner
 from reelkeep.engine.steps import restore
-from reelkeep.methods.registry import METHODS, method_class
+from reelkeep.methods.registry import METHODS, method_class, settings_class
 from reelkeep.methods.scoring import score
 from reelkeep.storage.folder import ModelFolder
 from support.samples import QUICK, toy_features, write_features
@@ -104,6 +104,15 @@ def test_memory_counts_every_stored_array(method, tmp_path):
     state = ModelFolder(tmp_path / "model").load()[0].state
     parts = [arrays for name, arrays in state.items() if name not in UNCOUNTED]
     assert learner.info().memory.total == sum(a.nbytes for part in parts for a in part.values())
+
+
+def test_planned_memory_is_the_real_one(method, tmp_path):
+    tasks = SEQUENCES["unequal tasks and classes"]
+    teach(new_learner(method), tmp_path, tasks).save(tmp_path / "model")
+    restored = restore(ModelFolder(tmp_path / "model").load()[0], "auto")
+    sizes = [list(counts.values()) for counts in tasks]
+    assert restored.settings.planned_memory(restored.shape, sizes) == restored.memory()
+    assert settings_class(method) is method_class(method).settings_type
 
 
 def test_forgetting_a_class_keeps_the_others(method, tmp_path):

@@ -16,7 +16,7 @@ from reelkeep.core.settings import DEFAULT_PRESET, FeatureSettings
 from reelkeep.data.sources import DataSet, take_split
 from reelkeep.engine.feed import Feed
 from reelkeep.engine.setup import checked_seed, new_record
-from reelkeep.methods.registry import method_class
+from reelkeep.methods.registry import settings_class
 from reelkeep.storage.snapshot import Record
 
 log = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ class Bench:
 
     def _records(self) -> list[Record]:
         """A preset or setting goes to the methods that have it. One that none has is an error."""
-        kinds = {method: method_class(method).settings_type for method in self.methods}
+        kinds = {method: settings_class(method) for method in self.methods}
         shared = FeatureSettings.model_fields.keys()
         known = {*shared, *(key for kind in kinds.values() for key in kind.model_fields)}
         preset_known = any(self.preset in kind.presets for kind in kinds.values())

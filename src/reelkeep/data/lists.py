@@ -14,7 +14,9 @@ COLUMNS = {
     "start": {"start", "starttime", "timestart", "startseconds", "starts", "tstart", "from"},
     "end": {"end", "endtime", "timeend", "endseconds", "ends", "tend", "to", "stop"},
 }
-TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?|[.,]\d+)", re.ASCII)
+TIME = re.compile(
+    r"(?:(?:(\d+):)?(\d+):)?((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d\d?)?)", re.ASCII
+)
 MOST_ERRORS_SHOWN = 20
 
 
@@ -22,13 +24,20 @@ def read_list(path: Path) -> list[Clip]:
     """Paths count from the list's folder. Every faulty row is reported at once."""
     rows = read_table(path)
     columns, width, rows = _header(path, rows)
+    times = [
+        row.cells[i]
+        for row in rows
+        for name, i in columns.items()
+        if name in ("start", "end") and i < len(row.cells)
+    ]
+    decimal_commas = any("," in time for time in times)
     clips, errors = [], []
     for row in rows:
         try:
             if any(row.cells[width:]):
                 raise ValueError(f"more than {width} values; put quotes round any that has a comma")
             cells = {name: row.cells[i] for name, i in columns.items() if i < len(row.cells)}
-            clips.append((row.line, _clip(path.parent, cells)))
+            clips.append((row.line, _clip(path.parent, cells, decimal_commas)))
         except ValueError as error:
             errors.append((row.line, str(error)))
     for name in "label", "split":
@@ -39,7 +48,7 @@ def read_list(path: Path) -> list[Clip]:
         lines = [f"{path}, line {line}: {cause}" for line, cause in sorted(errors)]
         if len(lines) > MOST_ERRORS_SHOWN:
             lines[MOST_ERRORS_SHOWN:] = [f"and {len(lines) - MOST_ERRORS_SHOWN} more"]
-        raise DataError("\n".join([*lines, "A row is path,label[,split,start,end]."]))
+        raise DataError("\n".join(["A list's rows are path,label[,split,start,end].", *lines]))
     return [clip for _, clip in clips]
 
 
@@ -67,7 +76,7 @@ def _header(path: Path, rows: list[Row]) -> tuple[dict[str, int], int, list[Row]
     return {name: i for i, name in enumerate(COLUMNS)}, len(COLUMNS), rows
 
 
-def _clip(folder: Path, cells: dict[str, str]) -> Clip:
+def _clip(folder: Path, cells: dict[str, str], decimal_commas: bool) -> Clip:
     if not cells.get("path"):
         raise ValueError("no path")
     split = cells.get("split", "")
@@ -77,8 +86,8 @@ def _clip(folder: Path, cells: dict[str, str]) -> Clip:
         path=_locate(folder, cells["path"]),
         label=class_name(cells.get("label", "")),
         split=SPLIT_NAMES.get(split.lower(), ""),
-        start_seconds=_seconds(cells.get("start", "")),
-        end_seconds=_seconds(cells.get("end", "")),
+        start_seconds=_seconds(cells.get("start", ""), decimal_commas),
+        end_seconds=_seconds(cells.get("end", ""), decimal_commas),
     )
 
 
@@ -87,11 +96,11 @@ def _locate(folder: Path, text: str) -> Path:
     return path if "\\" not in text or path.exists() else folder / text.replace("\\", "/")
 
 
-def _seconds(text: str) -> float | None:
+def _seconds(text: str, decimal_commas: bool) -> float | None:
     if not text:
         return None
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-        raise ValueError(f"the comma in {text!r} may mark decimals or thousands; use a point")
+    if decimal_commas and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
+        raise ValueError(f"{text!r} may have decimals or thousands; write all times like 1200.5")
     match = TIME.fullmatch(text)
     if not match:
         raise ValueError(f"{text!r} is not a time; write seconds, mm:ss or hh:mm:ss")

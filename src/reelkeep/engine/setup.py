@@ -3,15 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from reelkeep.core.errors import SettingsError
-from reelkeep.core.settings import DEFAULT_PRESET, FeatureSettings, Settings, split_settings
-from reelkeep.methods.registry import method_class
+from reelkeep.core.settings import DEFAULT_PRESET, FeatureSettings, split_settings
+from reelkeep.methods.registry import settings_class
+from reelkeep.methods.settings.base import MethodSettings
 from reelkeep.storage.snapshot import Record
 
 
 def new_record(method: str, preset: str, settings: Mapping[str, Any], seed: int) -> Record:
     of_features, of_method = split_settings(settings)
-    resolved = method_class(method).settings_type.resolve(preset, of_method, method)
+    resolved = settings_class(method).resolve(preset, of_method, method)
     return Record(
         method=method,
         preset=preset,
@@ -21,8 +24,8 @@ def new_record(method: str, preset: str, settings: Mapping[str, Any], seed: int)
     )
 
 
-def method_settings(record: Record) -> Settings:
-    kind = method_class(record.method).settings_type
+def method_settings(record: Record) -> MethodSettings:
+    kind = settings_class(record.method)
     return kind.resolve(DEFAULT_PRESET, record.settings, record.method)
 
 
@@ -40,6 +43,6 @@ def with_settings(record: Record, settings: Mapping[str, Any]) -> Record:
 
 
 def checked_seed(seed: int) -> int:
-    if seed not in range(2**32):
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
         raise SettingsError(f"The seed must be a whole number from 0 to {2**32 - 1}, not {seed!r}.")
     return int(seed)

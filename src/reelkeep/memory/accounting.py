@@ -12,3 +12,14 @@ def stored_bytes(*parts: Arrays) -> int:
 def paper_bytes(exemplars: int, stored_frames: int, prompts: int, frames: int, width: int) -> int:
     """Section 4.2 of the ESSENTIAL paper: exemplar features and one prompt a task, nothing else."""
     return (exemplars * stored_frames + prompts * frames) * width * PAPER_BYTES_PER_VALUE
+
+
+def exemplar_bytes(exemplars: int, stored_frames: int, width: int, bits: int = 32) -> int:
+    """What `Exemplars` stores: values, their ranges if in 8 bits, frame indices, label and task."""
+    frame = width * bits // 8 + (8 if bits == 8 else 0) + 2
+    return exemplars * (stored_frames * frame + 8)
+
+
+def statistics_bytes(classes: int, width: int) -> int:
+    """What `ClassStatistics` stores: a count and five mean blocks a class, and one triangle."""
+    return classes * (8 + 4 * 5 * width) + 4 * width * (width + 1) // 2

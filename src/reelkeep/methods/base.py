@@ -1,18 +1,32 @@
 """The interface of a method."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
 import torch
 from torch import nn
 
-from reelkeep.core.arrays import State
+from reelkeep.core.arrays import Floats, Ints, State
 from reelkeep.core.results import Memory
-from reelkeep.core.settings import Settings
 from reelkeep.core.spec import FeatureShape
+from reelkeep.methods.settings.base import MethodSettings
 from reelkeep.methods.task import Task
 
-S = TypeVar("S", bound=Settings)
+S = TypeVar("S", bound=MethodSettings)
+
+
+@dataclass(frozen=True)
+class RetrievalProbe:
+    """Clips beside what retrieval makes of a few of their frames. All include positions."""
+
+    dense: Floats  # (clips, frames, width), like the next three
+    upsampled: Floats  # Each frame filled with the nearest sparse one.
+    retrieved: Floats
+    retrieved_with_random_prompt: Floats | None  # None without a prompt, like the last two.
+    sparse: Floats  # (clips, stored frames, width)
+    prompt_before: Floats | None  # (tokens, width), as it was drawn
+    prompt_after: Floats | None
 
 
 class Method(ABC, Generic[S]):
@@ -22,7 +36,7 @@ class Method(ABC, Generic[S]):
     not in the state is gone, and a task that fails changes nothing.
     """
 
-    settings_type: ClassVar[type[Settings]] = Settings
+    settings_type: ClassVar[type[MethodSettings]] = MethodSettings
 
     def __init__(self, settings: S, shape: FeatureShape, device: torch.device) -> None:
         self.settings = settings
@@ -42,6 +56,12 @@ class Method(ABC, Generic[S]):
 
         The softmax of a clip's logits is its scores.
         """
+
+    def probe_retrieval(
+        self, task: int, features: Floats, labels: Ints, seed: int
+    ) -> RetrievalProbe | None:
+        """What the method retrieves for these clips of a learned task, if it retrieves at all."""
+        return None
 
     @abstractmethod
     def memory(self) -> Memory: ...

@@ -4,30 +4,22 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
-from reelkeep.core.arrays import Arrays, Ints, State
+from reelkeep.core.arrays import Arrays, Floats, Ints, State
 from reelkeep.core.results import Memory
 from reelkeep.memory.accounting import paper_bytes, stored_bytes
-from reelkeep.methods.head_settings import RehearsalSettings
+from reelkeep.methods.base import RetrievalProbe
 from reelkeep.methods.rehearsal import RehearsalMethod
+from reelkeep.methods.settings.essential import EssentialSettings
 from reelkeep.methods.task import Task
 from reelkeep.nn.retrieval import MemoryRetrieval
-from reelkeep.nn.time import take_frames, upsample_linear
+from reelkeep.nn.time import take_frames, upsample_linear, upsample_nearest
 from reelkeep.nn.weights import load_arrays, to_arrays
-from reelkeep.training.randomness import own_torch_randomness
+from reelkeep.training.randomness import own_torch_randomness, seeded
 
 RETRIEVAL = "retrieval."
-
-
-class EssentialSettings(RehearsalSettings):
-    alpha: float = Field(default=1.0, ge=0)
-    beta: float = Field(default=1.0, ge=0)
-    sparse_loss: bool = True
-    anchor: bool = Field(default=False, frozen=True)
-    retrieval_rank: int = Field(default=0, ge=0, frozen=True)
 
 
 class Essential(RehearsalMethod[EssentialSettings]):
@@ -41,7 +33,7 @@ class Essential(RehearsalMethod[EssentialSettings]):
                 with torch.no_grad():
                     retrieval.prompt.mul_(0.02)
                     retrieval.attention.output.weight.zero_()
-                    retrieval.ffn[-1].weight.zero_()
+                    retrieval.get_parameter("ffn.3.weight").zero_()
         alpha, beta = self.settings.alpha, self.settings.beta
 
         def loss(batch: Ints, random: np.random.Generator) -> Tensor:
@@ -85,6 +77,24 @@ class Essential(RehearsalMethod[EssentialSettings]):
             retrieval = self._new_retrieval().eval()
         load_arrays(retrieval, self.retrievals[task])
         return self._retrieve(retrieval, sparse, frames)
+
+    @torch.no_grad()
+    def probe_retrieval(
+        self, task: int, features: Floats, labels: Ints, seed: int
+    ) -> RetrievalProbe:
+        with seeded(seed, task, "retrieval", self.device) as random:
+            retrieval = self._new_retrieval().eval()
+            frames = self.tensor(self.sparse_frames(len(features), random))
+        before, plain = retrieval.prompt.clone(), self.tensor(features)
+        load_arrays(retrieval, self.retrievals[task])
+        dense = self.head.place(plain)
+        sparse = take_frames(dense, frames)
+        upsampled = upsample_nearest(take_frames(plain, frames), frames, self.shape.frames)
+        retrieved, after = self._retrieve(retrieval, sparse, frames), retrieval.prompt.clone()
+        retrieval.prompt.copy_(before)
+        at_random = self._retrieve(retrieval, sparse, frames)
+        parts = dense, self.head.place(upsampled), retrieved, at_random, sparse, before, after
+        return RetrievalProbe(*(part.cpu().numpy() for part in parts))
 
     def forget(self, label: int) -> None:
         super().forget(label)

@@ -7,12 +7,12 @@ from torch.nn.functional import cross_entropy
 from reelkeep.core.arrays import Ints
 from reelkeep.core.results import Memory
 from reelkeep.methods.head_method import HeadMethod
-from reelkeep.methods.head_settings import HeadSettings
+from reelkeep.methods.settings.head import FinetuneSettings
 from reelkeep.methods.task import Task
 
 
-class Finetune(HeadMethod[HeadSettings]):
-    settings_type = HeadSettings
+class Finetune(HeadMethod[FinetuneSettings]):
+    settings_type = FinetuneSettings
 
     def learn(self, task: Task) -> None:
         def loss(batch: Ints, random: np.random.Generator) -> Tensor:

@@ -1,22 +1,17 @@
 """gist: the nearest class mean over summaries of a clip's course in time. Nothing is trained."""
 
 import numpy as np
-from pydantic import Field
 from torch import nn
 
 from reelkeep.core.arrays import State
 from reelkeep.core.results import Memory
-from reelkeep.core.settings import Settings
 from reelkeep.memory.accounting import stored_bytes
 from reelkeep.memory.statistics import ClassStatistics
 from reelkeep.methods.base import Method
+from reelkeep.methods.settings.gist import GistSettings
 from reelkeep.methods.task import Task
 
 CLIPS_AT_ONCE = 256
-
-
-class GistSettings(Settings):
-    shrinkage: float = Field(default=0.25, ge=0.001, le=1)
 
 
 class Gist(Method[GistSettings]):

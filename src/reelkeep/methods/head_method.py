@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
 from reelkeep.core.arrays import Ints, State
 from reelkeep.methods.base import Method
-from reelkeep.methods.head_settings import HeadSettings
+from reelkeep.methods.settings.head import HeadSettings
 from reelkeep.methods.task import Task
 from reelkeep.nn.head import Head
 from reelkeep.nn.temporal import TemporalEncoder
@@ -53,6 +54,17 @@ class HeadMethod(Method[S]):
                 progress=task.progress,
                 description=f"Task {task.index + 1}, {stage}",
             )
+
+    def balanced_loss(self, labels: Ints) -> Callable[[Tensor, Ints], Tensor]:
+        """Cross-entropy of a batch's logits. Classes weigh the same, whatever their size."""
+        sizes = np.bincount(labels)
+        weights = len(labels) / np.count_nonzero(sizes) / sizes[labels]
+
+        def loss(logits: Tensor, batch: Ints) -> Tensor:
+            losses = cross_entropy(logits, self.tensor(labels[batch]), reduction="none")
+            return (losses * self.tensor(weights[batch])).mean()
+
+        return loss
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
         kind = torch.float32 if array.dtype.kind == "f" else torch.int64

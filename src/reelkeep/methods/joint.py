@@ -5,19 +5,18 @@ It forgets nothing, so it shows what the head can do. Only plain views are kept 
 
 import numpy as np
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from reelkeep.core.arrays import Ints, State
 from reelkeep.core.results import Memory
 from reelkeep.memory.accounting import paper_bytes, stored_bytes
 from reelkeep.memory.episodic import Exemplars
 from reelkeep.methods.head_method import HeadMethod
-from reelkeep.methods.head_settings import HeadSettings
+from reelkeep.methods.settings.head import JointSettings
 from reelkeep.methods.task import Task
 
 
-class Joint(HeadMethod[HeadSettings]):
-    settings_type = HeadSettings
+class Joint(HeadMethod[JointSettings]):
+    settings_type = JointSettings
     clips: Exemplars
 
     def learn(self, task: Task) -> None:
@@ -25,9 +24,10 @@ class Joint(HeadMethod[HeadSettings]):
         new = Exemplars.of(task.features(np.arange(len(task))), frames, task.labels, task.index)
         self.clips = self.clips.join(new) if task.index else new
 
+        balanced = self.balanced_loss(self.clips.labels)
+
         def loss(batch: Ints, _: np.random.Generator) -> Tensor:
-            logits = self.head(self.tensor(self.clips.features(batch)))[0]
-            return cross_entropy(logits, self.tensor(self.clips.labels[batch]))
+            return balanced(self.head(self.tensor(self.clips.features(batch)))[0], batch)
 
         self.prepare_head(task, anew=True)
         self.fit(task, "training", loss, clips=len(self.clips), epochs=self.settings.epochs)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -12,7 +13,7 @@ from reelkeep.core.arrays import Ints, State
 from reelkeep.memory.episodic import Exemplars
 from reelkeep.memory.selection import choose_frames, share_slots
 from reelkeep.methods.head_method import HeadMethod
-from reelkeep.methods.head_settings import RehearsalSettings
+from reelkeep.methods.settings.head import RehearsalSettings
 from reelkeep.methods.task import Task
 
 S = TypeVar("S", bound=RehearsalSettings)
@@ -76,17 +77,14 @@ class RehearsalMethod(HeadMethod[S]):
         self.exemplars = self.exemplars.select(stays).join(added) if task.index else added
 
     def rehearse(self, task: Task) -> None:
-        """Equation 12, on memory alone. Classes weigh the same, however few exemplars they have."""
+        """Equation 12, on memory alone."""
         labels, inputs_of = self.exemplars.labels, self.rehearsal_inputs()
-        weights = len(labels) / task.class_count / np.bincount(labels)[labels]
+        balanced = self.balanced_loss(labels)
 
         def loss(batch: Ints, _: np.random.Generator) -> Tensor:
-            targets = self.tensor(labels[batch])
-            losses = sum(
-                cross_entropy(self.head.classify(placed), targets, reduction="none")
-                for placed in inputs_of(batch)
-            )
-            return (losses * self.tensor(weights[batch])).mean()
+            return torch.stack(
+                [balanced(self.head.classify(x), batch) for x in inputs_of(batch)]
+            ).sum()
 
         epochs = self.settings.rehearsal_epochs
         epochs = self.settings.epochs if epochs is None else epochs

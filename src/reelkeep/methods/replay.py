@@ -11,8 +11,8 @@ from torch import Tensor
 from reelkeep.core.arrays import Ints
 from reelkeep.core.results import Memory
 from reelkeep.memory.accounting import paper_bytes, stored_bytes
-from reelkeep.methods.head_settings import RehearsalSettings
 from reelkeep.methods.rehearsal import RehearsalMethod
+from reelkeep.methods.settings.head import RehearsalSettings
 from reelkeep.methods.task import Task
 
 

@@ -14,9 +14,9 @@ class TemporalLayer(nn.Module):
         self.drop_path = DropPath(drop_path)
 
     def forward(self, query: Tensor, frames: Tensor) -> Tensor:
-        query = query + self.drop_path(self.attention(query, frames))
+        query = query.add(self.drop_path(self.attention(query, frames)))
         if self.ffn is not None:
-            query = query + self.drop_path(self.ffn(query))
+            query = query.add(self.drop_path(self.ffn(query)))
         return query
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -28,18 +29,20 @@ def train(
     """Train `modules` with a new optimiser. `loss_of` takes a batch of indices below `clips`."""
     together = nn.ModuleList(modules).train()
     optimiser = _optimiser(together, settings)
-    batches = max(math.ceil(clips / settings.batch_size), min(settings.least_batches, clips))
-    steps = epochs * batches
-    warmup = min(settings.warmup_epochs * batches, steps // 2)
+    batches = math.ceil(clips / settings.batch_size)
+    epoch_steps = max(batches, settings.epoch_steps)
+    steps = epochs * epoch_steps
+    warmup = min(settings.warmup_epochs * epoch_steps, steps // 2)
+    # Batches of equal size: a last one of a clip or two would take a noisy full step.
+    stream = (
+        batch for _ in count() for batch in np.array_split(random.permutation(clips), batches)
+    )
     with torch.enable_grad(), progress.stage(description, steps) as advance:
         for epoch in range(epochs):
-            # Batches of equal size: a last one of a clip or two would take a noisy full step.
-            for at, batch in enumerate(np.array_split(random.permutation(clips), batches)):
+            for step in range(epoch * epoch_steps, (epoch + 1) * epoch_steps):
                 for group in optimiser.param_groups:
-                    group["lr"] = settings.peak_rate * _schedule(
-                        epoch * batches + at, warmup, steps
-                    )
-                loss_of(batch).backward()
+                    group["lr"] = settings.peak_rate * _schedule(step, warmup, steps)
+                loss_of(next(stream)).backward()
                 optimiser.step()
                 optimiser.zero_grad()
                 advance()

@@ -13,8 +13,8 @@ class TrainingSettings(Settings):
     reference_batch: int = Field(default=0, ge=0)
     warmup_epochs: int = Field(default=2, ge=0)
     weight_decay: float = Field(default=0.05, ge=0)
-    # A small task is split into at least this many batches, so that it gets enough steps.
-    least_batches: int = Field(default=1, ge=1)
+    # An epoch has at least this many steps: a small task is passed over several times in each.
+    epoch_steps: int = Field(default=6, ge=1)
 
     @property
     def peak_rate(self) -> float:

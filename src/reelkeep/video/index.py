@@ -35,7 +35,8 @@ class FrameIndex:
     @property
     def seconds(self) -> Floats:
         """Each frame's start, from the start of the first."""
-        return (self.stamps - self.stamps.min()).astype(np.float64) * self.tick_seconds
+        ticks: Floats = (self.stamps - self.stamps[0]).astype(np.float64)
+        return ticks * self.tick_seconds
 
     def number(self, stamp: int) -> int:
         """The frame on screen at a timestamp; -1 before the first."""

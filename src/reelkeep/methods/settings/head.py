@@ -1,18 +1,22 @@
 """Settings and presets of the methods that train a temporal encoder and a classifier."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
+from reelkeep.core.results import Memory
+from reelkeep.core.spec import FeatureShape
+from reelkeep.memory.accounting import exemplar_bytes, paper_bytes
 from reelkeep.memory.selection import FrameChoice
+from reelkeep.methods.settings.base import MethodSettings, TaskSizes
 from reelkeep.training.settings import TrainingSettings
 
 # What reelkeep adds to the published method, turned off.
 PUBLISHED = {
     "trend": 0.0,
     "skip": 0.0,
-    "least_batches": 1,
+    "epoch_steps": 1,
     "anchor": False,
     "retrieval_rank": 0,
     "memory_bits": 32,
@@ -48,7 +52,7 @@ AUTHORS = PUBLISHED | {
 }
 
 
-class HeadSettings(TrainingSettings):
+class HeadSettings(TrainingSettings, MethodSettings):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": PAPER, "authors": AUTHORS}
 
     temporal_layers: int = Field(default=1, ge=1, le=24, frozen=True)
@@ -60,11 +64,34 @@ class HeadSettings(TrainingSettings):
     drop_path: float = Field(default=0.0, ge=0, lt=1)
 
 
+class FinetuneSettings(HeadSettings):
+    def planned_memory(self, shape: FeatureShape, tasks: TaskSizes) -> Memory:
+        return Memory()
+
+
+class JointSettings(HeadSettings):
+    def planned_memory(self, shape: FeatureShape, tasks: TaskSizes) -> Memory:
+        clips = sum(map(sum, tasks))
+        paper = paper_bytes(clips, shape.frames, 0, *shape)
+        return Memory(episodic=exemplar_bytes(clips, *shape), paper=paper)
+
+
 class RehearsalSettings(HeadSettings):
     exemplars: int = Field(default=10, ge=1)
     stored_frames: int = Field(default=2, ge=1, frozen=True)
     frame_choice: FrameChoice = "random"
-    memory_bits: Literal[8, 32] = Field(default=32, frozen=True)
+    # Literal alone would refuse the text "8" that --set gives.
+    memory_bits: Annotated[Literal[8, 32], BeforeValidator(lambda bits: int(str(bits)))] = Field(
+        default=32, frozen=True
+    )
     # None: as many as `epochs`.
     rehearsal_epochs: int | None = Field(default=None, ge=0)
     rehearse_first_task: bool = True
+
+    def planned_exemplars(self, tasks: TaskSizes) -> int:
+        return sum(min(clips, self.exemplars) for task in tasks for clips in task)
+
+    def planned_memory(self, shape: FeatureShape, tasks: TaskSizes) -> Memory:
+        kept = self.planned_exemplars(tasks), min(self.stored_frames, shape.frames)
+        episodic = exemplar_bytes(*kept, shape.width, self.memory_bits)
+        return Memory(episodic=episodic, paper=paper_bytes(*kept, 0, *shape))

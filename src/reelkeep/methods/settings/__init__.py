@@ -1,0 +1,1 @@
+"""Each method's settings and presets. They need no torch, so a plan can be made without it."""
