@@ -1,5 +1,6 @@
 """The transformer parts that the temporal encoder and the MR module share."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -44,14 +45,27 @@ class CrossAttention(nn.Module):
 
     def forward(self, queries: Tensor, context: Tensor) -> Tensor:
         """`queries` may have a batch of one, which then serves every clip."""
-        context = self.context_norm(context)
-        query = self._split(self.query(self.query_norm(queries))).expand(len(context), -1, -1, -1)
-        key, value = self._split(self.key(context)), self._split(self.value(context))
-        # Written out, since for a handful of tokens it is as fast as a fused kernel, and those
-        # have gradients that differ from run to run on CUDA.
-        weights = (query @ key.mT / key.shape[-1] ** 0.5).softmax(-1)
-        attended: Tensor = self.output((weights @ value).transpose(1, 2).flatten(2))
+        query, context = self._split(self.query(self.query_norm(queries))), self.context_norm(context)
+        query = query / query.shape[-1] ** 0.5
+        # Written out: for a handful of tokens that is as fast as a fused kernel, and those have
+        # gradients that differ from run to run on CUDA.
+        attend = self.attend_once if queries.shape[1] == 1 else self.attend
+        attended: Tensor = self.output(attend(query, context).transpose(1, 2).flatten(2))
         return attended
+
+    def attend(self, query: Tensor, context: Tensor) -> Tensor:
+        key, value = self._split(self.key(context)), self._split(self.value(context))
+        return (query @ key.mT).softmax(-1) @ value
+
+    def attend_once(self, query: Tensor, context: Tensor) -> Tensor:
+        """`attend` for one query, with the products reordered so that no frame is projected."""
+        to_keys, to_values = (
+            layer.weight.reshape(self.heads, -1, context.shape[2]) for layer in (self.key, self.value)
+        )
+        probes = torch.einsum("chi,hiw->chw", query[:, :, 0], to_keys)
+        pooled = (probes @ context.mT).softmax(-1) @ context  # The keys' bias cancels in softmax.
+        value = torch.einsum("chw,hiw->chi", pooled, to_values)
+        return (value + self.value.bias.reshape(self.heads, -1))[:, :, None]
 
     def _split(self, tokens: Tensor) -> Tensor:
         by_head = tokens.reshape(*tokens.shape[:2], self.heads, -1)
