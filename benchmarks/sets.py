@@ -44,3 +44,10 @@ def trials(data: FeatureSet, cross_validate: bool) -> Iterator[tuple[int, Featur
     for fold, seed in enumerate(SEEDS):
         rest, held_out = (np.flatnonzero(mask).tolist() for mask in (folds != fold, folds == fold))
         yield seed, train.select(rest), train.select(held_out)
+
+
+def few_clips(data: FeatureSet, count: int, seed: int) -> FeatureSet:
+    """`count` random clips of each class."""
+    random, labels = np.random.default_rng(seed), np.array(data.labels)
+    classes = (np.flatnonzero(labels == name) for name in np.unique(labels))
+    return data.select(sorted(row for rows in classes for row in random.permutation(rows)[:count]))

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from reelkeep.core import progress
-from support.samples import toy_features, write_classes, write_features, write_split_features
+from reelkeep.testing.toy import toy_features, write_features
+from support.samples import write_classes, write_split_features
 
 
 @pytest.fixture

@@ -13,8 +13,9 @@ from reelkeep import (
     TrainingError,
     UnusableClipsError,
 )
+from reelkeep.testing.toy import write_features
 from support.backbones import save_tiny_backbone
-from support.samples import QUICK, write_classes, write_features
+from support.samples import QUICK, write_classes
 
 
 @pytest.fixture

@@ -13,7 +13,8 @@ import pytest
 from reelkeep import Learner, ModelBusyError, ModelError
 from reelkeep.storage import folder as folder_module
 from reelkeep.storage.folder import ModelFolder
-from support.samples import QUICK, contents, write_classes, write_features
+from reelkeep.testing.toy import write_features
+from support.samples import QUICK, contents, write_classes
 
 posix = pytest.mark.skipif(os.name == "nt", reason="uses POSIX signals and limits")
 

@@ -1,6 +1,7 @@
 """Teach a video classifier new actions, task after task, without keeping the old videos.
 
-The names in `__all__` are the public API. Every module below is internal and may change.
+The names in `__all__` are the public API, with `reelkeep.testing.MethodContract`. Every other
+module below is internal and may change.
 """
 
 import importlib
@@ -22,6 +23,9 @@ from reelkeep.core.version import VERSION
 
 if TYPE_CHECKING:
     from reelkeep.learner import Learner
+    from reelkeep.methods.base import Method
+    from reelkeep.methods.settings.base import MethodSettings
+    from reelkeep.methods.task import Task
     from reelkeep.video.reader import read_frames
 
 __version__ = VERSION
@@ -32,6 +36,8 @@ __all__ = [
     "LearnReport",
     "Learner",
     "Memory",
+    "Method",
+    "MethodSettings",
     "ModelBusyError",
     "ModelError",
     "ModelInfo",
@@ -39,6 +45,7 @@ __all__ = [
     "Problem",
     "ReelkeepError",
     "SettingsError",
+    "Task",
     "TrainingError",
     "UnusableClipsError",
     "VideoError",
@@ -46,7 +53,13 @@ __all__ = [
 ]
 
 # Imported on first use, so that the command line's help needs none of the heavy libraries.
-_LAZY = {"Learner": "reelkeep.learner", "read_frames": "reelkeep.video.reader"}
+_LAZY = {
+    "Learner": "reelkeep.learner",
+    "Method": "reelkeep.methods.base",
+    "MethodSettings": "reelkeep.methods.settings.base",
+    "Task": "reelkeep.methods.task",
+    "read_frames": "reelkeep.video.reader",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -19,8 +19,8 @@ from reelkeep.data.sources import Data, DataSet, PathLike, Paths, open_data, ope
 from reelkeep.engine.accuracy import accuracy, accuracy_by_class
 from reelkeep.engine.feed import Feed
 from reelkeep.engine.novelty import new_rows
-from reelkeep.engine.setup import checked_seed, new_record, with_settings
-from reelkeep.methods.registry import DEFAULT_METHOD
+from reelkeep.engine.setup import new_record, with_choices, with_settings
+from reelkeep.methods.registry import DEFAULT_METHOD, admit
 from reelkeep.storage.folder import ModelFolder
 from reelkeep.storage.snapshot import Snapshot
 
@@ -56,7 +56,7 @@ class Learner:
         cache: bool = True,
         progress: bool = True,
     ) -> None:
-        snapshot = Snapshot(new_record(method, preset, settings or {}, seed))
+        snapshot = Snapshot(new_record(admit(method), preset, settings or {}, seed))
         self._start(snapshot, backbone, settings, device, cache, progress)
 
     @classmethod
@@ -64,6 +64,7 @@ class Learner:
         cls,
         path: PathLike,
         *,
+        method: str | None = None,
         backbone: PathLike | None = None,
         settings: Mapping[str, Any] | None = None,
         device: str = "auto",
@@ -73,10 +74,12 @@ class Learner:
         """Open a saved model.
 
         `backbone` says where its weights now are, or names the origin of features that came
-        without a spec. `settings` apply to the tasks to come.
+        without a spec. `settings` apply to the tasks to come. `method` is needed only for a
+        custom one, whose file a model never runs unasked.
         """
         snapshot, digest = ModelFolder(Path(path)).load()
-        snapshot = Snapshot(with_settings(snapshot.record, settings or {}), snapshot.state)
+        record = with_settings(with_choices(snapshot.record, method=method), settings or {})
+        snapshot = Snapshot(record, snapshot.state)
         learner = cls.__new__(cls)
         learner._start(snapshot, backbone, settings, device, cache, progress)
         learner._saved_as[Path(path).resolve()] = digest
@@ -103,8 +106,9 @@ class Learner:
         folder = ModelFolder(Path(path))
         with folder.writing():
             if folder.holds_model():
-                learner = cls.load(path, **options)
-                learner._go_on_as(method, preset, seed)
+                learner = cls.load(path, method=method, **options)
+                record = with_choices(learner._snapshot.record, preset=preset, seed=seed)
+                learner._snapshot = Snapshot(record, learner._snapshot.state)
             else:
                 preset = preset or DEFAULT_PRESET
                 learner = cls(method or DEFAULT_METHOD, preset=preset, seed=seed or 0, **options)
@@ -215,20 +219,6 @@ class Learner:
         self._feed = Feed(name, settings or {}, self._device, cache, choose_progress(progress))
         self._scorer = None
         self._saved_as = {}
-
-    def _go_on_as(self, method: str | None, preset: str | None, seed: int | None) -> None:
-        record = self._snapshot.record
-        for kind, asked, stored in (
-            ("method", method, record.method),
-            ("preset", preset, record.preset),
-        ):
-            if asked not in (None, stored):
-                raise SettingsError(
-                    f"This model's {kind} is {stored}, and it cannot become {asked}. "
-                    f"Leave --{kind} out, or start a new model."
-                )
-        if seed is not None:
-            self._snapshot = self._snapshot.changed(seed=checked_seed(seed))
 
     def _features(self, data: DataSet, skip_bad: bool) -> FeatureSet:
         record = self._feed.fit(self._snapshot.record, data)

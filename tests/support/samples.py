@@ -7,6 +7,8 @@ import av
 import numpy as np
 from PIL import ImageColor
 
+from reelkeep.testing.toy import toy_features
+
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 # Settings under which each trained method learns the toy features in a moment.
 QUICK = {"epochs": 15, "learning_rate": 0.01}
@@ -32,25 +34,6 @@ def write_classes(folder, colours, numbers=range(3)):
             frames = ImageColor.getrgb(colour) + random.normal(0, 20, (10, 48, 64, 3))
             write_video(folder / colour / f"{number}.mp4", frames.clip(0, 255).astype(np.uint8))
     return folder
-
-
-def toy_features(counts, seed=0, frames=8, width=24, noise=0.3):
-    """Features and labels of `counts[name]` clips a class. A class's centre follows its name."""
-    features, labels = [], []
-    for name, count in counts.items():
-        key = zlib.crc32(name.encode())
-        centre = np.random.default_rng(key).normal(size=width)
-        random = np.random.default_rng([key, seed + 1])
-        offsets = random.normal(size=(count, 1, width)) + random.normal(size=(count, frames, width))
-        features.append(centre + noise * offsets)
-        labels += [name] * count
-    return np.concatenate(features).astype(np.float32), np.array(labels)
-
-
-def write_features(path, counts, seed=0, **options):
-    features, labels = toy_features(counts, seed, **options)
-    np.savez(path, features=features, labels=labels)
-    return path
 
 
 def write_split_features(path, names, train=8, test=4):

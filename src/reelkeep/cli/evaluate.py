@@ -11,6 +11,7 @@ def evaluate(
     model: options.ModelPath,
     data: options.DataPath,
     split: Annotated[str, Option(help="train, val or test, where DATA has splits.")] = "test",
+    method: options.OwnMethod = None,
     backbone: options.Backbone = None,
     assignments: options.Assignments = None,
     device: options.Device = "auto",
@@ -23,7 +24,12 @@ def evaluate(
 
     settings = options.parse_settings(assignments)
     learner = Learner.load(
-        model, backbone=backbone, settings=settings, device=device, cache=not no_cache
+        model,
+        method=method,
+        backbone=backbone,
+        settings=settings,
+        device=device,
+        cache=not no_cache,
     )
     result = learner.evaluate(data, split=split, skip_bad=skip_bad)
     if as_json:

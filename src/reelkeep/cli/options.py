@@ -17,6 +17,10 @@ Backbone = Annotated[
     str | None,
     Option(help=f"{', '.join(ALIASES)}, or a hub name or folder. A new model uses siglip."),
 ]
+OwnMethod = Annotated[
+    str | None,
+    Option(metavar="FILE.py:CLASS", help="Needed only for a model with a custom method."),
+]
 Preset = Annotated[str | None, Option(help="A named set of settings, such as paper or authors.")]
 Assignments = Annotated[
     list[str] | None,

@@ -15,6 +15,7 @@ def predict(
         Argument(metavar="INPUT...", help="Videos, folders, list files or feature files."),
     ],
     top: Annotated[int, Option(help="How many classes to list in the JSON.")] = 5,
+    method: options.OwnMethod = None,
     backbone: options.Backbone = None,
     assignments: options.Assignments = None,
     device: options.Device = "auto",
@@ -27,7 +28,12 @@ def predict(
 
     settings = options.parse_settings(assignments)
     learner = Learner.load(
-        model, backbone=backbone, settings=settings, device=device, cache=not no_cache
+        model,
+        method=method,
+        backbone=backbone,
+        settings=settings,
+        device=device,
+        cache=not no_cache,
     )
     predictions = learner.predict(inputs, top=top, skip_bad=skip_bad)
     if not predictions:

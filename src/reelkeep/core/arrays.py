@@ -1,4 +1,4 @@
-"""Names for the kinds of array that cross module boundaries."""
+"""The kinds of array that cross module boundaries."""
 
 from typing import Any
 
@@ -12,3 +12,8 @@ Pixels = NDArray[np.uint8]
 Arrays = dict[str, NDArray[Any]]
 State = dict[str, Arrays]
 """A method's state, in parts. Each part is one file, which snapshots share while it is the same."""
+
+
+def in_chunks(rows: Ints, size: int = 256) -> list[Ints]:
+    """Rows in groups whose features fit in memory easily."""
+    return np.split(rows, range(size, len(rows), size))

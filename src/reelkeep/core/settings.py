@@ -58,8 +58,12 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            causes = (f"{e['loc'][0]}={e['input']}: {e['msg']}." for e in error.errors())
-            raise SettingsError(f"Bad setting {' '.join(causes)}") from None
+            causes = (
+                "".join(f"{key}={fault['input']}: " for key in fault["loc"][:1])
+                + fault["msg"].removeprefix("Value error, ")
+                for fault in error.errors()
+            )
+            raise SettingsError(f"Bad setting: {'; '.join(causes)}.") from None
 
 
 class FeatureSettings(Settings):

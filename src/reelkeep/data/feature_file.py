@@ -3,6 +3,7 @@
 import hashlib
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +16,21 @@ from reelkeep.core.files import atomic_write
 from reelkeep.core.spec import FeatureSpec
 from reelkeep.data.clips import SPLIT_NAMES, class_name
 from reelkeep.data.feature_set import FeatureSet
+from reelkeep.data.stored_rows import Rows, StoredRows
 
 FORMAT_VERSION = 1
-KEYS = ("features", "views", "ids", "labels", "splits", "hashes", "spec", "format_version")
+BULK_KEYS = ("features", "views")
+OTHER_KEYS = ("ids", "labels", "splits", "hashes", "spec", "format_version")
 # Encoders give values below a few hundred. Far larger ones overflow when they are squared.
 LARGEST_VALUE = 1e9
 
 
 def write_feature_file(path: Path, data: FeatureSet) -> None:
-    arrays: dict[str, Any] = {"format_version": FORMAT_VERSION, "features": data.features}
+    arrays: dict[str, Any] = {"format_version": FORMAT_VERSION, "features": data.features[:]}
     columns = {"ids": data.ids, "labels": data.labels, "splits": data.splits, "hashes": data.hashes}
     arrays |= {key: np.array(values) for key, values in columns.items() if any(values)}
     if data.views.shape[1]:
-        arrays["views"] = data.views
+        arrays["views"] = data.views[:]
     if data.spec:
         arrays["spec"] = data.spec.model_dump_json()
     with atomic_write(path) as file:
@@ -35,44 +38,48 @@ def write_feature_file(path: Path, data: FeatureSet) -> None:
 
 
 def read_feature_file(path: Path) -> FeatureSet:
+    """Every value is checked now. Those of a large file are then left on disk."""
     try:
-        return _parse(str(path), _load(path))
+        return _parse(str(path), *_load(path))
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise DataError(f"{path}: damaged ({error}); write it again.") from None
     except ValueError as error:
         raise DataError(f"{path}: {error}.") from None
 
 
-def _load(path: Path) -> Arrays:
-    if not zipfile.is_zipfile(path):
-        raise ValueError("not a NumPy .npz archive, or cut off; write it again")
-    arrays = {}
+def _load(path: Path) -> tuple[dict[str, Rows], Arrays]:
+    with path.open("rb") as file:
+        if not zipfile.is_zipfile(file):
+            raise ValueError("not a NumPy .npz archive, or cut off; write it again")
+    bulk: dict[str, Rows] = {}
     try:
         with np.load(path, allow_pickle=False) as archive:
-            for key in set(KEYS) & set(archive.files):
-                arrays[key] = np.asarray(archive[key])
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError) as error:
+            for key in BULK_KEYS:
+                if f"{key}.npy" in archive.zip.namelist():
+                    bulk[key] = StoredRows.open(path, archive.zip, f"{key}.npy") or archive[key]
+            return bulk, {key: np.asarray(archive[key]) for key in OTHER_KEYS if key in archive}
+    except ValueError as error:
         if "allow_pickle" in str(error):
             cause = "it holds Python objects, which are not safe to load; use .astype(str)"
             raise ValueError(cause) from None
         raise ValueError(f"damaged ({error}); write it again") from None
-    return arrays
 
 
-def _parse(source: str, arrays: Arrays) -> FeatureSet:
+def _parse(source: str, bulk: dict[str, Rows], arrays: Arrays) -> FeatureSet:
     version = arrays.get("format_version", np.array(FORMAT_VERSION))
     if version.tolist() != FORMAT_VERSION:
         raise ValueError(f"written by a newer reelkeep (format {version}); upgrade reelkeep")
-    if "features" not in arrays:
+    if "features" not in bulk:
         raise ValueError("no array named 'features'")
-    features = arrays["features"]
-    if features.ndim != 3 or 0 in features.shape:
+    features = bulk["features"]
+    if len(features.shape) != 3 or 0 in features.shape:
         raise ValueError(f"'features' has shape {features.shape}, not clips x frames x width")
     count, *shape = features.shape
-    views = arrays.get("views", np.empty((count, 0, *shape), np.float32))
-    if views.ndim != 4 or [len(views), *views.shape[2:]] != [count, *shape]:
+    views = bulk.get("views", np.empty((count, 0, *shape), np.float32))
+    if len(views.shape) != 4 or [len(views), *views.shape[2:]] != [count, *shape]:
         raise ValueError(f"'views' has shape {views.shape}, not clips x views x frames x width")
 
     ids = _column(arrays, "ids", count) or [f"{source}[{row}]" for row in range(count)]
-    features, views = _numbers("features", features, ids), _numbers("views", views, ids)
     labels = [class_name(label) for label in _column(arrays, "labels", count)]
     if "" in labels:
         raise ValueError(f"the label of {ids[labels.index('')]} is empty")
@@ -80,17 +87,19 @@ def _parse(source: str, arrays: Arrays) -> FeatureSet:
     for split in sorted(set(splits) - SPLIT_NAMES.keys()):
         raise ValueError(f"'splits' holds {split!r}, not train, val or test")
     # Models store these hashes, so the way to compute them must never change.
-    hashes = _column(arrays, "hashes", count) or [
-        hashlib.sha256(row.astype("<f4").tobytes()).hexdigest() for row in features
+    hashes = [
+        hashlib.sha256(row.tobytes()).hexdigest() for row in _checked("features", features, ids)
     ]
+    for _ in _checked("views", views, ids):
+        pass
     return FeatureSet(
         source=source,
-        features=features,
-        views=views,
+        features=_in_float32(features),
+        views=_in_float32(views),
         ids=ids,
         labels=labels or [""] * count,
         splits=[SPLIT_NAMES[split] for split in splits] or [""] * count,
-        hashes=hashes,
+        hashes=_given_hashes(_column(arrays, "hashes", count)) or hashes,
         spec=_spec(str(arrays["spec"]), features) if "spec" in arrays else None,
     )
 
@@ -108,21 +117,34 @@ def _column(arrays: Arrays, key: str, count: int) -> list[str]:
     return [v.decode() if isinstance(v, bytes) else str(v) for v in values.tolist()]
 
 
-def _numbers(key: str, values: Floats, ids: list[str]) -> Floats:
+def _given_hashes(hashes: list[str]) -> list[str]:
+    """Those that `extract` wrote. Another program's array of that name means something else."""
+    ours = all(len(text) == 64 and not text.strip("0123456789abcdef") for text in hashes)
+    return hashes if ours else []
+
+
+def _checked(key: str, values: Rows, ids: list[str]) -> Iterator[Floats]:
+    """Each clip's values in float32. After the last, raises if any were unusable."""
     if values.dtype.kind not in "fiu":
         raise ValueError(f"{key!r} holds {values.dtype} values, not numbers")
-    with np.errstate(over="ignore"):
-        values = values.astype(np.float32, copy=False)
-    bad = [ids[i] for i, row in enumerate(values) if not (np.abs(row) <= LARGEST_VALUE).all()]
-    if bad:
+    usable: list[bool] = []
+    for piece in values.scan() if isinstance(values, StoredRows) else [values]:
+        with np.errstate(over="ignore"):
+            rows = piece.astype("<f4", copy=False)
+        usable += (np.abs(rows) <= LARGEST_VALUE).all(tuple(range(1, rows.ndim))).tolist()
+        yield from rows
+    if bad := [name for name, fine in zip(ids, usable, strict=True) if not fine]:
         raise ValueError(
             f"{key!r} holds NaN, infinite or huge values in {len(bad)} of {len(ids)} clips "
             f"({', '.join(bad[:5])}{', ...' * (len(bad) > 5)}); remove or extract them again"
         )
-    return values
 
 
-def _spec(text: str, features: Floats) -> FeatureSpec:
+def _in_float32(values: Rows) -> Rows:
+    return values if isinstance(values, StoredRows) else values.astype(np.float32, copy=False)
+
+
+def _spec(text: str, features: Rows) -> FeatureSpec:
     try:
         spec = FeatureSpec.model_validate_json(text)
     except ValidationError:

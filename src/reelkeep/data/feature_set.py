@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from reelkeep.core.arrays import Floats
 from reelkeep.core.results import Problem
 from reelkeep.core.spec import FeatureShape, FeatureSpec
+from reelkeep.data.stored_rows import Rows, subset
 
 
 @dataclass(frozen=True)
@@ -14,8 +14,8 @@ class FeatureSet:
     """A row a clip. An empty label or split means none; `problems` are the clips left out."""
 
     source: str
-    features: Floats  # (clips, frames, width)
-    views: Floats  # (clips, augmented views, frames, width)
+    features: Rows  # (clips, frames, width)
+    views: Rows  # (clips, augmented views, frames, width)
     ids: list[str]
     labels: list[str]
     splits: list[str]
@@ -36,8 +36,8 @@ class FeatureSet:
             return self
         return replace(
             self,
-            features=self.features[rows],
-            views=self.views[rows],
+            features=subset(self.features, rows),
+            views=subset(self.views, rows),
             ids=[self.ids[row] for row in rows],
             labels=[self.labels[row] for row in rows],
             splits=[self.splits[row] for row in rows],

@@ -7,7 +7,7 @@ import numpy as np
 
 from reelkeep.core.errors import SettingsError
 from reelkeep.core.settings import DEFAULT_PRESET, FeatureSettings, split_settings
-from reelkeep.methods.registry import settings_class
+from reelkeep.methods.registry import admit, same_method, settings_class
 from reelkeep.methods.settings.base import MethodSettings
 from reelkeep.storage.snapshot import Record
 
@@ -29,6 +29,19 @@ def method_settings(record: Record) -> MethodSettings:
     return kind.resolve(DEFAULT_PRESET, record.settings, record.method)
 
 
+def with_choices(
+    record: Record, method: str | None = None, preset: str | None = None, seed: int | None = None
+) -> Record:
+    """An existing model's record. Its method and preset may be named again, but not changed."""
+    if method is not None:
+        if not same_method(record.method, method):
+            raise _cannot_become("method", record.method, method)
+        record = record.changed(method=admit(method))
+    if preset not in (None, record.preset):
+        raise _cannot_become("preset", record.preset, preset)
+    return record if seed is None else record.changed(seed=checked_seed(seed))
+
+
 def with_settings(record: Record, settings: Mapping[str, Any]) -> Record:
     """An existing model's record, with settings for the tasks to come."""
     of_features, of_method = split_settings(settings)
@@ -46,3 +59,10 @@ def checked_seed(seed: int) -> int:
     if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
         raise SettingsError(f"The seed must be a whole number from 0 to {2**32 - 1}, not {seed!r}.")
     return int(seed)
+
+
+def _cannot_become(kind: str, stored: str, asked: str | None) -> SettingsError:
+    return SettingsError(
+        f"This model's {kind} is {stored}, and it cannot become {asked}. "
+        f"Leave --{kind} out, or start a new model."
+    )

@@ -11,6 +11,7 @@ from reelkeep.core.arrays import Floats
 from reelkeep.core.progress import Progress
 from reelkeep.core.results import TaskInfo
 from reelkeep.data.feature_set import FeatureSet
+from reelkeep.data.stored_rows import Rows
 from reelkeep.engine.setup import method_settings
 from reelkeep.methods.base import Method
 from reelkeep.methods.registry import method_class
@@ -61,14 +62,16 @@ class Scorer:
 
     def __init__(self, snapshot: Snapshot, device: str) -> None:
         method = restore(snapshot, device)
-        self.names = snapshot.record.names
+        # In the order of their names, so that a tie does not depend on the order of learning.
+        self.names = sorted(snapshot.record.names)
+        self._columns = np.argsort(np.array(snapshot.record.names, object))
         self._predictor, self._device = method.predictor(), method.device
 
-    def scores(self, features: Floats) -> Floats:
-        """Probabilities (clips, classes)."""
+    def scores(self, features: Rows) -> Floats:
+        """Probabilities (clips, classes), for the classes in `names`."""
         if not len(features):
             return np.empty((0, len(self.names)))
-        return score(self._predictor, features, self._device)
+        return score(self._predictor, features, self._device)[:, self._columns]
 
-    def labels(self, features: Floats) -> list[str]:
+    def labels(self, features: Rows) -> list[str]:
         return [self.names[best] for best in self.scores(features).argmax(1)]

@@ -1,5 +1,6 @@
 """Episodic memory: a few frame features of a few clips of each class."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -45,9 +46,10 @@ class Exemplars:
     def select(self, rows: NDArray[Any]) -> Self:
         return type(self)(**{name: array[rows] for name, array in self.arrays().items()})
 
-    def join(self, other: Self) -> Self:
-        ours, theirs = self.arrays(), other.arrays()
-        return type(self)(**{name: np.concatenate([ours[name], theirs[name]]) for name in ours})
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        arrays = [part.arrays() for part in parts]
+        return cls(**{name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]})
 
     def without_class(self, label: int) -> Self:
         """Later classes move down by one."""

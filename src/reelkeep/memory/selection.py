@@ -1,21 +1,30 @@
 """Which clips, and which of their frames, go into memory."""
 
-from typing import Literal
-
 import numpy as np
 
-from reelkeep.core.arrays import Ints
-
-FrameChoice = Literal["uniform", "random"]
+from reelkeep.core.arrays import Floats, Ints
 
 
-def choose_frames(
-    clips: int, frames: int, keep: int, choice: FrameChoice, random: np.random.Generator
-) -> Ints:
-    """For each clip, `keep` ascending frame indices: (clips, keep)."""
-    if choice == "uniform":
-        return np.tile((2 * np.arange(keep) + 1) * frames // (2 * keep), (clips, 1))
-    return np.sort(random.random((clips, frames)).argsort(1)[:, :keep], 1)
+def uniform_frames(frames: int, keep: int) -> Ints:
+    """The middle frames of `keep` equal segments."""
+    return (2 * np.arange(keep) + 1) * frames // (2 * keep)
+
+
+def best_frames(merits: Floats, keep: int) -> Ints:
+    """Each clip's `keep` frames of the highest merit, in their order: (clips, keep)."""
+    return np.sort(np.argsort(-merits, 1, kind="stable")[:, :keep], 1)
+
+
+def herd(embeddings: Floats, count: int) -> Ints:
+    """iCaRL's herding: rows chosen one by one so that their mean stays nearest to that of all."""
+    target, total = embeddings.mean(0), np.zeros(embeddings.shape[1])
+    chosen: list[int] = []
+    for size in range(1, count + 1):
+        distances = np.linalg.norm(target - (total + embeddings) / size, axis=1)
+        distances[chosen] = np.inf
+        chosen.append(int(distances.argmin()))
+        total += embeddings[chosen[-1]]
+    return np.array(chosen, int)
 
 
 def share_slots(slots: int, held: int, earlier: int, new: int) -> tuple[int, int]:

@@ -3,15 +3,13 @@
 import numpy as np
 from torch import nn
 
-from reelkeep.core.arrays import State
+from reelkeep.core.arrays import State, in_chunks
 from reelkeep.core.results import Memory
 from reelkeep.memory.accounting import stored_bytes
 from reelkeep.memory.statistics import ClassStatistics
 from reelkeep.methods.base import Method
 from reelkeep.methods.settings.gist import GistSettings
 from reelkeep.methods.task import Task
-
-CLIPS_AT_ONCE = 256
 
 
 class Gist(Method[GistSettings]):
@@ -26,8 +24,7 @@ class Gist(Method[GistSettings]):
             f"Task {task.index + 1}, statistics", len(task.classes)
         ) as advance:
             for label in task.classes:
-                rows = np.flatnonzero(task.labels == label)
-                for chunk in np.split(rows, range(CLIPS_AT_ONCE, len(rows), CLIPS_AT_ONCE)):
+                for chunk in in_chunks(np.flatnonzero(task.labels == label)):
                     views = [task.features(chunk, view) for view in range(1 + task.views)]
                     self.statistics.add(label, np.stack(views, 1))
                 advance()

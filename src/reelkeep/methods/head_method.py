@@ -1,7 +1,7 @@
 """What the methods that train the shared head have in common."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from reelkeep.core.arrays import Ints, State
+from reelkeep.core.arrays import Ints, State, in_chunks
 from reelkeep.methods.base import Method
 from reelkeep.methods.settings.head import HeadSettings
 from reelkeep.methods.task import Task
+from reelkeep.nn.classifier import GrowingClassifier
 from reelkeep.nn.head import Head
 from reelkeep.nn.temporal import TemporalEncoder
 from reelkeep.nn.weights import load_arrays, to_arrays
@@ -23,14 +24,26 @@ S = TypeVar("S", bound=HeadSettings)
 
 
 class HeadMethod(Method[S]):
+    classifier_type: ClassVar[type[GrowingClassifier]] = GrowingClassifier
     head: Head
 
     def prepare_head(self, task: Task, anew: bool = False) -> None:
         """Start the head on the first task, and give it a row for each new class."""
         with task.seeded("head", self.device):
             if anew or task.index == 0:
-                self.head = self._new_head()
+                old, self.head = self.head if task.index else None, self._new_head().eval()
+                if old:
+                    self.head.centre = old.centre
             self.head.classifier.grow(task.class_count)
+        if self.settings.centre:  # The mean frame of all clips so far.
+            total = sum(
+                task.features(rows).mean(1).sum(0, np.float64)
+                for rows in in_chunks(np.arange(len(task)))
+            )
+            share = len(task) / (len(task) + int(task.earlier_clips.sum()))
+            self.head.centre = self.head.centre.lerp(
+                self.tensor(np.divide(total, len(task))), share
+            )
 
     def fit(
         self,
@@ -87,5 +100,9 @@ class HeadMethod(Method[S]):
 
     def _new_head(self) -> Head:
         s, (frames, width) = self.settings, self.shape
-        encoder = TemporalEncoder(width, s.temporal_layers, s.heads, s.temporal_ffn, s.drop_path)
-        return Head(encoder, frames, width, s.dropout, s.trend, s.skip).to(self.device)
+        among_frames = s.temporal_attention == "self"
+        encoder = TemporalEncoder(
+            width, s.temporal_layers, s.heads, s.temporal_ffn, s.drop_path, among_frames
+        )
+        classifier = self.classifier_type(width * (2 if s.trend else 1), s.dropout)
+        return Head(encoder, classifier, frames, s.trend, s.mean_frame).to(self.device)

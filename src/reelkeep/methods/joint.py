@@ -22,7 +22,7 @@ class Joint(HeadMethod[JointSettings]):
     def learn(self, task: Task) -> None:
         frames = np.tile(np.arange(self.shape.frames), (len(task), 1))
         new = Exemplars.of(task.features(np.arange(len(task))), frames, task.labels, task.index)
-        self.clips = self.clips.join(new) if task.index else new
+        self.clips = Exemplars.joined([self.clips, new]) if task.index else new
 
         balanced = self.balanced_loss(self.clips.labels)
 
@@ -37,7 +37,7 @@ class Joint(HeadMethod[JointSettings]):
         self.clips = self.clips.without_class(label)
 
     def memory(self) -> Memory:
-        paper = paper_bytes(len(self.clips), self.shape.frames, 0, *self.shape)
+        paper = paper_bytes(len(self.clips) * self.shape.frames, self.shape.width)
         return Memory(episodic=stored_bytes(self.clips.arrays()), paper=paper)
 
     def state(self) -> State:

@@ -4,12 +4,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from reelkeep.core.errors import SettingsError
 from reelkeep.core.imports import import_string
+from reelkeep.methods.custom import is_custom, load_custom
 
 if TYPE_CHECKING:
     from reelkeep.methods.base import Method
     from reelkeep.methods.settings.base import MethodSettings
 
-DEFAULT_METHOD = "essential"
+DEFAULT_METHOD = "gist"
 
 
 class Entry(NamedTuple):
@@ -22,27 +23,52 @@ class Entry(NamedTuple):
 
 METHODS = {
     "gist": Entry("gist:Gist", "settings.gist:GistSettings"),
-    "essential": Entry("essential:Essential", "settings.essential:EssentialSettings"),
+    "essential": Entry("essential.method:Essential", "settings.essential:EssentialSettings"),
     "replay": Entry("replay:Replay", "settings.head:RehearsalSettings"),
     "finetune": Entry("finetune:Finetune", "settings.head:FinetuneSettings"),
     "joint": Entry("joint:Joint", "settings.head:JointSettings"),
+    "icarl": Entry("baselines.icarl:Icarl", "settings.baselines:BaselineSettings"),
+    "bic": Entry("baselines.bic:Bic", "settings.baselines:BicSettings"),
+    "ucir": Entry("baselines.ucir:Ucir", "settings.baselines:UcirSettings"),
 }
 
 
+# The custom methods that the user has named in this process. A stored model can name one too,
+# but that alone never runs its file.
+_admitted: dict[str, "type[Method[Any]]"] = {}
+
+
+def admit(name: str) -> str:
+    """Take a method's name from the user: a custom method's file is run."""
+    if is_custom(name):
+        _admitted[name] = load_custom(name)
+    return name
+
+
 def method_class(name: str) -> "type[Method[Any]]":
-    found: type[Method[Any]] = import_string(f"reelkeep.methods.{_entry(name).method}")
-    return found
+    if name in METHODS:
+        found: type[Method[Any]] = import_string(f"reelkeep.methods.{METHODS[name].method}")
+        return found
+    if name in _admitted:
+        return _admitted[name]
+    if is_custom(name):
+        raise SettingsError(
+            f"This model's method is {name}. To let that file run, name it with --method."
+        )
+    raise SettingsError(
+        f"There is no method {name!r}. The methods: {', '.join(METHODS)}, or FILE.py:CLASS."
+    )
 
 
 def settings_class(name: str) -> "type[MethodSettings]":
-    shortcut = _entry(name).settings
-    if shortcut is None:
-        return method_class(name).settings_type
-    found: type[MethodSettings] = import_string(f"reelkeep.methods.{shortcut}")
-    return found
+    if name in METHODS and (shortcut := METHODS[name].settings):
+        found: type[MethodSettings] = import_string(f"reelkeep.methods.{shortcut}")
+        return found
+    return method_class(name).settings_type
 
 
-def _entry(name: str) -> Entry:
-    if name not in METHODS:
-        raise SettingsError(f"There is no method {name!r}. The methods: {', '.join(METHODS)}.")
-    return METHODS[name]
+def same_method(stored: str, asked: str) -> bool:
+    """A custom method stays the same when its file moves."""
+    if is_custom(stored) and is_custom(asked):
+        return stored.rpartition(":")[2] == asked.rpartition(":")[2]
+    return stored == asked

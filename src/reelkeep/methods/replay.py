@@ -9,8 +9,6 @@ import numpy as np
 from torch import Tensor
 
 from reelkeep.core.arrays import Ints
-from reelkeep.core.results import Memory
-from reelkeep.memory.accounting import paper_bytes, stored_bytes
 from reelkeep.methods.rehearsal import RehearsalMethod
 from reelkeep.methods.settings.head import RehearsalSettings
 from reelkeep.methods.task import Task
@@ -26,9 +24,5 @@ class Replay(RehearsalMethod[RehearsalSettings]):
 
         self.fit(task, "training", loss, clips=len(task), epochs=self.settings.epochs)
 
-    def rehearsal_inputs(self) -> Callable[[Ints], list[Tensor]]:
-        return lambda rows: [self.stored(rows)[0]]
-
-    def memory(self) -> Memory:
-        paper = paper_bytes(len(self.exemplars), self.stored_frames, 0, *self.shape)
-        return Memory(episodic=stored_bytes(self.exemplars.arrays()), paper=paper)
+    def rehearsal_logits(self) -> Callable[[Ints], list[Tensor]]:
+        return lambda rows: [self.head.classify(*self.stored(rows))]

@@ -5,12 +5,13 @@ import torch
 from torch import nn
 
 from reelkeep.core.arrays import Floats
+from reelkeep.data.stored_rows import Rows
 
 BATCH = 32
 
 
 @torch.inference_mode()
-def score(predictor: nn.Module, features: Floats, device: torch.device) -> Floats:
+def score(predictor: nn.Module, features: Rows, device: torch.device) -> Floats:
     """Class probabilities (clips, classes), for at least one clip.
 
     Every batch is padded to one size: matrix products round differently at different sizes, and

@@ -47,13 +47,14 @@ class Task:
 
     def features(self, rows: Ints, view: int = 0) -> Floats:
         """float32 (rows, frames, width). View 0 is the plain one."""
-        return self._data.views[rows, view - 1] if view else self._data.features[rows]
+        return self._data.views[rows][:, view - 1] if view else self._data.features[rows]
 
     def random_views(self, rows: Ints, random: np.random.Generator) -> Floats:
         """Like `features`, with a view drawn for each clip."""
         features = self.features(rows)
         views = random.integers(1 + self.views, size=len(rows))
-        features[views > 0] = self._data.views[rows[views > 0], views[views > 0] - 1]
+        for view in range(1, 1 + self.views):
+            features[views == view] = self.features(rows[views == view], view)
         return features
 
     def seeded(

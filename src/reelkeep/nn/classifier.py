@@ -1,10 +1,11 @@
-"""A linear classifier that gains and loses classes."""
+"""Classifiers that gain and lose classes."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 NEAR_ZERO = 2e-5
+INITIAL_SCALE = 16.0
 
 
 class GrowingClassifier(nn.Module):
@@ -27,3 +28,17 @@ class GrowingClassifier(nn.Module):
 
     def forward(self, embedding: Tensor) -> Tensor:
         return functional.linear(self.dropout(embedding), self.weight, self.bias)
+
+
+class CosineClassifier(GrowingClassifier):
+    """Logits are cosines times one learned scale: no class can win by the size of its weights."""
+
+    def __init__(self, width: int, dropout: float) -> None:
+        super().__init__(width, dropout)
+        self.scale = nn.Parameter(torch.tensor([INITIAL_SCALE]))
+
+    def cosines(self, embedding: Tensor) -> Tensor:
+        return functional.normalize(embedding) @ functional.normalize(self.weight).T
+
+    def forward(self, embedding: Tensor) -> Tensor:
+        return self.scale * self.cosines(self.dropout(embedding))

@@ -45,13 +45,23 @@ class CrossAttention(nn.Module):
 
     def forward(self, queries: Tensor, context: Tensor) -> Tensor:
         """`queries` may have a batch of one, which then serves every clip."""
-        query, context = self._split(self.query(self.query_norm(queries))), self.context_norm(context)
+        query, context = (
+            self._split(self.query(self.query_norm(queries))),
+            self.context_norm(context),
+        )
         query = query / query.shape[-1] ** 0.5
         # Written out: for a handful of tokens that is as fast as a fused kernel, and those have
         # gradients that differ from run to run on CUDA.
         attend = self.attend_once if queries.shape[1] == 1 else self.attend
         attended: Tensor = self.output(attend(query, context).transpose(1, 2).flatten(2))
         return attended
+
+    def shares(self, queries: Tensor, context: Tensor) -> Tensor:
+        """How much each query attends to each token, over all heads: (clips, queries, tokens)."""
+        query, key = self.query(self.query_norm(queries)), self.key(self.context_norm(context))
+        scores = self._split(query) @ self._split(key).mT
+        shares: Tensor = (scores / (key.shape[-1] // self.heads) ** 0.5).softmax(-1).mean(1)
+        return shares
 
     def attend(self, query: Tensor, context: Tensor) -> Tensor:
         key, value = self._split(self.key(context)), self._split(self.value(context))
@@ -60,7 +70,8 @@ class CrossAttention(nn.Module):
     def attend_once(self, query: Tensor, context: Tensor) -> Tensor:
         """`attend` for one query, with the products reordered so that no frame is projected."""
         to_keys, to_values = (
-            layer.weight.reshape(self.heads, -1, context.shape[2]) for layer in (self.key, self.value)
+            layer.weight.reshape(self.heads, -1, context.shape[2])
+            for layer in (self.key, self.value)
         )
         probes = torch.einsum("chi,hiw->chw", query[:, :, 0], to_keys)
         pooled = (probes @ context.mT).softmax(-1) @ context  # The keys' bias cancels in softmax.
@@ -77,3 +88,8 @@ def feed_forward(width: int, hidden: int) -> nn.Sequential:
     return nn.Sequential(
         nn.LayerNorm(width), linear(width, hidden), nn.GELU(), linear(hidden, width)
     )
+
+
+def prepend(tokens: Tensor, frames: Tensor) -> Tensor:
+    """Put tokens, which may be the same for every clip, in front of each clip's frames."""
+    return torch.cat([tokens.expand(len(frames), -1, -1), frames], 1)

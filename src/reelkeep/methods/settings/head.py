@@ -1,23 +1,24 @@
 """Settings and presets of the methods that train a temporal encoder and a classifier."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
 from reelkeep.core.results import Memory
 from reelkeep.core.spec import FeatureShape
 from reelkeep.memory.accounting import exemplar_bytes, paper_bytes
-from reelkeep.memory.selection import FrameChoice
 from reelkeep.methods.settings.base import MethodSettings, TaskSizes
 from reelkeep.training.settings import TrainingSettings
 
 # What reelkeep adds to the published method, turned off.
 PUBLISHED = {
     "trend": 0.0,
-    "skip": 0.0,
+    "mean_frame": False,
     "epoch_steps": 1,
-    "anchor": False,
+    "centre": False,
+    "statistics": False,
+    "retrieval": "cross-attention",
     "retrieval_rank": 0,
     "memory_bits": 32,
     "exemplars": 10,
@@ -58,8 +59,10 @@ class HeadSettings(TrainingSettings, MethodSettings):
     temporal_layers: int = Field(default=1, ge=1, le=24, frozen=True)
     temporal_ffn: bool = Field(default=False, frozen=True)
     heads: int = Field(default=12, ge=1, le=256, frozen=True)
-    trend: float = Field(default=0.0, ge=0, frozen=True)
-    skip: float = Field(default=0.0, ge=0, frozen=True)
+    temporal_attention: Literal["cross", "self"] = Field(default="cross", frozen=True)
+    centre: bool = Field(default=True, frozen=True)
+    trend: float = Field(default=0.3, ge=0, frozen=True)
+    mean_frame: bool = Field(default=True, frozen=True)
     dropout: float = Field(default=0.2, ge=0, lt=1)
     drop_path: float = Field(default=0.0, ge=0, lt=1)
 
@@ -72,26 +75,36 @@ class FinetuneSettings(HeadSettings):
 class JointSettings(HeadSettings):
     def planned_memory(self, shape: FeatureShape, tasks: TaskSizes) -> Memory:
         clips = sum(map(sum, tasks))
-        paper = paper_bytes(clips, shape.frames, 0, *shape)
+        paper = paper_bytes(clips * shape.frames, shape.width)
         return Memory(episodic=exemplar_bytes(clips, *shape), paper=paper)
 
 
-class RehearsalSettings(HeadSettings):
+class Budget(NamedTuple):
+    exemplars: int
+    stored_frames: int
+
+
+class ExemplarSettings(HeadSettings):
     exemplars: int = Field(default=10, ge=1)
     stored_frames: int = Field(default=2, ge=1, frozen=True)
-    frame_choice: FrameChoice = "random"
+    frame_choice: Literal["uniform", "random", "attention"] = "random"
     # Literal alone would refuse the text "8" that --set gives.
     memory_bits: Annotated[Literal[8, 32], BeforeValidator(lambda bits: int(str(bits)))] = Field(
         default=32, frozen=True
     )
-    # None: as many as `epochs`.
-    rehearsal_epochs: int | None = Field(default=None, ge=0)
-    rehearse_first_task: bool = True
 
-    def planned_exemplars(self, tasks: TaskSizes) -> int:
-        return sum(min(clips, self.exemplars) for task in tasks for clips in task)
+    def budget(self, frames: int) -> Budget:
+        """What is kept of each class, for clips of this length."""
+        return Budget(self.exemplars, min(self.stored_frames, frames))
 
     def planned_memory(self, shape: FeatureShape, tasks: TaskSizes) -> Memory:
-        kept = self.planned_exemplars(tasks), min(self.stored_frames, shape.frames)
-        episodic = exemplar_bytes(*kept, shape.width, self.memory_bits)
-        return Memory(episodic=episodic, paper=paper_bytes(*kept, 0, *shape))
+        slots, frames = self.budget(shape.frames)
+        exemplars = sum(min(clips, slots) for task in tasks for clips in task)
+        episodic = exemplar_bytes(exemplars, frames, shape.width, self.memory_bits)
+        return Memory(episodic=episodic, paper=paper_bytes(exemplars * frames, shape.width))
+
+
+class RehearsalSettings(ExemplarSettings):
+    # None: twice `epochs`.
+    rehearsal_epochs: int | None = Field(default=None, ge=0)
+    rehearse_first_task: bool = True

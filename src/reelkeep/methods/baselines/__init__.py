@@ -1,0 +1,1 @@
+"""Baselines from the image literature, on frozen features and the shared head."""

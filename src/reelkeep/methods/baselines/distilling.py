@@ -1,0 +1,98 @@
+"""What the baselines share: one stage on new clips and exemplars together, beside the old head."""
+
+import copy
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy, normalize
+
+from reelkeep.core.arrays import Floats, Ints, in_chunks
+from reelkeep.memory.selection import herd, uniform_frames
+from reelkeep.methods.exemplar_method import ExemplarMethod
+from reelkeep.methods.settings.baselines import BaselineSettings
+from reelkeep.methods.task import Task
+from reelkeep.nn.head import Head
+
+S = TypeVar("S", bound=BaselineSettings)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The outputs of the head in training and of the one before this task, for the same clips."""
+
+    labels: Tensor
+    logits: Tensor
+    embeddings: Tensor
+    old_logits: Tensor  # (clips, old classes)
+    old_embeddings: Tensor
+
+
+class DistillingMethod(ExemplarMethod[S]):
+    """Rows below `len(task)` are the task's clips; those from there on are exemplars."""
+
+    @abstractmethod
+    def loss_against_old(self, batch: Batch, action: Tensor) -> Tensor:
+        """The whole loss from the second task on. `action` is the cross-entropy."""
+
+    def learn(self, task: Task) -> None:
+        old = copy.deepcopy(self.head).requires_grad_(False) if task.index else None
+        self.prepare_head(task)
+        self.train_task(task, old, np.arange(len(self.all_labels(task))))
+        self.write_memory(task)
+
+    def train_task(self, task: Task, old: Head | None, rows: Ints) -> None:
+        all_labels = self.all_labels(task)
+
+        def loss(batch: Ints, random: np.random.Generator) -> Tensor:
+            chosen = np.sort(rows[batch])
+            clips, exemplars = chosen[chosen < len(task)], chosen[chosen >= len(task)] - len(task)
+            features, labels = task.random_views(clips, random), self.tensor(all_labels[chosen])
+            embeddings = self.embed(self.head, features, exemplars)
+            logits = self.head.classifier(embeddings)
+            action = cross_entropy(logits, labels)
+            if self.settings.temporal_consistency and len(clips):
+                fewer = self._classify_fewer_frames(features)  # Exemplars have few already.
+                action = (
+                    action + cross_entropy(torch.cat([fewer, logits[len(clips) :]]), labels)
+                ) / 2
+            if old is None:
+                return action
+            before = self.embed(old, features, exemplars)
+            return self.loss_against_old(
+                Batch(labels, logits, embeddings, old.classifier(before), before), action
+            )
+
+        self.fit(task, "training", loss, clips=len(rows), epochs=self.settings.epochs)
+
+    def all_labels(self, task: Task) -> Ints:
+        return np.concatenate([task.labels, self.exemplars.labels]) if task.index else task.labels
+
+    def embed(self, head: Head, features: Floats, exemplars: Ints) -> Tensor:
+        """Embeddings of whole clips, and then of rows of the memory."""
+        parts = [head.embed(head.place(self.tensor(features)))] if len(features) else []
+        if len(exemplars):
+            parts.append(head.embed(*self.stored(exemplars, head)))
+        return torch.cat(parts)
+
+    @torch.no_grad()
+    def directions(self, task: Task, rows: Ints) -> Tensor:
+        """Unit embeddings of some of the task's clips."""
+        return normalize(
+            torch.cat([self.head(self.tensor(task.features(r)))[1] for r in in_chunks(rows)])
+        )
+
+    def choose_exemplars(
+        self, task: Task, rows: Ints, count: int, random: np.random.Generator
+    ) -> Ints:
+        return rows[herd(self.directions(task, rows).cpu().numpy(), count)]
+
+    def _classify_fewer_frames(self, features: Floats) -> Tensor:
+        """As many frames as memory keeps, or half the clip if it keeps more."""
+        length = self.shape.frames
+        kept = uniform_frames(length, max(min(self.stored_frames, length // 2), 1))
+        frames = self.tensor(np.tile(kept, (len(features), 1)))
+        return self.head.classify(self.head.place(self.tensor(features[:, kept]), frames), frames)

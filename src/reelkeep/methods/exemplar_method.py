@@ -1,0 +1,88 @@
+"""What the methods with an episodic memory have in common."""
+
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reelkeep.core.arrays import Floats, Ints, State
+from reelkeep.core.results import Memory
+from reelkeep.memory.accounting import paper_bytes, stored_bytes
+from reelkeep.memory.episodic import Exemplars
+from reelkeep.memory.selection import best_frames, share_slots, uniform_frames
+from reelkeep.methods.head_method import HeadMethod
+from reelkeep.methods.settings.head import ExemplarSettings
+from reelkeep.methods.task import Task
+from reelkeep.nn.head import Head
+
+S = TypeVar("S", bound=ExemplarSettings)
+
+
+class ExemplarMethod(HeadMethod[S]):
+    exemplars: Exemplars
+
+    @property
+    def stored_frames(self) -> int:
+        return self.settings.budget(self.shape.frames).stored_frames
+
+    def sparse_frames(self, features: Floats, random: np.random.Generator) -> Ints:
+        """The frames to keep of each clip: (clips, stored frames)."""
+        clips, frames, _ = features.shape
+        if self.settings.frame_choice == "uniform":
+            return np.tile(uniform_frames(frames, self.stored_frames), (clips, 1))
+        if self.settings.frame_choice == "random":
+            return best_frames(random.random((clips, frames)), self.stored_frames)
+        with torch.no_grad():
+            placed = self.head.place(self.tensor(features))
+            attention = self.head.encoder.frame_attention(placed - self.head.centre)
+        return best_frames(attention.cpu().numpy(), self.stored_frames)
+
+    def choose_exemplars(
+        self, task: Task, rows: Ints, count: int, random: np.random.Generator
+    ) -> Ints:
+        """`count` of `rows`, which are the task's clips of one class."""
+        return random.permutation(rows)[:count]
+
+    def write_memory(self, task: Task) -> None:
+        """Equation 11. Only new clips of its own class can displace an exemplar."""
+        slots, bits = self.settings.budget(self.shape.frames).exemplars, self.settings.memory_bits
+        old_labels = self.exemplars.labels if task.index else np.empty(0, int)
+        stays, added = np.ones(len(old_labels), bool), []
+        with task.seeded("memory", self.device) as random:
+            for label in task.classes:
+                held, new = (
+                    np.flatnonzero(old_labels == label),
+                    np.flatnonzero(task.labels == label),
+                )
+                staying, joining = share_slots(
+                    slots, len(held), int(task.earlier_clips[label]), len(new)
+                )
+                stays[random.permutation(held)[staying:]] = False
+                rows = self.choose_exemplars(task, new, joining, random)
+                dense = task.features(rows)
+                frames = self.sparse_frames(dense, random)
+                sparse = np.take_along_axis(dense, frames[..., None], 1)
+                added.append(Exemplars.of(sparse, frames, task.labels[rows], task.index, bits))
+        kept = [self.exemplars.select(stays)] if task.index else []
+        self.exemplars = Exemplars.joined([*kept, *added])
+
+    def stored(self, rows: Ints, head: Head | None = None) -> tuple[Tensor, Tensor]:
+        """Exemplars' sparse features with their positions added, and their frame indices."""
+        frames = self.tensor(self.exemplars.frames[rows])
+        return (head or self.head).place(self.tensor(self.exemplars.features(rows)), frames), frames
+
+    def forget(self, label: int) -> None:
+        super().forget(label)
+        self.exemplars = self.exemplars.without_class(label)
+
+    def memory(self) -> Memory:
+        paper = paper_bytes(len(self.exemplars) * self.stored_frames, self.shape.width)
+        return Memory(episodic=stored_bytes(self.exemplars.arrays()), paper=paper)
+
+    def state(self) -> State:
+        return super().state() | {"episodic": self.exemplars.arrays()}
+
+    def load_state(self, state: State) -> None:
+        super().load_state(state)
+        self.exemplars = Exemplars(**state["episodic"])

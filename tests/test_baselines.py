@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+import torch
+
+from reelkeep import Learner
+from reelkeep.core.spec import FeatureShape
+from reelkeep.memory.selection import herd
+from reelkeep.methods.baselines.bic import Bic
+from reelkeep.methods.baselines.distilling import Batch
+from reelkeep.methods.registry import method_class, settings_class
+from reelkeep.testing.toy import write_features
+from support.samples import QUICK
+
+BASELINES = ["icarl", "bic", "ucir"]
+
+
+def two_tasks(folder, method, noise=0.3, **settings):
+    learner = Learner(method, settings=QUICK | settings)
+    for counts in {"a": 30, "b": 30}, {"c": 30, "d": 30}:
+        learner.learn(write_features(folder / "task.npz", counts, noise=noise))
+    return learner, write_features(folder / "test.npz", dict.fromkeys("abcd", 50), 9, noise=noise)
+
+
+def loss_of(method, **fields):
+    """For a clip of class 0, with two old classes, a new one, and a cross-entropy of 1."""
+    settings = settings_class(method)(trend=0)
+    built = method_class(method)(settings, FeatureShape(1, 2), torch.device("cpu"))
+    built.head = built._new_head()
+    built.head.classifier.weight.data = torch.tensor([[1.0, 0], [0, 1], [3, 4]])
+    unused = dict.fromkeys(["logits", "embeddings", "old_logits", "old_embeddings"])
+    given = {name: torch.tensor([values]) for name, values in fields.items()}
+    return built.loss_against_old(
+        Batch(torch.tensor([0]), **unused | given), torch.tensor(1.0)
+    ).item()
+
+
+def test_each_loss_on_a_worked_example():
+    even = {"logits": [0.0, 0, 5], "old_logits": [3.0, -1]}
+    # Against logits of 0, each sigmoid costs ln 2 whatever its target, and so does the softmax.
+    assert loss_of("icarl", **even) == pytest.approx(1 + 2 * np.log(2))
+    assert loss_of("bic", **even) == pytest.approx(2 / 3 * np.log(2) + 1 / 3)
+    # The embedding turned by a quarter: 5 x sqrt(2 / 1) x 1. Its cosines are 1 to its own class
+    # and 0.6 to the new one, 0.1 short of the margin.
+    turned = {"embeddings": [2.0, 0], "old_embeddings": [0.0, 1]}
+    assert loss_of("ucir", **even, **turned) == pytest.approx(1 + 5 * 2**0.5 + 0.1)
+
+
+def test_herding_keeps_the_mean():
+    # The mean is 4. The nearest is 3; with 6 the pair's mean is 4.5; with 1, it is 3.3.
+    assert herd(np.array([[0.0], [1], [3], [6], [10]]), 3).tolist() == [2, 3, 1]
+
+
+def test_bics_correction_wins_old_classes_back(tmp_path, monkeypatch):
+    def old_accuracy():
+        learner, test = two_tasks(
+            tmp_path, "bic", noise=1.2, exemplars=4, held_out=0.5, stored_frames=8
+        )
+        accuracy = learner.evaluate(test).per_class
+        return (accuracy["a"] + accuracy["b"]) / 2
+
+    corrected = old_accuracy()
+    monkeypatch.setattr(Bic, "_correct_bias", lambda *_: None)
+    assert corrected > old_accuracy() + 5
+
+
+@pytest.mark.parametrize("method", BASELINES)
+def test_smile_and_temporal_consistency_change_the_run_but_not_the_memory(tmp_path, method):
+    options = {}, {"smile": True}, {"temporal_consistency": True}
+    runs = [two_tasks(tmp_path, method, exemplars=3, stored_frames=4, **each) for each in options]
+    assert {learner.info().memory.paper for learner, _ in runs} == {4 * 12 * 24 * 4}
+    assert len({learner.predict(test)[0].score for learner, test in runs}) == 3
+    assert all(learner.evaluate(test).accuracy > 90 for learner, test in runs)

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reelkeep import Learner
+from reelkeep.memory.statistics import ClassStatistics
+from reelkeep.nn.gist import summarise
+from reelkeep.testing.toy import toy_features
+
+
+def learned(folder, features, labels, groups, **arrays):
+    learner = Learner("gist")
+    for rows in groups:
+        extra = {name: array[rows] for name, array in arrays.items()}
+        np.savez(folder / "task.npz", features=features[rows], labels=labels[rows], **extra)
+        learner.learn(folder / "task.npz")
+    return learner
+
+
+@given(
+    sizes=st.lists(st.integers(1, 12), min_size=2, max_size=6),
+    tasks=st.integers(1, 8),
+    seed=st.integers(0, 10**6),
+)
+def test_labels_do_not_depend_on_order_or_grouping(tmp_path_factory, sizes, tasks, seed):
+    folder, counts = tmp_path_factory.mktemp("gist"), dict(zip("abcdef", sizes, strict=False))
+    features, labels = toy_features(
+        counts, seed, noise=2
+    )  # So noisy that many clips are close calls.
+    np.savez(folder / "test.npz", features=toy_features(dict.fromkeys("abxyz", 20), noise=3)[0])
+    rows = np.random.default_rng(seed).permutation(len(labels))
+    groups = np.array_split(rows, min(tasks, len(rows)))
+    at_once = learned(folder, features, labels, [np.sort(rows)]).predict(folder / "test.npz")
+    in_turn = learned(folder, features, labels, groups).predict(folder / "test.npz")
+    assert [p.label for p in in_turn] == [p.label for p in at_once]
+    assert [p.score for p in in_turn] == pytest.approx([p.score for p in at_once], abs=1e-3)
+
+
+def test_an_exact_tie_does_not_depend_on_order_either(tmp_path):
+    features, labels = toy_features({"a": 1})[0].repeat(2, 0), np.array(["x", "y"])
+    for groups in [[0], [1]], [[1], [0]]:
+        assert (
+            learned(tmp_path, features, labels, groups).predict(tmp_path / "task.npz")[0].label
+            == "x"
+        )
+
+
+def test_a_summary_on_a_worked_example():
+    # Two frames, 1 then 0: the mean is 1/2, the trend sqrt(2)/2 x cos(pi/4), the deviation 1/2.
+    summary = summarise(torch.tensor([[[1.0], [0.0]]]))
+    assert summary.flatten().tolist() == pytest.approx([0.5, 0.5, 0, 0, 0.5])
+
+
+@pytest.mark.parametrize("difference", ["order", "motion"])
+def test_it_sees_what_the_mean_frame_cannot(tmp_path, difference):
+    random = np.random.default_rng(0)
+    scene, direction = random.normal(size=(2, 24))
+    if difference == "order":
+        courses = np.outer([1, -1], np.linspace(-1, 1, 8)).repeat(30, 0)
+    else:  # Shaking at any phase, against keeping still.
+        courses = np.concatenate(
+            [random.permuted(np.tile([1, -1], (30, 4)), axis=1), np.zeros((30, 8))]
+        )
+    features = scene + 0.5 * courses[..., None] * direction + 0.1 * random.normal(size=(60, 8, 24))
+    labels = np.repeat(["p", "q"], 30)
+    learner = learned(tmp_path, features, labels, [np.arange(0, 60, 2)])
+    np.savez(tmp_path / "test.npz", features=features[1::2], labels=labels[1::2])
+    assert learner.evaluate(tmp_path / "test.npz").accuracy == 100
+
+
+def test_views_count_as_parts_of_their_clip(tmp_path):
+    features, labels = toy_features({"a": 4, "b": 4}, noise=2)
+
+    np.savez(tmp_path / "other.npz", features=toy_features({"z": 20}, noise=2)[0])
+
+    def scores(**arrays):
+        learner = learned(tmp_path, features, labels, [np.arange(8)], **arrays)
+        return [p.score for p in learner.predict(tmp_path / "other.npz")]
+
+    assert scores(views=np.stack([features] * 3, 1)) == pytest.approx(scores(), abs=1e-5)
+    assert scores(views=features[:, None, ::-1]) != pytest.approx(scores(), abs=1e-5)
+
+
+def test_memory_for_101_classes_at_width_768_is_under_3_1_mib():
+    statistics = ClassStatistics.empty(768)
+    statistics.grow(101)
+    assert sum(array.nbytes for array in statistics.arrays().values()) <= 3.1 * 2**20
+
+
+def test_memory_does_not_grow_with_the_clips(tmp_path):
+    features, labels = toy_features({"a": 300, "b": 300})
+    few, many = (learned(tmp_path, features, labels, [np.arange(0, 600, n)]) for n in (300, 1))
+    assert few.info().memory == many.info().memory
