@@ -1,4 +1,4 @@
-"""Runs as a table: a row a method, with the mean and spread over seeds."""
+"""Runs as a table: a row a method or variant, with the mean and spread over seeds."""
 
 from collections.abc import Sequence
 from statistics import fmean, stdev
@@ -15,11 +15,13 @@ def mean_and_spread(values: Sequence[float]) -> str:
 
 def summary_rows(runs: Sequence[Run]) -> list[list[str]]:
     rows = []
-    for method in dict.fromkeys(run.method for run in runs):
-        own = [run for run in runs if run.method == method]
+    groups: dict[str, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(getattr(run, "name", run.method), []).append(run)
+    for name, own in groups.items():
         rows.append(
             [
-                method,
+                name,
                 mean_and_spread([run.final_accuracy for run in own]),
                 mean_and_spread([run.average_incremental_accuracy for run in own]),
                 mean_and_spread([run.backward_forgetting for run in own]),

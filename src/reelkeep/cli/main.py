@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from reelkeep.cli import bench, cache, check, demo, evaluate, extract, info, learn, predict
+from reelkeep.cli import bench, cache, check, demo, evaluate, extract, info, learn, predict, report
 from reelkeep.cli.output import plain
 from reelkeep.core.errors import ReelkeepError
 from reelkeep.core.version import VERSION
@@ -29,6 +29,7 @@ for command in (
     check.check,
     extract.extract,
     bench.bench,
+    report.report,
 ):
     app.command()(command)
 app.add_typer(cache.app, name="cache")

@@ -1,0 +1,93 @@
+"""What the report needs of a run's last model, which is gone when the report is written."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from reelkeep.core.arrays import Floats
+from reelkeep.core.extras import MissingExtraError, import_extra
+from reelkeep.data.feature_set import FeatureSet
+from reelkeep.engine.steps import restore
+from reelkeep.methods.base import RetrievalProbe
+from reelkeep.storage.snapshot import Snapshot
+
+CLIPS_A_TASK = 64
+POINTS_A_KIND = 80
+BYTES_A_PARAMETER = 4
+
+
+def diagnose(snapshot: Snapshot, tests: list[FeatureSet], device: str) -> dict[str, Any]:
+    """`tests` holds each task's test clips. `tsne` is None without scikit-learn."""
+    record, method = snapshot.record, restore(snapshot, device)
+    number = {name: label for label, name in enumerate(record.names)}
+    distances, last = [], None
+    for task, test in enumerate(tests):
+        if not len(test):
+            continue
+        order = np.random.default_rng([record.seed, task]).permutation(len(test))
+        rows = np.sort(order[:CLIPS_A_TASK])
+        labels = np.array([number[test.labels[row]] for row in rows])
+        probe = method.probe_retrieval(task, np.asarray(test.features[rows]), labels, record.seed)
+        if probe is not None:
+            distances.append({"task": task + 1, "clips": len(rows)} | retrieval_distances(probe))
+            last = probe
+    memory = method.memory()
+    return {
+        "parameters": {
+            "predictor": sum(weights.numel() for weights in method.predictor().parameters()),
+            "retrieval": memory.retrieval // BYTES_A_PARAMETER,
+            "prompts": memory.semantic // BYTES_A_PARAMETER,
+        },
+        "distances": distances,
+        "tsne": _views(last, record.seed) if last else {},
+    }
+
+
+def retrieval_distances(probe: RetrievalProbe) -> dict[str, float | None]:
+    """The mean L2 distance from a frame's true features to each stand-in for them."""
+
+    def distance(other: Floats | None) -> float | None:
+        return None if other is None else float(np.linalg.norm(other - probe.dense, axis=-1).mean())
+
+    return {
+        "upsampled": distance(probe.upsampled),
+        "learned": distance(probe.retrieved),
+        "random": distance(probe.retrieved_with_random_prompt),
+    }
+
+
+def _views(probe: RetrievalProbe, seed: int) -> dict[str, Any] | None:
+    """The points of the paper's Figures 5 and 10. All kinds come from the same few clips."""
+    try:
+        tsne = import_extra("sklearn.manifold", "tsne", "t-SNE").TSNE
+    except MissingExtraError:
+        return None
+    count, frames = probe.dense.shape[:2]
+    clips = np.random.default_rng(seed).permutation(count)[: max(1, POINTS_A_KIND // frames)]
+    shared = {
+        "dense": probe.dense[clips],
+        "sparse": probe.sparse[clips],
+        "learned": probe.retrieved[clips],
+    }
+    at_random, before, after = (
+        probe.retrieved_with_random_prompt,
+        probe.prompt_before,
+        probe.prompt_after,
+    )
+    views = {"retrieval": shared if at_random is None else shared | {"random": at_random[clips]}}
+    if before is not None and after is not None:
+        views["prompt"] = shared | {"before": before, "after": after}
+    return {name: _flattened(tsne, kinds, seed) for name, kinds in views.items()}
+
+
+def _flattened(tsne: Any, kinds: Mapping[str, Floats], seed: int) -> dict[str, Any]:
+    """Each kind's vectors as points of one plane."""
+    parts = [part.reshape(-1, part.shape[-1])[:POINTS_A_KIND] for part in kinds.values()]
+    vectors = np.concatenate(parts)
+    perplexity = min(30, (len(vectors) - 1) / 3)
+    # A PCA start would fail on vectors that are all alike.
+    mapping = tsne(perplexity=perplexity, max_iter=500, init="random", random_state=seed)
+    points = mapping.fit_transform(vectors).astype(float).round(2)
+    ends = np.cumsum([len(part) for part in parts])[:-1]
+    return {kind: own.tolist() for kind, own in zip(kinds, np.split(points, ends), strict=True)}

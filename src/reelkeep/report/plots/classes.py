@@ -1,0 +1,57 @@
+"""Accuracy by class, and confusions. With many classes, only those that go most wrong."""
+
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from reelkeep.report.plots.canvas import LINE, look, new_figure
+from reelkeep.report.plots.heat import draw_heat
+from reelkeep.report.plots.lettering import label
+from reelkeep.report.results import Group, Results
+
+CLASSES_SHOWN = 16
+
+
+def accuracy(results: Results) -> Figure:
+    names, groups = results.classes[:CLASSES_SHOWN], results.groups
+    looks: list[dict[str, Any]] = [look(group) | {"ls": "none", "mfc": "none"} for group in groups]
+    legend = [(group.name, own) for group, own in zip(groups, looks, strict=True)]
+    figure = new_figure(0.9 + LINE * len(names), legend)
+    axes = figure.subplots()
+    for group, own in zip(groups, looks, strict=True):
+        means = [fmean(group.of_class(name) or [np.nan]) for name in names]
+        axes.plot(means, range(len(names)), **own)
+    axes.set_yticks(range(len(names)), [label(name, 26) for name in names])
+    axes.set(xlabel="Final accuracy (%)", xlim=(-4, 104), ylim=(len(names) - 0.4, -0.6))
+    axes.grid(axis="y")
+    return figure
+
+
+def confused_classes(group: Group) -> list[str]:
+    """The classes of the most frequent mistakes, both sides of each, and others if room is left."""
+    names: set[str] = set()
+    for pair in (*group.mistakes, *((name,) for name in sorted(group.clips))):
+        if len(names.union(pair)) <= CLASSES_SHOWN:
+            names.update(pair)
+    return sorted(names)
+
+
+def confusions(group: Group) -> Figure:
+    names = confused_classes(group)
+    counts = np.array(
+        [[group.confusions[truth, guess] or np.nan for guess in names] for truth in names]
+    )
+    percent = 100 * counts / np.array([[max(1, group.clips[name])] for name in names])
+    figure = new_figure(max(2.6, 0.9 + LINE * len(names)))
+    axes = figure.subplots()
+    draw_heat(axes, percent, numbers=True)
+    numbers = range(1, len(names) + 1)
+    # Columns go by their row's number: slanted names would take half of the picture.
+    axes.set_yticks(
+        numbers, [f"{label(name, 22)} {n:2}" for n, name in enumerate(names, 1)], size=8
+    )
+    axes.set_xticks(numbers, [str(number) for number in numbers], size=8)
+    axes.set(xlabel="Taken for (% of the row's clips)", title=label(group.name, 30))
+    return figure

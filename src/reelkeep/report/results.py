@@ -1,0 +1,157 @@
+"""Reading results.json, with its runs grouped by name."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from reelkeep.core.arrays import Floats
+from reelkeep.core.errors import DataError
+from reelkeep.report.schema import Published, ResultsFile, Run, Setup
+from reelkeep.report.text import for_file
+
+RESULTS = "results.json"
+FORMAT_VERSION = 1
+METRICS = {
+    "average_incremental_accuracy": "Average incremental accuracy",
+    "final_accuracy": "Final accuracy",
+    "average_accuracy": "Average accuracy",
+    "average_accuracy_unweighted": "Average accuracy, unweighted",
+    "backward_forgetting": "Backward forgetting",
+}
+
+
+@dataclass(frozen=True)
+class Group:
+    """The runs of one method or variant: one a seed. Arrays have the seeds first."""
+
+    index: int
+    name: str
+    runs: list[Run]
+
+    @property
+    def file_name(self) -> str:
+        return for_file(self.index + 1, self.name)
+
+    @property
+    def published(self) -> Published | None:
+        return self.runs[0].published
+
+    def values(self, key: str) -> list[Any]:
+        return [value for run in self.runs if (value := getattr(run, key)) is not None]
+
+    def memory(self, part: str) -> float:
+        return float(np.mean([getattr(run.memory, part) for run in self.runs]))
+
+    def of_class(self, name: str) -> list[float]:
+        return [run.per_class[name] for run in self.runs if name in run.per_class]
+
+    def distances(self, kind: str, task: int | None = None) -> list[float]:
+        """Each seed's distance on one task, or its mean over all of them."""
+        seeds = (
+            [getattr(row, kind) for row in run.diagnostics.distances if task in (None, row.task)]
+            for run in self.runs
+        )
+        return [float(np.mean(own)) for own in seeds if own and None not in own]
+
+    @cached_property
+    def matrices(self) -> Floats:
+        """(seeds, after task, on task), with NaN for tasks still to come."""
+        tasks = len(self.runs[0].task_sizes)
+        rows = (row for run in self.runs for row in run.accuracy_matrix)
+        padded = [row + [np.nan] * (tasks - len(row)) for row in rows]
+        return np.array(padded).reshape(-1, tasks, tasks)
+
+    @cached_property
+    def confusions(self) -> Counter[tuple[str, str]]:
+        """Test clips by true and predicted class, summed over seeds."""
+        cells: Counter[tuple[str, str]] = Counter()
+        for run in self.runs:
+            for truth, guess, count in run.confusions:
+                cells[truth, guess] += count
+        return cells
+
+    @cached_property
+    def clips(self) -> Counter[str]:
+        """Test clips by true class, summed over seeds."""
+        totals: Counter[str] = Counter()
+        for (truth, _), count in self.confusions.items():
+            totals[truth] += count
+        return totals
+
+    @cached_property
+    def mistakes(self) -> list[tuple[str, str]]:
+        """The confusions of two different classes, the most frequent first."""
+        wrong = (pair for pair in self.confusions if pair[0] != pair[1])
+        return sorted(wrong, key=lambda pair: (-self.confusions[pair], pair))
+
+
+@dataclass(frozen=True)
+class Results:
+    setup: Setup
+    versions: dict[str, str]
+    groups: list[Group]
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for group in self.groups for run in group.runs]
+
+    @property
+    def tasks(self) -> range:
+        return range(1, len(self.groups[0].runs[0].task_sizes) + 1)
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """The hardest first, by their mean accuracy over all runs."""
+        runs = self.runs
+        means = {
+            name: np.mean([run.per_class[name] for run in runs if name in run.per_class])
+            for name in {name for run in runs for name in run.per_class}
+        }
+        return sorted(means, key=lambda name: (means[name], name))
+
+
+def read_results(folder: Path) -> Results:
+    file = _parse(folder / RESULTS)
+    named: dict[str, list[Run]] = {}
+    for run in file.runs:
+        named.setdefault(run.name or run.method, []).append(run)
+    groups = [Group(index, *entry) for index, entry in enumerate(named.items())]
+    return Results(file.settings, file.versions, groups)
+
+
+def _parse(path: Path) -> ResultsFile:
+    def damaged(cause: str) -> DataError:
+        return DataError(
+            f"{path}: it is damaged, or not a bench's results ({cause}). "
+            "Restore it from a copy, or run `reelkeep bench` again."
+        )
+
+    try:
+        content = json.loads(path.read_bytes())
+    except OSError as error:
+        raise DataError(
+            f"{path}: cannot be read: {error.strerror}. "
+            "Give the folder that `reelkeep bench` got as --out."
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise damaged(f"not JSON: {error}") from None
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if not isinstance(version, int):
+        raise damaged("no format_version")
+    if version > FORMAT_VERSION:
+        raise DataError(
+            f"{path}: a newer reelkeep wrote it, in format {version}, and this one reads up to "
+            f"format {FORMAT_VERSION}. Upgrade with: pip install --upgrade reelkeep"
+        )
+    try:
+        return ResultsFile.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+        raise damaged(f"{where}: {cause}" if where else cause) from None

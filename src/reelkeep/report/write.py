@@ -1,0 +1,80 @@
+"""Writing a report's files."""
+
+import base64
+from collections.abc import Mapping
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from reelkeep.core.errors import DataError
+from reelkeep.core.files import atomic_write
+from reelkeep.report import overview, tables
+from reelkeep.report.results import read_results
+from reelkeep.report.sections import sections
+
+REPORT = "report.html"
+WRITTEN = ".reelkeep-report"
+
+
+def write_report(folder: Path) -> Path:
+    """Write report.html, plots/ and tables/ from the folder's results.json. Gives the page."""
+    results = read_results(folder)
+    parts = sections(results)
+    summary, published = tables.summary(results), tables.published(results)
+    details = [tables.runs(results), tables.settings(results)]
+    environment = Environment(
+        loader=PackageLoader("reelkeep.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    page = environment.get_template("report.html").render(
+        title=overview.title(results),
+        facts=overview.facts(results),
+        finding=overview.finding(results),
+        warnings=overview.warnings(results),
+        results=results,
+        summary=summary,
+        published=published,
+        sections=parts,
+        details=details,
+    )
+
+    plot_files: dict[str, bytes] = {}
+    table_files: dict[str, bytes] = {}
+    for plot in (plot for part in parts for plot in part.plots):
+        plot_files |= {f"{plot.name}.svg": plot.svg, f"{plot.name}.png": plot.png}
+    for table in summary, published, *details, *(table for part in parts for table in part.tables):
+        if table.rows:
+            table_files[f"{table.name}.csv"] = table.csv().encode()
+            table_files[f"{table.name}.tex"] = table.latex().encode()
+    try:
+        _replace_files(folder / "plots", plot_files)
+        _replace_files(folder / "tables", table_files)
+        _write(folder / REPORT, page.encode())
+    except OSError as error:
+        raise DataError(
+            f"{error.filename2 or error.filename or folder}: cannot be written: {error.strerror}. "
+            "Copy results.json to an empty folder, and run `reelkeep report` on that."
+        ) from None
+    return folder / REPORT
+
+
+def _replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """An earlier report's files go, or they would pass for this one's. The user's own stay."""
+    folder.mkdir(exist_ok=True)
+    listing = folder / WRITTEN
+    earlier = listing.read_text(errors="replace").split() if listing.exists() else []
+    for file in list(folder.iterdir()):
+        if file.name in earlier and file.name not in files:
+            file.unlink()
+    _write(listing, "\n".join(files).encode())
+    for name, content in files.items():
+        _write(folder / name, content)
+
+
+def _write(path: Path, content: bytes) -> None:
+    with atomic_write(path, sync=False) as file:
+        file.write(content)
