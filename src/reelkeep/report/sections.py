@@ -35,6 +35,8 @@ def sections(results: Results) -> list[Section]:
 
 
 def _accuracy(results: Results) -> Section:
+    departs = results.setup.departures and any(group.published for group in results.groups)
+    caveat = " This bench departs from the paper, as listed above." if departs else ""
     plots = [
         rendered(
             "accuracy-over-tasks",
@@ -43,7 +45,7 @@ def _accuracy(results: Results) -> Section:
         ),
         rendered(
             "accuracy-against-memory",
-            "Accuracy against memory: higher and further left is better.",
+            "Accuracy against memory: higher and further left is better." + caveat,
             memory.against_accuracy(results),
         ),
     ]
@@ -124,6 +126,8 @@ def _classes(results: Results) -> Section | None:
         "After the last task, over all seeds. In a confusion plot a row is a true class, and a "
         "column is the predicted class with that number."
     )
+    if count > shown:
+        text += " Clips taken for a class that is not shown are missing from their row."
     return Section("Classes", text, plots, [tables.per_class(results), tables.confusions(results)])
 
 

@@ -50,7 +50,7 @@ def confusions(group: Group) -> Figure:
     numbers = range(1, len(names) + 1)
     # Columns go by their row's number: slanted names would take half of the picture.
     axes.set_yticks(
-        numbers, [f"{label(name, 22)} {n:2}" for n, name in enumerate(names, 1)], size=8
+        numbers, [f"{label(name, 21)} ({n})" for n, name in enumerate(names, 1)], size=8
     )
     axes.set_xticks(numbers, [str(number) for number in numbers], size=8)
     axes.set(xlabel="Taken for (% of the row's clips)", title=label(group.name, 30))
