@@ -3,8 +3,12 @@ import json
 import numpy as np
 import pytest
 
+from reelkeep.bench import metrics
+from reelkeep.bench.ablations import ABLATIONS, Ablation, Variant
+from reelkeep.bench.bench import Bench
 from reelkeep.bench.metrics import backward_forgetting, step_accuracies
 from reelkeep.bench.schedule import class_order, split_tasks
+from reelkeep.core.progress import Progress
 from support.samples import write_split_features
 
 
@@ -23,9 +27,40 @@ def test_metrics_on_a_worked_example():
     matrix = [[90], [70, 80], [60, 75, 100]]
     # With 10, 30 and 10 test clips: 9 of 10 right, then 7 + 24 of 40, then 6 + 22.5 + 10 of 50.
     assert step_accuracies(matrix, [10, 30, 10]) == pytest.approx([90, 77.5, 77])
+    assert metrics.average_incremental_accuracy(matrix, [10, 30, 10]) == pytest.approx(81.5)
+    # With 4, 1 and 1 classes: (4 x 60 + 75 + 100) / 6, and unweighted (60 + 75 + 100) / 3.
+    assert metrics.average_accuracy(matrix, [4, 1, 1]) == pytest.approx(415 / 6)
+    assert metrics.average_accuracy(matrix) == pytest.approx(235 / 3)
     # The first task, of 4 classes, lost 30 points, and the second, of 1 class, lost 5.
     assert backward_forgetting(matrix, [4, 1, 1]) == pytest.approx((4 * 30 + 5) / 5)
     assert backward_forgetting([[90]], [4]) == 0
+
+
+def test_every_figure_of_a_run_on_a_worked_example(tmp_path):
+    # Seed 0 orders the classes c, b, a. Task 1 is c and b, and task 2 is a. One of b's three test
+    # clips looks like an a: it is right while a is unknown and b the nearer, and wrong after.
+    looks = {"a": [1, 0, 0], "b": [1, 1, 0], "c": [-1, 0, 1]}
+    clips = [(name, name, "train") for name in "abc" * 4]
+    clips += [(name, look, "test") for name, look in ["cc", "bb", "bb", "ba", "aa"]]
+    labels, shown, splits = zip(*clips, strict=True)
+    noise = np.random.default_rng(0).normal(0, 0.01, (len(clips), 8, 3))
+    features = np.array([looks[name] for name in shown])[:, None] + noise
+    np.savez(tmp_path / "f.npz", features=features, labels=labels, splits=splits)
+    told = []
+    (run,) = Bench(["gist"], 1, seeds=[0], base=2).run(
+        tmp_path / "f.npz", tmp_path, Progress(), lambda *given: told.append(given)
+    )
+    assert (run.class_order, run.task_sizes, run.test_clips) == (list("cba"), [2, 1], [4, 1])
+    assert run.accuracy_matrix == [[100], [75, 100]]
+    assert run.final_accuracy == pytest.approx(80)
+    assert run.average_incremental_accuracy == pytest.approx((100 + 80) / 2)
+    assert run.average_accuracy == pytest.approx((2 * 75 + 100) / 3)
+    assert (run.average_accuracy_unweighted, run.backward_forgetting) == (87.5, 25)
+    assert run.per_class == pytest.approx({"a": 100, "b": 200 / 3, "c": 100})
+    assert run.confusions == [("a", "a", 1), ("b", "a", 1), ("b", "b", 2), ("c", "c", 1)]
+    first, last = run.memory_by_task
+    assert first["total"] < last["total"] and last == run.memory
+    assert told == [("gist", 0, 1, 100, first), ("gist", 0, 2, run.final_accuracy, last)]
 
 
 def test_bench_compares_methods_over_seeds(cli, tmp_path):
@@ -60,3 +95,46 @@ def test_a_class_without_test_clips_is_refused(cli, tmp_path):
     np.savez(tmp_path / "f.npz", features=np.ones((3, 2, 4)), labels=list("aab"), splits=splits)
     result = cli("bench", tmp_path / "f.npz", "--increment", 1, "--out", tmp_path, code=2)
     assert "no test clips of b" in result.err
+
+
+@pytest.fixture
+def ablation(monkeypatch):
+    variants = (
+        Variant("no matching", "essential", {"alpha": 0, "stored_frames": 2}, 46.3),
+        Variant("no retrieval", "replay", {"stored_frames": 2}, None),
+    )
+    monkeypatch.setitem(ABLATIONS, "mine", Ablation("Mine", "Table 8", variants, ("RGB",)))
+    return ["bench", "--ablation", "mine"]
+
+
+def test_an_ablation_runs_its_variants_over_the_seeds(cli, ablation, tmp_path):
+    command = [*ablation, write_split_features(tmp_path / "f.npz", list("abcd")), "--increment", 2]
+    command += ["--seeds", "1,2", "--set", "epochs=1", "--set", "rehearsal_epochs=1"]
+    results = cli(*command, "--out", tmp_path, "--json").json
+    runs = results["runs"]
+    assert [(run["name"], run["method"], run["seed"]) for run in runs] == [
+        (*variant, seed)
+        for variant in [("no matching", "essential"), ("no retrieval", "replay")]
+        for seed in (1, 2)
+    ]
+    assert {(run["preset"], run["published"]) for run in runs} == {("authors", None)}
+    assert runs[0]["settings"]["alpha"] == 0
+    described = {"name": "mine", "title": "Mine", "source": "Table 8", "left_out": ["RGB"]}
+    assert results["settings"]["ablation"] == described
+
+
+def test_a_variant_wins_over_the_protocol_and_cannot_be_undone(cli, ablation):
+    command = [*ablation, "--plan", "--json", "--protocol"]
+    plan = cli(*command, "tcd-ssv2-10x9").json
+    assert (plan["settings"]["exemplars"], plan["settings"]["stored_frames"]) == (4, 2)
+    assert plan["published"]["accuracy"] == 46.3
+    assert not any("setting" in line for line in plan["departures"])
+    plan = cli(*command, "tcd-ssv2-5x18", "--set", "stored_frames=3").json  # It is not varied.
+    assert plan["settings"]["stored_frames"] == 3 and plan["published"] is None
+
+    for flags, message in [
+        (["--set", "alpha=1"], "which varies it"),
+        (["--method", "gist"], "Leave out --method"),
+        (["--ablation", "other"], "The ablations: "),
+    ]:
+        assert message in cli(*command, "tcd-ssv2-10x9", *flags, code=2).err

@@ -1,101 +1,154 @@
 """A benchmark: several methods and seeds on one data set."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from reelkeep.backbones.device import choose_device
-from reelkeep.bench.results import set_aside, write_results
-from reelkeep.bench.runner import Run, run_tasks
-from reelkeep.bench.schedule import class_order, split_tasks
+from reelkeep.bench.checkpoint import Checkpoint
+from reelkeep.bench.fingerprint import (
+    code_fingerprint,
+    data_fingerprint,
+    digest,
+    record_fingerprint,
+)
+from reelkeep.bench.material import SPLITS, Material, gather
+from reelkeep.bench.notes import take_notes
+from reelkeep.bench.request import Request
+from reelkeep.bench.results import claimed, finished_runs, write_results
+from reelkeep.bench.runner import OnTask, Run, run_tasks
 from reelkeep.core.errors import DataError
 from reelkeep.core.progress import Progress
-from reelkeep.core.settings import DEFAULT_PRESET, FeatureSettings
+from reelkeep.data.annotations.datasets import DATASETS
+from reelkeep.data.annotations.kinetics import settle_ranges
+from reelkeep.data.clips import ClipSet
+from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import DataSet, take_split
 from reelkeep.engine.feed import Feed
-from reelkeep.engine.setup import checked_seed, new_record
-from reelkeep.methods.registry import settings_class
 from reelkeep.storage.snapshot import Record
 
 log = logging.getLogger(__name__)
 
 
+class _Job(NamedTuple):
+    name: str
+    record: Record
+    tasks: list[list[str]]
+    published: dict[str, Any] | None
+
+
 @dataclass(frozen=True)
-class Bench:
-    methods: Sequence[str]
-    increment: int
-    seeds: Sequence[int]
-    base: int | None = None
-    backbone: str | None = None
-    preset: str = DEFAULT_PRESET
-    settings: Mapping[str, Any] = field(default_factory=dict)
+class Bench(Request):
     device: str = "auto"
     cache: bool = True
     skip_bad: bool = False
 
-    def run(self, data: DataSet, out: Path, progress: Progress) -> list[Run]:
-        """results.json in `out` is written again after each run."""
-        records, seeds = self._records(), [checked_seed(seed) for seed in self.seeds]
-        device = str(choose_device(self.device))
-        data = data.select([row for row, split in enumerate(data.splits) if split != "val"])
-        self._tasks(data, seeds[0])  # Everything that can be refused is, before the long work.
-        out.mkdir(parents=True, exist_ok=True)
+    def run(
+        self, data: Path | DataSet, out: Path, progress: Progress, on_task: OnTask | None = None
+    ) -> list[Run]:
+        """results.json in `out` is written again after each run. Work done there is not redone."""
+        entrants, seeds = self.entrants(), self.chosen_seeds
+        # Taken now: a method's file may be edited while clips are being encoded.
+        code = {each.record.method: code_fingerprint(each.record.method) for each in entrants}
+        device = choose_device(self.device)
+        material = gather(self, data)
+        clips = material.data
+        if material.gaps or clips is None:
+            raise DataError("\n".join(material.gaps) or "DATA holds none of the listed clips.")
+        material.tasks(seeds[0])  # Everything that can be refused is, before the long work.
 
-        feed = Feed(self.backbone, self.settings, device, self.cache, progress)
-        records = [feed.fit(record, data) for record in records]
-        data = feed.features(
-            records[0], feed.identified(data), augment=True, skip_bad=self.skip_bad
-        )
-        orders = {seed: self._tasks(data, seed) for seed in seeds}
-        train, test = take_split(data, "train"), take_split(data, "test")
-        setup = {
+        with claimed(out):
+            video = isinstance(clips, ClipSet)
+            backbone = self.video_backbone if video else self.backbone
+            feed = Feed(backbone, self.settings, str(device), self.cache, progress)
+            entrants = [each._replace(record=feed.fit(each.record, clips)) for each in entrants]
+            first = entrants[0].record
+            assert all(each.record.features == first.features for each in entrants)
+            early = take_notes(material, entrants)
+            early.tell()
+            if isinstance(clips, ClipSet) and self.protocol and DATASETS[self.protocol.dataset].cut:
+                clips = settle_ranges(clips, progress)
+            clips = feed.identified(clips)
+            features = feed.features(first, clips, augment=True, skip_bad=self.skip_bad)
+            material = material.with_data(features)
+            notes = take_notes(material, entrants)
+            notes.tell(early)
+
+            orders = {seed: material.tasks(seed) for seed in seeds}
+            content = data_fingerprint(features, video)
+            jobs = {}
+            for variant, record, _ in entrants:
+                published = self.published(variant, record.backbone)
+                for seed, tasks in orders.items():
+                    job = _Job(variant.name, record.changed(seed=seed), tasks, published)
+                    what = job.name, record_fingerprint(job.record), code[record.method]
+                    jobs[digest(what, tasks, content, device.type)] = job
+            setup = self._setup(material, features, first) | asdict(notes)
+            setup |= {"device": str(device), "fingerprint": digest(setup, list(jobs))}
+            return _work(jobs, features, setup, out, progress, on_task)
+
+    def _setup(self, material: Material, data: FeatureSet, record: Record) -> dict[str, Any]:
+        """`settings` in results.json."""
+        study, lost = self.study, material.lost_classes()
+        used = {
+            split: sum(n for name, n in material.at_hand(split).items() if name not in lost)
+            for split in SPLITS
+        }
+        left_out = {
+            "unusable": [problem.input for problem in data.problems],
+            "missing": [entry.name for entry in material.missing],
+            "empty_segments": [entry.name for entry in material.empty],
+        }
+        return {
             "data": data.source,
             "increment": self.increment,
             "base": self.base,
-            "backbone": records[0].backbone,
+            "protocol": self.protocol.name if self.protocol else None,
+            "annotations": list(map(str, material.listing.files)) if material.listing else None,
+            "ablation": study
+            and {
+                "name": self.ablation,
+                "title": study.title,
+                "source": study.source,
+                "left_out": list(study.left_out),
+            },
+            "metric": self.metric,
+            "backbone": record.backbone,
             "spec": data.spec.model_dump(mode="json") if data.spec else None,
-            "device": device,
-            "clips": {"train": len(train), "test": len(test), "unusable": len(data.problems)},
+            "clips": used | {cause: len(names) for cause, names in left_out.items()},
+            "left_out": {"classes": lost, **left_out},
         }
-        runs: list[Run] = []
-        for record in records:
-            for seed, tasks in orders.items():
-                runs.append(
-                    run_tasks(record.changed(seed=seed), tasks, train, test, device, progress)
-                )
-                if len(runs) == 1 and (earlier := set_aside(out)):
-                    log.info("The earlier results are now in %s.", earlier)
-                write_results(out, setup, runs)
-        return runs
 
-    def _records(self) -> list[Record]:
-        """A preset or setting goes to the methods that have it. One that none has is an error."""
-        kinds = {method: settings_class(method) for method in self.methods}
-        shared = FeatureSettings.model_fields.keys()
-        known = {*shared, *(key for kind in kinds.values() for key in kind.model_fields)}
-        preset_known = any(self.preset in kind.presets for kind in kinds.values())
-        records = []
-        for method, kind in kinds.items():
-            others = known - shared - kind.model_fields.keys()
-            settings = {k: v for k, v in self.settings.items() if k not in others}
-            preset = self.preset
-            if preset_known and preset not in kind.presets:
-                log.info("%s has no preset %s, and runs with its default.", method, preset)
-                preset = DEFAULT_PRESET
-            records.append(new_record(method, preset, settings, 0))
-        return records
 
-    def _tasks(self, data: DataSet, seed: int) -> list[list[str]]:
-        rows = set(zip(data.labels, data.splits, strict=True))
-        names = {label for label, _ in rows if label}
-        if not any(data.splits):
-            raise DataError(
-                f"{data.source}: a benchmark needs train and test clips. Put the class folders "
-                "under train/ and test/, or give each clip a split."
+def _work(
+    jobs: dict[str, _Job],
+    data: FeatureSet,
+    setup: dict[str, Any],
+    out: Path,
+    progress: Progress,
+    on_task: OnTask | None,
+) -> list[Run]:
+    """Do the jobs, given by fingerprint, that have no run in `out` yet."""
+    train, test = take_split(data, "train"), take_split(data, "test")
+    done = finished_runs(out)
+    for key, (name, record, tasks, _) in jobs.items():
+        checkpoint = Checkpoint(out, key)
+        if key in done:
+            log.info("%s, seed %d: already finished.", name, record.seed)
+        else:
+            done[key] = run_tasks(
+                record,
+                tasks,
+                train,
+                test,
+                setup["device"],
+                progress,
+                name=name,
+                checkpoint=checkpoint,
+                on_task=on_task,
             )
-        for split in "train", "test":
-            if missing := sorted(name for name in names if (name, split) not in rows):
-                raise DataError(f"{data.source}: no {split} clips of {', '.join(missing)}.")
-        return split_tasks(class_order(names, seed), self.increment, self.base)
+        runs = [replace(done[k], published=job.published) for k, job in jobs.items() if k in done]
+        write_results(out, setup, runs)
+        checkpoint.discard()
+    return runs

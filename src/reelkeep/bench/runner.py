@@ -2,37 +2,51 @@
 
 import logging
 import time
-from dataclasses import dataclass
-from statistics import fmean
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
-from reelkeep.bench.metrics import backward_forgetting, step_accuracies
+from reelkeep.bench import metrics
+from reelkeep.bench.checkpoint import Checkpoint, Step
 from reelkeep.core.progress import Progress
 from reelkeep.data.feature_set import FeatureSet
-from reelkeep.engine.accuracy import accuracy
+from reelkeep.engine.accuracy import accuracy, accuracy_by_class
 from reelkeep.engine.steps import Scorer, learn_task
 from reelkeep.storage.snapshot import Record, Snapshot
 
 log = logging.getLogger(__name__)
+
+OnTask = Callable[[str, int, int, float, dict[str, int]], None]
+"""Called with the run's name and seed, the task's number from 1, its step accuracy and memory."""
 
 
 @dataclass(frozen=True)
 class Run:
     """An entry of `runs` in results.json. `seconds` leaves out the encoding of clips."""
 
+    name: str
     method: str
     preset: str
     seed: int
     class_order: list[str]
     task_sizes: list[int]
+    test_clips: list[int]
     accuracy_matrix: list[list[float]]
     step_accuracies: list[float]
     final_accuracy: float
+    average_accuracy: float
+    average_accuracy_unweighted: float
     average_incremental_accuracy: float
     backward_forgetting: float
+    per_class: dict[str, float]
+    confusions: list[tuple[str, str, int]]
     memory: dict[str, int]
+    memory_by_task: list[dict[str, int]]
     seconds: float
     settings: dict[str, Any]
+    published: dict[str, Any] | None = None
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+    fingerprint: str = ""
 
 
 def of_classes(data: FeatureSet, names: list[str]) -> FeatureSet:
@@ -47,32 +61,63 @@ def run_tasks(
     test: FeatureSet,
     device: str,
     progress: Progress,
+    *,
+    name: str | None = None,
+    checkpoint: Checkpoint | None = None,
+    on_task: OnTask | None = None,
 ) -> Run:
-    began = time.perf_counter()
-    snapshot, tests = Snapshot(record), [of_classes(test, names) for names in tasks]
-    test_clips = [len(clips) for clips in tests]
-    matrix: list[list[float]] = []
-    for number, names in enumerate(tasks, 1):
+    """With a `checkpoint`, the run goes on from it, and saves to it after each task."""
+    name = name or record.method
+    tests = [of_classes(test, names) for names in tasks]
+    test_clips, sizes = [len(clips) for clips in tests], [len(names) for names in tasks]
+    snapshot, steps = (checkpoint.load() if checkpoint else None) or (Snapshot(record), [])
+    if steps:
+        log.info("%s, seed %d: resuming after task %d.", name, record.seed, len(steps))
+    guesses: list[list[str]] = []
+    for number, names in enumerate(tasks[len(steps) :], len(steps) + 1):
+        began = time.perf_counter()
         snapshot = learn_task(snapshot, of_classes(train, names), device, progress)
-        scorer = Scorer(snapshot, device)
-        matrix.append([accuracy(t.labels, scorer.labels(t.features)) for t in tests[:number]])
-        now = step_accuracies(matrix, test_clips)[-1]
-        log.info(
-            "%s, seed %d, task %d/%d: %.1f%%", record.method, record.seed, number, len(tasks), now
-        )
-    steps, sizes = step_accuracies(matrix, test_clips), [len(names) for names in tasks]
+        guesses = _guesses(snapshot, tests[:number], device)
+        row = [accuracy(t.labels, own) for t, own in zip(tests[:number], guesses, strict=True)]
+        steps.append(Step(row, snapshot.record.memory, time.perf_counter() - began))
+        if checkpoint:
+            checkpoint.save(snapshot, steps)
+        now = metrics.step_accuracies([row], test_clips)[0]
+        log.info("%s, seed %d, task %d/%d: %.1f%%", name, record.seed, number, len(tasks), now)
+        if on_task:
+            on_task(name, record.seed, number, now, snapshot.record.memory)
+
+    truth = [label for clips in tests for label in clips.labels]
+    final = [label for own in guesses or _guesses(snapshot, tests, device) for label in own]
+    matrix = [step.accuracies for step in steps]
+    accuracies = metrics.step_accuracies(matrix, test_clips)
+    diagnostics: dict[str, Any] = {}  # Of the final `snapshot`, on each task's `tests`.
     return Run(
+        name=name,
         method=record.method,
         preset=record.preset,
         seed=record.seed,
-        class_order=[name for names in tasks for name in names],
+        class_order=[label for names in tasks for label in names],
         task_sizes=sizes,
+        test_clips=test_clips,
         accuracy_matrix=matrix,
-        step_accuracies=steps,
-        final_accuracy=steps[-1],
-        average_incremental_accuracy=fmean(steps),
-        backward_forgetting=backward_forgetting(matrix, sizes),
-        memory=snapshot.record.memory,
-        seconds=time.perf_counter() - began,
+        step_accuracies=accuracies,
+        final_accuracy=accuracies[-1],
+        average_accuracy=metrics.average_accuracy(matrix, sizes),
+        average_accuracy_unweighted=metrics.average_accuracy(matrix),
+        average_incremental_accuracy=metrics.average_incremental_accuracy(matrix, test_clips),
+        backward_forgetting=metrics.backward_forgetting(matrix, sizes),
+        per_class=accuracy_by_class(truth, final),
+        confusions=metrics.confusions(truth, final),
+        memory=steps[-1].memory,
+        memory_by_task=[step.memory for step in steps],
+        seconds=sum(step.seconds for step in steps),
         settings=record.settings | record.features.model_dump(),
+        diagnostics=diagnostics,
+        fingerprint=checkpoint.fingerprint if checkpoint else "",
     )
+
+
+def _guesses(snapshot: Snapshot, tests: list[FeatureSet], device: str) -> list[list[str]]:
+    scorer = Scorer(snapshot, device)
+    return [scorer.labels(clips.features) for clips in tests]

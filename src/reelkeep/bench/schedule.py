@@ -1,16 +1,21 @@
 """Splitting classes into tasks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from reelkeep.core.errors import SettingsError
 
 
+def shuffled(names: Sequence[str], seed: int) -> list[str]:
+    """TCD's rule: the names, permuted by NumPy's legacy generator."""
+    return [names[i] for i in np.random.RandomState(seed).permutation(len(names))]
+
+
 def class_order(names: Iterable[str], seed: int) -> list[str]:
-    """TCD's rule: the sorted names, permuted by NumPy's legacy generator."""
-    ordered = sorted(set(names))
-    return [ordered[i] for i in np.random.RandomState(seed).permutation(len(ordered))]
+    """The order of classes that have no numbers of their own."""
+    return shuffled(sorted(set(names)), seed)
 
 
 def split_tasks(order: list[str], increment: int, base: int | None) -> list[list[str]]:
@@ -20,3 +25,12 @@ def split_tasks(order: list[str], increment: int, base: int | None) -> list[list
         if not 1 <= value <= len(order):
             raise SettingsError(f"{flag} must be from 1 to the {len(order)} classes, not {value}.")
     return [order[:first], *(order[i : i + increment] for i in range(first, len(order), increment))]
+
+
+def even_sizes(classes: int, tasks: int) -> list[int]:
+    """vCLIMB's rule: equal tasks, and the first takes what is left."""
+    return [classes // tasks + classes % tasks, *[classes // tasks] * (tasks - 1)]
+
+
+def in_sizes(order: Sequence[str], sizes: Sequence[int]) -> list[list[str]]:
+    return [list(order[start:end]) for start, end in pairwise(accumulate(sizes, initial=0))]

@@ -1,58 +1,141 @@
 from pathlib import Path
-from typing import Annotated
+from textwrap import shorten
+from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from reelkeep.cli import options
-from reelkeep.cli.output import plain, print_table
+from reelkeep.cli.output import plain, print_json, print_table
 from reelkeep.core.errors import SettingsError
 from reelkeep.core.progress import choose_progress
+from reelkeep.core.text import byte_size
 from reelkeep.methods.registry import DEFAULT_METHOD, METHODS
+
+NAMES_WIDTH = 56
 
 
 def bench(
-    data: options.DataPath,
-    increment: Annotated[int, Option(metavar="N", help="Classes in each task.")],
-    out: Annotated[Path, Option(metavar="DIR", help="Where results.json goes.")],
-    method: Annotated[
-        str, Option(metavar="M[,M...]", help=f"Any of {', '.join(METHODS)}.")
-    ] = DEFAULT_METHOD,
+    data: Annotated[
+        Path | None,
+        Argument(
+            metavar="[DATA]",
+            help="Class folders under train/ and test/, a list file or a feature file. "
+            "With --protocol, the data set's video folder or a feature file.",
+        ),
+    ] = None,
+    increment: Annotated[int | None, Option(metavar="N", help="Classes in each task.")] = None,
     base: Annotated[int | None, Option(metavar="N", help="Classes in the first task.")] = None,
+    protocol: Annotated[
+        str | None,
+        Option(
+            metavar="P",
+            help="In place of --increment: tcd-ucf101-{10x5,5x10,2x25}, tcd-hmdb51-{5x5,1x25}, "
+            "tcd-ssv2-{10x9,5x18} or vclimb-{ucf101,activitynet,kinetics400}-{10,20}.",
+        ),
+    ] = None,
+    annotations: Annotated[
+        Path | None,
+        Option(
+            metavar="PATH",
+            help="The data set's annotation folder, or a vCLIMB file. Else DATA is searched.",
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where results.json goes. A run resumes from it.")
+    ] = None,
+    method: Annotated[
+        str | None,
+        Option(
+            metavar="M[,M...]",
+            help=f"Any of {', '.join(METHODS)}, or FILE.py:CLASS. The default is {DEFAULT_METHOD}.",
+        ),
+    ] = None,
+    ablation: Annotated[
+        str | None,
+        Option(metavar="NAME", help="In place of --method: the variants of a paper's ablation."),
+    ] = None,
     seeds: Annotated[
-        str,
-        Option(metavar="S[,S...]", help="Each sets a class order and the training's randomness."),
-    ] = "1000",
+        str | None,
+        Option(
+            metavar="S[,S...]",
+            help="Each sets a class order and the training's randomness. "
+            "The default is 1000, or the protocol's.",
+        ),
+    ] = None,
     backbone: options.Backbone = None,
     preset: options.Preset = None,
     assignments: options.Assignments = None,
+    plan: Annotated[
+        bool, Option("--plan", help="Only show the tasks, clip counts and memory.")
+    ] = False,
+    as_json: options.Json = False,
     device: options.Device = "auto",
     no_cache: options.NoCache = False,
     skip_bad: options.SkipBad = False,
 ) -> None:
     """Compare methods on data with train and test clips, split into tasks."""
+    from reelkeep.bench.plan import make_plan
+    from reelkeep.bench.protocols import find_protocol
+    from reelkeep.bench.request import Request
+
+    request = Request(
+        methods=[] if method is None else [name.strip() for name in method.split(",")],
+        increment=increment,
+        seeds=None if seeds is None else _numbers(seeds),
+        base=base,
+        backbone=backbone,
+        preset=preset,
+        settings=options.parse_settings(assignments),
+        protocol=None if protocol is None else find_protocol(protocol),
+        annotations=annotations,
+        ablation=ablation,
+    )
+    if plan:
+        (print_json if as_json else _print_plan)(make_plan(request, data))
+        return
+    if data is None or out is None:
+        lacking = "DATA" if data is None else "--out DIR"
+        raise SettingsError(f"A run needs {lacking}. Give it, or add --plan to see only the tasks.")
+
     from reelkeep.bench.bench import Bench
     from reelkeep.bench.results import RESULTS
     from reelkeep.bench.summary import HEADER, summary_rows
-    from reelkeep.core.settings import DEFAULT_PRESET
-    from reelkeep.data.sources import open_data
 
+    runner = Bench(**vars(request), device=device, cache=not no_cache, skip_bad=skip_bad)
+    runs = runner.run(data, out, choose_progress(True))
+    if as_json:
+        print((out / RESULTS).read_text(), end="")
+        return
+    print_table(HEADER, summary_rows(runs))
+    print(f"\nResults: {plain(out / RESULTS)}")
+
+
+def _numbers(seeds: str) -> list[int]:
     try:
-        numbers = [int(seed) for seed in seeds.split(",")]
+        return [int(seed) for seed in seeds.split(",")]
     except ValueError:
         raise SettingsError(
             f"--seeds takes whole numbers, such as 1000,1993, not {seeds!r}."
         ) from None
-    runs = Bench(
-        methods=[name.strip() for name in method.split(",")],
-        increment=increment,
-        seeds=numbers,
-        base=base,
-        backbone=backbone,
-        preset=preset or DEFAULT_PRESET,
-        settings=options.parse_settings(assignments),
-        device=device,
-        cache=not no_cache,
-        skip_bad=skip_bad,
-    ).run(open_data(data), out, choose_progress(True))
-    print_table(HEADER, summary_rows(runs))
-    print(f"\nResults: {plain(out / RESULTS)}")
+
+
+def _print_plan(plan: dict[str, Any]) -> None:
+    keys = ("protocol", "name", "preset", "backbone", "seed")
+    print(plain(", ".join(f"{key} {plan[key]}" for key in keys if plan[key] is not None)) + "\n")
+    columns = ["train", "test", *["missing"] * (plan["clips"]["missing"] is not None)]
+
+    def row(title: str, classes: int, counts: dict[str, int | None]) -> list[object]:
+        return [title, classes, *("?" if counts[c] is None else counts[c] for c in columns)]
+
+    rows = []
+    for number, task in enumerate(plan["tasks"], 1):
+        shown = shorten(", ".join(filter(None, task["classes"])), NAMES_WIDTH, placeholder=" ...")
+        rows.append(row(f"{number:<3} {shown}", len(task["classes"]), task))
+    rows.append(row("all", sum(len(task["classes"]) for task in plan["tasks"]), plan["clips"]))
+    print_table(["task", "classes", *columns], rows)
+
+    sizes = [f"{key} {byte_size(size)}" for key, size in (plan["memory"] or {}).items() if size]
+    print("\nMemory:", ", ".join(sizes) or ("none" if plan["memory"] else "not known before a run"))
+    if figure := plan["published"]:
+        memory = f" with {byte_size(figure['memory_mib'] * 2**20)}" if figure["memory_mib"] else ""
+        print(f"Published: {figure['accuracy']}%{memory} ({figure['source']})")

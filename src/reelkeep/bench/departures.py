@@ -1,0 +1,107 @@
+"""How a run of a protocol differs from the paper's, in sentences."""
+
+from collections.abc import Iterator, Sequence
+
+from reelkeep.bench import protocols
+from reelkeep.bench.material import Material
+from reelkeep.bench.protocols import Protocol
+from reelkeep.bench.published import same_backbone
+from reelkeep.bench.request import Entrant
+from reelkeep.core.text import counted
+from reelkeep.data.annotations.datasets import DATASETS
+from reelkeep.data.feature_set import FeatureSet
+from reelkeep.methods.registry import settings_class
+from reelkeep.storage.snapshot import Record
+
+TRAIN_THEIR_BACKBONE = ("icarl", "bic", "ucir")
+EXAMPLES = 3
+
+
+def departures(material: Material, entrants: Sequence[Entrant]) -> list[str]:
+    """The entrants' records must already say where the features come from."""
+    protocol = material.request.protocol
+    if protocol is None:
+        return []
+    found = [
+        *_of_features(material, protocol, entrants[0].record),
+        *(line for entrant in entrants for line in _of_method(entrant)),
+        *_of_tasks(material, protocol),
+        *_of_clips(material),
+    ]
+    return list(dict.fromkeys(found))
+
+
+def _of_features(material: Material, protocol: Protocol, record: Record) -> Iterator[str]:
+    data, features = material.data, record.features
+    if record.backbone is None:
+        yield "The features are of unknown origin; the paper's are CLIP ViT-B/16's."
+    elif not same_backbone(record.backbone, protocols.BACKBONE):
+        yield f"The backbone is {record.backbone}, not CLIP ViT-B/16."
+    if features.framing != protocols.FRAMING:
+        yield f"The framing is {features.framing}, not {protocols.FRAMING}."
+    if features.frames != protocols.FRAMES:
+        yield f"A clip has {counted(features.frames, 'frame')}, not {protocols.FRAMES}."
+    views = data.views.shape[1] if isinstance(data, FeatureSet) else features.views
+    ours = f"Augmentation is {counted(views, 'cached view')} a clip" if views else "No augmentation"
+    yield f"{ours}; the authors augment each clip afresh at every step."
+    flip = protocol.settings(protocols.PRESET)["flip"]
+    if views and features.flip != flip:
+        yield f"The setting flip is {features.flip}, not {flip}."
+    if protocol.dataset == "ssv2":
+        yield "No adapter; the paper trains one inside the backbone on the base task."
+
+
+def _of_method(entrant: Entrant) -> Iterator[str]:
+    record, usual = entrant.record, entrant.usual.settings
+    if (
+        record.preset != protocols.PRESET
+        and protocols.PRESET in settings_class(record.method).presets
+    ):
+        yield f"The preset is {record.preset}, not {protocols.PRESET}."
+    for key, value in record.settings.items():
+        if value != usual[key]:
+            yield f"The setting {key} is {value}, not {usual[key]}."
+    if record.method in TRAIN_THEIR_BACKBONE:
+        yield f"{record.method} runs on frozen features; the published one trains its backbone."
+
+
+def _of_tasks(material: Material, protocol: Protocol) -> Iterator[str]:
+    listing, seeds = material.listing, material.request.chosen_seeds
+    if not protocol.vclimb and set(seeds) != set(protocol.seeds):
+        ours, theirs = (", ".join(map(str, each)) for each in (seeds, protocol.seeds))
+        yield f"The class orders are those of seeds {ours}; TCD's are {theirs}."
+    if not protocol.vclimb or listing is None:
+        return
+    sizes = [len(task) for task in listing.tasks]
+    if not sizes:
+        yield "No vCLIMB file: the split is the publisher's, and the seed orders the classes."
+    elif len(sizes) != len(protocol.sizes):
+        yield (
+            f"{listing.files[0].name} has {counted(len(sizes), 'task')}. Its classes are regrouped "
+            f"into {len(protocol.sizes)}, which are not the tasks of vCLIMB's own file for that."
+        )
+    elif sizes != list(protocol.sizes):
+        yield f"The tasks have {sizes} classes, not {protocol.sizes}."
+    if len(listing.classes) != (classes := DATASETS[protocol.dataset].classes):
+        yield f"The annotations list {len(listing.classes)} classes, not {classes}."
+
+
+def _of_clips(material: Material) -> Iterator[str]:
+    listed = len(material.listing.entries) if material.listing else 0
+    problems = material.data.problems if isinstance(material.data, FeatureSet) else ()
+    for names, cause in (
+        ([entry.name for entry in material.missing], "missing"),
+        ([entry.name for entry in material.empty], "empty segments"),
+        ([problem.input for problem in problems], "unusable"),
+    ):
+        if names:
+            yield f"Left out as {cause}: {len(names)} of {listed} listed clips ({_some(names)})."
+    if lost := material.lost_classes():
+        yield (
+            f"Left out for lack of train or test clips: {counted(len(lost), 'class')} "
+            f"({_some(lost)}). Their tasks are smaller or gone, so the benchmark is easier."
+        )
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:EXAMPLES]) + ", ..." * (len(names) > EXAMPLES)

@@ -1,0 +1,98 @@
+"""A bench's tasks, clip counts and memory, worked out without video, downloads or torch."""
+
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from reelkeep.backbones.describe import describe
+from reelkeep.backbones.registry import ALIASES, DEFAULT_BACKBONE
+from reelkeep.bench.material import SPLITS, Material, gather
+from reelkeep.bench.notes import take_notes
+from reelkeep.bench.published import same_backbone
+from reelkeep.bench.request import Request
+from reelkeep.core.results import Memory
+from reelkeep.core.spec import FeatureShape
+from reelkeep.data.feature_set import FeatureSet
+from reelkeep.engine.setup import method_settings
+from reelkeep.storage.snapshot import Record
+
+WIDTHS = {"siglip": 768, "clip": 768, "vit": 768, "dinov2-small": 384}
+PLENTY = 10**6  # More clips a class than any memory keeps.
+
+
+def make_plan(request: Request, data: Path | None) -> dict[str, Any]:
+    """For the first method and seed. Counts are as listed; what is not known is None."""
+    entrants, seed = request.entrants(), request.chosen_seeds[0]
+    material = gather(request, data)
+    entrants = [each._replace(record=_fitted(each.record, material)) for each in entrants]
+    variant, record, _ = entrants[0]
+    tasks: list[list[Any]]
+    if request.protocol and material.listing is None:
+        tasks = [[None] * size for size in request.protocol.sizes]
+    else:
+        tasks = material.listed_tasks(seed)
+    counts = {split: material.counts(split) for split in SPLITS}
+    counts["missing"] = Counter(e.label for e in material.missing) if material.data else None
+    memory, doubt = _memory(record, tasks, counts["train"])
+    notes = take_notes(material, entrants)
+    notes.warnings.extend([doubt] if doubt else [])
+    notes.tell()
+
+    def clips(names: list[str]) -> dict[str, int | None]:
+        return {k: None if c is None else sum(c[n] for n in names) for k, c in counts.items()}
+
+    return {
+        "protocol": request.protocol.name if request.protocol else None,
+        "name": variant.name,
+        "method": record.method,
+        "preset": record.preset,
+        "backbone": record.backbone,
+        "seed": seed,
+        "seeds": request.chosen_seeds,
+        "metric": request.metric,
+        "tasks": [{"classes": names, **clips(names)} for names in tasks],
+        "clips": clips([name for names in tasks for name in names])
+        | {"empty_segments": len(material.empty) if material.listing or material.data else None},
+        "memory": asdict(memory) if memory else None,
+        "published": request.published(variant, record.backbone),
+        "settings": record.settings | record.features.model_dump(),
+        **asdict(notes),
+    }
+
+
+def _fitted(record: Record, material: Material) -> Record:
+    """The record with its backbone and shape, as far as they can be known here."""
+    request, data, features = material.request, material.data, record.features
+    if isinstance(data, FeatureSet):
+        framing = data.spec.framing if data.spec else features.framing
+        return record.changed(
+            backbone=data.spec.backbone if data.spec else request.backbone,
+            shape=data.shape,
+            features=features.model_copy(update={"framing": framing, "frames": data.shape.frames}),
+        )
+    backbone = request.video_backbone or DEFAULT_BACKBONE
+    width = next((WIDTHS.get(name) for name in ALIASES if same_backbone(backbone, name)), None)
+    if width is None and Path(backbone).is_dir():
+        width = describe(backbone, features.framing, features.frames).width
+    shape = FeatureShape(features.frames, width) if width else None
+    return record.changed(backbone=backbone, shape=shape)
+
+
+def _memory(
+    record: Record, tasks: list[list[Any]], train: Counter[str] | None
+) -> tuple[Memory | None, str | None]:
+    """The memory after the last task, and what is in doubt about it."""
+    settings, shape = method_settings(record), record.shape
+    if shape is None:
+        return None, f"Memory is not planned: the width of {record.backbone} needs a download."
+    if train is not None:
+        return settings.planned_memory(shape, [[train[n] for n in task] for task in tasks]), None
+    fewest, many, more = (
+        settings.planned_memory(shape, [[clips] * len(task) for task in tasks])
+        for clips in (1, PLENTY, 2 * PLENTY)
+    )
+    if many != more:
+        return None, f"Memory is not planned: that of {record.method} needs the train list."
+    doubt = "Memory assumes that every class has enough train clips to fill its share."
+    return many, doubt if many != fewest else None

@@ -1,0 +1,92 @@
+"""The figures of the ESSENTIAL paper's tables, for the methods that reelkeep has."""
+
+from typing import Any, NamedTuple
+
+from reelkeep.backbones.registry import ALIASES
+from reelkeep.bench.protocols import Protocol
+
+G, T = 2**10, 2**20  # In MiB.
+ABLATION_PROTOCOL = "tcd-ssv2-10x9"
+
+# The tables' columns, in their order.
+TABLE_1 = [
+    f"vclimb-{data}-{n}" for data in ("activitynet", "kinetics400", "ucf101") for n in (10, 20)
+]
+TABLE_2 = [
+    *("tcd-ucf101-10x5", "tcd-ucf101-5x10", "tcd-ucf101-2x25"),
+    *("tcd-hmdb51-5x5", "tcd-hmdb51-1x25", "tcd-ssv2-10x9", "tcd-ssv2-5x18"),
+]
+COLUMNS = {1: TABLE_1, 2: TABLE_2, 7: ["vclimb-ucf101-20"]}
+
+
+class Row(NamedTuple):
+    """With `backbone`, the row is only for runs on that backbone."""
+
+    method: str
+    table: int
+    title: str
+    accuracy: list[float]
+    memory_mib: list[float] | None
+    backbone: str | None = None
+
+
+VCLIMB_MIB = [2.2 * T, 2.2 * T, 287.1 * G, 287.1 * G, 529.7 * G, 529.7 * G]
+PIVOT_MIB = [1.1 * T, 1.1 * T, 143.5 * G, 143.5 * G, 26.4 * G, 26.4 * G]
+VIT_MIB = [52.8, 52.8, 112.8, 112.8, 14.6, 14.6]
+CLIP_MIB = [37.7, 37.9, 75.2, 75.5, 9.7, 9.9]
+FRAMES_MIB = [1159.9, 1159.9, 1159.9, 585.7, 585.7, 999.1, 999.1]
+TCD_MIB = [3.1, 3.2, 3.6, 1.6, 2.1, 8.4, 8.6]
+ROWS = [
+    Row("icarl", 1, "vCLIMB+iCaRL (TSN)", [48.5, 43.3, 32.0, 26.7, 81.0, 76.6], VCLIMB_MIB),
+    Row("bic", 1, "vCLIMB+BiC (TSN)", [52.0, 46.5, 28.0, 23.1, 78.2, 70.7], VCLIMB_MIB),
+    Row("pivot", 1, "PIVOT (CLIP)", [73.8, 73.8, 55.1, 55.0, 93.4, 93.1], PIVOT_MIB),
+    Row("essential", 1, "ESSENTIAL (ViT)", [73.9, 72.8, 53.8, 53.5, 91.5, 91.2], VIT_MIB, "vit"),
+    Row("essential", 1, "ESSENTIAL (CLIP)", [77.3, 75.1, 58.8, 58.5, 95.8, 95.9], CLIP_MIB),
+    Row("icarl", 2, "iCaRL (ViT)", [70.6, 69.5, 67.3, 43.9, 37.2, 20.4, 16.6], FRAMES_MIB),
+    Row("ucir", 2, "UCIR (ViT)", [77.6, 74.6, 71.8, 48.2, 39.4, 24.3, 19.3], FRAMES_MIB),
+    Row("l2p", 2, "L2P (ViT)", [81.2, 80.1, 78.6, 50.0, 45.9, 26.0, 21.3], FRAMES_MIB),
+    Row(
+        "essential",
+        2,
+        "ESSENTIAL (ViT)",
+        [92.8, 90.8, 90.1, 62.3, 60.4, 44.9, 42.7],
+        TCD_MIB,
+        "vit",
+    ),
+    Row("essential", 2, "ESSENTIAL (CLIP)", [95.1, 93.9, 93.3, 65.7, 62.4, 48.9, 47.5], TCD_MIB),
+    Row("coda-prompt", 7, "CODA-Prompt", [74.2], None),
+]
+
+
+def same_backbone(first: str | None, second: str) -> bool:
+    return first is not None and ALIASES.get(first, first) == ALIASES.get(second, second)
+
+
+def published_row(protocol: Protocol, method: str, backbone: str | None) -> dict[str, Any] | None:
+    for row in ROWS:
+        fits = row.backbone is None or same_backbone(backbone, row.backbone)
+        if row.method == method and protocol.name in COLUMNS[row.table] and fits:
+            column = COLUMNS[row.table].index(protocol.name)
+            # On vCLIMB, ESSENTIAL's code gives every task the same weight.
+            unweighted = protocol.vclimb and method == "essential"
+            return {
+                "accuracy": row.accuracy[column],
+                "metric": "average_accuracy_unweighted" if unweighted else protocol.metric,
+                "memory_mib": round(row.memory_mib[column], 1) if row.memory_mib else None,
+                "source": f"ESSENTIAL paper, Table {row.table}, {row.title}",
+            }
+    return None
+
+
+def published_variant(
+    protocol: Protocol, accuracy: float | None, source: str
+) -> dict[str, Any] | None:
+    """The paper's ablations all use one protocol, and say nothing of the others."""
+    if accuracy is None or protocol.name != ABLATION_PROTOCOL:
+        return None
+    return {
+        "accuracy": accuracy,
+        "metric": protocol.metric,
+        "memory_mib": None,
+        "source": source if "ESSENTIAL paper" in source else f"ESSENTIAL paper, {source}",
+    }

@@ -1,0 +1,132 @@
+"""What a bench was asked for, resolved without torch and without reading any data."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from reelkeep.bench import protocols
+from reelkeep.bench.ablations import ABLATIONS, Ablation, Variant
+from reelkeep.bench.protocols import Protocol
+from reelkeep.bench.published import published_row, published_variant
+from reelkeep.core.errors import SettingsError
+from reelkeep.core.settings import DEFAULT_PRESET, FeatureSettings
+from reelkeep.engine.setup import checked_seed, new_record
+from reelkeep.methods.registry import DEFAULT_METHOD, settings_class
+from reelkeep.storage.snapshot import Record
+
+log = logging.getLogger(__name__)
+
+
+class Entrant(NamedTuple):
+    """A method, or a variant of an ablation. `usual` is its record without the user's settings."""
+
+    variant: Variant
+    record: Record
+    usual: Record
+
+
+@dataclass(frozen=True)
+class Request:
+    """None, and no `methods`, leave the choice to the protocol, the ablation or the defaults."""
+
+    methods: Sequence[str] = ()
+    increment: int | None = None
+    seeds: Sequence[int] | None = None
+    base: int | None = None
+    backbone: str | None = None
+    preset: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    protocol: Protocol | None = None
+    annotations: Path | None = None
+    ablation: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.protocol and (self.increment is not None or self.base is not None):
+            raise SettingsError("--protocol sets the tasks. Leave out --increment and --base.")
+        if not self.protocol and self.increment is None:
+            raise SettingsError("Say how classes form tasks, with --increment N or --protocol P.")
+        if self.annotations and not self.protocol:
+            raise SettingsError("--annotations goes with --protocol. Add that, or leave it out.")
+        if self.ablation is not None and self.methods:
+            raise SettingsError("--ablation chooses its own methods. Leave out --method.")
+        if self.ablation is not None and self.ablation not in ABLATIONS:
+            names = ", ".join(ABLATIONS)
+            raise SettingsError(f"There is no ablation {self.ablation!r}. The ablations: {names}.")
+
+    @property
+    def study(self) -> Ablation | None:
+        return ABLATIONS[self.ablation] if self.ablation else None
+
+    @property
+    def metric(self) -> str:
+        """The key of a run that is its headline."""
+        if self.protocol:
+            return self.protocol.metric
+        return "average_incremental_accuracy" if self.ablation else "final_accuracy"
+
+    @property
+    def chosen_seeds(self) -> list[int]:
+        usual = self.protocol.seeds if self.protocol else protocols.DEFAULT_SEEDS
+        return list(dict.fromkeys(map(checked_seed, self.seeds or usual)))
+
+    @property
+    def video_backbone(self) -> str | None:
+        """The backbone for video. A feature file was made with its own."""
+        return self.backbone or (protocols.BACKBONE if self.protocol else None)
+
+    def entrants(self) -> list[Entrant]:
+        """A preset or setting goes to the methods that have it. One that none has is an error."""
+        variants = self._variants()
+        kinds = {variant.method: settings_class(variant.method) for variant in variants}
+        shared = FeatureSettings.model_fields.keys()
+        known = {*shared, *(key for kind in kinds.values() for key in kind.model_fields)}
+        wanted = self.preset or (protocols.PRESET if self.protocol or self.study else None)
+        presets = dict.fromkeys(kinds, wanted or DEFAULT_PRESET)
+        if not self.preset or any(wanted in kind.presets for kind in kinds.values()):
+            for method, kind in kinds.items():
+                if presets[method] not in (DEFAULT_PRESET, *kind.presets):
+                    log.info("%s has no preset %s, and runs with its default.", method, wanted)
+                    presets[method] = DEFAULT_PRESET
+
+        entrants = []
+        for variant in variants:
+            method, own = variant.method, {*shared, *kinds[variant.method].model_fields}
+            given = self.protocol.settings(presets[method]) if self.protocol else {}
+            usual = {k: v for k, v in given.items() if k in own} | dict(variant.settings)
+            asked = {k: v for k, v in self.settings.items() if k in own or k not in known}
+            record = new_record(method, presets[method], usual | asked, 0)
+            # A researcher's method may have settings without defaults.
+            needed = {k: v for k, v in asked.items() if _required(method, k)}
+            entrants.append(
+                Entrant(variant, record, new_record(method, presets[method], needed | usual, 0))
+            )
+        return entrants
+
+    def published(self, variant: Variant, backbone: str | None) -> dict[str, Any] | None:
+        if not self.protocol:
+            return None
+        if study := self.study:
+            source = f"{study.source}, {variant.name}"
+            return published_variant(self.protocol, variant.published, source)
+        return published_row(self.protocol, variant.method, backbone)
+
+    def _variants(self) -> Sequence[Variant]:
+        if not self.study:
+            methods = dict.fromkeys(self.methods or [DEFAULT_METHOD])
+            return [Variant(method, method, {}, None) for method in methods]
+        variants = self.study.variants
+        for key in self.settings:
+            values = [[v.settings[key]] if key in v.settings else [] for v in variants]
+            if any(value != values[0] for value in values):
+                raise SettingsError(
+                    f"--set {key} would undo the ablation {self.ablation}, which varies it. "
+                    "Leave the setting out, or use --method."
+                )
+        return variants
+
+
+def _required(method: str, key: str) -> bool:
+    fields = settings_class(method).model_fields
+    return key in fields and fields[key].is_required()

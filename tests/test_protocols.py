@@ -1,0 +1,217 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from reelkeep.bench.protocols import PROTOCOLS
+from support import miniatures
+from support.samples import SHARED, toy_features, write_split_features
+
+ANNOTATIONS = SHARED / "data/annotations"
+# Task sizes, N_s x l, and the memory in MiB that Tables 1 and 2 give for ESSENTIAL (CLIP).
+PAPER = {
+    "tcd-ucf101-10x5": ([51] + [10] * 5, (10, 1), 3.1),
+    "tcd-ucf101-5x10": ([51] + [5] * 10, (10, 1), 3.2),
+    "tcd-ucf101-2x25": ([51] + [2] * 25, (10, 1), 3.6),
+    "tcd-hmdb51-5x5": ([26] + [5] * 5, (10, 1), 1.6),
+    "tcd-hmdb51-1x25": ([26] + [1] * 25, (10, 1), 2.1),
+    "tcd-ssv2-10x9": ([84] + [10] * 9, (4, 4), 8.4),
+    "tcd-ssv2-5x18": ([84] + [5] * 18, (4, 4), 8.6),
+    "vclimb-ucf101-10": ([11] + [10] * 9, (16, 2), 9.7),
+    "vclimb-ucf101-20": ([6] + [5] * 19, (16, 2), 9.9),
+    "vclimb-activitynet-10": ([20] * 10, (32, 2), 37.7),
+    "vclimb-activitynet-20": ([10] * 20, (32, 2), 37.9),
+    "vclimb-kinetics400-10": ([40] * 10, (32, 2), 75.2),
+    "vclimb-kinetics400-20": ([20] * 20, (32, 2), 75.5),
+}
+PUBLISHED_CLIPS = {
+    "tcd-ucf101": (9537, 3783),
+    "tcd-hmdb51": (3570, 1530),
+    "tcd-ssv2": (None, 24777),
+    "vclimb-ucf101": (9280, 2726),
+    "vclimb-activitynet": (15410, 7654),
+    "vclimb-kinetics400": (None, 19906),
+}
+
+
+@pytest.fixture
+def plan(cli):
+    return lambda name, *more: cli("bench", "--protocol", name, "--plan", "--json", *more).json
+
+
+@pytest.fixture
+def ucf(tmp_path):
+    """The start of a command: features of 12 of a miniature UCF-101's classes, and its lists."""
+    miniatures.ucf101(tmp_path / "ucf")
+    features, labels = toy_features(dict.fromkeys(miniatures.names(12), 3))
+    ids = [miniatures.ucf_clip(name, (1, 8, 9)[row % 3]) for row, name in enumerate(labels)]
+    np.savez(tmp_path / "f.npz", features=features, ids=ids)
+    return ["bench", tmp_path / "f.npz", "--annotations", tmp_path / "ucf"]
+
+
+@pytest.mark.parametrize("name", PAPER)
+def test_a_plan_needs_no_list_to_give_the_papers_tasks_and_memory(plan, name):
+    assert PAPER.keys() == PROTOCOLS.keys()
+    made, (sizes, kept, mib) = plan(name), PAPER[name]
+    assert [len(task["classes"]) for task in made["tasks"]] == sizes
+    assert {(task["train"], task["test"]) for task in made["tasks"]} == {(None, None)}
+    assert made["memory"]["paper"] / 2**20 == pytest.approx(mib, abs=0.1)
+    assert made["published"]["memory_mib"] == mib
+    assert made["memory"]["total"] > made["memory"]["paper"]
+    settings, ucf = made["settings"], "ucf101" in name
+    assert (settings["exemplars"], settings["stored_frames"]) == kept
+    training = [settings[key] for key in ("epochs", "rehearsal_epochs", "batch_size")]
+    assert training == ([30, 30, 10] if ucf else [50, 30, 24])
+    assert settings["temporal_layers"] == (1 if ucf else 3)
+    assert settings["rehearse_first_task"] == settings["flip"] == ("ssv2" not in name)
+    assert (made["backbone"], made["preset"], settings["framing"]) == ("clip", "authors", "crop")
+    assert len(made["departures"]) == (2 if "ssv2" in name else 1)  # Adapter and augmentation.
+
+
+@pytest.mark.shared
+@pytest.mark.parametrize("name", PAPER)
+def test_the_real_lists_give_the_published_counts_and_memory(plan, name):
+    made, (sizes, _, mib) = plan(name, "--annotations", ANNOTATIONS), PAPER[name]
+    assert [len(task["classes"]) for task in made["tasks"]] == sizes
+    train, test = PUBLISHED_CLIPS[name.rpartition("-")[0]]
+    assert (made["clips"]["train"], made["clips"]["test"]) == (train, test)
+    assert sum(task["test"] for task in made["tasks"]) == test
+    assert made["clips"]["empty_segments"] == (12 if "activitynet" in name else 0)
+    assert made["memory"]["paper"] / 2**20 == pytest.approx(mib, abs=0.1)
+    leaks = [line for line in made["warnings"] if "leaks" in line]
+    assert bool(leaks) == name.startswith("vclimb-ucf101")
+    assert name != "vclimb-ucf101-10" or "2692 of the 2726" in leaks[0]
+
+
+@pytest.mark.shared
+def test_the_real_lists_give_tcds_class_orders(plan):
+    ucf = (ANNOTATIONS / "ucf101/classInd.txt").read_text().split()[1::2]
+    hmdb = sorted(f.name.removesuffix("_test_split1.txt") for f in ANNOTATIONS.glob("hmdb51/*"))
+    ssv2 = list(json.loads(next(ANNOTATIONS.glob("ssv2/*labels.json")).read_text()))
+    for name, classes, seed, first in [
+        ("tcd-ucf101-10x5", ucf, 1000, [37, 97, 56, 55, 33]),
+        ("tcd-ucf101-10x5", ucf, 1993, [68, 56, 78, 8, 23]),
+        ("tcd-ucf101-10x5", ucf, 2021, [90, 2, 46, 4, 78]),
+        ("tcd-hmdb51-5x5", hmdb, 1000, [9, 34, 8, 43, 29]),
+        ("tcd-hmdb51-5x5", hmdb, 1993, [43, 41, 23, 14, 13]),
+        ("tcd-hmdb51-5x5", hmdb, 2021, [15, 19, 13, 34, 11]),
+        ("tcd-ssv2-10x9", ssv2, 1000, [33, 28, 129, 145, 147]),
+    ]:
+        made = plan(name, "--annotations", ANNOTATIONS, "--seeds", seed)
+        assert made["tasks"][0]["classes"][:5] == [classes[i] for i in first]
+
+
+@pytest.mark.shared
+def test_a_partial_copy_of_ucf101_is_counted(plan):
+    made = plan("tcd-ucf101-10x5", SHARED / "data/ucf16", "--annotations", ANNOTATIONS / "ucf101")
+    assert made["clips"]["missing"] == 13320 - 400
+    assert "85 classes" in made["departures"][-1]
+
+
+def test_a_plan_loads_no_torch(tmp_path):
+    miniatures.ucf101(tmp_path)
+    script = (
+        "import sys\nfrom reelkeep.cli.main import main\n"
+        "try: main(sys.argv[1:])\n"
+        "finally: assert not {'torch', 'transformers'} & sys.modules.keys()"
+    )
+    arguments = ["bench", tmp_path, "--protocol", "tcd-ucf101-10x5", "--plan"]
+    done = subprocess.run(
+        [sys.executable, "-c", script, *arguments], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert "all 101 202 101 294" in " ".join(done.stdout.split())
+    assert "total" in done.stdout and "paper" in done.stdout
+
+
+def test_what_a_plan_cannot_know_is_null(plan, cli, tmp_path):
+    assert plan("tcd-ssv2-10x9", "--method", "joint")["memory"] is None
+    assert plan("tcd-ssv2-10x9", "--backbone", "someone/model")["memory"] is None
+    miniatures.ssv2(tmp_path)
+    (tmp_path / "labels/train.json").unlink()
+    made = plan("tcd-ssv2-10x9", tmp_path / "labels")  # A folder without videos.
+    assert made["clips"] == {"train": None, "test": 174, "missing": None, "empty_segments": 0}
+    result = cli("bench", tmp_path, "--protocol", "tcd-ssv2-10x9", "--out", tmp_path / "o", code=2)
+    assert "no list of train clips" in result.err and "train.json" in result.err
+    assert not (tmp_path / "o").exists()
+
+
+def test_a_plan_with_increment_is_what_the_run_then_does(cli, tmp_path):
+    command = ["bench", write_split_features(tmp_path / "f.npz", list("abcde")), "--increment", 2]
+    command += ["--set", "epochs=1", "--set", "exemplars=3", "--json"]
+    made = cli(*command, "--plan").json
+    (run,) = cli(*command, "--out", tmp_path).json["runs"]
+    assert [name for task in made["tasks"] for name in task["classes"]] == run["class_order"]
+    assert [(task["train"], task["test"]) for task in made["tasks"]] == [(16, 8), (16, 8), (8, 4)]
+    assert made["memory"] == run["memory"] and made["departures"] == []
+
+
+def test_flags_win_over_the_protocol_and_each_is_a_departure(plan):
+    flags = ["--backbone", "dinov2-small", "--preset", "paper", "--seeds", 7]
+    for setting in "exemplars=5", "epochs=30", "framing=pad", "views=2", "flip=no", "frames=4":
+        flags += ["--set", setting]
+    made = plan("tcd-ucf101-10x5", *flags)
+    assert made["memory"]["paper"] == (101 * 5 + 6 * 4) * 384 * 4
+    assert made["settings"]["temporal_layers"] == 3
+    expected = ["dinov2-small", "pad", "4 frames", "2 cached views", "flip is False"]
+    expected += ["preset is paper", "exemplars is 5, not 10", "seeds 7"]
+    for line, words in zip(made["departures"], expected, strict=True):
+        assert words in line
+    vit = plan("vclimb-ucf101-10", "--backbone", "vit")["published"]
+    assert (vit["accuracy"], vit["metric"]) == (91.5, "average_accuracy_unweighted")
+
+
+def test_a_protocols_settings_go_to_the_methods_that_have_them(cli, ucf, tmp_path):
+    command = [*ucf, "--protocol", "tcd-ucf101-10x5", "--method", "gist,finetune,essential"]
+    command += ["--set", "epochs=1", "--set", "rehearsal_epochs=1"]
+    results = cli(*command, "--out", tmp_path, "--json").json
+    runs = {run["name"]: run for run in results["runs"]}
+    assert [run["seed"] for run in results["runs"]] == [1000, 1993, 2021] * 3
+    assert [run["preset"] for run in runs.values()] == ["default", "authors", "authors"]
+    assert [run["settings"].get("batch_size") for run in runs.values()] == [None, 10, 10]
+    assert [run["settings"].get("stored_frames") for run in runs.values()] == [None, None, 1]
+    assert runs["gist"]["published"] is None
+    assert runs["essential"]["published"] == {
+        "accuracy": 95.1,
+        "metric": results["settings"]["metric"],
+        "memory_mib": 3.1,
+        "source": "ESSENTIAL paper, Table 2, ESSENTIAL (CLIP)",
+    }
+    assert results["settings"]["metric"] == "average_incremental_accuracy"
+    assert "The setting epochs is 1, not 30." in results["settings"]["departures"]
+
+
+def test_one_source_video_on_both_sides_gets_a_warning(cli, tmp_path):
+    features, labels = toy_features({"a": 3, "b": 3})
+    ids = ["x.mp4#t=0,1", "x.mp4#t=5,6", "y.mp4", "v_B_g01_c01", "v_B_g01_c02", "v_B_g02_c01"]
+    columns = {"ids": ids, "labels": labels, "splits": ["train", "test", "test"] * 2}
+    features[2] = features[0]  # A copy under another name.
+    np.savez(tmp_path / "f.npz", features=features, **columns)
+    command = ["bench", tmp_path / "f.npz", "--increment", 1, "--method", "gist", "--json"]
+    result = cli(*command, "--out", tmp_path)
+    (warning,) = result.json["settings"]["warnings"]
+    assert "3 of the 4 test clips" in warning and result.err.count(warning) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--plan", "--increment N or --protocol P"),
+        ("--plan --increment 2", "Give DATA"),
+        ("--plan --protocol tcd", "The protocols: tcd-ucf101-10x5"),
+        ("--plan --protocol tcd-ssv2-10x9 --base 3", "Leave out --increment and --base"),
+        ("--plan --increment 2 --annotations .", "goes with --protocol"),
+        ("--plan --protocol tcd-ssv2-10x9 --annotations nowhere", "nowhere: no such file"),
+        ("--plan --protocol tcd-ssv2-10x9 --method gist --preset paper", "no preset 'paper'"),
+        ("--protocol tcd-ssv2-10x9 --out out", "needs DATA"),
+        (". --protocol tcd-ssv2-10x9", "needs --out"),
+        (". --protocol tcd-ssv2-10x9 --out out", "no annotations of Something"),
+        ("typo --protocol tcd-ssv2-10x9 --out out", "typo: not a folder or a feature file"),
+    ],
+)
+def test_an_incomplete_command_says_what_it_lacks(cli, monkeypatch, tmp_path, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    result = cli("bench", *arguments.split(), code=2)
+    assert message in result.err and not result.out
