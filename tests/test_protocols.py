@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -6,6 +7,8 @@ import numpy as np
 import pytest
 
 from reelkeep.bench.protocols import PROTOCOLS
+from reelkeep.bench.published import published_row
+from reelkeep.engine.setup import new_record
 from support import miniatures
 from support.samples import SHARED, toy_features, write_split_features
 
@@ -181,6 +184,25 @@ def test_a_protocols_settings_go_to_the_methods_that_have_them(cli, ucf, tmp_pat
     }
     assert results["settings"]["metric"] == "average_incremental_accuracy"
     assert "The setting epochs is 1, not 30." in results["settings"]["departures"]
+    ours = np.mean([run["average_incremental_accuracy"] for run in results["runs"][-3:]])
+    table = cli(*command, "--out", tmp_path).out
+    assert re.search(rf"essential +average_incremental_accuracy +{ours:.1f} ± \S+ +95.1", table)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "method", "option", "accuracy"),
+    [
+        ("tcd-hmdb51-1x25", "ucir", None, 39.4),
+        ("tcd-hmdb51-1x25", "bic", None, None),
+        ("vclimb-ucf101-10", "icarl", None, 81.0),
+        ("vclimb-ucf101-10", "icarl", "temporal_consistency", 75.8),
+        ("vclimb-ucf101-20", "icarl", "temporal_consistency", None),
+        ("vclimb-kinetics400-20", "bic", "smile", 48.2),
+    ],
+)
+def test_a_baseline_gets_the_row_of_its_options(protocol, method, option, accuracy):
+    record = new_record("gist", "default", {}, 0).changed(method=method, settings={option: True})
+    assert (published_row(PROTOCOLS[protocol], record) or {}).get("accuracy") == accuracy
 
 
 def test_one_source_video_on_both_sides_gets_a_warning(cli, tmp_path):

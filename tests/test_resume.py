@@ -38,7 +38,7 @@ class Stop(Exception):
 def write_data(path, seed=0):
     """Noisy enough that any change in training shows. The hashes do not follow the values."""
     features, labels = toy_features(dict.fromkeys("abcdef", 20), seed, noise=2)
-    hashes = [f"{row:016}" for row in range(120)]
+    hashes = [f"{row:064}" for row in range(120)]
     np.savez(path, features=features, labels=labels, splits=["train", "test"] * 60, hashes=hashes)
     return path
 

@@ -79,7 +79,7 @@ class Bench(Request):
             content = data_fingerprint(features, video)
             jobs = {}
             for variant, record, _ in entrants:
-                published = self.published(variant, record.backbone)
+                published = self.published(variant, record)
                 for seed, tasks in orders.items():
                     job = _Job(variant.name, record.changed(seed=seed), tasks, published)
                     what = job.name, record_fingerprint(job.record), code[record.method]

@@ -62,7 +62,10 @@ def _of_method(entrant: Entrant) -> Iterator[str]:
         if value != usual[key]:
             yield f"The setting {key} is {value}, not {usual[key]}."
     if record.method in TRAIN_THEIR_BACKBONE:
-        yield f"{record.method} runs on frozen features; the published one trains its backbone."
+        yield (
+            f"{record.method} keeps features of a frozen backbone; the published one keeps frames "
+            "and trains its backbone."
+        )
 
 
 def _of_tasks(material: Material, protocol: Protocol) -> Iterator[str]:

@@ -55,7 +55,7 @@ def make_plan(request: Request, data: Path | None) -> dict[str, Any]:
         "clips": clips([name for names in tasks for name in names])
         | {"empty_segments": len(material.empty) if material.listing or material.data else None},
         "memory": asdict(memory) if memory else None,
-        "published": request.published(variant, record.backbone),
+        "published": request.published(variant, record),
         "settings": record.settings | record.features.model_dump(),
         **asdict(notes),
     }

@@ -1,11 +1,14 @@
 """The figures of the ESSENTIAL paper's tables, for the methods that reelkeep has."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from reelkeep.backbones.registry import ALIASES
 from reelkeep.bench.protocols import Protocol
+from reelkeep.storage.snapshot import Record
 
 G, T = 2**10, 2**20  # In MiB.
+TC, SMILE = OPTIONS = ("temporal_consistency", "smile")
 ABLATION_PROTOCOL = "tcd-ssv2-10x9"
 
 # The tables' columns, in their order.
@@ -20,17 +23,20 @@ COLUMNS = {1: TABLE_1, 2: TABLE_2, 7: ["vclimb-ucf101-20"]}
 
 
 class Row(NamedTuple):
-    """With `backbone`, the row is only for runs on that backbone."""
+    """A row with a `backbone` is only for runs on it. `option` is the one of OPTIONS that is on."""
 
     method: str
     table: int
     title: str
-    accuracy: list[float]
-    memory_mib: list[float] | None
+    accuracy: Sequence[float | None]
+    memory_mib: Sequence[float | None]
     backbone: str | None = None
+    option: str | None = None
 
 
 VCLIMB_MIB = [2.2 * T, 2.2 * T, 287.1 * G, 287.1 * G, 529.7 * G, 529.7 * G]
+TC_MIB = [9.1 * G, None, 18.3 * G, None, 4.6 * G, None]
+SMILE_MIB = [2.2 * G, 2.2 * G, 35.3 * G, 35.3 * G, 1.3 * G, 1.3 * G]
 PIVOT_MIB = [1.1 * T, 1.1 * T, 143.5 * G, 143.5 * G, 26.4 * G, 26.4 * G]
 VIT_MIB = [52.8, 52.8, 112.8, 112.8, 14.6, 14.6]
 CLIP_MIB = [37.7, 37.9, 75.2, 75.5, 9.7, 9.9]
@@ -39,6 +45,18 @@ TCD_MIB = [3.1, 3.2, 3.6, 1.6, 2.1, 8.4, 8.6]
 ROWS = [
     Row("icarl", 1, "vCLIMB+iCaRL (TSN)", [48.5, 43.3, 32.0, 26.7, 81.0, 76.6], VCLIMB_MIB),
     Row("bic", 1, "vCLIMB+BiC (TSN)", [52.0, 46.5, 28.0, 23.1, 78.2, 70.7], VCLIMB_MIB),
+    Row(
+        "icarl", 1, "vCLIMB+iCaRL+TC (TSN)", [44.0, None, 36.5, None, 75.8, None], TC_MIB, option=TC
+    ),
+    Row(
+        "icarl",
+        1,
+        "SMILE+iCaRL (TSN)",
+        [50.3, 43.5, 46.6, 45.8, 95.7, 95.9],
+        SMILE_MIB,
+        option=SMILE,
+    ),
+    Row("bic", 1, "SMILE+BiC (TSN)", [54.8, 51.1, 52.2, 48.2, 92.5, 90.9], SMILE_MIB, option=SMILE),
     Row("pivot", 1, "PIVOT (CLIP)", [73.8, 73.8, 55.1, 55.0, 93.4, 93.1], PIVOT_MIB),
     Row("essential", 1, "ESSENTIAL (ViT)", [73.9, 72.8, 53.8, 53.5, 91.5, 91.2], VIT_MIB, "vit"),
     Row("essential", 1, "ESSENTIAL (CLIP)", [77.3, 75.1, 58.8, 58.5, 95.8, 95.9], CLIP_MIB),
@@ -54,7 +72,7 @@ ROWS = [
         "vit",
     ),
     Row("essential", 2, "ESSENTIAL (CLIP)", [95.1, 93.9, 93.3, 65.7, 62.4, 48.9, 47.5], TCD_MIB),
-    Row("coda-prompt", 7, "CODA-Prompt", [74.2], None),
+    Row("coda-prompt", 7, "CODA-Prompt", [74.2], [None]),
 ]
 
 
@@ -62,20 +80,24 @@ def same_backbone(first: str | None, second: str) -> bool:
     return first is not None and ALIASES.get(first, first) == ALIASES.get(second, second)
 
 
-def published_row(protocol: Protocol, method: str, backbone: str | None) -> dict[str, Any] | None:
-    for row in ROWS:
-        fits = row.backbone is None or same_backbone(backbone, row.backbone)
-        if row.method == method and protocol.name in COLUMNS[row.table] and fits:
-            column = COLUMNS[row.table].index(protocol.name)
-            # On vCLIMB, ESSENTIAL's code gives every task the same weight.
-            unweighted = protocol.vclimb and method == "essential"
-            return {
-                "accuracy": row.accuracy[column],
-                "metric": "average_accuracy_unweighted" if unweighted else protocol.metric,
-                "memory_mib": round(row.memory_mib[column], 1) if row.memory_mib else None,
-                "source": f"ESSENTIAL paper, Table {row.table}, {row.title}",
-            }
-    return None
+def published_row(protocol: Protocol, record: Record) -> dict[str, Any] | None:
+    row = next(
+        (row for row in ROWS if protocol.name in COLUMNS[row.table] and _fits(row, record)), None
+    )
+    if row is None:
+        return None
+    column = COLUMNS[row.table].index(protocol.name)
+    accuracy, memory = row.accuracy[column], row.memory_mib[column]
+    if accuracy is None:
+        return None
+    # On vCLIMB, ESSENTIAL's code gives every task the same weight.
+    unweighted = protocol.vclimb and row.method == "essential"
+    return {
+        "accuracy": accuracy,
+        "metric": "average_accuracy_unweighted" if unweighted else protocol.metric,
+        "memory_mib": memory and round(memory, 1),
+        "source": f"ESSENTIAL paper, Table {row.table}, {row.title}",
+    }
 
 
 def published_variant(
@@ -90,3 +112,11 @@ def published_variant(
         "memory_mib": None,
         "source": source if "ESSENTIAL paper" in source else f"ESSENTIAL paper, {source}",
     }
+
+
+def _fits(row: Row, record: Record) -> bool:
+    return (
+        row.method == record.method
+        and (row.backbone is None or same_backbone(record.backbone, row.backbone))
+        and all(bool(record.settings.get(key)) == (key == row.option) for key in OPTIONS)
+    )

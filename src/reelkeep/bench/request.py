@@ -104,13 +104,13 @@ class Request:
             )
         return entrants
 
-    def published(self, variant: Variant, backbone: str | None) -> dict[str, Any] | None:
+    def published(self, variant: Variant, record: Record) -> dict[str, Any] | None:
         if not self.protocol:
             return None
         if study := self.study:
             source = f"{study.source}, {variant.name}"
             return published_variant(self.protocol, variant.published, source)
-        return published_row(self.protocol, variant.method, backbone)
+        return published_row(self.protocol, record)
 
     def _variants(self) -> Sequence[Variant]:
         if not self.study:

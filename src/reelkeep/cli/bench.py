@@ -98,6 +98,7 @@ def bench(
         raise SettingsError(f"A run needs {lacking}. Give it, or add --plan to see only the tasks.")
 
     from reelkeep.bench.bench import Bench
+    from reelkeep.bench.comparison import beside_published
     from reelkeep.bench.results import RESULTS
     from reelkeep.bench.summary import HEADER, summary_rows
 
@@ -107,6 +108,9 @@ def bench(
         print((out / RESULTS).read_text(), end="")
         return
     print_table(HEADER, summary_rows(runs))
+    if protocol:
+        print()
+        print_table(*beside_published(runs, request.metric))
     print(f"\nResults: {plain(out / RESULTS)}")
 
 
