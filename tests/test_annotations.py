@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from reelkeep.data.annotations.datasets import read_annotations
+from reelkeep.testing.toy import toy_features
 from support import miniatures
 from support.miniatures import write, write_vclimb
-from support.samples import toy_features
 
 LAYOUTS = {
     "ucf101": "tcd-ucf101-2x25",
@@ -24,7 +24,17 @@ HEADER = "label,youtube_id,time_start,time_end,split\n"
 
 
 def bench(cli, data, protocol, out, *more, code=0):
-    command = ["bench", data, "--protocol", protocol, "--method", "gist", "--seeds", 1000]
+    command = [
+        "bench",
+        data,
+        "--no-report",
+        "--protocol",
+        protocol,
+        "--method",
+        "gist",
+        "--seeds",
+        1000,
+    ]
     return cli(*command, "--out", out, "--json", *more, code=code)
 
 

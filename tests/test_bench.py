@@ -65,7 +65,17 @@ def test_every_figure_of_a_run_on_a_worked_example(tmp_path):
 
 def test_bench_compares_methods_over_seeds(cli, tmp_path):
     data = write_split_features(tmp_path / "f.npz", list("abcdef"))
-    command = ["bench", data, "--method", "essential,finetune", "--increment", 2, "--out", tmp_path]
+    command = [
+        "bench",
+        data,
+        "--no-report",
+        "--method",
+        "essential,finetune",
+        "--increment",
+        2,
+        "--out",
+        tmp_path,
+    ]
     command += ["--seeds", "1,2", "--set", "exemplars=3", "--set", "learning_rate=0.01"]
     table = cli(*command, "--set", "epochs=10").out
     results = json.loads((tmp_path / "results.json").read_text())
@@ -104,7 +114,7 @@ def ablation(monkeypatch):
         Variant("no retrieval", "replay", {"stored_frames": 2}, None),
     )
     monkeypatch.setitem(ABLATIONS, "mine", Ablation("Mine", "Table 8", variants, ("RGB",)))
-    return ["bench", "--ablation", "mine"]
+    return ["bench", "--no-report", "--ablation", "mine"]
 
 
 def test_an_ablation_runs_its_variants_over_the_seeds(cli, ablation, tmp_path):

@@ -23,7 +23,10 @@ def test_the_guide_shows_the_example_as_it_is():
 def test_bench_runs_it_with_its_own_settings(cli, tmp_path):
     data = write_split_features(tmp_path / "f.npz", list("abcd"))
     methods = f"gist,{EXAMPLE}:NearestMean"
-    cli("bench", data, "--method", methods, "--set", "scale=3", "--increment", 2, "--out", tmp_path)
+    flags = ["--set", "scale=3", "--increment", 2, "--out", tmp_path, "--tensorboard"]
+    assert "report.html" in cli("bench", data, "--method", methods, *flags).out
+    assert "NearestMean" in (tmp_path / "report.html").read_text()
+    assert len(list((tmp_path / "tensorboard").rglob("events.*"))) == 2
     _, own = json.loads((tmp_path / "results.json").read_text())["runs"]
     assert (own["settings"]["scale"], own["final_accuracy"]) == (3, 100)
 

@@ -12,9 +12,9 @@ from reelkeep.data.sources import open_data
 from reelkeep.engine.setup import new_record
 from reelkeep.engine.steps import learn_task
 from reelkeep.methods.base import RetrievalProbe
-from reelkeep.methods.essential import Essential
+from reelkeep.methods.essential.method import Essential
 from reelkeep.storage.snapshot import Snapshot
-from support.samples import write_features
+from reelkeep.testing.toy import write_features
 
 
 def learned(folder, method, **settings):
@@ -55,11 +55,10 @@ def test_diagnostics_are_bounded_seeded_and_json(essential):
         parts = (arrays for name, arrays in snapshot.state.items() if name.startswith(prefix))
         return sum(array.size for arrays in parts for array in arrays.values())
 
-    prompts = 2 * 8 * 24
     assert found["parameters"] == {
-        "predictor": values("head"),
-        "retrieval": values("retrieval") - prompts,
-        "prompts": prompts,
+        "predictor": values("head") - 24,  # The centre is a mean, not a parameter.
+        "retrieval": values("retrieval"),
+        "prompts": 2 * 8 * 24,
     }
 
 

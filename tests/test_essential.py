@@ -138,7 +138,7 @@ def test_the_default_preset_sees_frame_order_without_statistics(tmp_path):
         np.savez(tmp_path / name, features=features, labels=np.repeat(["open", "close"], 40))
         return tmp_path / name
 
-    learner = Learner("essential", settings=QUICK | {"statistics": False})
+    learner = Learner("essential", settings=QUICK | {"statistics": False, "exemplars": 40})
     learner.learn(write("train.npz", 0))
     assert learner.evaluate(write("test.npz", 1)).accuracy > 95
 

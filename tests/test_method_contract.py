@@ -4,7 +4,8 @@ from reelkeep.methods.registry import METHODS, method_class, settings_class
 from reelkeep.testing import MethodContract
 from support.samples import QUICK
 
-FORGETS_BY_DESIGN = {"finetune"}
+# Fine-tuning forgets by design. BiC holds clips out, which leaves a class of two with one.
+LEAST_ACCURACY = {"finetune": 0, "bic": 50}
 
 for name in METHODS:
     fields = settings_class(name).model_fields
@@ -14,7 +15,7 @@ for name in METHODS:
         {
             "method": name,
             "settings": {key: value for key, value in QUICK.items() if key in fields},
-            "least_accuracy": 0 if name in FORGETS_BY_DESIGN else 80,
+            "least_accuracy": LEAST_ACCURACY.get(name, MethodContract.least_accuracy),
         },
     )
 

@@ -9,8 +9,9 @@ import pytest
 from reelkeep.bench.protocols import PROTOCOLS
 from reelkeep.bench.published import published_row
 from reelkeep.engine.setup import new_record
+from reelkeep.testing.toy import toy_features
 from support import miniatures
-from support.samples import SHARED, toy_features, write_split_features
+from support.samples import SHARED, write_split_features
 
 ANNOTATIONS = SHARED / "data/annotations"
 # Task sizes, N_s x l, and the memory in MiB that Tables 1 and 2 give for ESSENTIAL (CLIP).
@@ -51,7 +52,7 @@ def ucf(tmp_path):
     features, labels = toy_features(dict.fromkeys(miniatures.names(12), 3))
     ids = [miniatures.ucf_clip(name, (1, 8, 9)[row % 3]) for row, name in enumerate(labels)]
     np.savez(tmp_path / "f.npz", features=features, ids=ids)
-    return ["bench", tmp_path / "f.npz", "--annotations", tmp_path / "ucf"]
+    return ["bench", tmp_path / "f.npz", "--no-report", "--annotations", tmp_path / "ucf"]
 
 
 @pytest.mark.parametrize("name", PAPER)
@@ -211,7 +212,16 @@ def test_one_source_video_on_both_sides_gets_a_warning(cli, tmp_path):
     columns = {"ids": ids, "labels": labels, "splits": ["train", "test", "test"] * 2}
     features[2] = features[0]  # A copy under another name.
     np.savez(tmp_path / "f.npz", features=features, **columns)
-    command = ["bench", tmp_path / "f.npz", "--increment", 1, "--method", "gist", "--json"]
+    command = [
+        "bench",
+        tmp_path / "f.npz",
+        "--no-report",
+        "--increment",
+        1,
+        "--method",
+        "gist",
+        "--json",
+    ]
     result = cli(*command, "--out", tmp_path)
     (warning,) = result.json["settings"]["warnings"]
     assert "3 of the 4 test clips" in warning and result.err.count(warning) == 1

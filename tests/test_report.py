@@ -40,7 +40,8 @@ def folder(tmp_path_factory):
     """The report of essential, and of finetune under an odd name, on odd classes."""
     folder = tmp_path_factory.mktemp("report")
     data = write_split_features(folder / "f.npz", NAMES)
-    results = run_bench(data, folder, ["essential", "finetune"], 2, [1, 2], epochs=3, exemplars=2)
+    settings = {"epochs": 3, "exemplars": 2, "mean_frame": False}  # Weak enough to make mistakes.
+    results = run_bench(data, folder, ["essential", "finetune"], 2, [1, 2], **settings)
     results["settings"] |= {"metric": "final_accuracy", "departures": [DEPARTURE]}
     results["settings"]["warnings"] = ["A source video is on both sides."]
     results["settings"]["clips"]["missing"] = 12

@@ -12,7 +12,7 @@ from reelkeep.bench.fingerprint import code_fingerprint
 from reelkeep.bench.results import claimed
 from reelkeep.core.progress import Progress
 from reelkeep.storage.folder import ModelFolder
-from support.samples import toy_features
+from reelkeep.testing.toy import toy_features
 
 # The fifth save is that of the second run's second task. Its steps are on disk, its model is not.
 KILLED = """
@@ -80,7 +80,20 @@ def interrupt(data, out, after):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_a_killed_bench_resumes_with_the_same_result(cli, data, tmp_path, learned):
-    command = ["bench", data, "--increment", "2", "--seeds", "1,2", "--set", "epochs=2", "--out"]
+    command = [
+        "bench",
+        data,
+        "--no-report",
+        "--method",
+        "essential",
+        "--increment",
+        "2",
+        "--seeds",
+        "1,2",
+        "--set",
+        "epochs=2",
+        "--out",
+    ]
     killed = subprocess.run([sys.executable, "-c", KILLED, *command, tmp_path / "killed"])
     assert killed.returncode == -signal.SIGKILL and len(runs(tmp_path / "killed")) == 1
 

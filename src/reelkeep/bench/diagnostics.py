@@ -28,8 +28,9 @@ def diagnose(snapshot: Snapshot, tests: list[FeatureSet], device: str) -> dict[s
         order = np.random.default_rng([record.seed, task]).permutation(len(test))
         rows = np.sort(order[:CLIPS_A_TASK])
         labels = np.array([number[test.labels[row]] for row in rows])
-        probe = method.probe_retrieval(task, np.asarray(test.features[rows]), labels, record.seed)
-        if probe is not None:
+        probe = method.probe_retrieval(task, test.features[rows], labels, record.seed)
+        # A prompt of another length than the clip retrieves nothing that compares frame by frame.
+        if probe is not None and probe.retrieved.shape == probe.dense.shape:
             distances.append({"task": task + 1, "clips": len(rows)} | retrieval_distances(probe))
             last = probe
     memory = method.memory()

@@ -8,6 +8,7 @@ from reelkeep.bench.schedule import even_sizes
 from reelkeep.core.errors import SettingsError
 from reelkeep.data.annotations.datasets import DATASETS
 
+METHOD = "essential"
 BACKBONE, PRESET, FRAMING, FRAMES = "clip", "authors", "crop", 8
 DEFAULT_SEEDS = (1000,)
 TCD_SEEDS = (1000, 1993, 2021)

@@ -13,7 +13,7 @@ from reelkeep.bench.published import published_row, published_variant
 from reelkeep.core.errors import SettingsError
 from reelkeep.core.settings import DEFAULT_PRESET, FeatureSettings
 from reelkeep.engine.setup import checked_seed, new_record
-from reelkeep.methods.registry import DEFAULT_METHOD, settings_class
+from reelkeep.methods.registry import admit, settings_class
 from reelkeep.storage.snapshot import Record
 
 log = logging.getLogger(__name__)
@@ -114,7 +114,7 @@ class Request:
 
     def _variants(self) -> Sequence[Variant]:
         if not self.study:
-            methods = dict.fromkeys(self.methods or [DEFAULT_METHOD])
+            methods = dict.fromkeys(map(admit, self.methods or [protocols.METHOD]))
             return [Variant(method, method, {}, None) for method in methods]
         variants = self.study.variants
         for key in self.settings:

@@ -8,6 +8,7 @@ from typing import Any
 
 from reelkeep.bench import metrics
 from reelkeep.bench.checkpoint import Checkpoint, Step
+from reelkeep.bench.diagnostics import diagnose
 from reelkeep.core.progress import Progress
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.engine.accuracy import accuracy, accuracy_by_class
@@ -91,7 +92,6 @@ def run_tasks(
     final = [label for own in guesses or _guesses(snapshot, tests, device) for label in own]
     matrix = [step.accuracies for step in steps]
     accuracies = metrics.step_accuracies(matrix, test_clips)
-    diagnostics: dict[str, Any] = {}  # Of the final `snapshot`, on each task's `tests`.
     return Run(
         name=name,
         method=record.method,
@@ -113,7 +113,7 @@ def run_tasks(
         memory_by_task=[step.memory for step in steps],
         seconds=sum(step.seconds for step in steps),
         settings=record.settings | record.features.model_dump(),
-        diagnostics=diagnostics,
+        diagnostics=diagnose(snapshot, tests, device),
         fingerprint=checkpoint.fingerprint if checkpoint else "",
     )
 

@@ -17,7 +17,7 @@ def summary_rows(runs: Sequence[Run]) -> list[list[str]]:
     rows = []
     groups: dict[str, list[Run]] = {}
     for run in runs:
-        groups.setdefault(getattr(run, "name", run.method), []).append(run)
+        groups.setdefault(run.name, []).append(run)
     for name, own in groups.items():
         rows.append(
             [

@@ -1,3 +1,4 @@
+from contextlib import closing, nullcontext
 from pathlib import Path
 from textwrap import shorten
 from typing import Annotated, Any
@@ -9,7 +10,7 @@ from reelkeep.cli.output import plain, print_json, print_table
 from reelkeep.core.errors import SettingsError
 from reelkeep.core.progress import choose_progress
 from reelkeep.core.text import byte_size
-from reelkeep.methods.registry import DEFAULT_METHOD, METHODS
+from reelkeep.methods.registry import METHODS
 
 NAMES_WIDTH = 56
 
@@ -41,13 +42,14 @@ def bench(
         ),
     ] = None,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Where results.json goes. A run resumes from it.")
+        Path | None,
+        Option(metavar="DIR", help="Where the results and the report go. A run resumes from it."),
     ] = None,
     method: Annotated[
         str | None,
         Option(
             metavar="M[,M...]",
-            help=f"Any of {', '.join(METHODS)}, or FILE.py:CLASS. The default is {DEFAULT_METHOD}.",
+            help=f"Any of {', '.join(METHODS)}, or FILE.py:CLASS. The default is essential.",
         ),
     ] = None,
     ablation: Annotated[
@@ -67,6 +69,13 @@ def bench(
     assignments: options.Assignments = None,
     plan: Annotated[
         bool, Option("--plan", help="Only show the tasks, clip counts and memory.")
+    ] = False,
+    no_report: Annotated[
+        bool,
+        Option("--no-report", help="Write only results.json; `reelkeep report` adds the rest."),
+    ] = False,
+    tensorboard: Annotated[
+        bool, Option("--tensorboard", help="Log each task to DIR/tensorboard.")
     ] = False,
     as_json: options.Json = False,
     device: options.Device = "auto",
@@ -101,9 +110,13 @@ def bench(
     from reelkeep.bench.comparison import beside_published
     from reelkeep.bench.results import RESULTS
     from reelkeep.bench.summary import HEADER, summary_rows
+    from reelkeep.bench.tensorboard import TensorBoardLog
+    from reelkeep.report.write import write_report
 
     runner = Bench(**vars(request), device=device, cache=not no_cache, skip_bad=skip_bad)
-    runs = runner.run(data, out, choose_progress(True))
+    with closing(TensorBoardLog(out / "tensorboard")) if tensorboard else nullcontext() as on_task:
+        runs = runner.run(data, out, choose_progress(True), on_task)
+    report = None if no_report else write_report(out)
     if as_json:
         print((out / RESULTS).read_text(), end="")
         return
@@ -112,6 +125,8 @@ def bench(
         print()
         print_table(*beside_published(runs, request.metric))
     print(f"\nResults: {plain(out / RESULTS)}")
+    if report:
+        print(f"Report:  {plain(report)}")
 
 
 def _numbers(seeds: str) -> list[int]:

@@ -68,10 +68,13 @@ class HeadMethod(Method[S]):
                 description=f"Task {task.index + 1}, {stage}",
             )
 
-    def balanced_loss(self, labels: Ints) -> Callable[[Tensor, Ints], Tensor]:
-        """Cross-entropy of a batch's logits. Classes weigh the same, whatever their size."""
-        sizes = np.bincount(labels)
-        weights = len(labels) / np.count_nonzero(sizes) / sizes[labels]
+    def balanced_loss(self, *groups: Ints) -> Callable[[Tensor, Ints], Tensor]:
+        """Cross-entropy of the logits of some rows of the groups of labels, laid end to end.
+
+        Within a group, classes weigh the same whatever their size.
+        """
+        labels = np.concatenate(groups)
+        weights = np.concatenate([len(g) / len(set(g)) / np.bincount(g)[g] for g in groups])
 
         def loss(logits: Tensor, batch: Ints) -> Tensor:
             losses = cross_entropy(logits, self.tensor(labels[batch]), reduction="none")

@@ -8,7 +8,7 @@ from reelkeep.core.settings import Settings
 class TrainingSettings(Settings):
     epochs: int = Field(default=10, ge=1)
     batch_size: int = Field(default=24, ge=1)
-    learning_rate: float = Field(default=3e-4, gt=0)
+    learning_rate: float = Field(default=2e-4, gt=0)
     # If not 0, the peak rate is learning_rate x batch_size / reference_batch.
     reference_batch: int = Field(default=0, ge=0)
     warmup_epochs: int = Field(default=2, ge=0)

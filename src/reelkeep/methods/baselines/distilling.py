@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, normalize
+from torch.nn.functional import normalize
 
 from reelkeep.core.arrays import Floats, Ints, in_chunks
 from reelkeep.memory.selection import herd, uniform_frames
@@ -46,6 +46,8 @@ class DistillingMethod(ExemplarMethod[S]):
 
     def train_task(self, task: Task, old: Head | None, rows: Ints) -> None:
         all_labels = self.all_labels(task)
+        # New classes still outweigh old ones, which is the bias that these methods are about.
+        balanced = self.balanced_loss(task.labels, *([self.exemplars.labels] if old else []))
 
         def loss(batch: Ints, random: np.random.Generator) -> Tensor:
             chosen = np.sort(rows[batch])
@@ -53,12 +55,10 @@ class DistillingMethod(ExemplarMethod[S]):
             features, labels = task.random_views(clips, random), self.tensor(all_labels[chosen])
             embeddings = self.embed(self.head, features, exemplars)
             logits = self.head.classifier(embeddings)
-            action = cross_entropy(logits, labels)
+            action = balanced(logits, chosen)
             if self.settings.temporal_consistency and len(clips):
                 fewer = self._classify_fewer_frames(features)  # Exemplars have few already.
-                action = (
-                    action + cross_entropy(torch.cat([fewer, logits[len(clips) :]]), labels)
-                ) / 2
+                action = (action + balanced(torch.cat([fewer, logits[len(clips) :]]), chosen)) / 2
             if old is None:
                 return action
             before = self.embed(old, features, exemplars)

@@ -1,0 +1,49 @@
+"""What users stored with each format version still opens, whole. These samples never change."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from reelkeep import Learner
+from reelkeep.core.progress import Progress
+from reelkeep.data.identity import identify
+from reelkeep.data.sources import open_data
+from reelkeep.testing.toy import write_features
+
+V1 = Path(__file__).parent / "stored/v1"
+SCORES = json.loads((V1 / "scores.json").read_text())
+
+
+@pytest.mark.parametrize("name", SCORES)
+def test_a_version_1_model_predicts_as_it_did_and_goes_on(name, tmp_path):
+    model = shutil.copytree(V1 / "models" / name, tmp_path / "model")
+    with Learner.open(model) as learner:
+        for prediction, then in zip(learner.predict(V1 / "probe.npz"), SCORES[name], strict=True):
+            assert {c.label: c.score for c in prediction.top} == pytest.approx(then, abs=1e-4)
+        assert learner.learn(V1 / "task.npz").skipped == 6
+        learner.learn(write_features(tmp_path / "d.npz", {"d": 3}, frames=4, width=8))
+    assert Learner.load(model).classes == list("abcd")
+
+
+def test_a_version_1_feature_file_still_fits_its_model_and_its_video():
+    data = open_data(V1 / "extracted.npz")
+    assert (data.labels, data.spec.framing, data.views.shape) == (
+        ["blue", "red"],
+        "squash",
+        (2, 1, 2, 24),
+    )
+    with np.load(V1 / "extracted.npz") as arrays:
+        np.testing.assert_array_equal(data.features, arrays["features"])
+    assert identify(open_data({"red": V1 / "red.mp4"}), Progress()).hashes == data.hashes[1:]
+    learner = Learner.load(V1 / "model-with-spec")
+    assert learner.evaluate(V1 / "extracted.npz").accuracy == 100
+    assert learner.learn(V1 / "extracted.npz").skipped == 2
+
+
+def test_version_1_results_give_a_report(cli, tmp_path):
+    shutil.copy(V1 / "results.json", tmp_path)
+    cli("report", tmp_path)
+    assert "gist,100" in (tmp_path / "tables/summary.csv").read_text()
