@@ -59,6 +59,8 @@ TABLES = {
             ("essential", "default"),
             ("replay", "default"),
             ("essential", "compact"),
+            ("essential", "paper"),
+            ("replay", "paper"),
         ]
     ],
     "few-clips": [

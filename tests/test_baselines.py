@@ -28,21 +28,24 @@ def loss_of(method, **fields):
     built.head = built._new_head()
     built.head.classifier.weight.data = torch.tensor([[1.0, 0], [0, 1], [3, 4]])
     unused = dict.fromkeys(["logits", "embeddings", "old_logits", "old_embeddings"])
-    given = {name: torch.tensor([values]) for name, values in fields.items()}
+    given = {name: torch.tensor([values]).float() for name, values in fields.items()}
     return built.loss_against_old(
         Batch(torch.tensor([0]), **unused | given), torch.tensor(1.0)
     ).item()
 
 
 def test_each_loss_on_a_worked_example():
-    even = {"logits": [0.0, 0, 5], "old_logits": [3.0, -1]}
-    # Against logits of 0, each sigmoid costs ln 2 whatever its target, and so does the softmax.
-    assert loss_of("icarl", **even) == pytest.approx(1 + 2 * np.log(2))
-    assert loss_of("bic", **even) == pytest.approx(2 / 3 * np.log(2) + 1 / 3)
+    # The old logits give sigmoids of 3/4 and 1/2, and the new ones 9/10 and 1/2.
+    outputs = {"logits": [np.log(9), 0, 5], "old_logits": [np.log(3), 0]}
+    assert loss_of("icarl", **outputs) == pytest.approx(1 - np.log(0.9**0.75 * 0.1**0.25 * 0.5))
+    # At temperature 2, the old softmax is sqrt(3) : 1 and the new one is 3 : 1.
+    first = 3**0.5 / (1 + 3**0.5)
+    distilled = -first * np.log(3 / 4) - (1 - first) * np.log(1 / 4)
+    assert loss_of("bic", **outputs) == pytest.approx(2 / 3 * distilled + 1 / 3)
     # The embedding turned by a quarter: 5 x sqrt(2 / 1) x 1. Its cosines are 1 to its own class
     # and 0.6 to the new one, 0.1 short of the margin.
     turned = {"embeddings": [2.0, 0], "old_embeddings": [0.0, 1]}
-    assert loss_of("ucir", **even, **turned) == pytest.approx(1 + 5 * 2**0.5 + 0.1)
+    assert loss_of("ucir", **outputs, **turned) == pytest.approx(1 + 5 * 2**0.5 + 0.1)
 
 
 def test_herding_keeps_the_mean():

@@ -45,7 +45,7 @@ def test_learn_says_what_it_learned_and_skipped(cli, model, tmp_path):
     grown = write_split_features(tmp_path / "g.npz", ["a", "b", "c", "d"])
     assert cli("learn", model, grown).out.splitlines()[:2] == [
         "Learned 8 clips of 1 class (new: d).",
-        "Skipped 24 clips already learned.",
+        "Skipped 24 clips already learned, or repeated.",
     ]
     assert cli("learn", model, grown, "--json").json["skipped"] == 32
 

@@ -50,11 +50,13 @@ def test_a_model_never_runs_a_file_unasked(cli, tmp_path):
     [
         ("gone.py:Mine", "gone.py: no such file"),
         ("mine.py:Other", "no subclass of reelkeep.Method named 'Other'"),
+        ("mine.py:Clash", "frames is a setting of the features"),
         ("mine.py:Mine", "must also define forget, learn"),
     ],
 )
 def test_a_wrong_name_says_what_is_missing(cli, tmp_path, monkeypatch, name, message):
     monkeypatch.chdir(tmp_path)
-    Path("mine.py").write_text("from reelkeep import Method\nclass Mine(Method): pass\n")
+    clash = EXAMPLE.read_text().replace("scale: float", "frames: float")
+    Path("mine.py").write_text(f"{clash}\nclass Mine(Method): pass\nClash = NearestMean\n")
     data = write_split_features(tmp_path / "f.npz", list("ab"))
     assert message in cli("learn", "model", data, "--method", name, code=2).err

@@ -45,6 +45,31 @@ def test_a_class_may_be_called_train(tmp_path):
     assert listing(tmp_path) == [("car/2.mp4", "car", ""), ("train/1.mp4", "train", "")]
 
 
+def test_a_lone_split_folder_beside_others_is_still_a_split(tmp_path, caplog):
+    touch(tmp_path, "train/red/1.mp4", "annotations/a.json", "stray.mp4")
+    assert listing(tmp_path) == [("train/red/1.mp4", "red", "train")]
+    assert "stray.mp4: left out" in caplog.text
+
+
+def test_a_frame_folder_may_hold_other_things(tmp_path):
+    touch(tmp_path, "a/take/0.jfif", "a/take/1.jfif", "a/take/labels/0.txt")
+    assert listing(tmp_path) == [("a/take", "a", "")]
+
+
+def test_a_list_of_paths_with_spaces_is_not_split_at_them(tmp_path):
+    (touch(tmp_path, "my clip.mp4") / "l.txt").write_text("my clip.mp4\n")
+    assert open_inputs(tmp_path / "l.txt")[0].clips[0].path == tmp_path / "my clip.mp4"
+
+
+@pytest.mark.parametrize(("title", "value"), [("start_frame", 3), ("EndMs", 9), ("use", "test")])
+def test_a_column_that_may_be_a_time_or_a_split_is_not_passed_over(tmp_path, caplog, title, value):
+    (tmp_path / "l.csv").write_text(f"path,label,{title}\na.mp4,x,{value}")
+    with pytest.raises(DataError, match=f"line 1: the column '{title}' may be the"):
+        open_data(tmp_path / "l.csv")
+    (tmp_path / "l.csv").write_text("path,label,gender\na.mp4,x,f")
+    assert open_data(tmp_path / "l.csv").labels == ["x"] and "not used: 'gender'" in caplog.text
+
+
 def test_misplaced_files_are_problems_not_losses(tmp_path):
     touch(tmp_path, "a/1.mp4", "stray.mp4", "b/1.jpg", "b/2.jpg")
     faults = {clip.path.name: clip.fault for clip in open_data(tmp_path).clips}

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from reelkeep import Learner
 from reelkeep.memory.statistics import ClassStatistics
 from reelkeep.nn.gist import summarise
-from reelkeep.testing.toy import toy_features
+from reelkeep.testing.toy import toy_features, write_features
+from support.samples import SHARED
 
 
 def learned(folder, features, labels, groups, **arrays):
@@ -68,6 +69,30 @@ def test_it_sees_what_the_mean_frame_cannot(tmp_path, difference):
     learner = learned(tmp_path, features, labels, [np.arange(0, 60, 2)])
     np.savez(tmp_path / "test.npz", features=features[1::2], labels=labels[1::2])
     assert learner.evaluate(tmp_path / "test.npz").accuracy == 100
+
+
+def test_a_small_class_is_not_crowded_out_by_large_ones(tmp_path):
+    counts = {f"c{i}": 1 if i < 6 else 40 for i in range(18)}
+    write_features(tmp_path / "train.npz", counts, width=64, noise=1.6)
+    write_features(tmp_path / "test.npz", {f"c{i}": 100 for i in range(6)}, 9, width=64, noise=1.6)
+
+    def recall(**settings):
+        learner = Learner("gist", settings=settings)
+        learner.learn(tmp_path / "train.npz")
+        return learner.evaluate(tmp_path / "test.npz").accuracy
+
+    assert recall() > recall(mean_noise=0) + 5
+
+
+@pytest.mark.shared
+def test_on_real_features_scores_are_near_the_share_that_is_right():
+    file, learner = SHARED / "data/features/ucf16.npz", Learner("gist")
+    learner.learn(file)
+    with np.load(file) as arrays:
+        test = arrays["splits"] == "test"
+    scores = np.array([p.score for p in learner.predict(file)])[test]
+    accuracy = learner.evaluate(file).accuracy
+    assert accuracy >= 92.5 and abs(100 * scores.mean() - accuracy) < 5
 
 
 def test_views_count_as_parts_of_their_clip(tmp_path):

@@ -104,6 +104,11 @@ def test_evaluation_counts_what_it_leaves_out(learner, tmp_path):
         learner.evaluate({"green": test / "green"})
 
 
+def test_evaluating_on_training_clips_gets_a_warning(learner, clips, caplog):
+    learner.evaluate(write_classes(clips, ["red"], [9]))
+    assert "learned from 6 of these clips" in caplog.text
+
+
 def test_a_failed_task_leaves_the_learner_as_it_was(tmp_path):
     data = write_features(tmp_path / "ab.npz", {"a": 4, "b": 4})
     with Learner.open(tmp_path / "model", "essential", settings=QUICK) as learner:
@@ -199,6 +204,24 @@ class TestFeatureSpec:
         named = Learner.load(tmp_path / "model", backbone=tiny, settings={"framing": "crop"})
         expected = [p.top for p in learner.predict(tmp_path / "bare.npz")]
         assert [p.top for p in named.predict(clips)] == expected
+
+    def test_specs_cannot_mix_behind_features_without_one(self, extract, tiny, tmp_path):
+        bare = write_features(tmp_path / "bare.npz", {"x": 2})
+        with Learner.open(tmp_path / "m", backbone=tiny, settings={"framing": "crop"}) as declared:
+            declared.learn(bare)
+        with pytest.raises(DataError, match="its framing is squash, not crop"):
+            Learner.load(tmp_path / "m").learn(extract())
+        unknown = Learner()
+        unknown.learn(bare)
+        unknown.learn(extract())
+        with pytest.raises(DataError, match="framing is"):
+            unknown.learn(extract("--set", "framing=pad"))
+        with pytest.raises(BackboneError, match="'sigilp' was not found"):
+            Learner(backbone="sigilp").learn(bare)
+
+    def test_clips_without_labels_can_be_extracted_and_predicted(self, learner, cli, tiny, clips):
+        cli("extract", clips / "red", "--out", clips / "f.npz", "--backbone", tiny)
+        assert learner.predict(clips / "f.npz") == learner.predict(clips / "red")
 
     def test_a_backbone_that_moved_is_found_by_naming_it(self, tiny, clips, tmp_path):
         here = shutil.copytree(tiny, tmp_path / "here")

@@ -20,5 +20,18 @@ for name in METHODS:
     )
 
 
+class TestEssentialWithoutStatistics(MethodContract):
+    """Here nothing but rehearsal keeps a class. It also has the small MR module and 8 bits."""
+
+    method, preset, settings = "essential", "compact", QUICK | {"statistics": False}
+
+
+class TestEssentialAsPublished(MethodContract):
+    """It was not made for classes of one clip, but must not lose them."""
+
+    method, preset, least_accuracy = "essential", "authors", 50
+    settings = QUICK | {"reference_batch": 0}
+
+
 def test_the_registry_names_each_methods_own_settings():
     assert all(settings_class(name) is method_class(name).settings_type for name in METHODS)

@@ -70,7 +70,7 @@ def hook(event, arguments):
         if not left:
             os.kill(os.getpid(), signal.SIGKILL)
 sys.addaudithook(hook)
-learner.save(target)
+learner.save(target, overwrite=True)
 """
 
 
@@ -94,7 +94,8 @@ def test_a_kill_at_any_step_of_saving_leaves_a_whole_model(model, tmp_path, firs
         outcomes.append(
             "".join(Learner.load(target).classes) if ModelFolder(target).holds_model() else ""
         )
-        Learner.load(new).save(target)  # No stale lock or leftover is in the way, and none stays.
+        # No stale lock or leftover is in the way, and none stays.
+        Learner.load(new).save(target, overwrite=True)
         assert not list(target.rglob("*.tmp")) and not (target / ".unfinished").exists()
         assert Learner.load(target).classes == list("abcd")
     assert set(outcomes) == {"" if first_save else "abc", "abcd"} and outcomes == sorted(outcomes)
@@ -171,6 +172,28 @@ def test_a_stale_learner_cannot_undo_anothers_work(model):
     with pytest.raises(ModelBusyError, match="changed since it was loaded"):
         stale.save(model)
     assert Learner.load(model).classes == ["a", "b", "c"]
+
+
+def test_another_model_is_replaced_only_on_request(model, tmp_path):
+    before, other = contents(model), Learner()
+    other.learn(write_features(tmp_path / "z.npz", {"z": 2}))
+    with pytest.raises(ModelBusyError, match="holds another model"):
+        other.save(model)
+    assert contents(model) == before
+    other.save(model, overwrite=True)
+    again = Learner()  # The same script, run a second time, loses nothing.
+    again.learn(tmp_path / "z.npz")
+    again.save(model)
+    assert Learner.load(model).classes == ["z"]
+
+
+def test_a_change_of_settings_keeps_the_previous_snapshot(model):
+    add_class(model, "c")
+    before = json.loads((model / "model.json").read_text())
+    with Learner.open(model, seed=3):
+        pass
+    after = json.loads((model / "model.json").read_text())
+    assert after["previous"] == before["previous"] and Learner.load(model).info().seed == 3
 
 
 def test_a_reader_that_writers_overtake_gets_the_new_model(model, monkeypatch):

@@ -147,16 +147,32 @@ def test_recordings_joined_end_to_end_play_one_after_the_other(tmp_path):
     assert numbers_of(read_frames(tmp_path / "both.ts", 4)) == [12, 37, 62, 87]
 
 
-def test_a_file_whose_end_is_zeros_is_sampled_over_what_decodes(tmp_path, caplog):
-    path = write_video(tmp_path / "a.mp4", map(numbered, range(100)), bf="0")
+@pytest.mark.parametrize(
+    ("zeroed", "shown", "warning"),
+    [
+        (slice(40, None), [5, 15, 25, 35], "first 4.0 s"),
+        (slice(30, 80), [12, 29, 29, 87], "stand in"),
+    ],
+)
+def test_frames_that_do_not_decode_get_a_warning(tmp_path, caplog, zeroed, shown, warning):
+    path = write_video(
+        tmp_path / "a.mp4", map(numbered, range(100)), bf="0", g="20", sc_threshold="0"
+    )
     with av.open(str(path)) as container:
-        lost = [(p.pos, p.size) for p in container.demux() if p.size][40:]
+        lost = [(p.pos, p.size) for p in container.demux() if p.size][zeroed]
     with path.open("r+b") as file:
         for place, size in lost:
             file.seek(place)
             file.write(bytes(size))
-    assert numbers_of(read_frames(path, 4)) == [5, 15, 25, 35]
-    assert "first 4.0 s" in caplog.text
+    assert numbers_of(read_frames(path, 4)) == shown
+    assert warning in caplog.text
+
+
+def test_a_cut_off_matroska_file_with_sound_gets_a_warning(odd, tmp_path, caplog):
+    content = (odd[0] / "longer_audio.mkv").read_bytes()
+    (tmp_path / "cut.mkv").write_bytes(content[: len(content) // 4])
+    read_frames(tmp_path / "cut.mkv")
+    assert "cut short" in caplog.text
 
 
 @given(seed=st.integers(0, 10**6))

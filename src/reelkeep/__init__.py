@@ -18,7 +18,16 @@ from reelkeep.core.errors import (
     UnusableClipsError,
     VideoError,
 )
-from reelkeep.core.results import Evaluation, LearnReport, Memory, ModelInfo, Prediction, Problem
+from reelkeep.core.results import (
+    ClassScore,
+    Evaluation,
+    LearnReport,
+    Memory,
+    ModelInfo,
+    Prediction,
+    Problem,
+    TaskInfo,
+)
 from reelkeep.core.version import VERSION
 
 if TYPE_CHECKING:
@@ -31,6 +40,7 @@ if TYPE_CHECKING:
 __version__ = VERSION
 __all__ = [
     "BackboneError",
+    "ClassScore",
     "DataError",
     "Evaluation",
     "LearnReport",
@@ -46,6 +56,7 @@ __all__ = [
     "ReelkeepError",
     "SettingsError",
     "Task",
+    "TaskInfo",
     "TrainingError",
     "UnusableClipsError",
     "VideoError",

@@ -18,7 +18,7 @@ from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import Data, DataSet, PathLike, Paths, open_data, open_inputs, take_split
 from reelkeep.engine.accuracy import accuracy, accuracy_by_class
 from reelkeep.engine.feed import Feed
-from reelkeep.engine.novelty import new_rows
+from reelkeep.engine.novelty import learned_before, new_rows
 from reelkeep.engine.setup import new_record, with_choices, with_settings
 from reelkeep.methods.registry import DEFAULT_METHOD, admit
 from reelkeep.storage.folder import ModelFolder
@@ -42,7 +42,7 @@ class Learner:
     _feed: Feed
     _device: str
     _scorer: "Scorer | None"
-    _saved_as: dict[Path, str]  # For each folder, the snapshot last loaded from it or saved to it.
+    _lineage: set[str]  # The digests of the snapshots that it was loaded from or saved as.
 
     def __init__(
         self,
@@ -82,7 +82,7 @@ class Learner:
         snapshot = Snapshot(record, snapshot.state)
         learner = cls.__new__(cls)
         learner._start(snapshot, backbone, settings, device, cache, progress)
-        learner._saved_as[Path(path).resolve()] = digest
+        learner._lineage.add(digest)
         return learner
 
     @classmethod
@@ -144,7 +144,10 @@ class Learner:
         return LearnReport(len(task), skipped, per_class, new_classes, task.problems)
 
     def predict(self, inputs: Paths, *, top: int = 5, skip_bad: bool = False) -> list[Prediction]:
-        """A prediction for each clip in video files, folders, list files and feature files."""
+        """A prediction for each clip in video files, folders, list files and feature files.
+
+        With `skip_bad`, an unusable clip gets a warning and none: match them up by `input`.
+        """
         if top < 1:
             raise SettingsError(f"top must be at least 1, not {top}.")
         scorer, predictions = self._ready(), []
@@ -177,6 +180,8 @@ class Learner:
                 counted(len(unlearned), "class"),
             )
             log.warning("Left out %s of %s that the model has not learned.", clip_count, classes)
+        if seen := learned_before(self._snapshot.record, clips):
+            log.warning("The model learned from %d of these clips, which flatters it.", seen)
         guesses = scorer.labels(clips.features)
         per_class = accuracy_by_class(clips.labels, guesses)
         overall = accuracy(clips.labels, guesses)
@@ -197,12 +202,14 @@ class Learner:
             spec=record.spec.model_dump(mode="json") if record.spec else None,
         )
 
-    def save(self, path: PathLike) -> None:
-        """Save to a new or empty folder, or over a model, which stays as the previous snapshot."""
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Save to a new or empty folder, or over an earlier state of this model.
+
+        Only with `overwrite` is another model replaced; it stays as the previous snapshot.
+        """
         self._require_learned()
-        folder = Path(path).resolve()
-        based_on = self._saved_as.get(folder)
-        self._saved_as[folder] = ModelFolder(Path(path)).save(self._snapshot, based_on)
+        replaceable = None if overwrite else self._lineage
+        self._lineage.add(ModelFolder(Path(path)).save(self._snapshot, replaceable))
 
     def _start(
         self,
@@ -218,7 +225,7 @@ class Learner:
         self._device = str(device)
         self._feed = Feed(name, settings or {}, self._device, cache, choose_progress(progress))
         self._scorer = None
-        self._saved_as = {}
+        self._lineage = set()
 
     def _features(self, data: DataSet, skip_bad: bool) -> FeatureSet:
         record = self._feed.fit(self._snapshot.record, data)

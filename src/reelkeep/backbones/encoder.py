@@ -49,6 +49,8 @@ class FrameEncoder(nn.Module):
 
 def load_encoder(spec: FeatureSpec, device: torch.device) -> FrameEncoder:
     """The encoder with exactly the weights that `spec` names."""
+    if spec.family not in FAMILIES:
+        raise BackboneError(f"This reelkeep cannot run {spec.family} backbones. Upgrade reelkeep.")
     checkpoint = find_checkpoint(spec.backbone)
     if checkpoint.weights_hash() != spec.weights:
         checkpoint = find_checkpoint(spec.backbone, spec.revision)

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from reelkeep.backbones.registry import ALIASES
+from reelkeep.backbones.registry import ALIASES, hub_name
 from reelkeep.core.errors import BackboneError
 
 log = logging.getLogger(__name__)
@@ -31,19 +31,23 @@ class Checkpoint:
         )
 
 
-def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
-    """The hub is contacted only for files that are not on this machine yet."""
-    if name not in ALIASES and Path(name).is_dir():
-        checkpoint = Checkpoint(str(Path(name).resolve()), Path(name).resolve(), None)
-    elif name in ALIASES or re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
-        repository = ALIASES.get(name, name)
-        folder = _cached(repository, revision) or _download(repository, revision)
-        checkpoint = Checkpoint(name, folder, folder.name)
-    else:
+def require_plausible(name: str) -> None:
+    """Refuse what can be no backbone, without asking the hub."""
+    if not (re.fullmatch(r"\w[\w.-]*/[\w.-]+", hub_name(name)) or Path(name).is_dir()):
         raise BackboneError(
             f"Backbone {name!r} was not found. Give --backbone one of {', '.join(ALIASES)}, "
             "a hub name such as owner/model, or the folder that holds its files."
         )
+
+
+def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
+    """The hub is contacted only for files that are not on this machine yet."""
+    require_plausible(name)
+    if name not in ALIASES and Path(name).is_dir():
+        checkpoint = Checkpoint(str(Path(name).resolve()), Path(name).resolve(), None)
+    else:
+        folder = _cached(hub_name(name), revision) or _download(hub_name(name), revision)
+        checkpoint = Checkpoint(name, folder, folder.name)
     if missing := _missing(checkpoint.folder):
         raise BackboneError(f"Backbone {name}: it has no {' and no '.join(missing)}.")
     return checkpoint

@@ -60,3 +60,8 @@ FAMILIES = {
         CLIP_STD,
     ),
 }
+
+
+def hub_name(backbone: str) -> str:
+    """What an alias stands for. Any other name stays as it is."""
+    return ALIASES.get(backbone, backbone)

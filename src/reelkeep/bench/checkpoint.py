@@ -51,7 +51,7 @@ class Checkpoint:
         self._folder.mkdir(parents=True, exist_ok=True)
         with atomic_write(self._steps) as file:
             file.write(json.dumps([asdict(step) for step in steps]).encode())
-        self._model.save(snapshot, based_on=None)
+        self._model.save(snapshot, replaceable=None)
 
     def discard(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)

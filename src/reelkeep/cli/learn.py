@@ -47,7 +47,7 @@ def learn(
     else:
         print("Nothing new to learn.")
     if report.skipped:
-        print(f"Skipped {counted(report.skipped, 'clip')} already learned.")
+        print(f"Skipped {counted(report.skipped, 'clip')} already learned, or repeated.")
     if report.problems:
         print(f"Skipped {counted(len(report.problems), 'unusable clip')}.")
     info = learner.info()

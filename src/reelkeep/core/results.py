@@ -69,6 +69,8 @@ class Memory:
     paper: int = 0
 
     def __post_init__(self) -> None:
+        for name in "episodic", "semantic", "retrieval", "statistics", "paper":
+            object.__setattr__(self, name, int(getattr(self, name)))  # NumPy's are no JSON.
         total = self.episodic + self.semantic + self.retrieval + self.statistics
         object.__setattr__(self, "total", total)
 

@@ -22,14 +22,14 @@ SIDECAR_NAMES = {"readme", "license", "licence", "n_frames", "icon\r"}
 
 
 def read_class_folders(root: Path) -> list[Clip]:
-    folders = [entry for entry in _entries(root) if entry.is_dir()]
+    entries = _entries(root)
+    folders = [entry for entry in entries if entry.is_dir()]
     splits = {f: SPLIT_NAMES[f.name.lower()] for f in folders if f.name.lower() in SPLIT_NAMES}
-    # One folder called "train" among others is a class.
-    if not splits or (len(splits) == 1 and len(folders) > 1):
+    if not splits or (len(splits) == 1 and _holds_clips_itself(*splits)):  # A class called "train".
         return list(_classes(root))
-    for folder in folders:
-        if folder not in splits:
-            log.warning("%s: left out, because it lies outside the split folders", folder)
+    for entry in entries:
+        if entry not in splits and not is_image(entry):
+            log.warning("%s: left out, because it lies outside the split folders", entry)
     return [
         replace(clip, split=split) for folder, split in splits.items() for clip in _classes(folder)
     ]
@@ -46,13 +46,19 @@ def find_clips(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[
         yield Clip(folder, fault=unreadable(folder, error).problem.cause)
         return
     others = [entry for entry in entries if entry.is_dir() or not is_image(entry)]
-    if entries and not others:
-        yield Clip(folder)
-    for entry in others:
-        if entry.is_dir():
-            yield from find_clips(entry, _above | {real})
-        else:
-            yield Clip(entry)
+    clips = [
+        clip
+        for entry in others
+        for clip in (find_clips(entry, _above | {real}) if entry.is_dir() else [Clip(entry)])
+    ]
+    pictures = len(entries) - len(others)
+    if pictures > 1 and clips and all(entry.is_dir() for entry in others):
+        log.warning("%s: its own pictures are left out, because it has clips below it", folder)
+    yield from clips or [Clip(folder)] * (pictures > 0)
+
+
+def _holds_clips_itself(folder: Path) -> bool:
+    return any(clip.path.parent == folder for clip in find_clips(folder))
 
 
 def _classes(parent: Path) -> Iterator[Clip]:

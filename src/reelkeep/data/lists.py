@@ -1,5 +1,6 @@
 """List files: path,label[,split,start,end], a clip a row."""
 
+import logging
 import re
 from pathlib import Path
 
@@ -7,16 +8,29 @@ from reelkeep.core.errors import DataError
 from reelkeep.data.clips import SPLIT_NAMES, Clip, class_name
 from reelkeep.data.tables import Row, read_table
 
+log = logging.getLogger(__name__)
+
 COLUMNS = {
     "path": {"path", "file", "filename", "filepath", "video", "videopath", "clip"},
     "label": {"label", "class", "classname", "action", "category"},
-    "split": {"split", "subset", "set"},
-    "start": {"start", "starttime", "timestart", "startseconds", "starts", "tstart", "from"},
-    "end": {"end", "endtime", "timeend", "endseconds", "ends", "tend", "to", "stop"},
+    "split": {"split", "subset", "set", "partition"},
+    "start": {
+        "start",
+        "starttime",
+        "timestart",
+        "startseconds",
+        "startsec",
+        "begin",
+        "starts",
+        "tstart",
+        "from",
+    },
+    "end": {"end", "endtime", "timeend", "endseconds", "endsec", "ends", "tend", "to", "stop"},
 }
 TIME = re.compile(
     r"(?:(?:(\d+):)?(\d+):)?((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d\d?)?)", re.ASCII
 )
+TIME_HINTS = {"start": {"start", "begin", "onset"}, "end": {"end", "stop", "offset"}}
 MOST_ERRORS_SHOWN = 20
 
 
@@ -66,6 +80,7 @@ def _header(path: Path, rows: list[Row]) -> tuple[dict[str, int], int, list[Row]
                 if len(places) > 1:
                     raise DataError(f"{path}, line {row.line}: two columns could be the {name}.")
             columns = {name: places[0] for name, places in found.items() if places}
+            _check_unused(path, row, rows[at + 1 :], columns)
             return columns, len(row.cells), rows[at + 1 :]
         if (
             "." in row.cells[0]
@@ -74,6 +89,25 @@ def _header(path: Path, rows: list[Row]) -> tuple[dict[str, int], int, list[Row]
         ):
             break
     return {name: i for i, name in enumerate(COLUMNS)}, len(COLUMNS), rows
+
+
+def _check_unused(path: Path, header: Row, rows: list[Row], columns: dict[str, int]) -> None:
+    """Passing over times would encode whole videos; passing over splits would learn test clips."""
+    unused = {i: title for i, title in enumerate(header.cells) if i not in columns.values()}
+    for i, title in unused.items():
+        values = {row.cells[i].lower() for row in rows if i < len(row.cells)} - {""}
+        words = re.findall("[A-Z]?[a-z]+|[A-Z]+", title)
+        meant = [n for n, hints in TIME_HINTS.items() if hints & {word.lower() for word in words}]
+        meant += ["split"] if values and values <= SPLIT_NAMES.keys() else []
+        for name in meant:
+            if name not in columns:
+                unit = "" if name == "split" else ", with times in seconds,"
+                raise DataError(
+                    f"{path}, line {header.line}: the column {title!r} may be the {name}. Call it "
+                    f"{name!r}{unit} if it is, or remove it."
+                )
+    if titles := [repr(title) for title in unused.values() if title]:
+        log.warning("%s: these columns are not used: %s.", path, ", ".join(titles))
 
 
 def _clip(folder: Path, cells: dict[str, str], decimal_commas: bool) -> Clip:

@@ -23,7 +23,7 @@ LIST_SUFFIXES = {".csv", ".tsv", ".txt", ".list", ".lst"}
 KINDS = "a folder of class folders, a list file (.csv, .tsv, .txt) or a feature file (.npz)"
 
 
-def open_data(data: Data) -> DataSet:
+def open_data(data: Data, need_labels: bool = True) -> DataSet:
     """Labelled data: class folders, a list file, a feature file, or paths by class name."""
     if isinstance(data, Mapping):
         return _from_mapping(data)
@@ -38,6 +38,8 @@ def open_data(data: Data) -> DataSet:
     if not len(found):
         raise DataError(f"{path}: no clips found. Give {KINDS}.")
     if not any(found.labels):
+        if not need_labels:
+            return open_inputs(path)[0]
         remedy = "Put each class's clips in a folder of its name" if path.is_dir() else "Add them"
         raise DataError(f"{path}: these clips have no labels. {remedy}.")
     return found

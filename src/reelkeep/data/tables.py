@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import os
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
@@ -23,11 +24,9 @@ def read_table(path: Path) -> list[Row]:
     try:
         tables = [_split(text, delimiter) for delimiter in DELIMITERS]
         best = max(tables, key=_agreement)
-        return (
-            best
-            if 2 * _agreement(best) >= len(best)
-            else max(best, _split(text, " "), key=_agreement)
-        )
+        if 2 * _agreement(best) >= len(best) or _names_a_file(path.parent, best[-1].cells[0]):
+            return best
+        return max(best, _split(text, " "), key=_agreement)
     except csv.Error as error:
         raise DataError(f"{path}: not a list file ({error}).") from None
 
@@ -53,3 +52,8 @@ def _split(text: str, delimiter: str) -> list[Row]:
 def _agreement(rows: list[Row]) -> int:
     """How many rows have the commonest number of cells, of those with more than one."""
     return max(Counter(len(row.cells) for row in rows if len(row.cells) > 1).values(), default=0)
+
+
+def _names_a_file(folder: Path, text: str) -> bool:
+    """Tells a list of paths with spaces in them from one that is split at spaces."""
+    return os.path.exists(folder / text)  # noqa: PTH110 (Path.exists raises on overlong text.)

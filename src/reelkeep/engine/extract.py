@@ -30,7 +30,7 @@ def extract_to_file(
     progress: Progress,
 ) -> FeatureSet:
     chosen = FeatureSettings.resolve(DEFAULT_PRESET, settings, "extract")
-    clips = open_data(data)
+    clips = open_data(data, need_labels=False)
     if isinstance(clips, FeatureSet):
         raise DataError(f"{data}: these are features already. Give a folder or a list of clips.")
     _require_writable(out)

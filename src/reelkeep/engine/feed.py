@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from reelkeep.backbones.describe import describe
-from reelkeep.backbones.registry import ALIASES, DEFAULT_BACKBONE
+from reelkeep.backbones.hub import require_plausible
+from reelkeep.backbones.registry import DEFAULT_BACKBONE, hub_name
 from reelkeep.core.errors import DataError, ModelError
 from reelkeep.core.progress import Progress
 from reelkeep.core.spec import FeatureShape, FeatureSpec
@@ -95,21 +96,23 @@ class Feed:
                 record.spec.require_same(data.spec, data.source)
             return self._relocated(record.spec)
         named = self.backbone or record.backbone
-        if data.spec is None or (record.tasks and not named):
+        if data.spec is None:
+            if self.backbone:
+                require_plausible(self.backbone)
             return None
-        if "framing" in self._asked and record.features.framing != data.spec.framing:
+        # Naming the origin of earlier features also declared their framing.
+        declared = "framing" in self._asked or (record.tasks and record.backbone)
+        if declared and record.features.framing != data.spec.framing:
             raise DataError(
                 f"{data.source}: its framing is {data.spec.framing}, not "
-                f"{record.features.framing}. Leave the setting out, or extract the features again."
+                f"{record.features.framing}. Correct that setting, or extract the features again."
             )
         return self._relocated(data.spec, named)
 
     def _relocated(self, spec: FeatureSpec, backbone: str | None = None) -> FeatureSpec:
         """The spec under the name that the user gave its weights, if they are the same weights."""
         backbone = backbone or self.backbone
-        if not backbone or ALIASES.get(backbone, backbone) == ALIASES.get(
-            spec.backbone, spec.backbone
-        ):
+        if not backbone or hub_name(backbone) == hub_name(spec.backbone):
             return spec
         named = describe(backbone, spec.framing, spec.frames)
         spec.require_same(named, f"--backbone {backbone}")

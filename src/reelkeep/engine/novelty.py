@@ -28,3 +28,9 @@ def new_rows(record: Record, data: DataSet) -> list[int]:
     for (first, second), count in clashes.items():
         log.warning("%r and %r share %s, learned as both.", first, second, counted(count, "clip"))
     return rows
+
+
+def learned_before(record: Record, data: DataSet) -> int:
+    """How many of these clips the model has learned, under any label."""
+    seen = {clip for entry in record.classes for clip in entry.clips}
+    return sum(clip[:HASH_DIGITS] in seen for clip in data.hashes)

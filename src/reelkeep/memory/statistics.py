@@ -12,12 +12,6 @@ import torch
 from reelkeep.core.arrays import Arrays, Floats, Ints
 from reelkeep.nn.gist import APPEARANCE, BLOCKS, MOTION, NearestMean, summarise, unit_frames
 
-# How much the scatter of frames within a clip counts, beside that of clips within a class.
-FRAME_SCATTER_WEIGHT = 0.5
-# The temperature is sqrt(1 + FEW_CLIPS x mean(1 / clips of a class)) / SHARPNESS: means of few
-# clips are noisy, and deserve less confidence.
-SHARPNESS, FEW_CLIPS = 45, 20
-
 
 @dataclass
 class ClassStatistics:
@@ -36,7 +30,7 @@ class ClassStatistics:
         self.counts = np.pad(self.counts, (0, added))
         self.means = np.pad(self.means, ((0, added), (0, 0), (0, 0)))
 
-    def add(self, label: int, features: Floats) -> None:
+    def add(self, label: int, features: Floats, frame_scatter: float) -> None:
         """Add clips of one class (clips, views, frames, width). Views share a clip's weight."""
         clips, views, length, width = features.shape
         frames = unit_frames(torch.tensor(features, dtype=torch.float64).flatten(0, 1))
@@ -46,7 +40,7 @@ class ClassStatistics:
 
         within_clips = frames.numpy() - summaries[:, [APPEARANCE]]
         deviations = [
-            (FRAME_SCATTER_WEIGHT / length / views, within_clips),
+            (frame_scatter / length / views, within_clips),
             (1 / views, (summaries - mean)[:, [APPEARANCE, MOTION]]),
             # What the two groups of clips gain in scatter by being measured from one mean.
             (earlier * clips / (earlier + clips), shift[[APPEARANCE, MOTION]]),
@@ -62,7 +56,7 @@ class ClassStatistics:
         """The class's share of the scatter stays: it cannot be told from the others'."""
         self.counts, self.means = np.delete(self.counts, label), np.delete(self.means, label, 0)
 
-    def classifier(self, shrinkage: float) -> NearestMean:
+    def classifier(self, shrinkage: float, scales: Floats) -> NearestMean:
         width, trace = len(self.scatter), np.trace(self.scatter)
         covariance = torch.eye(width, dtype=torch.float64)
         if trace > 1e-9 * self.counts.sum():  # Else every class is one still picture.
@@ -71,8 +65,7 @@ class ClassStatistics:
             )
         variances, axes = torch.linalg.eigh(covariance)
         whitening = (axes / variances.sqrt()) @ axes.T
-        temperature = float(np.sqrt(1 + FEW_CLIPS * np.mean(1 / self.counts)) / SHARPNESS)
-        return NearestMean(torch.tensor(self.means), whitening, temperature).float()
+        return NearestMean(torch.tensor(self.means), whitening, torch.tensor(scales)).float()
 
     def arrays(self) -> Arrays:
         return {

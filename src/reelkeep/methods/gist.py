@@ -26,14 +26,15 @@ class Gist(Method[GistSettings]):
             for label in task.classes:
                 for chunk in in_chunks(np.flatnonzero(task.labels == label)):
                     views = [task.features(chunk, view) for view in range(1 + task.views)]
-                    self.statistics.add(label, np.stack(views, 1))
+                    self.statistics.add(label, np.stack(views, 1), self.settings.frame_scatter)
                 advance()
 
     def forget(self, label: int) -> None:
         self.statistics.remove(label)
 
     def predictor(self) -> nn.Module:
-        return self.statistics.classifier(self.settings.shrinkage).to(self.device)
+        scales = self.settings.logit_scales(self.statistics.counts)
+        return self.statistics.classifier(self.settings.shrinkage, scales).to(self.device)
 
     def memory(self) -> Memory:
         return Memory(statistics=stored_bytes(self.statistics.arrays()))

@@ -31,20 +31,21 @@ def summarise(frames: Tensor) -> Tensor:
 class NearestMean(nn.Module):
     """Features -> (logits, embeddings): the cosine to each class's mean summary, once whitened."""
 
+    scales: Tensor
     whitening: Tensor
     centre: Tensor
     prototypes: Tensor
 
-    def __init__(self, means: Tensor, whitening: Tensor, temperature: float) -> None:
+    def __init__(self, means: Tensor, whitening: Tensor, scales: Tensor) -> None:
         super().__init__()
-        self.temperature = temperature
+        self.register_buffer("scales", scales)
         self.register_buffer("whitening", whitening)
         self.register_buffer("centre", means.mean(0))
         self.register_buffer("prototypes", self._direction(means))
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         embedding = self._direction(summarise(unit_frames(features)))
-        return embedding @ self.prototypes.T / self.temperature, embedding
+        return embedding @ self.prototypes.T * self.scales, embedding
 
     def _direction(self, summaries: Tensor) -> Tensor:
         whitened = ((summaries - self.centre) @ self.whitening).flatten(1)

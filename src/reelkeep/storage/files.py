@@ -39,6 +39,12 @@ def read_snapshot(folder: Path, digest: str) -> Snapshot:
     return Snapshot(index.record, state)
 
 
+def same_knowledge(folder: Path, first: str, second: str) -> bool:
+    """Whether two snapshots have the same classes and arrays."""
+    one, other = _read_index(folder, first), _read_index(folder, second)
+    return (one.parts, one.record.classes) == (other.parts, other.record.classes)
+
+
 def delete_unnamed(folder: Path, keep: list[str]) -> None:
     """Delete the files of ours that none of the snapshots in `keep` needs."""
     named = {*keep, *(part for each in keep for part in _read_index(folder, each).parts.values())}

@@ -1,7 +1,7 @@
 """The model folder: one writer at a time, any number of readers, and never half a model."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from reelkeep.storage.files import (
     delete_unnamed,
     own_files,
     read_snapshot,
+    same_knowledge,
     write_snapshot,
 )
 from reelkeep.storage.manifest import MANIFEST, Manifest, damaged, read_manifest
@@ -74,17 +75,15 @@ class ModelFolder:
                 self._remove_if_unused()
             lock.release()
 
-    def save(self, snapshot: Snapshot, based_on: str | None) -> str:
-        """Make `snapshot` current. If it was loaded from here, `based_on` is its digest then."""
+    def save(self, snapshot: Snapshot, replaceable: Container[str] | None) -> str:
+        """Make `snapshot` current, if what is here is the same or has a digest in `replaceable`.
+
+        With None, any model may be replaced.
+        """
         with self.writing():
             old = read_manifest(self.path) if self.holds_model() else None
-            if old and based_on and old.current != based_on:
-                raise ModelBusyError(
-                    f"{self.path}: the model was changed since it was loaded, and saving would "
-                    "lose that change. Load it again, or save to another folder."
-                )
             try:
-                return self._commit(snapshot, old)
+                return self._commit(snapshot, old, replaceable)
             except OSError as error:
                 kept = " The model is as it was." if old else ""
                 raise ModelError(
@@ -94,15 +93,29 @@ class ModelFolder:
             finally:
                 self._tidy()
 
-    def _commit(self, snapshot: Snapshot, old: Manifest | None) -> str:
+    def _commit(
+        self, snapshot: Snapshot, old: Manifest | None, replaceable: Container[str] | None
+    ) -> str:
         if not old:
             (self.path / UNFINISHED).touch()
-        digest = write_snapshot(self.path, snapshot)
-        if not old or old.current != digest:
-            sync_folder(self.path)
-            manifest = Manifest(current=digest, previous=old.current if old else None)
-            with atomic_write(self.path / MANIFEST) as file:
-                file.write(manifest.model_dump_json(indent=1).encode() + b"\n")
+        digest, previous = write_snapshot(self.path, snapshot), None
+        if old:
+            if old.current == digest:
+                return digest
+            if replaceable is not None and old.current not in replaceable:
+                raise ModelBusyError(
+                    f"{self.path}: it holds another model, or was changed since it was loaded, and "
+                    "saving would lose that. Go on from it with Learner.open, choose another "
+                    "folder, or pass overwrite=True."
+                )
+            # A change of settings alone must not push the last real change out.
+            previous = (
+                old.previous if same_knowledge(self.path, old.current, digest) else old.current
+            )
+        sync_folder(self.path)
+        manifest = Manifest(current=digest, previous=previous)
+        with atomic_write(self.path / MANIFEST) as file:
+            file.write(manifest.model_dump_json(indent=1).encode() + b"\n")
         return digest
 
     def _tidy(self) -> None:

@@ -31,6 +31,8 @@ def train(
     optimiser = _optimiser(together, settings)
     batches = math.ceil(clips / settings.batch_size)
     epoch_steps = max(batches, settings.epoch_steps)
+    if clips < settings.batch_size:
+        epoch_steps = max(epoch_steps, settings.tiny_epoch_steps)
     steps = epochs * epoch_steps
     warmup = min(settings.warmup_epochs * epoch_steps, steps // 2)
     # Batches of equal size: a last one of a clip or two would take a noisy full step.

@@ -15,6 +15,8 @@ class TrainingSettings(Settings):
     weight_decay: float = Field(default=0.05, ge=0)
     # An epoch has at least this many steps: a small task is passed over several times in each.
     epoch_steps: int = Field(default=6, ge=1)
+    # The same for fewer clips than one batch, which at one step an epoch may not be learned at all.
+    tiny_epoch_steps: int = Field(default=6, ge=1)
 
     @property
     def peak_rate(self) -> float:

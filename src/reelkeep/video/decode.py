@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -20,12 +21,20 @@ Numbered = Iterator[tuple[int, av.VideoFrame]]
 SEEK_SAVES_FRAMES = 48
 
 
+class Decoded(NamedTuple):
+    """`reached` is the last frame decoded; `lag` is the most that a picture fell short by."""
+
+    pictures: list[Pixels]
+    reached: int
+    lag: int
+
+
 class _LostError(Exception):
     """A seek failed, or landed past the frame that it was for."""
 
 
-def decode_frames(path: Path, index: FrameIndex, numbers: Ints) -> tuple[list[Pixels], int]:
-    """The frames with these ascending numbers, and the number of the last frame decoded.
+def decode_frames(path: Path, index: FrameIndex, numbers: Ints) -> Decoded:
+    """The frames with these ascending numbers.
 
     Where a frame does not decode, the one before it stays on screen, as in a player.
     """
@@ -35,7 +44,7 @@ def decode_frames(path: Path, index: FrameIndex, numbers: Ints) -> tuple[list[Pi
         return _decode(path, index, numbers, seek=False)
 
 
-def _decode(path: Path, index: FrameIndex, numbers: Ints, seek: bool) -> tuple[list[Pixels], int]:
+def _decode(path: Path, index: FrameIndex, numbers: Ints, seek: bool) -> Decoded:
     with open_video(path) as (container, stream):
         frames = _numbered(container, stream, index)
         current = next(frames, None)
@@ -43,7 +52,7 @@ def _decode(path: Path, index: FrameIndex, numbers: Ints, seek: bool) -> tuple[l
             raise VideoError(path, "none of its frames can be decoded")
         display = Display.of(stream, current[1])
         ahead = None
-        pictures = []
+        pictures, lag = [], 0
         for number in numbers.tolist():
             key = _keyframe_before(index, number)
             if seek and key - (ahead or current)[0] >= SEEK_SAVES_FRAMES:
@@ -57,7 +66,8 @@ def _decode(path: Path, index: FrameIndex, numbers: Ints, seek: bool) -> tuple[l
                     break
                 current, ahead = ahead, None
             pictures.append(display.show(current[1]))
-        return pictures, (ahead or current)[0]
+            lag = max(lag, number - current[0])
+        return Decoded(pictures, (ahead or current)[0], lag)
 
 
 def _keyframe_before(index: FrameIndex, number: int) -> int:

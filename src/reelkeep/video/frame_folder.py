@@ -9,7 +9,22 @@ from PIL import Image, ImageOps
 from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.errors import VideoError
 
-IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".pgm", ".tif", ".tiff", ".webp"}
+IMAGE_SUFFIXES = {
+    ".avif",
+    ".jfif",
+    ".jpe",
+    ".jp2",
+    ".tga",
+    ".bmp",
+    ".jpeg",
+    ".jpg",
+    ".png",
+    ".ppm",
+    ".pgm",
+    ".tif",
+    ".tiff",
+    ".webp",
+}
 
 
 def natural_key(path: Path) -> tuple[list[str | int], str]:

@@ -1,5 +1,6 @@
 """When each frame is on screen, measured from the packets because headers are often wrong."""
 
+import re
 from array import array
 from dataclasses import dataclass
 from functools import lru_cache
@@ -103,6 +104,8 @@ def _scan(path: Path, _version: tuple[int, ...]) -> FrameIndex:
 def _declared_seconds(container: InputContainer, stream: av.VideoStream) -> float | None:
     if stream.duration and stream.time_base:
         return float(stream.duration * stream.time_base)
+    if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
+        return 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3])  # Matroska's way.
     if container.duration and len(container.streams) == 1:  # Audio may outlast the picture.
         return float(container.duration / av.time_base)
     return None

@@ -86,10 +86,13 @@ def _sample_file(path: Path, positions: Floats, start: float | None, end: float 
                 path, f"the range starts at {start:g} s; the video ends at {usable:g} s"
             )
         numbers = index.on_screen(start + positions * (min(end, usable) - start))
-        frames, reached = decode_frames(path, index, numbers)
+        frames, reached, lag = decode_frames(path, index, numbers)
         if reached >= numbers[-1] - LOST_FRAMES_TOLERATED:
             break
         usable, damaged = float(index.seconds[reached + 1]), True
     if damaged and end > usable:
         return Sample(frames, f"cut short or damaged; using its first {usable:.1f} s")
+    # A stream that is read by position may repeat a frame on purpose.
+    if lag > LOST_FRAMES_TOLERATED and not index.by_position:
+        return Sample(frames, "damaged; earlier frames stand in for some that cannot be decoded")
     return Sample(frames)

@@ -19,7 +19,6 @@ from reelkeep.methods.essential.predictors import ThroughRetrieval, WithStatisti
 from reelkeep.methods.gist import Gist
 from reelkeep.methods.rehearsal import RehearsalMethod
 from reelkeep.methods.settings.essential import EssentialSettings
-from reelkeep.methods.settings.gist import GistSettings
 from reelkeep.methods.task import Task
 from reelkeep.nn.time import take_frames, upsample_nearest
 from reelkeep.training.randomness import generator, own_torch_randomness
@@ -33,8 +32,7 @@ class Essential(RehearsalMethod[EssentialSettings]):
     ) -> None:
         super().__init__(settings, shape, device)
         self.bank = RetrievalBank(settings, shape, {})
-        gist = GistSettings(shrinkage=settings.shrinkage)
-        self.gist = Gist(gist, shape, device) if settings.statistics else None
+        self.gist = Gist(settings, shape, device) if settings.statistics else None
 
     def train_task(self, task: Task) -> None:
         with task.seeded("retrieval", self.device):

@@ -1,7 +1,9 @@
 """Settings of gist."""
 
+import numpy as np
 from pydantic import Field
 
+from reelkeep.core.arrays import Floats, Ints
 from reelkeep.core.results import Memory
 from reelkeep.core.spec import FeatureShape
 from reelkeep.memory.accounting import statistics_bytes
@@ -10,6 +12,20 @@ from reelkeep.methods.settings.base import MethodSettings, TaskSizes
 
 class GistSettings(MethodSettings):
     shrinkage: float = Field(default=0.25, ge=0.001, le=1)
+    # How much the scatter of frames within a clip counts, beside that of clips within a class.
+    frame_scatter: float = Field(default=0.5, ge=0, le=1000, frozen=True)
+    # The noise in a mean of n clips shrinks its cosine to any clip; sqrt(1 + this / n) undoes that.
+    mean_noise: float = Field(default=0.75, ge=0, le=1000)
+    # Logits are cosines x sharpness / sqrt(1 + caution x the mean over classes of 1 / n).
+    sharpness: float = Field(default=45, gt=0, le=1e6)
+    caution: float = Field(default=20, ge=0)
+
+    def logit_scales(self, counts: Ints) -> Floats:
+        """What each class's cosine is multiplied by."""
+        boosts = np.sqrt(1 + self.mean_noise / counts)
+        confidence = self.sharpness / np.sqrt(1 + self.caution * np.mean(1 / counts))
+        scales: Floats = confidence * boosts / boosts.mean()
+        return scales
 
     def planned_memory(self, shape: FeatureShape, tasks: TaskSizes) -> Memory:
         return Memory(statistics=statistics_bytes(sum(map(len, tasks)), shape.width))

@@ -89,9 +89,9 @@ class ExemplarSettings(HeadSettings):
     stored_frames: int = Field(default=2, ge=1, frozen=True)
     frame_choice: Literal["uniform", "random", "attention"] = "random"
     # Literal alone would refuse the text "8" that --set gives.
-    memory_bits: Annotated[Literal[8, 32], BeforeValidator(lambda bits: int(str(bits)))] = Field(
-        default=32, frozen=True
-    )
+    memory_bits: Annotated[
+        Literal[8, 32], BeforeValidator(lambda bits: {"8": 8, "32": 32}.get(str(bits), bits))
+    ] = Field(default=32, frozen=True)
 
     def budget(self, frames: int) -> Budget:
         """What is kept of each class, for clips of this length."""
