@@ -3,12 +3,15 @@ import json
 import numpy as np
 import pytest
 
+from reelkeep.backbones.describe import describe
 from reelkeep.bench import metrics
-from reelkeep.bench.ablations import ABLATIONS, Ablation, Variant
+from reelkeep.bench.ablations import ABLATIONS, PINNED, Ablation, Variant
 from reelkeep.bench.bench import Bench
 from reelkeep.bench.metrics import backward_forgetting, step_accuracies
+from reelkeep.bench.request import Request
 from reelkeep.bench.schedule import class_order, split_tasks
 from reelkeep.core.progress import Progress
+from reelkeep.engine.setup import new_record
 from support.samples import write_split_features
 
 
@@ -110,8 +113,13 @@ def test_a_class_without_test_clips_is_refused(cli, tmp_path):
 @pytest.fixture
 def ablation(monkeypatch):
     variants = (
-        Variant("no matching", "essential", {"alpha": 0, "stored_frames": 2}, 46.3),
-        Variant("no retrieval", "replay", {"stored_frames": 2}, None),
+        Variant(
+            "no matching",
+            "essential",
+            {"alpha": 0, "stored_frames": 2},
+            {("tcd-ssv2-10x9", "clip"): 46.3},
+        ),
+        Variant("no retrieval", "replay", {"stored_frames": 2}, {}),
     )
     monkeypatch.setitem(ABLATIONS, "mine", Ablation("Mine", "Table 8", variants, ("RGB",)))
     return ["bench", "--no-report", "--ablation", "mine"]
@@ -148,3 +156,63 @@ def test_a_variant_wins_over_the_protocol_and_cannot_be_undone(cli, ablation):
         (["--ablation", "other"], "The ablations: "),
     ]:
         assert message in cli(*command, "tcd-ssv2-10x9", *flags, code=2).err
+
+
+@pytest.mark.parametrize("name", ABLATIONS)
+def test_ablations_pin_what_the_default_preset_would_add(name):
+    for variant, record, _ in Request(increment=2, ablation=name, preset="default").entrants():
+        if variant.method == "essential":
+            wanted = variant.name if name == "retrieval" else "cross-attention"
+            assert (record.settings["statistics"], record.settings["retrieval"]) == (False, wanted)
+    assert new_record("essential", "authors", PINNED, 0) == new_record(
+        "essential", "authors", {}, 0
+    )
+
+
+def test_a_pinned_setting_can_be_set(cli):
+    entrants = Request(increment=2, ablation="scope", settings={"retrieval": "add"}).entrants()
+    assert [each.record.settings.get("retrieval") for each in entrants] == [None, *["add"] * 4]
+    command = "bench --plan --protocol tcd-ssv2-10x9 --ablation retrieval --set retrieval=add"
+    assert "which varies it" in cli(*command.split(), code=2).err
+
+
+def test_a_feature_files_views_are_recorded(cli, tmp_path):
+    arrays = dict(np.load(write_split_features(tmp_path / "f.npz", list("ab"))))
+    np.savez(tmp_path / "f.npz", **arrays | {"views": np.stack([arrays["features"]] * 2, 1)})
+    command = ["bench", tmp_path / "f.npz", "--increment", 2, "--method", "gist", "--json"]
+    (run,) = cli(*command, "--out", tmp_path, "--no-report").json["runs"]
+    assert run["settings"]["views"] == cli(*command, "--plan").json["settings"]["views"] == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--backbone clip", "but those of clip have 768"),
+        ("--backbone facebook/dinov2-small", "have 384"),
+        ("--set frames=4", "8 frames a clip, not 4"),
+        ("--set views=3", "0 augmented views, not 3"),
+    ],
+)
+def test_a_plan_refuses_the_feature_file_that_a_run_refuses(cli, tmp_path, flags, message):
+    command = ["bench", write_split_features(tmp_path / "f.npz", list("ab")), "--increment", 1]
+    for mode in ["--plan"], ["--out", tmp_path]:
+        assert message in cli(*command, *flags.split(), *mode, code=2).err
+
+
+def test_a_backbone_without_a_spec_is_recorded_as_declared(cli, tmp_path):
+    features = np.random.default_rng(0).normal(size=(8, 8, 384))
+    columns = {"labels": list("aaaabbbb"), "splits": ["train", "test"] * 4}
+    np.savez(tmp_path / "f.npz", features=features, **columns)
+    command = ["bench", tmp_path / "f.npz", "--increment", 2, "--method", "gist", "--no-report"]
+    results = cli(*command, "--backbone", "dinov2-small", "--out", tmp_path, "--json").json
+    (warning,) = results["settings"]["warnings"]
+    assert "(dinov2-small) and framing (squash) are declared, not verified" in warning
+
+
+def test_a_plan_downloads_nothing_to_check_a_backbone(cli, tiny, tmp_path):
+    spec = describe(str(tiny), "crop", 8)
+    columns = {"labels": list("aa"), "splits": ["train", "test"], "spec": spec.model_dump_json()}
+    np.savez(tmp_path / "f.npz", features=np.ones((2, *spec.shape)), **columns)
+    command = ["bench", tmp_path / "f.npz", "--increment", 1, "--plan", "--json"]
+    assert "takes a download" in cli(*command, "--backbone", "clip").json["warnings"][-1]
+    assert "its framing is crop" in cli(*command, "--set", "framing=pad", code=2).err

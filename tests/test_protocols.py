@@ -8,6 +8,7 @@ import pytest
 
 from reelkeep.bench.protocols import PROTOCOLS
 from reelkeep.bench.published import published_row
+from reelkeep.bench.request import Request
 from reelkeep.engine.setup import new_record
 from reelkeep.testing.toy import toy_features
 from support import miniatures
@@ -71,7 +72,7 @@ def test_a_plan_needs_no_list_to_give_the_papers_tasks_and_memory(plan, name):
     assert settings["temporal_layers"] == (1 if ucf else 3)
     assert settings["rehearse_first_task"] == settings["flip"] == ("ssv2" not in name)
     assert (made["backbone"], made["preset"], settings["framing"]) == ("clip", "authors", "crop")
-    assert len(made["departures"]) == (2 if "ssv2" in name else 1)  # Adapter and augmentation.
+    assert len(made["departures"]) == (3 if "ssv2" in name else 2)  # Adapter, views and preset.
 
 
 @pytest.mark.shared
@@ -160,7 +161,7 @@ def test_flags_win_over_the_protocol_and_each_is_a_departure(plan):
     assert made["memory"]["paper"] == (101 * 5 + 6 * 4) * 384 * 4
     assert made["settings"]["temporal_layers"] == 3
     expected = ["dinov2-small", "pad", "4 frames", "2 cached views", "flip is False"]
-    expected += ["preset is paper", "exemplars is 5, not 10", "seeds 7"]
+    expected += ["exemplars is 5, not 10", "seeds 7"]
     for line, words in zip(made["departures"], expected, strict=True):
         assert words in line
     vit = plan("vclimb-ucf101-10", "--backbone", "vit")["published"]
@@ -247,3 +248,73 @@ def test_an_incomplete_command_says_what_it_lacks(cli, monkeypatch, tmp_path, ar
     monkeypatch.chdir(tmp_path)
     result = cli("bench", *arguments.split(), code=2)
     assert message in result.err and not result.out
+
+
+def test_one_line_says_where_the_authors_preset_leaves_the_papers_text(plan):
+    assert plan("tcd-ucf101-10x5")["departures"][1] == (
+        "The preset authors follows their code, not the paper's text: 1 temporal layer, not 3; "
+        "no FFN in the temporal encoder; a peak learning rate of 3.9e-05, not 0.001; "
+        "random stored frames, not uniform ones; an extra loss on the sparse frames in rehearsal."
+    )
+    made = plan("tcd-hmdb51-5x5", "--set", "frame_choice=uniform")
+    _, line = made["departures"]
+    assert "9.4e-05" in line and "layer" not in line and "random" not in line
+    assert "frame_choice is uniform, as in the paper's text" in made["code_differences"][0]
+
+
+def test_the_papers_preset_differs_only_from_the_authors_code(cli):
+    result = cli("bench", "--protocol", "tcd-ucf101-10x5", "--preset", "paper", "--plan", "--json")
+    assert not any("preset" in line for line in result.json["departures"])
+    assert "Differs from the authors' code: The preset is paper" in result.err
+
+
+@pytest.mark.parametrize(
+    ("protocol", "flags", "accuracy", "departs"),
+    [
+        ("vclimb-ucf101-10", "--method icarl --set temporal_consistency=true", 75.8, False),
+        ("vclimb-ucf101-20", "--method icarl --set temporal_consistency=true", None, True),
+        ("vclimb-ucf101-10", "--set retrieval_scope=global", 94.8, False),
+        ("vclimb-ucf101-20", "--set retrieval_scope=global", 95.9, True),
+        ("tcd-ucf101-10x5", "--backbone vit", 92.8, False),
+        ("tcd-ssv2-10x9", "--backbone vit --ablation scope", None, True),
+        ("tcd-ssv2-10x9", "--ablation scope", 42.1, False),
+    ],
+)
+def test_what_selects_a_published_row_is_no_departure(plan, protocol, flags, accuracy, departs):
+    made = plan(protocol, *flags.split())
+    assert (made["published"] or {}).get("accuracy") == accuracy
+    lines = [line for line in made["departures"] if re.match("The (setting|backbone)", line)]
+    assert len(lines) == departs
+
+
+@pytest.mark.parametrize(
+    ("ablation", "protocol", "backbone", "figures"),
+    [
+        ("memory-10", "tcd-ucf101-10x5", "clip", [95.1, 95.3, 93.0]),
+        ("memory-10", "tcd-ucf101-2x25", "vit", [90.1, 89.1, 84.1]),
+        ("memory-16", "tcd-ssv2-5x18", "clip", [45.8, 47.5, 44.6]),
+        ("memory-16", "tcd-ssv2-10x9", "vit", [42.3, 44.9, 40.2]),
+        ("memory-16", "tcd-ucf101-10x5", "clip", [None] * 3),
+    ],
+)
+def test_table_6_is_by_protocol_and_backbone(ablation, protocol, backbone, figures):
+    request = Request(protocol=PROTOCOLS[protocol], ablation=ablation)
+    found = [request.published(v, r.changed(backbone=backbone)) for v, r, _ in request.entrants()]
+    assert [figure and figure["accuracy"] for figure in found] == figures
+
+
+@pytest.mark.parametrize("method", ["icarl", "bic", "ucir"])
+def test_a_baseline_keeps_every_frame_and_smile_spreads_them(plan, method):
+    command = "tcd-ucf101-10x5", "--method", method
+    whole, smile = plan(*command), plan(*command, "--set", "smile=true")
+    assert whole["settings"]["stored_frames"] == 8
+    assert whole["memory"]["paper"] == smile["memory"]["paper"] == 101 * 10 * 8 * 768 * 4
+    assert smile["memory"]["episodic"] - whole["memory"]["episodic"] == 101 * 70 * 8  # Labels.
+
+
+def test_under_a_protocol_a_copy_under_another_name_leaks(cli, ucf):
+    arrays = dict(np.load(ucf[1]))
+    arrays["features"][0] = arrays["features"][1]
+    np.savez(ucf[1], **arrays)
+    (warning,) = cli(*ucf, "--protocol", "tcd-ucf101-10x5", "--plan", "--json").json["warnings"]
+    assert "1 of the 101 test clips" in warning

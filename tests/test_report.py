@@ -14,8 +14,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from reelkeep.bench import results as written
-from reelkeep.report import results as reader
+from reelkeep.report import overview, tables
 from reelkeep.report.plots import accuracy, classes, memory
 from reelkeep.report.plots.canvas import plot_style
 from reelkeep.report.plots.lettering import label
@@ -79,10 +78,10 @@ def test_every_plot_and_table_is_on_the_page_and_in_files(folder):
         assert ElementTree.parse(folder / "plots" / f"{name}.svg").getroot().tag.endswith("svg")
         with Image.open(folder / "plots" / f"{name}.png") as picture:
             assert np.asarray(picture.convert("L")).std() > 5
-    tables = set(re.findall('<table id="(.*?)"', page(folder)))
-    assert tables >= {"summary", "published", "memory", "per-class", "confusions", "runs"}
+    names = set(re.findall('<table id="(.*?)"', page(folder)))
+    assert names >= {"summary", "published", "memory", "per-class", "confusions", "runs"}
     for ending in "csv", "tex":
-        assert {file.stem for file in folder.glob(f"tables/*.{ending}")} == tables
+        assert {file.stem for file in folder.glob(f"tables/*.{ending}")} == names
     assert not re.search(r'<script|<link|url\(|@import|(src|href)="(?!data:|#)', page(folder))
 
 
@@ -114,7 +113,8 @@ def test_the_papers_figure_is_labelled_and_has_the_departures_beside_it(folder, 
     top = html.unescape(page(folder).partition("<h2>")[0])
     assert "95.1" in top and DEPARTURE in top
     assert "on both sides" in top and "missing, left out: 12" in top
-    assert DEPARTURE in (folder / "tables" / "published.tex").read_text(encoding="utf-8")
+    latex = (folder / "tables" / "published.tex").read_text(encoding="utf-8")
+    assert DEPARTURE in latex and "% Warning: A source video is on both sides." in latex
 
 
 def test_total_memory_stands_beside_the_papers_formula(folder):
@@ -253,8 +253,40 @@ def test_missing_or_cut_results_are_refused(cli, results, tmp_path):
     assert "not JSON" in cli("report", tmp_path, code=2).err
 
 
-def test_the_report_reads_the_format_that_bench_writes():
-    assert (reader.RESULTS, reader.FORMAT_VERSION) == (written.RESULTS, written.FORMAT_VERSION)
+def test_essentials_unweighted_figure_is_a_star_on_the_weighted_axis(results, tmp_path):
+    results["settings"]["metric"] = "average_accuracy"
+    for metric, stars in ("average_accuracy_unweighted", [95.1]), ("final_accuracy", []):
+        results["runs"][0]["published"]["metric"] = metric
+        with plot_style([]):
+            [axes] = memory.against_accuracy(read_results(write(tmp_path, results))).axes
+        assert [line.get_ydata()[0] for line in axes.lines if line.get_marker() == "*"] == stars
+
+
+@pytest.mark.parametrize("method", ["gist", "mine.py:Mine"])
+def test_the_papers_formula_is_left_out_where_it_does_not_apply(results, tmp_path, method):
+    kept = {"total": 2048, "paper": 0}
+    run = results["runs"][2] | {"method": method, "memory": kept, "memory_by_task": [kept] * 3}
+    found = read_results(write(tmp_path, results | {"runs": [run]}))
+    assert overview.finding(found).endswith("and keeps 2.0 KiB.")
+    assert tables.memory(found).rows[0][1:3] == [2048, None]
+    with plot_style([]):
+        [axes] = memory.against_accuracy(found).axes
+        assert [a.get_title() for a in memory.over_tasks(found, found.groups).axes] == ["Total"]
+    assert [x for line in axes.lines for x in line.get_xdata()] == [11]
+
+
+def test_new_results_take_the_old_report_away(folder, tmp_path):
+    out = shutil.copytree(folder, tmp_path / "out")
+    (out / "plots" / "mine.svg").write_text("<svg/>")
+    run_bench(out / "f.npz", out, ["gist"], 3, [1])
+    assert not (out / "report.html").exists()
+    assert [file.name for file in out.glob("*/*")] == ["mine.svg"]
+    shutil.copy(folder / "report.html", out)
+    run_bench(out / "f.npz", out, ["gist"], 3, [1])  # The same results keep their report.
+    assert (out / "report.html").exists()
+    (out / "report.html").write_text("mine")
+    run_bench(out / "f.npz", out, ["gist"], 3, [2])
+    assert page(out) == "mine"
 
 
 # The report, with scripts off, in a frame as wide as a phone and in one as wide as a desktop.

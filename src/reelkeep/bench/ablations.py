@@ -1,18 +1,22 @@
 """The ablations of the ESSENTIAL paper, each as named variants of one run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+Figures = Mapping[tuple[str, str], float]
+"""The paper's average incremental accuracies, by protocol and backbone."""
+
+# What `authors` has anyway. The default preset's choices would blur or break the comparisons.
+PINNED = {"statistics": False, "retrieval": "cross-attention"}
 
 
 @dataclass(frozen=True)
 class Variant:
-    """`published` is the paper's average incremental accuracy on tcd-ssv2-10x9 with CLIP."""
-
     name: str
     method: str
     settings: Mapping[str, Any]
-    published: float | None
+    published: Figures
 
 
 @dataclass(frozen=True)
@@ -23,8 +27,13 @@ class Ablation:
     left_out: tuple[str, ...] = ()
 
 
-def _essential(name: str, published: float | None, **settings: Any) -> Variant:
-    return Variant(name, "essential", settings, published)
+def _usual(accuracy: float) -> Figures:
+    """Every ablation but Table 6 was run on this protocol and backbone alone."""
+    return {("tcd-ssv2-10x9", "clip"): accuracy}
+
+
+def _essential(name: str, published: float, **settings: Any) -> Variant:
+    return Variant(name, "essential", PINNED | settings, _usual(published))
 
 
 def _table(table: str, title: str, *variants: Variant, left_out: tuple[str, ...] = ()) -> Ablation:
@@ -36,12 +45,21 @@ def _scopes(module: str, prompt: str, published: float) -> Variant:
     return _essential(name, published, retrieval_scope=module, prompt_scope=prompt)
 
 
-def _memory(exemplars: int, frames: int, published: float | None) -> Variant:
-    return _essential(
-        f"{exemplars} x {frames}", published, exemplars=exemplars, stored_frames=frames
-    )
+def _memory(
+    exemplars: int, frames: int, protocols: Sequence[str], **rows: Sequence[float]
+) -> Variant:
+    """`rows` holds each backbone's figures, one a protocol."""
+    published = {
+        (protocol, backbone): accuracy
+        for backbone, row in rows.items()
+        for protocol, accuracy in zip(protocols, row, strict=True)
+    }
+    settings = PINNED | {"exemplars": exemplars, "stored_frames": frames}
+    return Variant(f"{exemplars} x {frames}", "essential", settings, published)
 
 
+_UCF = "tcd-ucf101-10x5", "tcd-ucf101-5x10", "tcd-ucf101-2x25"
+_SSV2 = "tcd-ssv2-10x9", "tcd-ssv2-5x18"
 _GLOBAL = {"retrieval_scope": "global", "prompt_scope": "global"}
 _WEIGHTS = {(0, 0): 46.3, (1, 0): 46.9, (0, 1): 47.1, (0.5, 1): 47.5, (1, 0.5): 48.1, (1, 1): 48.9}
 _RETRIEVALS = {
@@ -57,7 +75,7 @@ ABLATIONS = {
     "scope": _table(
         "Table 3 (a)",
         "Scope of the MR module and the semantic prompt",
-        Variant("no MR, no prompt", "replay", {}, 42.1),
+        Variant("no MR, no prompt", "replay", {}, _usual(42.1)),
         _scopes("global", "global", 47.4),
         _scopes("global", "task", 48.1),
         _scopes("task", "task", 48.9),
@@ -101,14 +119,16 @@ ABLATIONS = {
     "memory-10": _table(
         "Table 6, UCF-101",
         "Ten stored frames a class, as exemplars x frames",
-        *(_memory(exemplars, 10 // exemplars, None) for exemplars in (10, 5, 2)),
+        _memory(10, 1, _UCF, vit=(92.8, 90.8, 90.1), clip=(95.1, 93.9, 93.3)),
+        _memory(5, 2, _UCF, vit=(92.1, 90.2, 89.1), clip=(95.3, 93.2, 92.5)),
+        _memory(2, 5, _UCF, vit=(90.8, 88.2, 84.1), clip=(93.0, 91.9, 89.9)),
     ),
     "memory-16": _table(
         "Table 6, SSv2",
         "Sixteen stored frames a class, as exemplars x frames",
-        _memory(8, 2, 47.1),
-        _memory(4, 4, 48.9),
-        _memory(2, 8, 45.5),
+        _memory(8, 2, _SSV2, vit=(42.3, 40.8), clip=(47.1, 45.8)),
+        _memory(4, 4, _SSV2, vit=(44.9, 42.7), clip=(48.9, 47.5)),
+        _memory(2, 8, _SSV2, vit=(40.2, 38.5), clip=(45.5, 44.6)),
     ),
     "alpha-beta": _table(
         "Table 8",
@@ -132,8 +152,8 @@ ABLATIONS = {
         "Figure 4",
         "Fewer stored frames, with and without retrieval",
         *(
-            Variant(f"{method}, l = {n}", method, {"exemplars": 4, "stored_frames": n}, None)
-            for method in ("replay", "essential")
+            Variant(f"{method}, l = {n}", method, own | {"exemplars": 4, "stored_frames": n}, {})
+            for method, own in (("replay", {}), ("essential", PINNED))
             for n in (1, 2, 4, 8)
         ),
     ),

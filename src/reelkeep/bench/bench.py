@@ -13,6 +13,7 @@ from reelkeep.bench.fingerprint import (
     digest,
     record_fingerprint,
 )
+from reelkeep.bench.fitting import fitted
 from reelkeep.bench.material import SPLITS, Material, gather
 from reelkeep.bench.notes import take_notes
 from reelkeep.bench.request import Request
@@ -62,7 +63,7 @@ class Bench(Request):
             video = isinstance(clips, ClipSet)
             backbone = self.video_backbone if video else self.backbone
             feed = Feed(backbone, self.settings, str(device), self.cache, progress)
-            entrants = [each._replace(record=feed.fit(each.record, clips)) for each in entrants]
+            entrants = [each._replace(record=fitted(feed, each.record, clips)) for each in entrants]
             first = entrants[0].record
             assert all(each.record.features == first.features for each in entrants)
             early = take_notes(material, entrants)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from reelkeep.bench.figures import mean_and_spread
 from reelkeep.bench.runner import Run
-from reelkeep.bench.summary import mean_and_spread
 
 HEADER = ("method", "metric", "ours %", "published %", "source")
 

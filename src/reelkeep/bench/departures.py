@@ -6,14 +6,12 @@ from reelkeep.bench import protocols
 from reelkeep.bench.material import Material
 from reelkeep.bench.protocols import Protocol
 from reelkeep.bench.published import same_backbone
+from reelkeep.bench.recipe import from_code, from_text
 from reelkeep.bench.request import Entrant
 from reelkeep.core.text import counted
 from reelkeep.data.annotations.datasets import DATASETS
 from reelkeep.data.feature_set import FeatureSet
-from reelkeep.methods.registry import settings_class
-from reelkeep.storage.snapshot import Record
 
-TRAIN_THEIR_BACKBONE = ("icarl", "bic", "ucir")
 EXAMPLES = 3
 
 
@@ -23,7 +21,8 @@ def departures(material: Material, entrants: Sequence[Entrant]) -> list[str]:
     if protocol is None:
         return []
     found = [
-        *_of_features(material, protocol, entrants[0].record),
+        *_of_features(material, protocol, entrants),
+        *from_text(protocol, entrants),
         *(line for entrant in entrants for line in _of_method(entrant)),
         *_of_tasks(material, protocol),
         *_of_clips(material),
@@ -31,11 +30,24 @@ def departures(material: Material, entrants: Sequence[Entrant]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _of_features(material: Material, protocol: Protocol, record: Record) -> Iterator[str]:
+def code_differences(material: Material, entrants: Sequence[Entrant]) -> list[str]:
+    """Where the run follows the paper's text and not the authors' code. No departures."""
+    protocol = material.request.protocol
+    return list(dict.fromkeys(from_code(protocol, entrants))) if protocol else []
+
+
+def _of_features(
+    material: Material, protocol: Protocol, entrants: Sequence[Entrant]
+) -> Iterator[str]:
+    record = entrants[0].record
     data, features = material.data, record.features
+    figures = (material.request.published(each.variant, each.record) for each in entrants)
+    as_published = same_backbone(record.backbone, "vit") and all(
+        figure and figure["source"].endswith("(ViT)") for figure in figures
+    )
     if record.backbone is None:
         yield "The features are of unknown origin; the paper's are CLIP ViT-B/16's."
-    elif not same_backbone(record.backbone, protocols.BACKBONE):
+    elif not as_published and not same_backbone(record.backbone, protocols.BACKBONE):
         yield f"The backbone is {record.backbone}, not CLIP ViT-B/16."
     if features.framing != protocols.FRAMING:
         yield f"The framing is {features.framing}, not {protocols.FRAMING}."
@@ -52,16 +64,8 @@ def _of_features(material: Material, protocol: Protocol, record: Record) -> Iter
 
 
 def _of_method(entrant: Entrant) -> Iterator[str]:
-    record, usual = entrant.record, entrant.usual.settings
-    if (
-        record.preset != protocols.PRESET
-        and protocols.PRESET in settings_class(record.method).presets
-    ):
-        yield f"The preset is {record.preset}, not {protocols.PRESET}."
-    for key, value in record.settings.items():
-        if value != usual[key]:
-            yield f"The setting {key} is {value}, not {usual[key]}."
-    if record.method in TRAIN_THEIR_BACKBONE:
+    record = entrant.record
+    if record.method in protocols.BASELINES:
         yield (
             f"{record.method} keeps features of a frozen backbone; the published one keeps frames "
             "and trains its backbone."

@@ -30,7 +30,7 @@ def data_fingerprint(data: FeatureSet, from_video: bool) -> str:
 
 def code_fingerprint(method: str) -> str:
     """reelkeep's version, and for my_file.py:MyMethod the file's content."""
-    file = Path(method.rpartition(":")[0]).expanduser()
+    file = Path(method.rpartition(":")[0])
     return digest(VERSION, hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else "")
 
 

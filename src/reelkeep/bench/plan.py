@@ -5,19 +5,20 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from reelkeep.backbones.describe import describe
-from reelkeep.backbones.registry import ALIASES, DEFAULT_BACKBONE
+from reelkeep.backbones.registry import DEFAULT_BACKBONE
+from reelkeep.bench.fitting import fitted, known_width, shown_settings
 from reelkeep.bench.material import SPLITS, Material, gather
 from reelkeep.bench.notes import take_notes
 from reelkeep.bench.published import same_backbone
 from reelkeep.bench.request import Request
+from reelkeep.core.progress import Progress
 from reelkeep.core.results import Memory
 from reelkeep.core.spec import FeatureShape
 from reelkeep.data.feature_set import FeatureSet
+from reelkeep.engine.feed import Feed
 from reelkeep.engine.setup import method_settings
 from reelkeep.storage.snapshot import Record
 
-WIDTHS = {"siglip": 768, "clip": 768, "vit": 768, "dinov2-small": 384}
 PLENTY = 10**6  # More clips a class than any memory keeps.
 
 
@@ -37,6 +38,11 @@ def make_plan(request: Request, data: Path | None) -> dict[str, Any]:
     memory, doubt = _memory(record, tasks, counts["train"])
     notes = take_notes(material, entrants)
     notes.warnings.extend([doubt] if doubt else [])
+    if backbone := _unchecked_backbone(material):
+        notes.warnings.append(
+            f"The features are {record.backbone}'s. A run is refused unless {backbone} has the "
+            "same weights, which takes a download to check."
+        )
     notes.tell()
 
     def clips(names: list[str]) -> dict[str, int | None]:
@@ -56,7 +62,7 @@ def make_plan(request: Request, data: Path | None) -> dict[str, Any]:
         | {"empty_segments": len(material.empty) if material.listing or material.data else None},
         "memory": asdict(memory) if memory else None,
         "published": request.published(variant, record),
-        "settings": record.settings | record.features.model_dump(),
+        "settings": shown_settings(record, material.data),
         **asdict(notes),
     }
 
@@ -65,18 +71,21 @@ def _fitted(record: Record, material: Material) -> Record:
     """The record with its backbone and shape, as far as they can be known here."""
     request, data, features = material.request, material.data, record.features
     if isinstance(data, FeatureSet):
-        framing = data.spec.framing if data.spec else features.framing
-        return record.changed(
-            backbone=data.spec.backbone if data.spec else request.backbone,
-            shape=data.shape,
-            features=features.model_copy(update={"framing": framing, "frames": data.shape.frames}),
-        )
+        named = None if _unchecked_backbone(material) else request.backbone
+        return fitted(Feed(named, request.settings, "cpu", False, Progress()), record, data)
     backbone = request.video_backbone or DEFAULT_BACKBONE
-    width = next((WIDTHS.get(name) for name in ALIASES if same_backbone(backbone, name)), None)
-    if width is None and Path(backbone).is_dir():
-        width = describe(backbone, features.framing, features.frames).width
+    width = known_width(backbone)
     shape = FeatureShape(features.frames, width) if width else None
     return record.changed(backbone=backbone, shape=shape)
+
+
+def _unchecked_backbone(material: Material) -> str | None:
+    """--backbone, if only a download could tell whether it made the feature file."""
+    data, backbone = material.data, material.request.backbone
+    if not (backbone and isinstance(data, FeatureSet) and data.spec):
+        return None
+    at_hand = same_backbone(backbone, data.spec.backbone) or Path(backbone).is_dir()
+    return None if at_hand else backbone
 
 
 def _memory(

@@ -10,6 +10,8 @@ from reelkeep.data.annotations.datasets import DATASETS
 
 METHOD = "essential"
 BACKBONE, PRESET, FRAMING, FRAMES = "clip", "authors", "crop", 8
+# The published ones train their backbone, and keep every frame of an exemplar.
+BASELINES = ("icarl", "bic", "ucir")
 DEFAULT_SEEDS = (1000,)
 TCD_SEEDS = (1000, 1993, 2021)
 
@@ -33,7 +35,7 @@ class Protocol:
     def metric(self) -> str:
         return "average_accuracy" if self.vclimb else "average_incremental_accuracy"
 
-    def settings(self, preset: str) -> dict[str, Any]:
+    def settings(self, preset: str, method: str = METHOD) -> dict[str, Any]:
         """Sections 7.1 and 7.2, and with the authors' preset what their code does differently."""
         ucf, ssv2 = self.dataset == "ucf101", self.dataset == "ssv2"
         paper = {
@@ -41,7 +43,7 @@ class Protocol:
             "frames": FRAMES,
             "flip": not ssv2,  # Its classes tell left from right.
             "exemplars": self.exemplars,
-            "stored_frames": self.stored_frames,
+            "stored_frames": FRAMES if method in BASELINES else self.stored_frames,
             "epochs": 30 if ucf else 50,
             "rehearsal_epochs": 30,
             "batch_size": 10 if ucf else 24,

@@ -1,15 +1,16 @@
-"""The figures of the ESSENTIAL paper's tables, for the methods that reelkeep has."""
+"""The figures of the ESSENTIAL paper's tables. Some rows are of methods that reelkeep lacks."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from reelkeep.backbones.registry import ALIASES
+from reelkeep.bench.ablations import Variant
 from reelkeep.bench.protocols import Protocol
 from reelkeep.storage.snapshot import Record
 
 G, T = 2**10, 2**20  # In MiB.
 TC, SMILE = OPTIONS = ("temporal_consistency", "smile")
-ABLATION_PROTOCOL = "tcd-ssv2-10x9"
+BACKBONES = {"clip": "CLIP", "vit": "ViT"}
 
 # The tables' columns, in their order.
 TABLE_1 = [
@@ -19,11 +20,12 @@ TABLE_2 = [
     *("tcd-ucf101-10x5", "tcd-ucf101-5x10", "tcd-ucf101-2x25"),
     *("tcd-hmdb51-5x5", "tcd-hmdb51-1x25", "tcd-ssv2-10x9", "tcd-ssv2-5x18"),
 ]
-COLUMNS = {1: TABLE_1, 2: TABLE_2, 7: ["vclimb-ucf101-20"]}
+COLUMNS = {1: TABLE_1, 2: TABLE_2, 5: ["vclimb-ucf101-10"], 7: ["vclimb-ucf101-20"]}
 
 
 class Row(NamedTuple):
-    """A row with a `backbone` is only for runs on it. `option` is the one of OPTIONS that is on."""
+    """A row with a `backbone` or a `retrieval_scope` is only for runs with it. `option` is the one
+    of OPTIONS that is on. A run gets the first row that fits."""
 
     method: str
     table: int
@@ -32,6 +34,7 @@ class Row(NamedTuple):
     memory_mib: Sequence[float | None]
     backbone: str | None = None
     option: str | None = None
+    retrieval_scope: str | None = None
 
 
 VCLIMB_MIB = [2.2 * T, 2.2 * T, 287.1 * G, 287.1 * G, 529.7 * G, 529.7 * G]
@@ -59,6 +62,7 @@ ROWS = [
     Row("bic", 1, "SMILE+BiC (TSN)", [54.8, 51.1, 52.2, 48.2, 92.5, 90.9], SMILE_MIB, option=SMILE),
     Row("pivot", 1, "PIVOT (CLIP)", [73.8, 73.8, 55.1, 55.0, 93.4, 93.1], PIVOT_MIB),
     Row("essential", 1, "ESSENTIAL (ViT)", [73.9, 72.8, 53.8, 53.5, 91.5, 91.2], VIT_MIB, "vit"),
+    Row("essential", 5, "ESSENTIAL global (CLIP)", [94.8], [9.7], retrieval_scope="global"),
     Row("essential", 1, "ESSENTIAL (CLIP)", [77.3, 75.1, 58.8, 58.5, 95.8, 95.9], CLIP_MIB),
     Row("icarl", 2, "iCaRL (ViT)", [70.6, 69.5, 67.3, 43.9, 37.2, 20.4, 16.6], FRAMES_MIB),
     Row("ucir", 2, "UCIR (ViT)", [77.6, 74.6, 71.8, 48.2, 39.4, 24.3, 19.3], FRAMES_MIB),
@@ -81,15 +85,11 @@ def same_backbone(first: str | None, second: str) -> bool:
 
 
 def published_row(protocol: Protocol, record: Record) -> dict[str, Any] | None:
-    row = next(
-        (row for row in ROWS if protocol.name in COLUMNS[row.table] and _fits(row, record)), None
-    )
+    row = _find(protocol, record)
     if row is None:
         return None
     column = COLUMNS[row.table].index(protocol.name)
     accuracy, memory = row.accuracy[column], row.memory_mib[column]
-    if accuracy is None:
-        return None
     # On vCLIMB, ESSENTIAL's code gives every task the same weight.
     unweighted = protocol.vclimb and row.method == "essential"
     return {
@@ -101,22 +101,40 @@ def published_row(protocol: Protocol, record: Record) -> dict[str, Any] | None:
 
 
 def published_variant(
-    protocol: Protocol, accuracy: float | None, source: str
+    protocol: Protocol, record: Record, variant: Variant, source: str
 ) -> dict[str, Any] | None:
-    """The paper's ablations all use one protocol, and say nothing of the others."""
-    if accuracy is None or protocol.name != ABLATION_PROTOCOL:
+    """As with rows, a backbone that the paper did not run stands beside CLIP's figure."""
+    backbone = "vit" if same_backbone(record.backbone, "vit") else "clip"
+    accuracy = variant.published.get((protocol.name, backbone))
+    if accuracy is None:
         return None
     return {
         "accuracy": accuracy,
         "metric": protocol.metric,
         "memory_mib": None,
-        "source": source if "ESSENTIAL paper" in source else f"ESSENTIAL paper, {source}",
+        "source": f"{source}, {variant.name} ({BACKBONES[backbone]})",
     }
+
+
+def selecting_settings(protocol: Protocol, record: Record) -> set[str]:
+    """The settings whose values chose the record's published row."""
+    row = _find(protocol, record)
+    keys = (row.option, row.retrieval_scope and "retrieval_scope") if row else ()
+    return {key for key in keys if key}
+
+
+def _find(protocol: Protocol, record: Record) -> Row | None:
+    for row in ROWS:
+        columns = COLUMNS[row.table]
+        if protocol.name in columns and _fits(row, record):
+            return None if row.accuracy[columns.index(protocol.name)] is None else row
+    return None
 
 
 def _fits(row: Row, record: Record) -> bool:
     return (
         row.method == record.method
         and (row.backbone is None or same_backbone(record.backbone, row.backbone))
+        and row.retrieval_scope in (None, record.settings.get("retrieval_scope"))
         and all(bool(record.settings.get(key)) == (key == row.option) for key in OPTIONS)
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from reelkeep.bench import protocols
-from reelkeep.bench.ablations import ABLATIONS, Ablation, Variant
+from reelkeep.bench.ablations import ABLATIONS, PINNED, Ablation, Variant
 from reelkeep.bench.protocols import Protocol
 from reelkeep.bench.published import published_row, published_variant
 from reelkeep.core.errors import SettingsError
@@ -93,7 +93,7 @@ class Request:
         entrants = []
         for variant in variants:
             method, own = variant.method, {*shared, *kinds[variant.method].model_fields}
-            given = self.protocol.settings(presets[method]) if self.protocol else {}
+            given = self.protocol.settings(presets[method], method) if self.protocol else {}
             usual = {k: v for k, v in given.items() if k in own} | dict(variant.settings)
             asked = {k: v for k, v in self.settings.items() if k in own or k not in known}
             record = new_record(method, presets[method], usual | asked, 0)
@@ -108,17 +108,18 @@ class Request:
         if not self.protocol:
             return None
         if study := self.study:
-            source = f"{study.source}, {variant.name}"
-            return published_variant(self.protocol, variant.published, source)
+            return published_variant(self.protocol, record, variant, study.source)
         return published_row(self.protocol, record)
 
     def _variants(self) -> Sequence[Variant]:
         if not self.study:
             methods = dict.fromkeys(map(admit, self.methods or [protocols.METHOD]))
-            return [Variant(method, method, {}, None) for method in methods]
+            return [Variant(method, method, {}, {}) for method in methods]
         variants = self.study.variants
         for key in self.settings:
-            values = [[v.settings[key]] if key in v.settings else [] for v in variants]
+            # A pin is not varied just because another method has no such setting.
+            among = [v for v in variants if key in v.settings or key not in PINNED]
+            values = [[v.settings[key]] if key in v.settings else [] for v in among]
             if any(value != values[0] for value in values):
                 raise SettingsError(
                     f"--set {key} would undo the ablation {self.ablation}, which varies it. "

@@ -13,6 +13,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
+from reelkeep.bench.folder import FORMAT_VERSION, RESULTS, discard_report
 from reelkeep.bench.runner import Run
 from reelkeep.core.errors import ModelBusyError
 from reelkeep.core.files import atomic_write
@@ -20,9 +21,7 @@ from reelkeep.core.version import VERSION
 
 log = logging.getLogger(__name__)
 
-RESULTS = "results.json"
 LOCK = ".bench.lock"
-FORMAT_VERSION = 1
 LIBRARIES = ("torch", "transformers", "numpy", "av")
 # What reading a file of another program or version may raise.
 NOT_OURS = (OSError, ValueError, KeyError, TypeError)
@@ -63,6 +62,7 @@ def write_results(folder: Path, setup: dict[str, Any], runs: list[Run]) -> None:
         same = old["settings"]["fingerprint"] == setup["fingerprint"]
         if same and old["runs"] == entries:
             return  # It keeps naming the versions that made it.
+    discard_report(folder)
     if not same and (earlier := set_aside(folder)):
         log.info("The earlier results are now in %s.", earlier)
     versions = {"reelkeep": VERSION, "python": platform.python_version()}

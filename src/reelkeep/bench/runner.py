@@ -9,6 +9,7 @@ from typing import Any
 from reelkeep.bench import metrics
 from reelkeep.bench.checkpoint import Checkpoint, Step
 from reelkeep.bench.diagnostics import diagnose
+from reelkeep.bench.fitting import shown_settings
 from reelkeep.core.progress import Progress
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.engine.accuracy import accuracy, accuracy_by_class
@@ -112,7 +113,7 @@ def run_tasks(
         memory=steps[-1].memory,
         memory_by_task=[step.memory for step in steps],
         seconds=sum(step.seconds for step in steps),
-        settings=record.settings | record.features.model_dump(),
+        settings=shown_settings(record, train),
         diagnostics=diagnose(snapshot, tests, device),
         fingerprint=checkpoint.fingerprint if checkpoint else "",
     )

@@ -108,7 +108,7 @@ def bench(
 
     from reelkeep.bench.bench import Bench
     from reelkeep.bench.comparison import beside_published
-    from reelkeep.bench.results import RESULTS
+    from reelkeep.bench.folder import RESULTS
     from reelkeep.bench.summary import HEADER, summary_rows
     from reelkeep.bench.tensorboard import TensorBoardLog
     from reelkeep.report.write import write_report

@@ -4,11 +4,11 @@ import logging
 from pathlib import Path
 
 from reelkeep.bench.bench import Bench
-from reelkeep.bench.plots import accuracy_over_tasks
 from reelkeep.bench.runner import Run
 from reelkeep.core.errors import DataError
 from reelkeep.core.progress import Progress
 from reelkeep.demo.clips import render_clips
+from reelkeep.demo.plot import accuracy_over_tasks
 
 log = logging.getLogger(__name__)
 

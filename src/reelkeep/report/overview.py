@@ -3,9 +3,9 @@
 from pathlib import PureWindowsPath
 from statistics import fmean
 
+from reelkeep.bench.figures import mean_and_spread, spread
 from reelkeep.core.text import byte_size, counted
 from reelkeep.report.results import METRICS, Results
-from reelkeep.report.table import mean_and_spread, spread
 
 LEFT_OUT = {
     "unusable": "Clips that could not be read",
@@ -41,10 +41,8 @@ def finding(results: Results) -> str:
     best, *others = sorted(results.groups, key=lambda group: -fmean(group.values(metric)))
     ours, measure = best.values(metric), METRICS[metric].lower()
     total, paper = (byte_size(best.memory(part)) for part in ("total", "paper"))
-    text = (
-        f"{best.name} reaches {mean_and_spread(ours)}% {measure}, and keeps {total} "
-        f"({paper} by the paper's formula)."
-    )
+    formula = f" ({paper} by the paper's formula)" * best.has_formula
+    text = f"{best.name} reaches {mean_and_spread(ours)}% {measure}, and keeps {total}{formula}."
     if not others:
         return text
     theirs = others[0].values(metric)

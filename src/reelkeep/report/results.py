@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from reelkeep.bench.figures import formula_applies
+from reelkeep.bench.folder import FORMAT_VERSION, RESULTS
 from reelkeep.core.arrays import Floats
 from reelkeep.core.errors import DataError
 from reelkeep.report.schema import Published, ResultsFile, Run, Setup
 from reelkeep.report.text import for_file
 
-RESULTS = "results.json"
-FORMAT_VERSION = 1
 METRICS = {
     "average_incremental_accuracy": "Average incremental accuracy",
     "final_accuracy": "Final accuracy",
@@ -41,6 +41,11 @@ class Group:
     @property
     def published(self) -> Published | None:
         return self.runs[0].published
+
+    @property
+    def has_formula(self) -> bool:
+        """Whether the paper's memory formula applies to this method."""
+        return formula_applies(self.runs[0].method, self.memory("total"), self.memory("paper"))
 
     def values(self, key: str) -> list[Any]:
         return [value for run in self.runs if (value := getattr(run, key)) is not None]

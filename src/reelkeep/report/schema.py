@@ -106,6 +106,7 @@ class Setup(Part):
     ablation: Ablation | None = None
     metric: Metric = "average_incremental_accuracy"
     departures: list[Text] = []
+    code_differences: list[Text] = []
     warnings: list[Text] = []
     clips: dict[Text, Count | None] = {}
 

@@ -37,6 +37,8 @@ def sections(results: Results) -> list[Section]:
 def _accuracy(results: Results) -> Section:
     departs = results.setup.departures and any(group.published for group in results.groups)
     caveat = " This bench departs from the paper, as listed above." if departs else ""
+    if any(paper.metric != results.setup.metric for _, paper in memory.starred(results)):
+        caveat += " ESSENTIAL's star is its average accuracy with every task weighted alike."
     plots = [
         rendered(
             "accuracy-over-tasks",
@@ -100,8 +102,9 @@ def _memory(results: Results) -> Section:
     text = (
         "The total is all that a method keeps so that it can go on learning, as stored, but for a "
         "trained classifier and temporal encoder: those are the predictor's parameters. The "
-        "paper's formula counts only exemplar features and prompts. Unlike in the paper's Table 5, "
-        "no count includes the frozen backbone."
+        "paper's formula counts only exemplar features and prompts, and is left out for a method "
+        "to which it does not apply. Unlike in the paper's Table 5, no count includes the frozen "
+        "backbone."
     )
     return Section("Memory", text, plots, [tables.memory(results), tables.memory_by_task(results)])
 

@@ -8,8 +8,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
+from reelkeep.bench.figures import mean_and_spread, spread
 from reelkeep.core.text import byte_size
 from reelkeep.report.text import for_csv, for_latex
 
@@ -23,16 +22,6 @@ class Column(NamedTuple):
     title: str
     kind: Literal["text", "seeds", "number", "count", "bytes"] = "seeds"
     digits: int = 1
-
-
-def spread(values: Sequence[float]) -> float | None:
-    """The sample standard deviation, which one value does not have."""
-    return float(np.std(values, ddof=1)) if len(values) > 1 else None
-
-
-def mean_and_spread(values: Sequence[float], digits: int = 1) -> str:
-    mean, deviation = f"{fmean(values):z.{digits}f}", spread(values)
-    return mean if deviation is None else f"{mean} ± {deviation:.{digits}f}"
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from reelkeep.report.results import METRICS, Group, Results
+from reelkeep.report.schema import Memory
 from reelkeep.report.table import Column, Table
 from reelkeep.report.text import printable
 
@@ -42,7 +43,10 @@ def published(results: Results) -> Table:
             size = None if paper.memory_mib is None else paper.memory_mib * 2**20
             measure = METRICS[paper.metric]
             rows.append([group.name, measure, *accuracies, *_memory(group), size, paper.source])
-    notes = [f"Departure from the paper: {line}" for line in results.setup.departures]
+    setup = results.setup
+    notes = [f"Warning: {line}" for line in setup.warnings]
+    notes += [f"Departure from the paper: {line}" for line in setup.departures]
+    notes += [f"Differs from the authors' code: {line}" for line in setup.code_differences]
     return Table("published", "Beside the published figures", columns, rows, notes=notes)
 
 
@@ -97,7 +101,7 @@ def memory(results: Results) -> Table:
 
 def memory_by_task(results: Results) -> Table:
     rows = [
-        [group.name, task, fmean(m.total for m in seeds), fmean(m.paper for m in seeds)]
+        [group.name, task, *_sizes(group, seeds)]
         for group in results.groups
         for task, seeds in enumerate(zip(*group.values("memory_by_task"), strict=False), 1)
     ]
@@ -140,7 +144,7 @@ def runs(results: Results) -> Table:
     columns = [NAME, Column("Seed", "text"), *(Column(f"{METRICS[k]} (%)", "number") for k in keys)]
     columns += [*MEMORY, Column("Seconds", "number")]
     rows = [
-        [g.name, r.seed, *(getattr(r, k) for k in keys), r.memory.total, r.memory.paper, r.seconds]
+        [g.name, r.seed, *(getattr(r, k) for k in keys), *_sizes(g, [r.memory]), r.seconds]
         for g in results.groups
         for r in g.runs
     ]
@@ -165,5 +169,11 @@ def settings(results: Results) -> Table:
     return Table("settings", "Each method's settings", columns, rows, folded=True)
 
 
-def _memory(group: Group) -> tuple[float, float]:
-    return group.memory("total"), group.memory("paper")
+def _memory(group: Group) -> tuple[float, float | None]:
+    return _sizes(group, group.values("memory"))
+
+
+def _sizes(group: Group, seeds: Sequence[Memory]) -> tuple[float, float | None]:
+    """The total, and the paper's formula where it applies."""
+    paper = fmean(memory.paper for memory in seeds) if group.has_formula else None
+    return fmean(memory.total for memory in seeds), paper

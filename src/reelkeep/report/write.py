@@ -6,14 +6,12 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from reelkeep.bench.folder import PLOTS, REPORT, TABLES, WRITTEN, discard_written
 from reelkeep.core.errors import DataError
 from reelkeep.core.files import atomic_write
 from reelkeep.report import overview, tables
 from reelkeep.report.results import read_results
 from reelkeep.report.sections import sections
-
-REPORT = "report.html"
-WRITTEN = ".reelkeep-report"
 
 
 def write_report(folder: Path) -> Path:
@@ -51,8 +49,8 @@ def write_report(folder: Path) -> Path:
             table_files[f"{table.name}.csv"] = table.csv().encode()
             table_files[f"{table.name}.tex"] = table.latex().encode()
     try:
-        _replace_files(folder / "plots", plot_files)
-        _replace_files(folder / "tables", table_files)
+        _replace_files(folder / PLOTS, plot_files)
+        _replace_files(folder / TABLES, table_files)
         _write(folder / REPORT, page.encode())
     except OSError as error:
         raise DataError(
@@ -65,12 +63,8 @@ def write_report(folder: Path) -> Path:
 def _replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
     """An earlier report's files go, or they would pass for this one's. The user's own stay."""
     folder.mkdir(exist_ok=True)
-    listing = folder / WRITTEN
-    earlier = listing.read_text(errors="replace").split() if listing.exists() else []
-    for file in list(folder.iterdir()):
-        if file.name in earlier and file.name not in files:
-            file.unlink()
-    _write(listing, "\n".join(files).encode())
+    discard_written(folder, keep=files)
+    _write(folder / WRITTEN, "\n".join(files).encode())
     for name, content in files.items():
         _write(folder / name, content)
 

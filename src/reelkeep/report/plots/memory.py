@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from reelkeep.bench.figures import spread
 from reelkeep.core.text import byte_size
 from reelkeep.report.plots.canvas import (
     Entry,
@@ -19,9 +20,10 @@ from reelkeep.report.plots.canvas import (
     whole_ticks,
 )
 from reelkeep.report.results import METRICS, Group, Results
-from reelkeep.report.table import spread
+from reelkeep.report.schema import Published
 
 PARTS = {"total": "Total", "paper": "By the paper's formula"}
+ONE_AXIS = {"average_accuracy", "average_accuracy_unweighted"}
 
 
 class ByteScale:
@@ -55,27 +57,37 @@ class ByteScale:
             line(self.gap, color="#999999", lw=0.8, ls=":")
 
 
+def starred(results: Results) -> list[tuple[Group, Published]]:
+    """The published figures that have a place in `against_accuracy`."""
+    metric = results.setup.metric
+    return [
+        (group, paper)
+        for group in results.groups
+        if (paper := group.published)
+        and paper.memory_mib is not None
+        and (paper.metric == metric or {paper.metric, metric} == ONE_AXIS)
+    ]
+
+
 def against_accuracy(results: Results) -> Figure:
     groups, metric = results.groups, results.setup.metric
-    papers = [
-        (group, paper.memory_mib * 2**20, paper.accuracy)
-        for group in groups
-        if (paper := group.published) and paper.metric == metric and paper.memory_mib is not None
-    ]
+    papers = [(g, (paper.memory_mib or 0) * 2**20, paper.accuracy) for g, paper in starred(results)]
     grey = {"color": "#777777", "ls": "none"}
     legend: list[Entry] = [(group.name, look(group) | {"ls": "none"}) for group in groups]
     legend += [("filled: total", grey | {"marker": "o"})]
-    legend += [("hollow: paper's formula", grey | {"marker": "o", "mfc": "white"})]
+    if any(group.has_formula for group in groups):
+        legend += [("hollow: paper's formula", grey | {"marker": "o", "mfc": "white"})]
     legend += [("the paper's own result", grey | {"marker": "*", "ms": 10})] * bool(papers)
     figure = new_figure(3.1, legend)
     axes = figure.subplots()
-    sizes = [group.memory(part) for group in groups for part in PARTS]
+    sizes = [group.memory(part) for group in groups for part in _parts(group)]
     scale = ByteScale(sizes + [size for _, size, _ in papers])
     for group in groups:
         values, colour = group.values(metric), look(group)["color"]
         mean, (total, formula) = fmean(values), (scale.place(group.memory(p)) for p in PARTS)
-        axes.plot([formula, total], [mean, mean], color=colour, lw=0.8, alpha=0.5)
-        axes.plot(formula, mean, **look(group), mfc="white", ms=8)
+        if group.has_formula:
+            axes.plot([formula, total], [mean, mean], color=colour, lw=0.8, alpha=0.5)
+            axes.plot(formula, mean, **look(group), mfc="white", ms=8)
         axes.errorbar(total, mean, spread(values), **look(group), ms=6, lw=1, zorder=3)
     for group, size, accuracy in papers:
         axes.plot(scale.place(size), accuracy, color=look(group)["color"], marker="*", ms=12)
@@ -91,16 +103,23 @@ def over_tasks(results: Results, groups: Sequence[Group]) -> Figure:
         (part, group.index): np.mean(
             [[getattr(m, part) for m in own] for own in group.values("memory_by_task") if own], 0
         )
-        for part in PARTS
         for group in groups
+        for part in _parts(group)
     }
     scale = ByteScale(size for line in sizes.values() for size in line)
-    for part, axes in zip(PARTS, figure.subplots(1, 2, sharey=True), strict=True):
+    parts = list(dict.fromkeys(part for part, _ in sizes))
+    panels = figure.subplots(1, len(parts), sharey=True, squeeze=False)[0]
+    for part, axes in zip(parts, panels, strict=True):
         for group in groups:
-            places = [scale.place(size) for size in sizes[part, group.index]]
-            axes.plot(results.tasks, places, **line_look(group))
+            if part in _parts(group):
+                places = [scale.place(size) for size in sizes[part, group.index]]
+                axes.plot(results.tasks, places, **line_look(group))
         scale.draw(axes, upright=True)
         axes.set(title=PARTS[part], xlabel="After task", xticks=whole_ticks(results.tasks, 7))
         axes.grid(axis="y")
     figure.axes[0].set_ylabel("Memory (log scale)")
     return figure
+
+
+def _parts(group: Group) -> list[str]:
+    return list(PARTS) if group.has_formula else ["total"]

@@ -1,4 +1,4 @@
-"""Plots of runs. They use no pyplot, so they need no screen and leave no global state."""
+"""The demo's plot. It uses no pyplot, so it needs no screen and leaves no global state."""
 
 from collections.abc import Sequence
 from itertools import accumulate, cycle
