@@ -34,7 +34,7 @@ def teach(tmp_path):
         learner, methods = Learner(method, preset=preset, settings=BRIEF | settings), []
         for seed, counts in enumerate(tasks):
             learner.learn(write_features(tmp_path / "task.npz", counts, seed))
-            learner.save(tmp_path / "model")
+            learner.save(tmp_path / "model", overwrite=True)
             methods.append(restore(ModelFolder(tmp_path / "model").load()[0], "cpu"))
         return methods
 

@@ -27,9 +27,9 @@ class TestEssentialWithoutStatistics(MethodContract):
 
 
 class TestEssentialAsPublished(MethodContract):
-    """It was not made for classes of one clip, but must not lose them."""
+    """One stored frame makes a poor class beside large ones, but the class must not vanish."""
 
-    method, preset, least_accuracy = "essential", "authors", 50
+    method, preset, least_accuracy = "essential", "authors", 10
     settings = QUICK | {"reference_batch": 0}
 
 

@@ -1,10 +1,11 @@
 """A backbone's feature spec, from its own config files and without loading it."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 from reelkeep.backbones.hub import Checkpoint, find_checkpoint
-from reelkeep.backbones.registry import FAMILIES, Family
+from reelkeep.backbones.registry import FAMILIES, WIDTHS, Family, hub_name
 from reelkeep.core.errors import BackboneError
 from reelkeep.core.spec import FeatureSpec, Framing, Preprocessing
 
@@ -18,6 +19,14 @@ def describe(backbone: str, framing: Framing, frames: int) -> FeatureSpec:
         return _describe(checkpoint, framing, frames)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise BackboneError(f"Backbone {backbone}: its config is damaged ({error}).") from None
+
+
+def known_width(backbone: str) -> int | None:
+    """None where it would take a download."""
+    width = {hub_name(alias): width for alias, width in WIDTHS.items()}.get(hub_name(backbone))
+    if width is None and Path(backbone).is_dir():
+        return describe(backbone, "crop", 1).width
+    return width
 
 
 def _describe(checkpoint: Checkpoint, framing: Framing, frames: int) -> FeatureSpec:

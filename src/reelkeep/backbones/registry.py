@@ -11,6 +11,8 @@ ALIASES = {
     "dinov2-small": "facebook/dinov2-small",
 }
 
+WIDTHS = {"siglip": 768, "clip": 768, "vit": 768, "dinov2-small": 384}
+
 Colour = tuple[float, float, float]
 HALF: Colour = (0.5, 0.5, 0.5)
 CLIP_MEAN: Colour = (0.48145466, 0.4578275, 0.40821073)

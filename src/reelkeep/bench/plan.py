@@ -5,8 +5,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from reelkeep.backbones.describe import known_width
 from reelkeep.backbones.registry import DEFAULT_BACKBONE
-from reelkeep.bench.fitting import fitted, known_width, shown_settings
+from reelkeep.bench.fitting import fitted, shown_settings
 from reelkeep.bench.material import SPLITS, Material, gather
 from reelkeep.bench.notes import take_notes
 from reelkeep.bench.published import same_backbone

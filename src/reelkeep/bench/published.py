@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from reelkeep.backbones.registry import ALIASES
+from reelkeep.backbones.registry import hub_name
 from reelkeep.bench.ablations import Variant
 from reelkeep.bench.protocols import Protocol
 from reelkeep.storage.snapshot import Record
@@ -81,7 +81,7 @@ ROWS = [
 
 
 def same_backbone(first: str | None, second: str) -> bool:
-    return first is not None and ALIASES.get(first, first) == ALIASES.get(second, second)
+    return first is not None and hub_name(first) == hub_name(second)
 
 
 def published_row(protocol: Protocol, record: Record) -> dict[str, Any] | None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from reelkeep.backbones.describe import describe
+from reelkeep.backbones.describe import describe, known_width
 from reelkeep.backbones.hub import require_plausible
 from reelkeep.backbones.registry import DEFAULT_BACKBONE, hub_name
 from reelkeep.core.errors import DataError, ModelError
@@ -98,7 +98,7 @@ class Feed:
         named = self.backbone or record.backbone
         if data.spec is None:
             if self.backbone:
-                require_plausible(self.backbone)
+                _require_could_be_from(self.backbone, data)
             return None
         # Naming the origin of earlier features also declared their framing.
         declared = "framing" in self._asked or (record.tasks and record.backbone)
@@ -117,6 +117,15 @@ class Feed:
         named = describe(backbone, spec.framing, spec.frames)
         spec.require_same(named, f"--backbone {backbone}")
         return named
+
+
+def _require_could_be_from(backbone: str, data: FeatureSet) -> None:
+    require_plausible(backbone)
+    if (width := known_width(backbone)) not in (None, data.shape.width):
+        raise DataError(
+            f"{data.source}: its features have width {data.shape.width}, but those of {backbone} "
+            f"have {width}. Name the backbone that made them, or leave --backbone out."
+        )
 
 
 def _require_shape(record: Record, shape: FeatureShape, source: str, frames_asked: bool) -> None:
