@@ -56,7 +56,7 @@ class ClassStatistics:
         """The class's share of the scatter stays: it cannot be told from the others'."""
         self.counts, self.means = np.delete(self.counts, label), np.delete(self.means, label, 0)
 
-    def classifier(self, shrinkage: float, scales: Floats) -> NearestMean:
+    def classifier(self, shrinkage: float, scales: Floats, trend_weight: float) -> NearestMean:
         width, trace = len(self.scatter), np.trace(self.scatter)
         covariance = torch.eye(width, dtype=torch.float64)
         if trace > 1e-9 * self.counts.sum():  # Else every class is one still picture.
@@ -65,7 +65,8 @@ class ClassStatistics:
             )
         variances, axes = torch.linalg.eigh(covariance)
         whitening = (axes / variances.sqrt()) @ axes.T
-        return NearestMean(torch.tensor(self.means), whitening, torch.tensor(scales)).float()
+        means = torch.tensor(self.means)
+        return NearestMean(means, whitening, torch.tensor(scales), trend_weight).float()
 
     def arrays(self) -> Arrays:
         return {

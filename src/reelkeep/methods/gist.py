@@ -34,7 +34,8 @@ class Gist(Method[GistSettings]):
 
     def predictor(self) -> nn.Module:
         scales = self.settings.logit_scales(self.statistics.counts)
-        return self.statistics.classifier(self.settings.shrinkage, scales).to(self.device)
+        shrinkage, weight = self.settings.shrinkage, self.settings.order_weight
+        return self.statistics.classifier(shrinkage, scales, weight).to(self.device)
 
     def memory(self) -> Memory:
         return Memory(statistics=stored_bytes(self.statistics.arrays()))

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 COEFFICIENTS = 4
 BLOCKS = COEFFICIENTS + 1
-APPEARANCE, MOTION = 0, BLOCKS - 1
+APPEARANCE, TREND, MOTION = 0, 1, BLOCKS - 1
 
 
 def unit_frames(features: Tensor) -> Tensor:
@@ -32,13 +32,19 @@ class NearestMean(nn.Module):
     """Features -> (logits, embeddings): the cosine to each class's mean summary, once whitened."""
 
     scales: Tensor
+    weights: Tensor
     whitening: Tensor
     centre: Tensor
     prototypes: Tensor
 
-    def __init__(self, means: Tensor, whitening: Tensor, scales: Tensor) -> None:
+    def __init__(
+        self, means: Tensor, whitening: Tensor, scales: Tensor, trend_weight: float
+    ) -> None:
         super().__init__()
         self.register_buffer("scales", scales)
+        weights = torch.ones(BLOCKS, 1)
+        weights[TREND] = trend_weight
+        self.register_buffer("weights", weights)
         self.register_buffer("whitening", whitening)
         self.register_buffer("centre", means.mean(0))
         self.register_buffer("prototypes", self._direction(means))
@@ -48,6 +54,6 @@ class NearestMean(nn.Module):
         return embedding @ self.prototypes.T * self.scales, embedding
 
     def _direction(self, summaries: Tensor) -> Tensor:
-        whitened = ((summaries - self.centre) @ self.whitening).flatten(1)
+        whitened = (self.weights * (summaries - self.centre) @ self.whitening).flatten(1)
         # Below this length a summary is rounding error: it has no direction, and scores evenly.
         return functional.normalize(whitened, eps=1e-4)

@@ -14,6 +14,8 @@ class GistSettings(MethodSettings):
     shrinkage: float = Field(default=0.25, ge=0.001, le=1)
     # How much the scatter of frames within a clip counts, beside that of clips within a class.
     frame_scatter: float = Field(default=0.5, ge=0, le=1000, frozen=True)
+    # How much the trend over time counts, beside the other blocks.
+    order_weight: float = Field(default=1.5, ge=0, le=1000)
     # The noise in a mean of n clips shrinks its cosine to any clip; sqrt(1 + this / n) undoes that.
     mean_noise: float = Field(default=0.75, ge=0, le=1000)
     # Logits are cosines x sharpness / sqrt(1 + caution x the mean over classes of 1 / n).
