@@ -18,6 +18,7 @@ import numpy as np
 from sets import CLASSES_A_TASK, SEEDS, few_clips, load_set, trials
 
 from reelkeep.bench.ablations import ABLATIONS
+from reelkeep.bench.runner import of_classes
 from reelkeep.bench.schedule import class_order, split_tasks
 from reelkeep.core.progress import Progress
 from reelkeep.core.text import byte_size
@@ -81,10 +82,6 @@ def calibration_error(scores, truth, bins=15):
     confidence, right = scores.max(1), scores.argmax(1) == truth
     which = np.minimum((confidence * bins).astype(int), bins - 1)
     return 100 * np.abs(np.bincount(which, confidence - right)).sum() / len(truth)
-
-
-def of_classes(data, names):
-    return data.select([row for row, label in enumerate(data.labels) if label in names])
 
 
 def measure(record, train, test, increment, device):

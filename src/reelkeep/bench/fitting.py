@@ -11,7 +11,7 @@ from reelkeep.storage.snapshot import Record
 def fitted(feed: Feed, record: Record, data: DataSet) -> Record:
     record = feed.fit(record, data)
     if isinstance(data, FeatureSet):
-        feed.features(record, data, augment=True, skip_bad=False)  # Refuses other views.
+        feed.require_views(record, data)
     return record
 
 

@@ -64,17 +64,22 @@ class Feed:
     ) -> FeatureSet:
         """Features of identified data, for a record that was fitted to it."""
         if isinstance(data, FeatureSet):
-            if augment and "views" in self._asked and data.views.shape[1] != record.features.views:
-                raise DataError(
-                    f"{data.source}: it holds {data.views.shape[1]} augmented views, not "
-                    f"{record.features.views}. Views are made from video: give them to `extract`."
-                )
+            if augment:
+                self.require_views(record, data)
             return data
         assert record.spec is not None
         if self._extractor is None or self._extractor.spec != record.spec:
             self._extractor = Extractor(record.spec, self._device, self._cache, self.progress)
         views = augmented_views(record.features.views, record.features.flip) if augment else []
         return self._extractor.extract(data, views, skip_bad)
+
+    def require_views(self, record: Record, data: FeatureSet) -> None:
+        """Refuse a feature file that has other views than were asked for."""
+        if "views" in self._asked and data.views.shape[1] != record.features.views:
+            raise DataError(
+                f"{data.source}: it holds {data.views.shape[1]} augmented views, not "
+                f"{record.features.views}. Views are made from video: give them to `extract`."
+            )
 
     def _video_spec(self, record: Record) -> FeatureSpec:
         if record.spec:

@@ -30,20 +30,14 @@ class HeadMethod(Method[S]):
     def prepare_head(self, task: Task, anew: bool = False) -> None:
         """Start the head on the first task, and give it a row for each new class."""
         with task.seeded("head", self.device):
-            if anew or task.index == 0:
-                old, self.head = self.head if task.index else None, self._new_head().eval()
-                if old:
-                    self.head.centre = old.centre
+            if task.index == 0:
+                self.head = self._new_head()
+            elif anew:
+                centre, self.head = self.head.centre, self._new_head()
+                self.head.centre = centre
             self.head.classifier.grow(task.class_count)
-        if self.settings.centre:  # The mean frame of all clips so far.
-            total = sum(
-                task.features(rows).mean(1).sum(0, np.float64)
-                for rows in in_chunks(np.arange(len(task)))
-            )
-            share = len(task) / (len(task) + int(task.earlier_clips.sum()))
-            self.head.centre = self.head.centre.lerp(
-                self.tensor(np.divide(total, len(task))), share
-            )
+        if self.settings.centre:
+            self._update_centre(task)
 
     def fit(
         self,
@@ -97,9 +91,16 @@ class HeadMethod(Method[S]):
 
     def load_state(self, state: State) -> None:
         with own_torch_randomness(self.device):
-            self.head = self._new_head().eval()
+            self.head = self._new_head()
             self.head.classifier.grow(len(state["head"]["classifier.bias"]))
         load_arrays(self.head, state["head"])
+
+    def _update_centre(self, task: Task) -> None:
+        """Keep the head's centre at the mean frame of all clips so far."""
+        chunks = in_chunks(np.arange(len(task)))
+        total = sum(task.features(rows).mean(1).sum(0, np.float64) for rows in chunks)
+        share = len(task) / (len(task) + int(task.earlier_clips.sum()))
+        self.head.centre = self.head.centre.lerp(self.tensor(np.divide(total, len(task))), share)
 
     def _new_head(self) -> Head:
         s, (frames, width) = self.settings, self.shape
@@ -108,4 +109,4 @@ class HeadMethod(Method[S]):
             width, s.temporal_layers, s.heads, s.temporal_ffn, s.drop_path, among_frames
         )
         classifier = self.classifier_type(width * (2 if s.trend else 1), s.dropout)
-        return Head(encoder, classifier, frames, s.trend, s.mean_frame).to(self.device)
+        return Head(encoder, classifier, frames, s.trend, s.mean_frame).eval().to(self.device)

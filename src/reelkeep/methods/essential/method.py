@@ -48,9 +48,8 @@ class Essential(RehearsalMethod[EssentialSettings]):
             action = self.local_cross_entropy(self.head.classifier(clip), task, batch)
             # Means, where the paper writes sums, which would drown the cross-entropy. A prompt of
             # another length than the clip has no static loss.
-            static = (
-                mse_loss(retrieved, dense) if retrieved.shape == dense.shape else 0
-            )  # equation 8
+            same_length = retrieved.shape == dense.shape
+            static = mse_loss(retrieved, dense) if same_length else 0  # equation 8
             temporal = mse_loss(self.head.embed(retrieved), clip)  # equation 9
             return action + alpha * static + beta * temporal  # equation 10
 
