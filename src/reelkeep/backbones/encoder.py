@@ -2,19 +2,37 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor, nn
 from transformers.utils import logging as transformers_logging
 
-from reelkeep.backbones.hub import find_checkpoint
+from reelkeep.backbones.blocks import Block, Layer, part
+from reelkeep.backbones.hub import checkpoint_of
 from reelkeep.backbones.registry import FAMILIES
 from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.errors import BackboneError
 from reelkeep.core.imports import import_string
 from reelkeep.core.spec import FeatureSpec, Preprocessing
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A vision transformer's steps. `embed` gives tokens with their positions added.
+
+    Without `pooling` over all tokens, the first token is a class token and is the feature.
+    """
+
+    embed: Layer
+    blocks: list[Block]
+    last_norm: Layer
+    first_norm: Layer = field(default_factory=nn.Identity)
+    pooling: Layer | None = None
 
 
 class FrameEncoder(nn.Module):
@@ -32,14 +50,24 @@ class FrameEncoder(nn.Module):
     def load(self, folder: Path) -> nn.Module:
         raise NotImplementedError
 
+    def take_apart(self, heads: int) -> Parts:
+        raise NotImplementedError
+
+    @cached_property
+    def parts(self) -> Parts:
+        return self.take_apart(part(self.model, "config.num_attention_heads"))
+
     def pool(self, output: Any) -> Tensor:
         """The frame's feature, out of the model's output."""
         pooled: Tensor = output.pooler_output
         return pooled
 
+    def normalise(self, frames: Tensor) -> Tensor:
+        pixels = (frames / 255 - self.mean) / self.std
+        return pixels.permute(0, 3, 1, 2).contiguous()  # channels first
+
     def forward(self, frames: Tensor) -> Tensor:
-        pixels = ((frames / 255 - self.mean) / self.std).permute(0, 3, 1, 2)  # channels first
-        return self.pool(self.model(pixel_values=pixels.contiguous()))
+        return self.pool(self.model(pixel_values=self.normalise(frames)))
 
     @torch.inference_mode()
     def encode(self, frames: Pixels) -> Floats:
@@ -47,20 +75,20 @@ class FrameEncoder(nn.Module):
         return features.cpu().numpy()
 
 
+_in_use: WeakValueDictionary[tuple[Any, ...], FrameEncoder] = WeakValueDictionary()
+
+
 def load_encoder(spec: FeatureSpec, device: torch.device) -> FrameEncoder:
-    """The encoder with exactly the weights that `spec` names."""
+    """The encoder with exactly the weights that `spec` names. It is shared: never change it."""
     if spec.family not in FAMILIES:
         raise BackboneError(f"This reelkeep cannot run {spec.family} backbones. Upgrade reelkeep.")
-    checkpoint = find_checkpoint(spec.backbone)
-    if checkpoint.weights_hash() != spec.weights:
-        checkpoint = find_checkpoint(spec.backbone, spec.revision)
-        if checkpoint.weights_hash() != spec.weights:
-            raise BackboneError(
-                f"Backbone {spec.backbone} has changed since these features were made. "
-                "Give --backbone a folder that holds the original weights."
-            )
-    family: type[FrameEncoder] = import_string(FAMILIES[spec.family].encoder)
-    return family(checkpoint.folder, spec.preprocessing).requires_grad_(False).eval().to(device)
+    folder = checkpoint_of(spec).folder
+    key = folder, spec.weights, spec.preprocessing, device
+    if (encoder := _in_use.get(key)) is None:
+        family: type[FrameEncoder] = import_string(FAMILIES[spec.family].encoder)
+        encoder = family(folder, spec.preprocessing).requires_grad_(False).eval().to(device)
+        _in_use[key] = encoder
+    return encoder
 
 
 def pretrained(model_class: Any, folder: Path, **options: Any) -> nn.Module:

@@ -8,12 +8,14 @@ from pathlib import Path
 
 from reelkeep.backbones.registry import ALIASES, hub_name
 from reelkeep.core.errors import BackboneError
+from reelkeep.core.spec import FeatureSpec
 
 log = logging.getLogger(__name__)
 
 CONFIGS = ["config.json", "preprocessor_config.json"]
 # Some publishers ship only the second kind. transformers reads it without running any code.
 WEIGHT_PATTERNS = ["model*.safetensors", "pytorch_model*.bin"]
+TOKENIZER = ["tokenizer.json", "tokenizer_config.json"]
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,35 @@ def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
     if name not in ALIASES and Path(name).is_dir():
         checkpoint = Checkpoint(str(Path(name).resolve()), Path(name).resolve(), None)
     else:
-        folder = _cached(hub_name(name), revision) or _download(hub_name(name), revision)
+        folder = _cached(hub_name(name), revision) or _download_weights(hub_name(name), revision)
         checkpoint = Checkpoint(name, folder, folder.name)
     if missing := _missing(checkpoint.folder):
         raise BackboneError(f"Backbone {name}: it has no {' and no '.join(missing)}.")
     return checkpoint
+
+
+def checkpoint_of(spec: FeatureSpec) -> Checkpoint:
+    """The checkpoint with exactly the weights that `spec` names."""
+    for revision in dict.fromkeys([None, spec.revision]):
+        checkpoint = find_checkpoint(spec.backbone, revision)
+        if checkpoint.weights_hash() == spec.weights:
+            return checkpoint
+    raise BackboneError(
+        f"Backbone {spec.backbone} has changed since these features were made. "
+        "Give --backbone a folder that holds the original weights."
+    )
+
+
+def require_tokenizer(checkpoint: Checkpoint) -> None:
+    """Only text needs the tokenizer, so it is fetched apart from the weights."""
+    missing = [name for name in TOKENIZER if not (checkpoint.folder / name).is_file()]
+    if missing and checkpoint.revision:
+        _download(hub_name(checkpoint.name), checkpoint.revision, missing)
+    if missing := [name for name in missing if not (checkpoint.folder / name).is_file()]:
+        raise BackboneError(
+            f"Backbone {checkpoint.name}: it has no {' and no '.join(missing)}, so it cannot read "
+            "class names. Copy the tokenizer's files from the publisher's repository."
+        )
 
 
 def _cached(repository: str, revision: str | None) -> Path | None:
@@ -64,23 +90,26 @@ def _cached(repository: str, revision: str | None) -> Path | None:
     return Path(str(config)).parent if complete else None
 
 
-def _download(repository: str, revision: str | None) -> Path:
+def _download_weights(repository: str, revision: str | None) -> Path:
+    log.info("Downloading %s from the model hub.", repository)
+    for pattern in WEIGHT_PATTERNS:
+        folder = _download(repository, revision, [*CONFIGS, pattern, pattern + ".index.json"])
+        if _weight_files(folder):
+            break
+    return folder
+
+
+def _download(repository: str, revision: str | None, wanted: list[str]) -> Path:
     from huggingface_hub import snapshot_download
 
-    log.info("Downloading %s from the model hub.", repository)
     try:
-        for pattern in WEIGHT_PATTERNS:
-            wanted = [*CONFIGS, pattern, pattern + ".index.json"]
-            folder = Path(snapshot_download(repository, revision=revision, allow_patterns=wanted))
-            if _weight_files(folder):
-                break
+        return Path(snapshot_download(repository, revision=revision, allow_patterns=wanted))
     except Exception as error:  # Each version of the hub client brings its own HTTP library.
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise BackboneError(
             f"Backbone {repository} could not be downloaded from the model hub: {cause}\n"
             "Check the name and your connection, or give --backbone a folder that holds its files."
         ) from None
-    return folder
 
 
 def _weight_files(folder: Path) -> list[Path]:

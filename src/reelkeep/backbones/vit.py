@@ -6,7 +6,8 @@ from typing import Any
 from torch import Tensor, nn
 from transformers import ViTModel
 
-from reelkeep.backbones.encoder import FrameEncoder, pretrained
+from reelkeep.backbones.blocks import Block, part, vit_projections
+from reelkeep.backbones.encoder import FrameEncoder, Parts, pretrained
 
 
 class VitEncoder(FrameEncoder):
@@ -16,3 +17,19 @@ class VitEncoder(FrameEncoder):
     def pool(self, output: Any) -> Tensor:
         tokens: Tensor = output.last_hidden_state
         return tokens[:, 0]
+
+    def take_apart(self, heads: int) -> Parts:
+        return Parts(
+            embed=part(self.model, "embeddings"),
+            blocks=[_block(layer, heads) for layer in part(self.model, "layers", "encoder.layer")],
+            last_norm=part(self.model, "layernorm"),
+        )
+
+
+def _block(layer: nn.Module, heads: int) -> Block:
+    first, second = part(layer, "layernorm_before"), part(layer, "layernorm_after")
+    if hasattr(layer, "intermediate"):
+        mlp = nn.Sequential(part(layer, "intermediate"), part(layer, "output.dense"))
+    else:
+        mlp = part(layer, "mlp")
+    return Block(heads, first, *vit_projections(layer), second, mlp)
