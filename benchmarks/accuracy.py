@@ -22,8 +22,9 @@ from reelkeep.bench.runner import of_classes
 from reelkeep.bench.schedule import class_order, split_tasks
 from reelkeep.core.progress import Progress
 from reelkeep.core.text import byte_size
+from reelkeep.engine.scorer import Scorer
 from reelkeep.engine.setup import new_record
-from reelkeep.engine.steps import Scorer, learn_task, restore
+from reelkeep.engine.steps import learn_task, restore
 from reelkeep.storage.snapshot import Snapshot
 
 ALL_SETS = tuple(CLASSES_A_TASK)
@@ -92,14 +93,14 @@ def measure(record, train, test, increment, device):
     result = {"cpu seconds": time.process_time() - began, **snapshot.record.memory}
 
     scorer = Scorer(snapshot, device)
-    truth, scores = np.searchsorted(scorer.names, test.labels), scorer.scores(test.features)
+    truth, scores = np.searchsorted(scorer.names, test.labels), scorer.scores(test)
     result["accuracy"] = 100 * np.mean(scores.argmax(1) == truth)
     result["calibration error"] = calibration_error(scores, truth)
     if record.settings.get("statistics"):
         # The statistics play no part in training, so this is the run with statistics=false.
         alone = snapshot.changed(settings=record.settings | {"statistics": False})
         result["statistics off"] = 100 * np.mean(
-            Scorer(alone, device).scores(test.features).argmax(1) == truth
+            Scorer(alone, device).scores(test).argmax(1) == truth
         )
 
     method = restore(snapshot, device)

@@ -18,7 +18,7 @@ from reelkeep.backbones.device import choose_device
 from reelkeep.backbones.encoder import load_encoder
 from reelkeep.backbones.framing import fit_frame
 from reelkeep.backbones.hub import find_checkpoint
-from support.backbones import SIZE, save_tiny_backbone
+from reelkeep.testing.tiny import SIZE, save_tiny_backbone
 from support.samples import write_classes
 
 CPU = torch.device("cpu")

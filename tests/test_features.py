@@ -11,7 +11,7 @@ from reelkeep.backbones.describe import describe
 from reelkeep.data.clips import Clip
 from reelkeep.features.cache import FeatureCache
 from reelkeep.features.views import View, augmented_views, render
-from support.backbones import WIDTH
+from reelkeep.testing.tiny import WIDTH
 from support.samples import contents, write_classes
 
 

@@ -13,8 +13,8 @@ from reelkeep import (
     TrainingError,
     UnusableClipsError,
 )
+from reelkeep.testing.tiny import save_tiny_backbone
 from reelkeep.testing.toy import write_features
-from support.backbones import save_tiny_backbone
 from support.samples import QUICK, write_classes
 
 

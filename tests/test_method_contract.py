@@ -2,19 +2,22 @@
 
 from reelkeep.methods.registry import METHODS, method_class, settings_class
 from reelkeep.testing import MethodContract
-from support.samples import QUICK
+from support.samples import INSIDE, QUICK
 
 # Fine-tuning forgets by design. BiC holds clips out, which leaves a class of two with one.
 LEAST_ACCURACY = {"finetune": 0, "bic": 50}
+# Class names mean nothing to a random text encoder, so PIVOT must learn all of the way to them.
+OWN = {name: {"epochs": 12, "learning_rate": 0.01} for name in ("pivot", "pivot-no-prompts")}
 
 for name in METHODS:
-    fields = settings_class(name).model_fields
+    kind = settings_class(name)
+    settings = (INSIDE if any(kind().needs()) else QUICK) | OWN.get(name, {})
     globals()[f"Test_{name}"] = type(
         f"Test_{name}",
         (MethodContract,),
         {
             "method": name,
-            "settings": {key: value for key, value in QUICK.items() if key in fields},
+            "settings": {k: v for k, v in settings.items() if k in {"frames", *kind.model_fields}},
             "least_accuracy": LEAST_ACCURACY.get(name, MethodContract.least_accuracy),
         },
     )

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -14,18 +14,21 @@ from reelkeep.core.progress import choose_progress
 from reelkeep.core.results import ClassScore, Evaluation, LearnReport, Memory, ModelInfo, Prediction
 from reelkeep.core.settings import DEFAULT_PRESET
 from reelkeep.core.text import counted
+from reelkeep.data.clips import ClipSet, class_name
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import Data, DataSet, PathLike, Paths, open_data, open_inputs, take_split
 from reelkeep.engine.accuracy import accuracy, accuracy_by_class
 from reelkeep.engine.feed import Feed
 from reelkeep.engine.novelty import learned_before, new_rows
-from reelkeep.engine.setup import new_record, with_choices, with_settings
+from reelkeep.engine.setup import method_settings, new_record, with_choices, with_settings
+from reelkeep.features.cache import TRAINING
 from reelkeep.methods.registry import DEFAULT_METHOD, admit
 from reelkeep.storage.folder import ModelFolder
 from reelkeep.storage.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from reelkeep.engine.steps import Scorer
+    from reelkeep.engine.scorer import Scorer
+    from reelkeep.training.resume import Checkpoints
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +46,7 @@ class Learner:
     _device: str
     _scorer: "Scorer | None"
     _lineage: set[str]  # The digests of the snapshots that it was loaded from or saved as.
+    _checkpoints: "list[Checkpoints]"  # Of the tasks since the last save.
 
     def __init__(
         self,
@@ -125,47 +129,69 @@ class Learner:
 
         If it fails, the learner is as it was. With `skip_bad`, unusable clips are left out.
         """
-        from reelkeep.engine.steps import learn_task
+        from reelkeep.engine.adapter import with_adapter
+        from reelkeep.engine.steps import learn_task, task_checkpoints
 
         offered = take_split(open_data(data), "train")
         record = self._feed.fit(self._snapshot.record, offered)
         offered = self._feed.identified(offered)
         new = offered.select(new_rows(record, offered))
-        task = self._feed.features(record, new, augment=True, skip_bad=skip_bad)
+        snapshot = Snapshot(record, self._snapshot.state)
+        if record.features.adapter and not record.tasks and isinstance(new, ClipSet):
+            snapshot = with_adapter(record, self._feed.usable(record, new, skip_bad), self._feed)
+        if len(new) and method_settings(record).needs().keeps_frames:
+            log.warning("%s keeps pictures from the videos in the model's folder.", record.method)
+        task = self._feed.features(snapshot, new, augment=True, skip_bad=skip_bad)
         skipped = len(offered) - len(new)
         if not len(task) and not skipped:
             raise DataError(f"{offered.source}: none of the clips can be used.")
-        snapshot = Snapshot(record, self._snapshot.state)
         if len(task):
-            snapshot = learn_task(snapshot, task, self._device, self._feed.progress)
+            folder = self._feed.cache_folder(TRAINING)
+            checkpoints = task_checkpoints(snapshot, task, self._device, folder)
+            snapshot = learn_task(snapshot, task, self._device, self._feed.progress, checkpoints)
+            self._checkpoints.append(checkpoints)
         new_classes = tuple(snapshot.record.names[len(self.classes) :])
         self._snapshot, self._scorer = snapshot, None
         per_class = dict(sorted(Counter(task.labels).items()))
         return LearnReport(len(task), skipped, per_class, new_classes, task.problems)
 
-    def predict(self, inputs: Paths, *, top: int = 5, skip_bad: bool = False) -> list[Prediction]:
+    def predict(
+        self,
+        inputs: Paths,
+        *,
+        top: int = 5,
+        skip_bad: bool = False,
+        zero_shot: str | Iterable[str] = (),
+    ) -> list[Prediction]:
         """A prediction for each clip in video files, folders, list files and feature files.
 
         With `skip_bad`, an unusable clip gets a warning and none: match them up by `input`.
+        `zero_shot` names classes that were never taught, which then compete with the others.
         """
         if top < 1:
             raise SettingsError(f"top must be at least 1, not {top}.")
         scorer, predictions = self._ready(), []
+        untaught = self._untaught(zero_shot)
+        names = [*scorer.names, *untaught]
         for data in open_inputs(inputs):
             clips = self._features(data, skip_bad)
-            for name, scores in zip(clips.ids, scorer.scores(clips.features), strict=True):
+            for name, scores in zip(clips.ids, scorer.scores(clips, untaught), strict=True):
                 ranked = np.argsort(-scores, kind="stable")[:top]
-                best = tuple(ClassScore(scorer.names[i], float(scores[i])) for i in ranked)
+                best = tuple(ClassScore(names[i], float(scores[i])) for i in ranked)
                 predictions.append(Prediction(name, best[0].label, best[0].score, best))
         return predictions
 
-    def evaluate(self, data: Data, *, split: str = "test", skip_bad: bool = False) -> Evaluation:
+    def evaluate(
+        self, data: Data, *, split: str = "test", skip_bad: bool = False, zero_shot: bool = False
+    ) -> Evaluation:
         """Accuracy on one split, or on all of data that has none.
 
-        Clips of classes that the model has not learned are left out, and counted.
+        Clips of classes that the model has not learned are left out, and counted. With
+        `zero_shot`, they are scored by their names instead.
         """
         scorer, offered = self._ready(), take_split(open_data(data), split)
-        known = {"", *scorer.names}  # A clip without a label is a problem, to be reported.
+        untaught = self._untaught(filter(None, offered.labels) if zero_shot else ())
+        known = {"", *scorer.names, *untaught}  # A clip without a label is to be reported.
         unlearned = Counter(label for label in offered.labels if label not in known)
         rows = [row for row, label in enumerate(offered.labels) if label in known]
         clips = self._features(offered.select(rows), skip_bad)
@@ -182,10 +208,11 @@ class Learner:
             log.warning("Left out %s of %s that the model has not learned.", clip_count, classes)
         if seen := learned_before(self._snapshot.record, clips):
             log.warning("The model learned from %d of these clips, which flatters it.", seen)
-        guesses = scorer.labels(clips.features)
+        guesses = scorer.labels(clips, untaught)
         per_class = accuracy_by_class(clips.labels, guesses)
         overall = accuracy(clips.labels, guesses)
-        return Evaluation(overall, len(clips), per_class, dict(unlearned), clips.problems)
+        selector = scorer.selector_accuracy(clips)
+        return Evaluation(overall, len(clips), per_class, dict(unlearned), clips.problems, selector)
 
     def info(self) -> ModelInfo:
         record = self._snapshot.record
@@ -210,6 +237,8 @@ class Learner:
         self._require_learned()
         replaceable = None if overwrite else self._lineage
         self._lineage.add(ModelFolder(Path(path)).save(self._snapshot, replaceable))
+        while self._checkpoints:
+            self._checkpoints.pop().discard()
 
     def _start(
         self,
@@ -226,18 +255,30 @@ class Learner:
         self._feed = Feed(name, settings or {}, self._device, cache, choose_progress(progress))
         self._scorer = None
         self._lineage = set()
+        self._checkpoints = []
+
+    def _untaught(self, names: str | Iterable[str]) -> list[str]:
+        wanted = {class_name(name) for name in ([names] if isinstance(names, str) else names)}
+        if "" in wanted:
+            raise DataError("A zero-shot class name is empty.")
+        if untaught := sorted(wanted - set(self.classes)):
+            self._ready().zero_shot  # noqa: B018  Refused now, not after encoding.
+        return untaught
 
     def _features(self, data: DataSet, skip_bad: bool) -> FeatureSet:
         record = self._feed.fit(self._snapshot.record, data)
         data = self._feed.identified(data)
-        return self._feed.features(record, data, augment=False, skip_bad=skip_bad)
+        return self._feed.features(
+            self._snapshot.changed(spec=record.spec), data, augment=False, skip_bad=skip_bad
+        )
 
     def _ready(self) -> "Scorer":
-        from reelkeep.engine.steps import Scorer
+        from reelkeep.engine.scorer import Scorer
 
         self._require_learned()
         if self._scorer is None:
-            self._scorer = Scorer(self._snapshot, self._device)
+            snapshot = Snapshot(self._feed.located(self._snapshot.record), self._snapshot.state)
+            self._scorer = Scorer(snapshot, self._device, self._feed.progress)
         return self._scorer
 
     def _require_learned(self) -> None:

@@ -12,6 +12,9 @@ from reelkeep.testing.toy import toy_features
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 # Settings under which each trained method learns the toy features in a moment.
 QUICK = {"epochs": 15, "learning_rate": 0.01}
+# The same for those that need a backbone, with a tiny one.
+INSIDE = {"frames": 2, "epochs": 2, "prompt_epochs": 1, "clips_at_once": 16}
+INSIDE |= {"temporal_layers": 1, "hidden": 32}
 
 
 def write_video(path, frames, rate=10, codec="libx264", **options):
@@ -47,3 +50,7 @@ def write_split_features(path, names, train=8, test=4):
 def contents(folder):
     """Every file below a folder, with its bytes."""
     return {f.relative_to(folder): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
+
+
+def as_flags(settings):
+    return [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]

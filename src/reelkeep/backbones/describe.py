@@ -4,13 +4,14 @@ import json
 from pathlib import Path
 from typing import Any
 
-from reelkeep.backbones.hub import Checkpoint, find_checkpoint
-from reelkeep.backbones.registry import FAMILIES, WIDTHS, Family, hub_name
+from reelkeep.backbones.hub import Checkpoint, checkpoint_of, find_checkpoint
+from reelkeep.backbones.registry import FAMILIES, GEOMETRIES, Family, hub_name
 from reelkeep.core.errors import BackboneError
-from reelkeep.core.spec import FeatureSpec, Framing, Preprocessing
+from reelkeep.core.spec import FeatureSpec, Framing, Geometry, Preprocessing
 
 # transformers leaves default values out of a saved config; these hold for all four families.
-DEFAULT_WIDTH, DEFAULT_SIZE = 768, 224
+DEFAULT_WIDTH, DEFAULT_LAYERS, DEFAULT_SIZE = 768, 12, 224
+DEFAULT_CLIP_PROJECTION = 512
 
 
 def describe(backbone: str, framing: Framing, frames: int) -> FeatureSpec:
@@ -21,12 +22,30 @@ def describe(backbone: str, framing: Framing, frames: int) -> FeatureSpec:
         raise BackboneError(f"Backbone {backbone}: its config is damaged ({error}).") from None
 
 
-def known_width(backbone: str) -> int | None:
+def known_geometry(backbone: str) -> Geometry | None:
     """None where it would take a download."""
-    width = {hub_name(alias): width for alias, width in WIDTHS.items()}.get(hub_name(backbone))
-    if width is None and Path(backbone).is_dir():
-        return describe(backbone, "crop", 1).width
-    return width
+    known = GEOMETRIES.get(hub_name(backbone))
+    if known is None and Path(backbone).is_dir():
+        return geometry(describe(backbone, "crop", 1))
+    return known
+
+
+def geometry(spec: FeatureSpec) -> Geometry:
+    config = json.loads((checkpoint_of(spec).folder / "config.json").read_bytes())
+    family, text_width = FAMILIES[spec.family], 0
+    if family.with_text and config["model_type"] == family.model_types[0]:
+        projected = config.get("projection_dim", DEFAULT_CLIP_PROJECTION)
+        text_width = projected if spec.family == "clip" else spec.width
+    layers = config.get("vision_config", config).get("num_hidden_layers", DEFAULT_LAYERS)
+    return Geometry(spec.width, layers, spec.preprocessing.size, text_width)
+
+
+def require_text(backbone: str, sizes: Geometry, purpose: str) -> None:
+    if not sizes.text_width:
+        raise BackboneError(
+            f"{purpose} needs a backbone with a text encoder, and {backbone} has none. "
+            "Use siglip or clip, with both of its towers."
+        )
 
 
 def _describe(checkpoint: Checkpoint, framing: Framing, frames: int) -> FeatureSpec:

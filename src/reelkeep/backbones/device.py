@@ -1,4 +1,7 @@
-"""Choosing where torch computes."""
+"""Choosing where torch computes, and in which precision."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import torch
 
@@ -15,3 +18,15 @@ def choose_device(name: str) -> torch.device:
             f"Device {name!r} is not available. Here: auto, {', '.join(available)}."
         )
     return torch.device(chosen)
+
+
+def half_type(device: torch.device) -> torch.dtype | None:
+    """The 16-bit type for matrix products on this device. None keeps float32."""
+    if device.type != "cuda":
+        return None
+    return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+
+
+def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
+    half = half_type(device)
+    return torch.autocast(device.type, half) if half else nullcontext()

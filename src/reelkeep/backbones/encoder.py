@@ -86,7 +86,8 @@ def load_encoder(spec: FeatureSpec, device: torch.device) -> FrameEncoder:
     key = folder, spec.weights, spec.preprocessing, device
     if (encoder := _in_use.get(key)) is None:
         family: type[FrameEncoder] = import_string(FAMILIES[spec.family].encoder)
-        encoder = family(folder, spec.preprocessing).requires_grad_(False).eval().to(device)
+        with torch.inference_mode(False):  # Else nothing could be trained through it later.
+            encoder = family(folder, spec.preprocessing).requires_grad_(False).eval().to(device)
         _in_use[key] = encoder
     return encoder
 
@@ -94,7 +95,7 @@ def load_encoder(spec: FeatureSpec, device: torch.device) -> FrameEncoder:
 def pretrained(model_class: Any, folder: Path, **options: Any) -> nn.Module:
     """Load in float32. Weights that are not used (a text tower) are fine; missing ones are not."""
     try:
-        with _quiet():
+        with _quiet(), torch.random.fork_rng([]):
             model, report = model_class.from_pretrained(
                 folder, dtype=torch.float32, output_loading_info=True, **options
             )

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from reelkeep.core.spec import Geometry
+
 DEFAULT_BACKBONE = "siglip"
 
 ALIASES = {
@@ -11,7 +13,16 @@ ALIASES = {
     "dinov2-small": "facebook/dinov2-small",
 }
 
-WIDTHS = {"siglip": 768, "clip": 768, "vit": 768, "dinov2-small": 384}
+PIVOT_BACKBONE = "openai/clip-vit-base-patch32"
+
+# Known without a download.
+GEOMETRIES = {
+    ALIASES["siglip"]: Geometry(768, 12, 224, 768),
+    ALIASES["clip"]: Geometry(768, 12, 224, 512),
+    PIVOT_BACKBONE: Geometry(768, 12, 224, 512),
+    ALIASES["vit"]: Geometry(768, 12, 224, 0),
+    ALIASES["dinov2-small"]: Geometry(384, 12, 224, 0),
+}
 
 Colour = tuple[float, float, float]
 HALF: Colour = (0.5, 0.5, 0.5)
@@ -22,7 +33,10 @@ BILINEAR, BICUBIC = 2, 3
 
 @dataclass(frozen=True)
 class Family:
-    """`resample`, `mean` and `std` are transformers' defaults, for configs that omit them."""
+    """`resample`, `mean` and `std` are transformers' defaults, for configs that omit them.
+
+    `with_text` is transformers' class for both towers, which `model_types[0]` has.
+    """
 
     encoder: str
     model_types: tuple[str, ...]
@@ -30,6 +44,7 @@ class Family:
     resample: int
     mean: Colour
     std: Colour
+    with_text: str | None = None
 
 
 FAMILIES = {
@@ -40,6 +55,7 @@ FAMILIES = {
         BICUBIC,
         HALF,
         HALF,
+        "SiglipModel",
     ),
     "clip": Family(
         "reelkeep.backbones.clip:ClipEncoder",
@@ -48,6 +64,7 @@ FAMILIES = {
         BICUBIC,
         CLIP_MEAN,
         CLIP_STD,
+        "CLIPModel",
     ),
     "vit": Family(
         "reelkeep.backbones.vit:VitEncoder", ("vit",), "class-token", BILINEAR, HALF, HALF

@@ -34,6 +34,7 @@ class Checkpoint:
         self._folder = out / CHECKPOINTS / fingerprint
         self._model = ModelFolder(self._folder / "model")
         self._steps = self._folder / "steps.json"
+        self.training = self._folder / "training"  # For the epochs of an unfinished task.
 
     def load(self) -> tuple[Snapshot, list[Step]] | None:
         if self._model.holds_model():
@@ -44,7 +45,7 @@ class Checkpoint:
                 return snapshot, [steps[task] for task in range(len(snapshot.record.tasks))]
             except (ModelError, OSError, ValueError, TypeError, IndexError):
                 log.warning("%s is damaged, so its run starts again.", self._folder)
-        self.discard()
+        shutil.rmtree(self._model.path, ignore_errors=True)
         return None
 
     def save(self, snapshot: Snapshot, steps: list[Step]) -> None:

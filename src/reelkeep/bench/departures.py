@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from reelkeep.backbones.registry import PIVOT_BACKBONE
 from reelkeep.bench import protocols
 from reelkeep.bench.material import Material
 from reelkeep.bench.protocols import Protocol
@@ -13,6 +14,7 @@ from reelkeep.data.annotations.datasets import DATASETS
 from reelkeep.data.feature_set import FeatureSet
 
 EXAMPLES = 3
+TITLES = {"clip": "CLIP ViT-B/16", "vit": "ViT-B/16", PIVOT_BACKBONE: "CLIP ViT-B/32"}
 
 
 def departures(material: Material, entrants: Sequence[Entrant]) -> list[str]:
@@ -21,7 +23,7 @@ def departures(material: Material, entrants: Sequence[Entrant]) -> list[str]:
     if protocol is None:
         return []
     found = [
-        *_of_features(material, protocol, entrants),
+        *(line for entrant in entrants for line in _of_features(material, protocol, entrant)),
         *from_text(protocol, entrants),
         *(line for entrant in entrants for line in _of_method(entrant)),
         *_of_tasks(material, protocol),
@@ -36,19 +38,16 @@ def code_differences(material: Material, entrants: Sequence[Entrant]) -> list[st
     return list(dict.fromkeys(from_code(protocol, entrants))) if protocol else []
 
 
-def _of_features(
-    material: Material, protocol: Protocol, entrants: Sequence[Entrant]
-) -> Iterator[str]:
-    record = entrants[0].record
+def _of_features(material: Material, protocol: Protocol, entrant: Entrant) -> Iterator[str]:
+    record, usual = entrant.record, protocol.backbone(entrant.record.method)
     data, features = material.data, record.features
-    figures = (material.request.published(each.variant, each.record) for each in entrants)
-    as_published = same_backbone(record.backbone, "vit") and all(
-        figure and figure["source"].endswith("(ViT)") for figure in figures
-    )
+    figure = material.request.published(entrant.variant, record)
+    with_vit = figure and figure["source"].endswith("(ViT)")
+    as_published = with_vit and same_backbone(record.backbone, "vit")
     if record.backbone is None:
-        yield "The features are of unknown origin; the paper's are CLIP ViT-B/16's."
-    elif not as_published and not same_backbone(record.backbone, protocols.BACKBONE):
-        yield f"The backbone is {record.backbone}, not CLIP ViT-B/16."
+        yield f"The features are of unknown origin; the paper's are {TITLES[usual]}'s."
+    elif not as_published and not same_backbone(record.backbone, usual):
+        yield f"The backbone is {record.backbone}, not {TITLES[usual]}."
     if features.framing != protocols.FRAMING:
         yield f"The framing is {features.framing}, not {protocols.FRAMING}."
     if features.frames != protocols.FRAMES:
@@ -59,8 +58,13 @@ def _of_features(
     flip = protocol.settings(protocols.PRESET)["flip"]
     if views and features.flip != flip:
         yield f"The setting flip is {features.flip}, not {flip}."
-    if protocol.dataset == "ssv2":
+    adapts = protocol.adapts(protocols.METHOD if material.request.study else record.method)
+    if adapts and features.adapter:
+        yield "The adapter is trained before the base task, under a linear classifier of its own."
+    elif adapts:
         yield "No adapter; the paper trains one inside the backbone on the base task."
+    elif features.adapter:
+        yield f"{record.method} has an adapter, which the paper gives only to ESSENTIAL on SSv2."
 
 
 def _of_method(entrant: Entrant) -> Iterator[str]:
@@ -70,6 +74,8 @@ def _of_method(entrant: Entrant) -> Iterator[str]:
             f"{record.method} keeps features of a frozen backbone; the published one keeps frames "
             "and trains its backbone."
         )
+    if record.method in ("l2p", "coda-prompt"):
+        yield f"How the paper adapts {record.method} to video and trains it is not stated."
 
 
 def _of_tasks(material: Material, protocol: Protocol) -> Iterator[str]:

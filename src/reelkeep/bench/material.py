@@ -84,6 +84,13 @@ class Material:
         return replace(self, data=data)
 
 
+def holds_video(data: Path | DataSet | None) -> bool:
+    """Told without opening it. A plan without data is for video."""
+    if isinstance(data, Path):
+        return data.is_dir() or data.suffix.lower() != ".npz"
+    return not isinstance(data, FeatureSet)
+
+
 def gather(request: Request, data: Path | DataSet | None) -> Material:
     if request.protocol:
         return _of_protocol(request, request.protocol, data)

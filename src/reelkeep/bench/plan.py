@@ -1,23 +1,25 @@
 """A bench's tasks, clip counts and memory, worked out without video, downloads or torch."""
 
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from reelkeep.backbones.describe import known_width
+from reelkeep.backbones.describe import known_geometry
 from reelkeep.backbones.registry import DEFAULT_BACKBONE
 from reelkeep.bench.fitting import fitted, shown_settings
-from reelkeep.bench.material import SPLITS, Material, gather
+from reelkeep.bench.material import SPLITS, Material, gather, holds_video
 from reelkeep.bench.notes import take_notes
 from reelkeep.bench.published import same_backbone
-from reelkeep.bench.request import Request
+from reelkeep.bench.request import Entrant, Request
 from reelkeep.core.progress import Progress
 from reelkeep.core.results import Memory
 from reelkeep.core.spec import FeatureShape
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.engine.feed import Feed
+from reelkeep.engine.needs import require_needs
 from reelkeep.engine.setup import method_settings
+from reelkeep.memory.accounting import adapter_bytes
 from reelkeep.storage.snapshot import Record
 
 PLENTY = 10**6  # More clips a class than any memory keeps.
@@ -25,10 +27,10 @@ PLENTY = 10**6  # More clips a class than any memory keeps.
 
 def make_plan(request: Request, data: Path | None) -> dict[str, Any]:
     """For the first method and seed. Counts are as listed; what is not known is None."""
-    entrants, seed = request.entrants(), request.chosen_seeds[0]
+    entrants, seed = request.entrants(holds_video(data)), request.chosen_seeds[0]
     material = gather(request, data)
-    entrants = [each._replace(record=_fitted(each.record, material)) for each in entrants]
-    variant, record, _ = entrants[0]
+    entrants = [each._replace(record=_fitted(each, material)) for each in entrants]
+    variant, record, *_ = entrants[0]
     tasks: list[list[Any]]
     if request.protocol and material.listing is None:
         tasks = [[None] * size for size in request.protocol.sizes]
@@ -68,16 +70,18 @@ def make_plan(request: Request, data: Path | None) -> dict[str, Any]:
     }
 
 
-def _fitted(record: Record, material: Material) -> Record:
+def _fitted(entrant: Entrant, material: Material) -> Record:
     """The record with its backbone and shape, as far as they can be known here."""
-    request, data, features = material.request, material.data, record.features
+    request, data, record = material.request, material.data, entrant.record
     if isinstance(data, FeatureSet):
         named = None if _unchecked_backbone(material) else request.backbone
         return fitted(Feed(named, request.settings, "cpu", False, Progress()), record, data)
-    backbone = request.video_backbone or DEFAULT_BACKBONE
-    width = known_width(backbone)
-    shape = FeatureShape(features.frames, width) if width else None
-    return record.changed(backbone=backbone, shape=shape)
+    backbone = entrant.backbone or DEFAULT_BACKBONE
+    sizes = known_geometry(backbone)
+    shape = FeatureShape(record.features.frames, sizes.width) if sizes else None
+    record = record.changed(backbone=backbone, shape=shape)
+    require_needs(record, data)
+    return record
 
 
 def _unchecked_backbone(material: Material) -> str | None:
@@ -96,11 +100,23 @@ def _memory(
     settings, shape = method_settings(record), record.shape
     if shape is None:
         return None, f"Memory is not planned: the width of {record.backbone} needs a download."
+    sizes = known_geometry(record.backbone) if record.backbone else None
+
+    def planned(counts: list[list[int]]) -> Memory | None:
+        if sizes is None:
+            return settings.planned_memory(shape, counts)
+        memory = settings.planned_memory_in(sizes, shape, counts)
+        # Features from a file were made with their adapter elsewhere.
+        if memory is None or not record.features.adapter or record.spec:
+            return memory
+        inner = record.features.bottleneck(sizes.width)
+        adapter = adapter_bytes(sizes.width, inner, sizes.layers, shape.frames)
+        return replace(memory, semantic=memory.semantic + adapter)
+
     if train is not None:
-        return settings.planned_memory(shape, [[train[n] for n in task] for task in tasks]), None
+        return planned([[train[n] for n in task] for task in tasks]), None
     fewest, many, more = (
-        settings.planned_memory(shape, [[clips] * len(task) for task in tasks])
-        for clips in (1, PLENTY, 2 * PLENTY)
+        planned([[clips] * len(task) for task in tasks]) for clips in (1, PLENTY, 2 * PLENTY)
     )
     if many != more:
         return None, f"Memory is not planned: that of {record.method} needs the train list."

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from reelkeep.backbones.registry import PIVOT_BACKBONE
 from reelkeep.bench.schedule import even_sizes
 from reelkeep.core.errors import SettingsError
 from reelkeep.data.annotations.datasets import DATASETS
@@ -12,6 +13,10 @@ METHOD = "essential"
 BACKBONE, PRESET, FRAMING, FRAMES = "clip", "authors", "crop", 8
 # The published ones train their backbone, and keep every frame of an exemplar.
 BASELINES = ("icarl", "bic", "ucir")
+PIVOTS = ("pivot", "pivot-no-prompts")
+# Stored videos in all. Only ActivityNet's is published; the others are half of vCLIMB's, as it is.
+PIVOT_BUDGETS = {"activitynet": 2000, "ucf101": 1010, "kinetics400": 4000}
+CODA_COMPONENTS = 100
 DEFAULT_SEEDS = (1000,)
 TCD_SEEDS = (1000, 1993, 2021)
 
@@ -35,13 +40,27 @@ class Protocol:
     def metric(self) -> str:
         return "average_accuracy" if self.vclimb else "average_incremental_accuracy"
 
+    def backbone(self, method: str) -> str:
+        if method in PIVOTS and self.vclimb:
+            return PIVOT_BACKBONE
+        return "vit" if method == "l2p" and not self.vclimb else BACKBONE
+
+    def adapts(self, method: str) -> bool:
+        return self.dataset == "ssv2" and method == METHOD
+
     def settings(self, preset: str, method: str = METHOD) -> dict[str, Any]:
         """Sections 7.1 and 7.2, and with the authors' preset what their code does differently."""
         ucf, ssv2 = self.dataset == "ucf101", self.dataset == "ssv2"
-        paper = {
-            "framing": FRAMING,
-            "frames": FRAMES,
-            "flip": not ssv2,  # Its classes tell left from right.
+        # SSv2's classes tell left from right.
+        features = {"framing": FRAMING, "frames": FRAMES, "flip": not ssv2}
+        if method in PIVOTS and self.vclimb:
+            return features | {"exemplars": None, "budget": PIVOT_BUDGETS[self.dataset]}
+        if method in (*PIVOTS, "l2p"):
+            # What Table 2's memory column comes to, in whole clips a class.
+            return features | {"exemplars": 0 if self.vclimb else 5 if ssv2 else 10}
+        if method == "coda-prompt":
+            return features | {"components": CODA_COMPONENTS // len(self.sizes)}
+        paper = features | {
             "exemplars": self.exemplars,
             "stored_frames": FRAMES if method in BASELINES else self.stored_frames,
             "epochs": 30 if ucf else 50,

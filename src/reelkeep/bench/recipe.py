@@ -51,6 +51,8 @@ def _changed(protocol: Protocol, entrant: Entrant) -> list[str]:
 
 def _back_to_text(protocol: Protocol, entrant: Entrant, key: str) -> bool:
     record = entrant.record
+    if not isinstance(method_settings(record), HeadSettings):
+        return False
     text = PAPER | protocol.settings(TEXT_PRESET, record.method) | dict(entrant.variant.settings)
     return record.preset == protocols.PRESET and key in text and record.settings[key] == text[key]
 

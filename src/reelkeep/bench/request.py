@@ -25,6 +25,7 @@ class Entrant(NamedTuple):
     variant: Variant
     record: Record
     usual: Record
+    backbone: str | None
 
 
 @dataclass(frozen=True)
@@ -71,13 +72,11 @@ class Request:
         usual = self.protocol.seeds if self.protocol else protocols.DEFAULT_SEEDS
         return list(dict.fromkeys(map(checked_seed, self.seeds or usual)))
 
-    @property
-    def video_backbone(self) -> str | None:
-        """The backbone for video. A feature file was made with its own."""
-        return self.backbone or (protocols.BACKBONE if self.protocol else None)
+    def entrants(self, video: bool = True) -> list[Entrant]:
+        """A preset or setting goes to the methods that have it. One that none has is an error.
 
-    def entrants(self) -> list[Entrant]:
-        """A preset or setting goes to the methods that have it. One that none has is an error."""
+        A feature file was made with its own backbone, and no adapter can be trained on it.
+        """
         variants = self._variants()
         kinds = {variant.method: settings_class(variant.method) for variant in variants}
         shared = FeatureSettings.model_fields.keys()
@@ -94,14 +93,17 @@ class Request:
         for variant in variants:
             method, own = variant.method, {*shared, *kinds[variant.method].model_fields}
             given = self.protocol.settings(presets[method], method) if self.protocol else {}
+            backbone = self.backbone
+            if self.protocol and video:
+                backbone = backbone or self.protocol.backbone(method)
+                given["adapter"] = self.protocol.adapts(protocols.METHOD if self.study else method)
             usual = {k: v for k, v in given.items() if k in own} | dict(variant.settings)
             asked = {k: v for k, v in self.settings.items() if k in own or k not in known}
             record = new_record(method, presets[method], usual | asked, 0)
             # A researcher's method may have settings without defaults.
             needed = {k: v for k, v in asked.items() if _required(method, k)}
-            entrants.append(
-                Entrant(variant, record, new_record(method, presets[method], needed | usual, 0))
-            )
+            plain = new_record(method, presets[method], needed | usual, 0)
+            entrants.append(Entrant(variant, record, plain, backbone))
         return entrants
 
     def published(self, variant: Variant, record: Record) -> dict[str, Any] | None:

@@ -2,19 +2,21 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from reelkeep.bench import metrics
+from reelkeep.bench.by_name import zero_shot_accuracy
 from reelkeep.bench.checkpoint import Checkpoint, Step
 from reelkeep.bench.diagnostics import diagnose
 from reelkeep.bench.fitting import shown_settings
 from reelkeep.core.progress import Progress
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.engine.accuracy import accuracy, accuracy_by_class
-from reelkeep.engine.steps import Scorer, learn_task
-from reelkeep.storage.snapshot import Record, Snapshot
+from reelkeep.engine.scorer import Scorer
+from reelkeep.engine.steps import learn_task, task_checkpoints
+from reelkeep.storage.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +51,9 @@ class Run:
     published: dict[str, Any] | None = None
     diagnostics: dict[str, Any] = field(default_factory=dict)
     fingerprint: str = ""
+    backbone: str | None = None
+    selector_accuracy: float | None = None
+    zero_shot_accuracy: float | None = None
 
 
 def of_classes(data: FeatureSet, names: list[str]) -> FeatureSet:
@@ -57,7 +62,7 @@ def of_classes(data: FeatureSet, names: list[str]) -> FeatureSet:
 
 
 def run_tasks(
-    record: Record,
+    snapshot: Snapshot,
     tasks: list[list[str]],
     train: FeatureSet,
     test: FeatureSet,
@@ -65,32 +70,38 @@ def run_tasks(
     progress: Progress,
     *,
     name: str | None = None,
+    steps: Sequence[Step] = (),
     checkpoint: Checkpoint | None = None,
     on_task: OnTask | None = None,
 ) -> Run:
-    """With a `checkpoint`, the run goes on from it, and saves to it after each task."""
+    """Go on from the `snapshot` that the finished `steps` left. Each task is saved."""
+    record, steps = snapshot.record, list(steps)
     name = name or record.method
     tests = [of_classes(test, names) for names in tasks]
     test_clips, sizes = [len(clips) for clips in tests], [len(names) for names in tasks]
-    snapshot, steps = (checkpoint.load() if checkpoint else None) or (Snapshot(record), [])
     if steps:
         log.info("%s, seed %d: resuming after task %d.", name, record.seed, len(steps))
     guesses: list[list[str]] = []
     for number, names in enumerate(tasks[len(steps) :], len(steps) + 1):
         began = time.perf_counter()
-        snapshot = learn_task(snapshot, of_classes(train, names), device, progress)
-        guesses = _guesses(snapshot, tests[:number], device)
+        task = of_classes(train, names)
+        folder = checkpoint.training if checkpoint else None
+        unfinished = task_checkpoints(snapshot, task, device, folder)
+        snapshot = learn_task(snapshot, task, device, progress, unfinished)
+        guesses = _guesses(Scorer(snapshot, device, progress), tests[:number])
         row = [accuracy(t.labels, own) for t, own in zip(tests[:number], guesses, strict=True)]
         steps.append(Step(row, snapshot.record.memory, time.perf_counter() - began))
         if checkpoint:
             checkpoint.save(snapshot, steps)
+        unfinished.discard()
         now = metrics.step_accuracies([row], test_clips)[0]
         log.info("%s, seed %d, task %d/%d: %.1f%%", name, record.seed, number, len(tasks), now)
         if on_task:
             on_task(name, record.seed, number, now, snapshot.record.memory)
 
+    scorer = Scorer(snapshot, device, progress)
     truth = [label for clips in tests for label in clips.labels]
-    final = [label for own in guesses or _guesses(snapshot, tests, device) for label in own]
+    final = [label for own in guesses or _guesses(scorer, tests) for label in own]
     matrix = [step.accuracies for step in steps]
     accuracies = metrics.step_accuracies(matrix, test_clips)
     return Run(
@@ -116,9 +127,11 @@ def run_tasks(
         settings=shown_settings(record, train),
         diagnostics=diagnose(snapshot, tests, device),
         fingerprint=checkpoint.fingerprint if checkpoint else "",
+        backbone=record.backbone,
+        selector_accuracy=scorer.selector_accuracy(*tests),
+        zero_shot_accuracy=zero_shot_accuracy(scorer, tests),
     )
 
 
-def _guesses(snapshot: Snapshot, tests: list[FeatureSet], device: str) -> list[list[str]]:
-    scorer = Scorer(snapshot, device)
-    return [scorer.labels(clips.features) for clips in tests]
+def _guesses(scorer: Scorer, tests: list[FeatureSet]) -> list[list[str]]:
+    return [scorer.labels(clips) for clips in tests]

@@ -8,14 +8,29 @@ from reelkeep.bench.runner import Run
 from reelkeep.core.text import byte_size
 
 HEADER = ("method", "final %", "avg. incremental %", "forgetting", "memory", "by paper", "seconds")
+TEXT_HEADER = ("method", "final %", "zero-shot %", "selector %")
+
+
+def text_rows(runs: Sequence[Run]) -> list[list[str]]:
+    """For the methods that read class names."""
+    rows = []
+    for name, own in _by_name([r for r in runs if r.zero_shot_accuracy is not None]).items():
+        keys = "final_accuracy", "zero_shot_accuracy", "selector_accuracy"
+        columns = ([getattr(run, key) for run in own] for key in keys)
+        rows.append([name, *("-" if None in each else mean_and_spread(each) for each in columns)])
+    return rows
+
+
+def _by_name(runs: Sequence[Run]) -> dict[str, list[Run]]:
+    groups: dict[str, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(run.name, []).append(run)
+    return groups
 
 
 def summary_rows(runs: Sequence[Run]) -> list[list[str]]:
     rows = []
-    groups: dict[str, list[Run]] = {}
-    for run in runs:
-        groups.setdefault(run.name, []).append(run)
-    for name, own in groups.items():
+    for name, own in _by_name(runs).items():
         total, paper = (fmean(run.memory[part] for run in own) for part in ("total", "paper"))
         rows.append(
             [

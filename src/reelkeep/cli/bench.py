@@ -109,7 +109,7 @@ def bench(
     from reelkeep.bench.bench import Bench
     from reelkeep.bench.comparison import beside_published
     from reelkeep.bench.folder import RESULTS
-    from reelkeep.bench.summary import HEADER, summary_rows
+    from reelkeep.bench.summary import HEADER, TEXT_HEADER, summary_rows, text_rows
     from reelkeep.bench.tensorboard import TensorBoardLog
     from reelkeep.report.write import write_report
 
@@ -121,6 +121,9 @@ def bench(
         print((out / RESULTS).read_text(), end="")
         return
     print_table(HEADER, summary_rows(runs))
+    if rows := text_rows(runs):
+        print()
+        print_table(TEXT_HEADER, rows)
     if protocol:
         print()
         print_table(*beside_published(runs, request.metric))

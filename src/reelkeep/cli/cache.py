@@ -29,7 +29,7 @@ def info(as_json: options.Json = False) -> None:
 
 @app.command()
 def clear() -> None:
-    """Delete all cached features. Models do not need them."""
+    """Delete cached features, adapters and unfinished training. Models do not need them."""
     from reelkeep.features.cache import FeatureCache, cache_folder
 
     features = FeatureCache(cache_folder())

@@ -11,6 +11,9 @@ def evaluate(
     model: options.ModelPath,
     data: options.DataPath,
     split: Annotated[str, Option(help="train, val or test, where DATA has splits.")] = "test",
+    zero_shot: Annotated[
+        bool, Option("--zero-shot", help="Score classes that were never taught by their names.")
+    ] = False,
     method: options.OwnMethod = None,
     backbone: options.Backbone = None,
     assignments: options.Assignments = None,
@@ -31,11 +34,13 @@ def evaluate(
         device=device,
         cache=not no_cache,
     )
-    result = learner.evaluate(data, split=split, skip_bad=skip_bad)
+    result = learner.evaluate(data, split=split, skip_bad=skip_bad, zero_shot=zero_shot)
     if as_json:
         print_json(result)
         return
     print_table(["class", "accuracy"], ([k, f"{v:.1f}%"] for k, v in result.per_class.items()))
     print(f"\nAccuracy: {result.accuracy:.1f}% on {counted(result.clips, 'clip')}.")
+    if result.selector_accuracy is not None:
+        print(f"The selector chose the right task for {result.selector_accuracy:.1f}%.")
     if result.problems:
         print(f"Skipped {counted(len(result.problems), 'unusable clip')}.")

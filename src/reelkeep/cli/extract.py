@@ -4,7 +4,6 @@ from typing import Annotated
 
 from typer import Option
 
-from reelkeep.backbones.registry import DEFAULT_BACKBONE
 from reelkeep.cli import options
 from reelkeep.cli.output import plain
 from reelkeep.core.progress import choose_progress
@@ -19,6 +18,10 @@ def extract(
     data: options.DataPath,
     out: Annotated[Path, Option(metavar="F.npz", help="The feature file to write.")],
     backbone: options.Backbone = None,
+    model: Annotated[
+        Path | None,
+        Option("--model", metavar="MODEL", help="Encode as this model does, with its adapter."),
+    ] = None,
     speed: Annotated[Speed, Option(help="exact: the backbone in float32.")] = Speed.EXACT,
     assignments: options.Assignments = None,
     device: options.Device = "auto",
@@ -31,8 +34,9 @@ def extract(
     features = extract_to_file(
         data,
         out,
-        backbone or DEFAULT_BACKBONE,
+        backbone,
         options.parse_settings(assignments),
+        model=model,
         device=device,
         cache=not no_cache,
         skip_bad=skip_bad,

@@ -15,6 +15,13 @@ def predict(
         Argument(metavar="INPUT...", help="Videos, folders, list files or feature files."),
     ],
     top: Annotated[int, Option(help="How many classes to list in the JSON.")] = 5,
+    zero_shot: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME[,NAME...]",
+            help="Classes that were never taught, scored by their names. May be repeated.",
+        ),
+    ] = None,
     method: options.OwnMethod = None,
     backbone: options.Backbone = None,
     assignments: options.Assignments = None,
@@ -35,7 +42,8 @@ def predict(
         device=device,
         cache=not no_cache,
     )
-    predictions = learner.predict(inputs, top=top, skip_bad=skip_bad)
+    names = [name for given in zero_shot or [] for name in given.split(",")]
+    predictions = learner.predict(inputs, top=top, skip_bad=skip_bad, zero_shot=names)
     if not predictions:
         raise DataError("None of the inputs can be used.")
     for prediction in predictions:

@@ -33,13 +33,17 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Accuracy over `clips` clips. `unlearned` counts the clips left out, by unknown class."""
+    """Accuracy over `clips` clips. `unlearned` counts the clips left out, by unknown class.
+
+    `selector_accuracy` is PIVOT's: the share of clips that got their own task's prompts.
+    """
 
     accuracy: float
     clips: int
     per_class: dict[str, float]
     unlearned: dict[str, int]
     problems: tuple[Problem, ...]
+    selector_accuracy: float | None = None
 
 
 @dataclass(frozen=True)

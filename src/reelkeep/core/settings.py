@@ -73,6 +73,15 @@ class FeatureSettings(Settings):
     frames: int = Field(default=8, ge=1, le=256, frozen=True)
     views: int = Field(default=0, ge=0, le=64)
     flip: bool = False
+    adapter: bool = Field(default=False, frozen=True)
+    # None: a quarter of the backbone's width.
+    adapter_width: int | None = Field(default=None, ge=1, le=8192, frozen=True)
+    # None: the method's `epochs`, or the training loop's default.
+    adapter_epochs: int | None = Field(default=None, ge=1, frozen=True)
+    adapter_rate: float = Field(default=3e-4, gt=0, frozen=True)
+
+    def bottleneck(self, width: int) -> int:
+        return self.adapter_width or max(width // 4, 1)
 
 
 def split_settings(values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

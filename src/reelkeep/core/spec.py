@@ -18,6 +18,15 @@ class FeatureShape(NamedTuple):
         return f"{self.frames} frames x width {self.width}"
 
 
+class Geometry(NamedTuple):
+    """A backbone's sizes. `text_width` is 0 without a text encoder."""
+
+    width: int
+    layers: int
+    side: int
+    text_width: int
+
+
 class Preprocessing(BaseModel):
     """The encoder sees `size` x `size` pixels. Crop framing first scales the short side to
     `resize`. `resample` is a Pillow filter; `mean` and `std` apply to values from 0 to 1."""
@@ -47,7 +56,7 @@ class FeatureSpec(BaseModel):
     frames: PositiveInt
     sampling: Literal["centres"] = "centres"
     speed: Literal["exact"] = "exact"
-    adapter: None = None
+    adapter: str | None = None  # The hash of its weights.
 
     @property
     def shape(self) -> FeatureShape:

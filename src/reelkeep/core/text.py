@@ -12,3 +12,13 @@ def byte_size(count: float) -> str:
         if count >= size:
             return f"{count / size:.1f} {unit}"
     return f"{count:.0f} B"
+
+
+def words(name: str) -> str:
+    """A class name as text: `ApplyEyeMakeup` and `apply_eye_makeup` give `apply eye makeup`."""
+    spaced = []
+    for before, letter, after in zip(" " + name, name, name[1:] + " ", strict=False):
+        new_word = letter.isupper() and (before.islower() or (before.isalnum() and after.islower()))
+        new_number = letter.isdigit() and before.islower()
+        spaced.append(" " * (new_word or new_number) + (" " if letter in "_-" else letter))
+    return " ".join("".join(spaced).lower().split())

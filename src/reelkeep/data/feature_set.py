@@ -6,12 +6,16 @@ from typing import Self
 
 from reelkeep.core.results import Problem
 from reelkeep.core.spec import FeatureShape, FeatureSpec
+from reelkeep.data.clips import Clip
 from reelkeep.data.stored_rows import Rows, subset
 
 
 @dataclass(frozen=True)
 class FeatureSet:
-    """A row a clip. An empty label or split means none; `problems` are the clips left out."""
+    """A row a clip. An empty label or split means none; `problems` are the clips left out.
+
+    `clips` are the rows' videos. A feature file has none.
+    """
 
     source: str
     features: Rows  # (clips, frames, width)
@@ -22,6 +26,7 @@ class FeatureSet:
     hashes: list[str]
     spec: FeatureSpec | None
     problems: tuple[Problem, ...] = ()
+    clips: tuple[Clip, ...] = ()
 
     def __len__(self) -> int:
         return len(self.features)
@@ -42,4 +47,5 @@ class FeatureSet:
             labels=[self.labels[row] for row in rows],
             splits=[self.splits[row] for row in rows],
             hashes=[self.hashes[row] for row in rows],
+            clips=tuple(self.clips[row] for row in rows if self.clips),
         )

@@ -5,39 +5,40 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from reelkeep.backbones.describe import describe
-from reelkeep.core.errors import DataError
+from reelkeep.core.errors import DataError, SettingsError
 from reelkeep.core.progress import Progress
 from reelkeep.core.settings import DEFAULT_PRESET, FeatureSettings
 from reelkeep.data.feature_file import write_feature_file
 from reelkeep.data.feature_set import FeatureSet
-from reelkeep.data.identity import identify
 from reelkeep.data.sources import open_data
-from reelkeep.features.cache import FeatureCache, cache_folder
-from reelkeep.features.extractor import Extractor
-from reelkeep.features.views import augmented_views
+from reelkeep.engine.feed import Feed
+from reelkeep.engine.setup import new_record
+from reelkeep.methods.registry import DEFAULT_METHOD
+from reelkeep.storage.folder import ModelFolder
+from reelkeep.storage.snapshot import Snapshot
 
 
 def extract_to_file(
     data: Path,
     out: Path,
-    backbone: str,
+    backbone: str | None,
     settings: Mapping[str, Any],
     *,
+    model: Path | None = None,
     device: str,
     cache: bool,
     skip_bad: bool,
     progress: Progress,
 ) -> FeatureSet:
-    chosen = FeatureSettings.resolve(DEFAULT_PRESET, settings, "extract")
+    """With `model`, the features are those that this model uses."""
+    snapshot = _blank_model(model, settings)
     clips = open_data(data, need_labels=False)
     if isinstance(clips, FeatureSet):
         raise DataError(f"{data}: these are features already. Give a folder or a list of clips.")
     _require_writable(out)
-    spec = describe(backbone, chosen.framing, chosen.frames)
-    extractor = Extractor(spec, device, FeatureCache(cache_folder()) if cache else None, progress)
-    views = augmented_views(chosen.views, chosen.flip)
-    features = extractor.extract(identify(clips, progress), views, skip_bad)
+    feed = Feed(backbone, settings, device, cache, progress)
+    snapshot = Snapshot(feed.fit(snapshot.record, clips), snapshot.state)
+    features = feed.features(snapshot, feed.identified(clips), augment=True, skip_bad=skip_bad)
     if not len(features):
         raise DataError(f"{data}: none of the clips can be used.")
     try:
@@ -45,6 +46,20 @@ def extract_to_file(
     except OSError as error:
         raise DataError(f"{out}: cannot be written: {error.strerror}.") from None
     return features
+
+
+def _blank_model(model: Path | None, settings: Mapping[str, Any]) -> Snapshot:
+    """A snapshot that says how clips become features, and names no method that must be loaded."""
+    blank = new_record(DEFAULT_METHOD, DEFAULT_PRESET, {}, 0)
+    if model:
+        snapshot, _ = ModelFolder(model).load()
+        plain = snapshot.record.features.model_copy(update={"views": 0})
+        features = plain.updated(settings, "extract")
+        return snapshot.changed(method=blank.method, settings=blank.settings, features=features)
+    features = FeatureSettings.resolve(DEFAULT_PRESET, settings, "extract")
+    if features.adapter:
+        raise SettingsError("An adapter is trained by `learn`. Name the model with --model.")
+    return Snapshot(blank.changed(features=features))
 
 
 def _require_writable(out: Path) -> None:

@@ -1,11 +1,13 @@
 """Getting features that fit a model, from video or from a feature file."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
-from reelkeep.backbones.describe import describe, known_width
+from reelkeep.backbones.describe import describe, known_geometry
 from reelkeep.backbones.hub import require_plausible
 from reelkeep.backbones.registry import DEFAULT_BACKBONE, hub_name
+from reelkeep.core.arrays import Arrays
 from reelkeep.core.errors import DataError, ModelError
 from reelkeep.core.progress import Progress
 from reelkeep.core.spec import FeatureShape, FeatureSpec
@@ -13,10 +15,11 @@ from reelkeep.data.clips import ClipSet
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.identity import identify
 from reelkeep.data.sources import DataSet
+from reelkeep.engine.needs import require_needs
 from reelkeep.features.cache import FeatureCache, cache_folder
 from reelkeep.features.extractor import Extractor
 from reelkeep.features.views import augmented_views
-from reelkeep.storage.snapshot import Record
+from reelkeep.storage.snapshot import Record, Snapshot
 
 
 class Feed:
@@ -33,9 +36,13 @@ class Feed:
         self.backbone = backbone
         self.progress = progress
         self._asked = set(settings)
-        self._device = device
+        self.device = device
+        self.adapters: dict[str, Arrays] = {}  # Those trained so far, by their recipe.
         self._cache = FeatureCache(cache_folder()) if cache else None
         self._extractor: Extractor | None = None
+
+    def cache_folder(self, name: str) -> Path | None:
+        return self._cache.folder / name if self._cache else None
 
     def identified(self, data: DataSet) -> DataSet:
         return identify(data, self.progress) if isinstance(data, ClipSet) else data
@@ -49,27 +56,45 @@ class Feed:
         else:
             spec, shape, source = self._file_spec(record, data), data.shape, data.source
         _require_shape(record, shape, source, frames_asked="frames" in self._asked)
-        framing = spec.framing if spec else record.features.framing
-        return record.changed(
+        features = {"frames": shape.frames, "adapter": self._has_adapter(record, data, spec)}
+        record = record.changed(
             backbone=spec.backbone if spec else self.backbone or record.backbone,
             spec=spec,
             shape=shape,
             features=record.features.model_copy(
-                update={"framing": framing, "frames": shape.frames}
+                update=features | ({"framing": spec.framing} if spec else {})
             ),
         )
+        require_needs(record, data)
+        return record
+
+    def located(self, record: Record) -> Record:
+        """The record, with its backbone where the user says that it is now."""
+        spec = record.spec and self._relocated(record.spec)
+        return record.changed(spec=spec, backbone=self.backbone or record.backbone)
+
+    def usable(self, record: Record, clips: ClipSet, skip_bad: bool) -> ClipSet:
+        assert record.spec is not None
+        return Extractor(record.spec, self.device, None, self.progress).usable(clips, skip_bad)
 
     def features(
-        self, record: Record, data: DataSet, *, augment: bool, skip_bad: bool
+        self, snapshot: Snapshot, data: DataSet, *, augment: bool, skip_bad: bool
     ) -> FeatureSet:
         """Features of identified data, for a record that was fitted to it."""
+        record = snapshot.record
         if isinstance(data, FeatureSet):
             if augment:
                 self.require_views(record, data)
             return data
         assert record.spec is not None
+        if record.spec.adapter and not snapshot.adapter:
+            raise ModelError(
+                "This model was learned from features that another model's adapter made, so it "
+                "cannot read video. Give it features from `extract --model` with that model."
+            )
         if self._extractor is None or self._extractor.spec != record.spec:
-            self._extractor = Extractor(record.spec, self._device, self._cache, self.progress)
+            tools = self.device, self._cache, self.progress, snapshot.adapter
+            self._extractor = Extractor(record.spec, *tools)
         views = augmented_views(record.features.views, record.features.flip) if augment else []
         return self._extractor.extract(data, views, skip_bad)
 
@@ -80,6 +105,22 @@ class Feed:
                 f"{data.source}: it holds {data.views.shape[1]} augmented views, not "
                 f"{record.features.views}. Views are made from video: give them to `extract`."
             )
+
+    def _has_adapter(self, record: Record, data: DataSet, spec: FeatureSpec | None) -> bool:
+        if isinstance(data, ClipSet) and not record.tasks:
+            return record.features.adapter
+        found = bool(spec and spec.adapter)
+        if record.features.adapter and not found:
+            raise DataError(
+                f"{data.source}: an adapter is trained inside the encoder, so it needs the videos, "
+                "not their features. Give clips, or leave out the adapter."
+            )
+        if found and not record.features.adapter and (record.tasks or "adapter" in self._asked):
+            raise DataError(
+                f"{data.source}: its features were made with an adapter, and the model has none. "
+                "Extract them again without --model."
+            )
+        return found
 
     def _video_spec(self, record: Record) -> FeatureSpec:
         if record.spec:
@@ -120,16 +161,17 @@ class Feed:
         if not backbone or hub_name(backbone) == hub_name(spec.backbone):
             return spec
         named = describe(backbone, spec.framing, spec.frames)
+        named = named.model_copy(update={"adapter": spec.adapter, "speed": spec.speed})
         spec.require_same(named, f"--backbone {backbone}")
         return named
 
 
 def _require_could_be_from(backbone: str, data: FeatureSet) -> None:
     require_plausible(backbone)
-    if (width := known_width(backbone)) not in (None, data.shape.width):
+    if (sizes := known_geometry(backbone)) and sizes.width != data.shape.width:
         raise DataError(
             f"{data.source}: its features have width {data.shape.width}, but those of {backbone} "
-            f"have {width}. Name the backbone that made them, or leave --backbone out."
+            f"have {sizes.width}. Name the backbone that made them, or leave --backbone out."
         )
 
 

@@ -1,37 +1,70 @@
 """Learning a task, and restoring a method from a snapshot."""
 
 from collections import defaultdict
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from reelkeep.backbones.backbone import Backbone
 from reelkeep.backbones.device import choose_device
-from reelkeep.core.arrays import Floats
+from reelkeep.core.digests import arrays_hash, digest
 from reelkeep.core.progress import Progress
 from reelkeep.core.results import TaskInfo
+from reelkeep.core.version import VERSION
 from reelkeep.data.feature_set import FeatureSet
-from reelkeep.data.stored_rows import Rows
+from reelkeep.engine.checkpoints import checkpoints_in
+from reelkeep.engine.needs import text_spec
 from reelkeep.engine.setup import method_settings
+from reelkeep.features.frames import ClipFrames
+from reelkeep.features.views import augmented_views
+from reelkeep.memory.accounting import stored_bytes
 from reelkeep.methods.base import Method
 from reelkeep.methods.registry import method_class
-from reelkeep.methods.scoring import score
 from reelkeep.methods.task import Task
-from reelkeep.storage.snapshot import HASH_DIGITS, ClassRecord, Snapshot
+from reelkeep.storage.snapshot import ADAPTER, HASH_DIGITS, ClassRecord, Record, Snapshot
+from reelkeep.training.resume import Checkpoints
 
 
 def restore(snapshot: Snapshot, device: str) -> Method[Any]:
-    record = snapshot.record
+    record, settings = snapshot.record, method_settings(snapshot.record)
     assert record.shape is not None
-    method = method_class(record.method)(
-        method_settings(record), record.shape, choose_device(device)
-    )
+    method = method_class(record.method)(settings, record.shape, choose_device(device))
+    if settings.needs().text or settings.needs().frames:
+        method.backbone = Backbone(lambda: text_spec(record, record.method), method.device)
     if record.tasks:
-        method.load_state(snapshot.state)
+        method.load_state({name: part for name, part in snapshot.state.items() if name != ADAPTER})
     return method
 
 
-def learn_task(snapshot: Snapshot, data: FeatureSet, device: str, progress: Progress) -> Snapshot:
+def snapshot_of(method: Method[Any], record: Record, before: Snapshot) -> Snapshot:
+    """The method's state and memory, with the adapter that the model had `before`."""
+    adapter, memory = before.adapter, method.memory()
+    memory = replace(memory, semantic=memory.semantic + stored_bytes(adapter or {}))
+    state = method.state() | ({ADAPTER: adapter} if adapter else {})
+    return Snapshot(record.changed(memory=asdict(memory)), state)
+
+
+def task_checkpoints(
+    snapshot: Snapshot, data: FeatureSet, device: str, folder: Path | None
+) -> Checkpoints:
+    """Only a method that trains through the encoder takes long enough to need them."""
+    record = snapshot.record
+    if folder is None or not method_settings(record).needs().frames:
+        return Checkpoints()
+    state = {name: arrays_hash(part) for name, part in snapshot.state.items()}
+    task = data.labels, data.hashes, choose_device(device).type
+    return checkpoints_in(folder, digest(VERSION, record.identity(), state, task))
+
+
+def learn_task(
+    snapshot: Snapshot,
+    data: FeatureSet,
+    device: str,
+    progress: Progress,
+    checkpoints: Checkpoints | None = None,
+) -> Snapshot:
     """The snapshot after one more task. The one given stays as it is."""
     record = snapshot.record
     added = defaultdict(list)
@@ -41,37 +74,19 @@ def learn_task(snapshot: Snapshot, data: FeatureSet, device: str, progress: Prog
     earlier |= dict.fromkeys(sorted(added.keys() - earlier.keys()), ())
     number = {name: i for i, name in enumerate(earlier)}
 
-    method = restore(snapshot, device)
+    method, frames = restore(snapshot, device), None
+    if record.spec and method.settings.needs().frames:
+        views = augmented_views(record.features.views, record.features.flip)
+        frames = ClipFrames(data.clips, record.spec, views)
     labels = np.array([number[label] for label in data.labels])
     counts = np.array([len(clips) for clips in earlier.values()])
-    method.learn(Task(len(record.tasks), labels, counts, record.seed, progress, data))
+    task = Task(len(record.tasks), labels, counts, record.seed, progress, data, tuple(earlier))
+    method.learn(replace(task, checkpoints=checkpoints or Checkpoints(), _frames=frames))
 
     classes = (
         ClassRecord(name=name, clips=(*old, *added.get(name, ()))) for name, old in earlier.items()
     )
     record = record.changed(
-        classes=tuple(classes),
-        tasks=(*record.tasks, TaskInfo(tuple(sorted(added)), len(data))),
-        memory=asdict(method.memory()),
+        classes=tuple(classes), tasks=(*record.tasks, TaskInfo(tuple(sorted(added)), len(data)))
     )
-    return Snapshot(record, method.state())
-
-
-class Scorer:
-    """A snapshot, ready to predict."""
-
-    def __init__(self, snapshot: Snapshot, device: str) -> None:
-        method = restore(snapshot, device)
-        # In the order of their names, so that a tie does not depend on the order of learning.
-        self.names = sorted(snapshot.record.names)
-        self._columns = np.argsort(np.array(snapshot.record.names, object))
-        self._predictor, self._device = method.predictor(), method.device
-
-    def scores(self, features: Rows) -> Floats:
-        """Probabilities (clips, classes), for the classes in `names`."""
-        if not len(features):
-            return np.empty((0, len(self.names)))
-        return score(self._predictor, features, self._device)[:, self._columns]
-
-    def labels(self, features: Rows) -> list[str]:
-        return [self.names[best] for best in self.scores(features).argmax(1)]
+    return snapshot_of(method, record, snapshot)

@@ -5,7 +5,6 @@ import json
 import logging
 import os
 import zlib
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import numpy as np
 import platformdirs
 
 from reelkeep.core.arrays import Floats
+from reelkeep.core.digests import DIGITS
 from reelkeep.core.files import TEMPORARY_GLOB, atomic_write
 from reelkeep.core.spec import FeatureSpec
 
@@ -21,6 +21,14 @@ log = logging.getLogger(__name__)
 # Raise this whenever reading, framing or augmenting starts to give other pixels.
 PIPELINE_VERSION = 1
 ARITHMETIC = "float32"
+# Beside the features: unfinished training, and trained adapters.
+TRAINING, ADAPTERS = "training", "adapters"
+HEX = "[0-9a-f]"
+LAYOUT = {
+    f"features/{HEX * 2}": "*.f32",
+    f"{TRAINING}/{HEX * DIGITS}": "*.arrays",
+    f"{ADAPTERS}/{HEX * DIGITS}": "*.arrays",
+}
 
 
 def cache_folder() -> Path:
@@ -61,26 +69,27 @@ class FeatureCache:
             self._warned = True
 
     def usage(self) -> tuple[int, int]:
-        """The number of entries, and their bytes."""
-        sizes = []
-        for file in self._files("*.f32"):
-            with suppress(FileNotFoundError):
-                sizes.append(file.stat().st_size)
-        return len(sizes), sum(sizes)
+        """The number of encoded clips, and the bytes of all that it holds."""
+        clips = size = 0
+        for folders, entries in LAYOUT.items():
+            for file in self.folder.glob(f"{folders}/{entries}"):
+                with suppress(FileNotFoundError):
+                    size += file.stat().st_size
+                    clips += file.suffix == ".f32"
+        return clips, size
 
     def clear(self) -> None:
         """Delete the entries and nothing else, since the folder may be one of the user's."""
-        for file in [*self._files("*.f32"), *self._files(TEMPORARY_GLOB)]:
-            file.unlink(missing_ok=True)
-        for folder in self.folder.glob("features/[0-9a-f][0-9a-f]"):
-            with suppress(OSError):
-                folder.rmdir()
+        for folders, entries in LAYOUT.items():
+            for pattern in entries, TEMPORARY_GLOB:
+                for file in list(self.folder.glob(f"{folders}/{pattern}")):
+                    file.unlink(missing_ok=True)
+            for folder in list(self.folder.glob(folders)):
+                with suppress(OSError):
+                    folder.rmdir()
 
     def _path(self, key: str) -> Path:
         return self.folder / "features" / key[:2] / f"{key}.f32"
-
-    def _files(self, pattern: str) -> Iterator[Path]:
-        return self.folder.glob(f"features/[0-9a-f][0-9a-f]/{pattern}")
 
 
 def _checksum(values: bytes) -> bytes:

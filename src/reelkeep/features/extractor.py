@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reelkeep.core.arrays import Floats, Pixels
+from reelkeep.core.arrays import Arrays, Floats, Pixels
 from reelkeep.core.errors import BackboneError, UnusableClipsError, VideoError
 from reelkeep.core.parallel import ordered_map
 from reelkeep.core.progress import Progress
@@ -23,6 +23,7 @@ from reelkeep.video.reader import centres
 
 if TYPE_CHECKING:
     from reelkeep.backbones.encoder import FrameEncoder
+    from reelkeep.backbones.inside import AdaptedEncoder
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +34,15 @@ class Extractor:
     """Loads its backbone, and torch, only when a clip is missing from the cache."""
 
     def __init__(
-        self, spec: FeatureSpec, device: str, cache: FeatureCache | None, progress: Progress
+        self,
+        spec: FeatureSpec,
+        device: str,
+        cache: FeatureCache | None,
+        progress: Progress,
+        adapter: Arrays | None = None,
     ) -> None:
         self.spec = spec
+        self._adapter = adapter
         self._device = device
         self._cache = cache
         self._progress = progress
@@ -77,7 +84,15 @@ class Extractor:
             hashes=clips.hashes,
             spec=self.spec,
             problems=problems,
+            clips=clips.clips,
         ).select([row for row in range(len(clips)) if row not in faults])
+
+    def usable(self, clips: ClipSet, skip_bad: bool) -> ClipSet:
+        """The clips that `extract` will not leave out, found without encoding any."""
+        verdicts = try_clips(clips.clips, centres(self.spec.frames), self._progress)
+        faults = {row: verdict.fault for row, verdict in enumerate(verdicts) if verdict.fault}
+        self._require_usable(clips, faults, skip_bad)
+        return clips.select([row for row in range(len(clips)) if row not in faults])
 
     def _from_cache(self, clips: ClipSet, jobs: Iterable[Job], features: Floats) -> list[Job]:
         """Fill in what the cache has, and return the jobs that remain."""
@@ -126,11 +141,13 @@ class Extractor:
         return faults
 
     @cached_property
-    def _encoder(self) -> "FrameEncoder":
+    def _encoder(self) -> "FrameEncoder | AdaptedEncoder":
         from reelkeep.backbones.device import choose_device
         from reelkeep.backbones.encoder import load_encoder
+        from reelkeep.backbones.inside import AdaptedEncoder
 
-        return load_encoder(self.spec, choose_device(self._device))
+        encoder = load_encoder(self.spec, choose_device(self._device))
+        return AdaptedEncoder(encoder, self._adapter) if self._adapter else encoder
 
     @staticmethod
     def _require_usable(

@@ -23,3 +23,13 @@ def exemplar_bytes(exemplars: int, stored_frames: int, width: int, bits: int = 3
 def statistics_bytes(classes: int, width: int) -> int:
     """What `ClassStatistics` stores: a count and five mean blocks a class, and one triangle."""
     return classes * (8 + 4 * 5 * width) + 4 * width * (width + 1) // 2
+
+
+def paper_pixel_bytes(frames: int) -> int:
+    """The paper's count for methods that store pictures, whatever their real size."""
+    return frames * 224 * 224 * 3
+
+
+def adapter_bytes(width: int, inner: int, layers: int, frames: int) -> int:
+    """Four bottlenecks a block, and the time embedding."""
+    return 4 * (4 * layers * (2 * width * inner + inner + width) + frames * width)

@@ -4,9 +4,12 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
+from reelkeep.backbones.backbone import Backbone
 from reelkeep.core.arrays import Floats, Ints, State
 from reelkeep.core.results import Memory
 from reelkeep.core.spec import FeatureShape
@@ -37,6 +40,7 @@ class Method(ABC, Generic[S]):
     """
 
     settings_type: ClassVar[type[MethodSettings]] = MethodSettings
+    backbone: Backbone  # Only if the settings' `needs` ask for text or frames.
 
     def __init__(self, settings: S, shape: FeatureShape, device: torch.device) -> None:
         self.settings = settings
@@ -54,8 +58,13 @@ class Method(ABC, Generic[S]):
     def predictor(self) -> nn.Module:
         """A module on `device`: features (clips, frames, width) -> (logits, embeddings).
 
-        The softmax of a clip's logits is its scores.
+        The softmax of a clip's logits is its scores. A method that needs frames gets them as a
+        second argument: uint8 (clips, frames, size, size, 3).
         """
+
+    def selects_own_task(self, features: Floats, labels: Ints) -> NDArray[np.bool_] | None:
+        """For a method that chooses a task for each clip: whether it chose the right one."""
+        return None
 
     def probe_retrieval(
         self, task: int, features: Floats, labels: Ints, seed: int

@@ -53,7 +53,7 @@ class HeadMethod(Method[S]):
         with task.seeded(stage, self.device) as random:
             train(
                 [self.head, *also],
-                lambda batch: loss_of(batch, random),
+                loss_of,
                 clips=clips,
                 epochs=epochs,
                 settings=self.settings,

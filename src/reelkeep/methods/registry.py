@@ -24,12 +24,16 @@ class Entry(NamedTuple):
 METHODS = {
     "gist": Entry("gist:Gist", "settings.gist:GistSettings"),
     "essential": Entry("essential.method:Essential", "settings.essential:EssentialSettings"),
+    "pivot": Entry("pivot.method:Pivot", "settings.pivot:PivotSettings"),
+    "pivot-no-prompts": Entry("pivot.no_prompts:NoPrompts", "settings.pivot:NoPromptsSettings"),
     "replay": Entry("replay:Replay", "settings.head:RehearsalSettings"),
     "finetune": Entry("finetune:Finetune", "settings.head:FinetuneSettings"),
     "joint": Entry("joint:Joint", "settings.head:JointSettings"),
     "icarl": Entry("baselines.icarl:Icarl", "settings.baselines:BaselineSettings"),
     "bic": Entry("baselines.bic:Bic", "settings.baselines:BicSettings"),
     "ucir": Entry("baselines.ucir:Ucir", "settings.baselines:UcirSettings"),
+    "l2p": Entry("baselines.l2p:L2p", "settings.prompts:L2pSettings"),
+    "coda-prompt": Entry("baselines.coda:CodaPrompt", "settings.prompts:CodaSettings"),
 }
 
 

@@ -5,7 +5,9 @@ import torch
 from torch import nn
 
 from reelkeep.core.arrays import Floats
+from reelkeep.core.progress import Progress
 from reelkeep.data.stored_rows import Rows
+from reelkeep.features.frames import ClipFrames
 
 BATCH = 32
 
@@ -25,4 +27,23 @@ def score(predictor: nn.Module, features: Rows, device: torch.device) -> Floats:
         batch[: len(clips)] = torch.tensor(clips)
         logits, _ = predictor(batch)
         scores.append(logits[: len(clips)].cpu().double().softmax(1).numpy())
+    return np.concatenate(scores)
+
+
+@torch.inference_mode()
+def score_frames(
+    predictor: nn.Module,
+    features: Rows,
+    frames: ClipFrames,
+    device: torch.device,
+    progress: Progress,
+) -> Floats:
+    """The same for a predictor that runs the encoder, which takes one clip a pass."""
+    predictor.eval()
+    scores = []
+    with progress.stage("Scoring clips", len(features)) as advance:
+        for row in np.arange(len(features))[:, None]:
+            clip = (torch.tensor(part, device=device) for part in (features[row], frames(row)))
+            scores.append(predictor(*clip)[0].cpu().double().softmax(1).numpy())
+            advance()
     return np.concatenate(scores)

@@ -1,15 +1,17 @@
 """One task, as a method sees it."""
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 
-from reelkeep.core.arrays import Floats, Ints
+from reelkeep.core.arrays import Floats, Ints, Pixels
 from reelkeep.core.progress import Progress
 from reelkeep.data.feature_set import FeatureSet
+from reelkeep.features.frames import ClipFrames
 from reelkeep.training.randomness import seeded
+from reelkeep.training.resume import Checkpoints
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,7 @@ class Task:
     """Labels count classes in the order in which the model met them. A task may hold known ones.
 
     `earlier_clips` has an entry for every class, this task's included: how many clips of it the
-    model learned before.
+    model learned before. So has `names`.
     """
 
     index: int
@@ -26,6 +28,9 @@ class Task:
     seed: int
     progress: Progress
     _data: FeatureSet
+    names: tuple[str, ...] = ()
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    _frames: ClipFrames | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -51,11 +56,21 @@ class Task:
 
     def random_views(self, rows: Ints, random: np.random.Generator) -> Floats:
         """Like `features`, with a view drawn for each clip."""
-        features = self.features(rows)
-        views = random.integers(1 + self.views, size=len(rows))
-        for view in range(1, 1 + self.views):
-            features[views == view] = self.features(rows[views == view], view)
+        return self.features_in(rows, random.integers(1 + self.views, size=len(rows)))
+
+    def features_in(self, rows: Ints, views: Ints) -> Floats:
+        """Like `features`, with each clip in its own view."""
+        features, augmented = self.features(rows), np.flatnonzero(views)
+        if len(augmented):
+            stored = self._data.views[rows[augmented]]
+            features[augmented] = stored[np.arange(len(augmented)), views[augmented] - 1]
         return features
+
+    def frames(self, rows: Ints, views: Ints | int = 0) -> Pixels:
+        """uint8 (rows, frames, size, size, 3), as the encoder sees them. Decoded when asked."""
+        if self._frames is None:
+            raise TypeError("A method gets frames only if its settings' `needs` ask for them.")
+        return self._frames(rows, views)
 
     def seeded(
         self, stage: str, device: torch.device

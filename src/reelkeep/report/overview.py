@@ -24,11 +24,12 @@ def title(results: Results) -> str:
 def facts(results: Results) -> dict[str, str]:
     setup, sizes = results.setup, results.runs[0].task_sizes
     seeds = dict.fromkeys(run.seed for run in results.runs)
+    backbones = dict.fromkeys(run.backbone or setup.backbone for run in results.runs)
     clips = [f"{n:,} {split}" for split in ("train", "test") if (n := setup.clips.get(split))]
     found = {
         "Classes": f"{sum(sizes)} in {counted(len(sizes), 'task')}",
         "Clips": ", ".join(clips),
-        "Backbone": setup.backbone or "not recorded",
+        "Backbone": ", ".join(filter(None, backbones)) or "not recorded",
         "Seeds": ", ".join(map(str, seeds)),
         "Ablation": setup.ablation.source if setup.ablation else "",
     }

@@ -77,6 +77,9 @@ class Run(Part):
     memory_by_task: list[Memory] = []
     per_class: dict[Text, Percent] = {}
     confusions: list[tuple[Text, Text, Annotated[Count, Field(gt=0)]]] = []
+    backbone: Text | None = None
+    selector_accuracy: Percent | None = None
+    zero_shot_accuracy: Percent | None = None
     published: Published | None = None
     diagnostics: Annotated[Diagnostics, BeforeValidator(lambda v: v or {})] = Diagnostics()
     seconds: Size

@@ -16,13 +16,15 @@ DISTANCES = {
     "learned": "Retrieved",
     "random": "Retrieved, random prompt",
 }
+BY_TEXT = {"zero_shot_accuracy": "Zero-shot accuracy", "selector_accuracy": "Right task selected"}
 MISTAKES_A_METHOD = 10
 
 
 def summary(results: Results) -> Table:
     usual = "average_incremental_accuracy", "final_accuracy", "backward_forgetting"
-    keys = dict.fromkeys((results.setup.metric, *usual))
-    columns = [NAME, *(Column(f"{METRICS[key]} (%)") for key in keys), *MEMORY]
+    keys = {key: METRICS[key] for key in (results.setup.metric, *usual)}
+    keys |= {k: title for k, title in BY_TEXT.items() if any(g.values(k) for g in results.groups)}
+    columns = [NAME, *(Column(f"{title} (%)") for title in keys.values()), *MEMORY]
     columns += [Column("Seeds", "count"), Column("Seconds a run", "number")]
     rows = [
         [g.name, *map(g.values, keys), *_memory(g), len(g.runs), fmean(g.values("seconds"))]
@@ -84,7 +86,7 @@ def matrix(results: Results, group: Group) -> Table:
 def memory(results: Results) -> Table:
     parts = {
         "episodic": "Exemplars",
-        "semantic": "Prompts",
+        "semantic": "Prompts and adapter",
         "retrieval": "Retrieval modules",
         "statistics": "Statistics",
     }
@@ -155,7 +157,7 @@ def settings(results: Results) -> Table:
     """The settings in which the methods differ come first."""
     firsts = (group.runs[0] for group in results.groups)
     chosen = [
-        {"method": run.method, "preset": run.preset}
+        {"method": run.method, "preset": run.preset, "backbone": run.backbone}
         | {
             key: printable(value if isinstance(value, str) else json.dumps(value))
             for key, value in run.settings.items()

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
-from reelkeep.core.arrays import State
+from reelkeep.core.arrays import Arrays, State
 from reelkeep.core.results import TaskInfo
 from reelkeep.core.settings import FeatureSettings
 from reelkeep.core.spec import FeatureShape, FeatureSpec
@@ -13,6 +13,8 @@ from reelkeep.core.spec import FeatureShape, FeatureSpec
 # Of a clip's hash, 64 bits are kept: among a million clips of one class, two collide with a
 # chance of 3 in 100 million.
 HASH_DIGITS = 16
+# The one part of a state that is not the method's.
+ADAPTER = "reelkeep.adapter"
 
 
 class ClassRecord(BaseModel):
@@ -44,6 +46,11 @@ class Record(BaseModel):
     def names(self) -> list[str]:
         return [entry.name for entry in self.classes]
 
+    def identity(self) -> dict[str, Any]:
+        """All that it holds, but for where the backbone's weights were found."""
+        spec = self.spec.identity() if self.spec else None
+        return self.model_dump(mode="json", exclude={"backbone"}) | {"spec": spec}
+
     def changed(self, **fields: Any) -> Self:
         return self.model_copy(update=fields)
 
@@ -52,6 +59,10 @@ class Record(BaseModel):
 class Snapshot:
     record: Record
     state: State = field(default_factory=dict)
+
+    @property
+    def adapter(self) -> Arrays | None:
+        return self.state.get(ADAPTER)
 
     def changed(self, **fields: Any) -> Self:
         return replace(self, record=self.record.changed(**fields))

@@ -4,16 +4,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
 import pytest
 import torch
 
-from reelkeep.engine.steps import restore
+from reelkeep.backbones.describe import geometry
+from reelkeep.engine.setup import method_settings, new_record
+from reelkeep.engine.steps import restore, snapshot_of
 from reelkeep.learner import Learner
-from reelkeep.methods.base import Method
-from reelkeep.methods.scoring import score
+from reelkeep.methods.registry import admit
 from reelkeep.storage.folder import ModelFolder
-from reelkeep.testing.toy import toy_features, write_features
+from reelkeep.storage.snapshot import Snapshot
+from reelkeep.testing.material import Clips, Features
 
 Tasks = Sequence[Mapping[str, int]]
 
@@ -31,7 +32,8 @@ class MethodContract:
     """Subclass it as `TestSomething` in a test file, and set `method`.
 
     `settings` must let the method learn a few easy clips of width 24. `least_accuracy` is what
-    every class must keep after every task; it is 0 for a method that forgets by design.
+    every class must keep after every task; it is 0 for a method that forgets by design. A method
+    that needs text or frames is taught clips of plain colours, through a tiny random CLIP.
     """
 
     method: ClassVar[str]
@@ -40,29 +42,38 @@ class MethodContract:
     least_accuracy: ClassVar[float] = 80
 
     @pytest.fixture(autouse=True)
-    def _use_folder(self, tmp_path: Path) -> None:
-        self.folder = tmp_path
+    def _prepare(self, tmp_path: Path, tmp_path_factory: pytest.TempPathFactory) -> None:
+        self.folder, self.data = tmp_path, Features(tmp_path)
+        record = new_record(admit(self.method), self.preset, self.settings, 0)
+        self.needs = method_settings(record).needs()
+        if self.needs.text or self.needs.frames or record.features.adapter:
+            from reelkeep.testing.tiny import save_tiny_backbone
+
+            if not (backbone := tmp_path_factory.getbasetemp() / "contract-backbone").exists():
+                save_tiny_backbone("clip", backbone)
+            self.data = Clips(tmp_path, backbone)
 
     @pytest.mark.parametrize("tasks", SEQUENCES.values(), ids=list(SEQUENCES))
     def test_no_sequence_of_tasks_erases_a_class(self, tasks: Tasks) -> None:
         learner = self._learner()
         for counts in tasks:
             self._teach(learner, [counts])
-            test = write_features(self.folder / "test.npz", dict.fromkeys(learner.classes, 10), 99)
+            test = self.data.write(dict.fromkeys(learner.classes, self.data.test_clips), 99)
             assert all(sum(row.values()) == pytest.approx(1) for row in _scores(learner, test))
             assert min(learner.evaluate(test).per_class.values()) >= self.least_accuracy
         assert sorted(learner.classes) == sorted({name for counts in tasks for name in counts})
 
     @pytest.mark.parametrize("shape", [{"frames": 1}, {"frames": 3, "width": 35}, {"noise": 0}])
     def test_any_shape_of_features_is_learned(self, shape: dict[str, int]) -> None:
-        learner = self._teach(self._learner(), [{"a": 6, "b": 6}], **shape)
-        assert learner.evaluate(self.folder / "task.npz").accuracy == 100
+        frames = {"frames": shape["frames"]} if self.data.backbone and "frames" in shape else {}
+        learner, clips = self._learner(**frames), self.data.write({"a": 6, "b": 6}, 0, **shape)
+        learner.learn(clips)
+        assert learner.evaluate(clips).accuracy == 100
 
     def test_features_of_all_zeros_give_no_nan(self) -> None:
-        np.savez(self.folder / "zeros.npz", features=np.zeros((2, 8, 24)), labels=["a", "b"])
-        learner = self._learner()
-        learner.learn(self.folder / "zeros.npz")
-        assert all(0.5 <= p.score <= 1 for p in learner.predict(self.folder / "zeros.npz"))
+        learner, clips = self._learner(), self.data.blank()
+        learner.learn(clips)
+        assert all(0.5 <= prediction.score <= 1 for prediction in learner.predict(clips))
 
     def test_saving_and_loading_between_tasks_changes_nothing(self) -> None:
         tasks = SEQUENCES["known classes return"]
@@ -70,59 +81,80 @@ class MethodContract:
         for number, counts in enumerate(tasks):
             torch.manual_seed(number)  # The caller's randomness must play no part.
             self._teach(learner, [counts]).save(self.folder / "model")
-            learner = Learner.load(self.folder / "model")
-        test = write_features(self.folder / "test.npz", {"a": 5, "c": 5, "z": 5}, 99, noise=1)
+            learner = Learner.load(self.folder / "model", cache=False)
+        test = self.data.write({"a": 5, "c": 5, "z": 5}, 99, noise=1)
         assert _scores(learner, test) == _scores(straight, test)
         assert learner.info() == straight.info()
 
     def test_the_callers_random_state_is_left_alone(self) -> None:
         before = torch.get_rng_state()
-        self._teach(self._learner(), [{"a": 3}, {"b": 3}]).predict(self.folder / "task.npz")
+        self._teach(self._learner(), [{"a": 3}, {"b": 3}]).predict(self.data.write({"a": 1}, 9))
         assert torch.equal(torch.get_rng_state(), before)
 
     def test_a_prediction_does_not_depend_on_its_batch(self) -> None:
         learner = self._teach(self._learner(), [{"a": 5, "b": 5}, {"c": 5}])
-        features, _ = toy_features({"a": 30, "z": 40}, 99, noise=1)
-        np.savez(self.folder / "all.npz", features=features)
-        together = _scores(learner, self.folder / "all.npz")
-        for row in 0, 31, 45, 69:
-            np.savez(self.folder / "one.npz", features=features[[row]])
-            assert _scores(learner, self.folder / "one.npz") == [together[row]]
+        rows = [0, 31, 34]
+        everything, singles = self.data.together_and_alone({"a": 15, "z": 20}, rows)
+        together = _scores(learner, everything)
+        assert [_scores(learner, single) for single in singles] == [[together[r]] for r in rows]
 
     def test_memory_counts_every_stored_array_and_is_as_planned(self) -> None:
         tasks = SEQUENCES["unequal tasks and classes"]
-        method = self._restored(tasks)
-        parts = [arrays for name, arrays in method.state().items() if name != UNCOUNTED]
-        assert method.memory().total == sum(a.nbytes for part in parts for a in part.values())
-        sizes = [list(counts.values()) for counts in tasks]
-        assert method.settings.planned_memory(method.shape, sizes) in (None, method.memory())
+        snapshot = self._taught(tasks)
+        parts = [arrays for name, arrays in snapshot.state.items() if name != UNCOUNTED]
+        stored = sum(array.nbytes for part in parts for array in part.values())
+        assert snapshot.record.memory["total"] == stored
+        method, spec = restore(snapshot, "auto"), snapshot.record.spec
+        given = method.shape, [list(counts.values()) for counts in tasks]
+        if spec:
+            planned = method.settings.planned_memory_in(geometry(spec), *given)
+        else:
+            planned = method.settings.planned_memory(*given)
+        assert planned in (None, method.memory())
 
     def test_forgetting_a_class_keeps_the_others(self) -> None:
-        method = self._restored([{"a": 8, "b": 8, "c": 8}])
-        before = method.memory().total
+        snapshot = self._taught([{"a": 8, "b": 8, "c": 8}])
+        method, record = restore(snapshot, "auto"), snapshot.record
         method.forget(1)
-        assert method.memory().total < before or before == 0
-        method.load_state(method.state())
-        scores = score(method.predictor(), toy_features({"a": 5, "c": 5}, 99)[0], method.device)
-        assert scores.shape == (10, 2) and scores.argmax(1).tolist() == [0] * 5 + [1] * 5
+        after = snapshot_of(method, record.changed(classes=record.classes[::2]), snapshot)
+        assert after.record.memory["total"] <= record.memory["total"]
+        assert _bytes(after) < _bytes(snapshot)
+        ModelFolder(self.folder / "model").save(after, None)
+        learner = Learner.load(self.folder / "model", cache=False)
+        predictions = learner.predict(self.data.write({"a": 5, "c": 5}, 99))
+        assert [p.label for p in predictions] == ["a"] * 5 + ["c"] * 5
+        assert len(predictions[0].top) == 2
 
     def test_the_predictor_gives_logits_and_an_embedding(self) -> None:
-        method = self._restored([{"a": 3, "b": 3}])
-        logits, embedding = method.predictor()(torch.randn(5, 8, 24, device=method.device))
+        snapshot = self._taught([{"a": 3, "b": 3}])
+        method, spec = restore(snapshot, "auto"), snapshot.record.spec
+        inputs = [torch.randn(5, *method.shape)]
+        if spec and self.needs.frames:
+            side = spec.preprocessing.size
+            inputs.append(torch.randint(256, (5, spec.frames, side, side, 3), dtype=torch.uint8))
+        logits, embedding = method.predictor()(*(each.to(method.device) for each in inputs))
         assert logits.shape == (5, 2) and embedding.ndim == 2 and len(embedding) == 5
 
-    def _learner(self) -> Learner:
-        return Learner(self.method, preset=self.preset, settings=self.settings, seed=5)
+    def _learner(self, **settings: Any) -> Learner:
+        # With the cache, a second run of the same task would be resumed from the first.
+        chosen, backbone = {**self.settings, **settings}, self.data.backbone
+        return Learner(
+            self.method, backbone, preset=self.preset, settings=chosen, seed=5, cache=False
+        )
 
-    def _teach(self, learner: Learner, tasks: Tasks, **options: Any) -> Learner:
+    def _teach(self, learner: Learner, tasks: Tasks) -> Learner:
         for counts in tasks:
             seed = len(learner.info().tasks)
-            learner.learn(write_features(self.folder / "task.npz", counts, seed, **options))
+            learner.learn(self.data.write(counts, seed))
         return learner
 
-    def _restored(self, tasks: Tasks) -> Method[Any]:
+    def _taught(self, tasks: Tasks) -> Snapshot:
         self._teach(self._learner(), tasks).save(self.folder / "model")
-        return restore(ModelFolder(self.folder / "model").load()[0], "auto")
+        return ModelFolder(self.folder / "model").load()[0]
+
+
+def _bytes(snapshot: Snapshot) -> int:
+    return sum(array.nbytes for part in snapshot.state.values() for array in part.values())
 
 
 def _scores(learner: Learner, data: Path) -> list[dict[str, float]]:

@@ -1,23 +1,38 @@
-"""The one training loop: AdamW, linear warm-up, cosine decay."""
+"""The one training loop."""
 
+import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from reelkeep.core.arrays import Ints
+from reelkeep.backbones.device import half_type
 from reelkeep.core.errors import TrainingError
 from reelkeep.core.progress import Progress
+from reelkeep.training.pieces import Accumulator, LossOf
+from reelkeep.training.resume import Checkpoints, Resumable
 from reelkeep.training.settings import TrainingSettings
+
+log = logging.getLogger(__name__)
+
+
+class Long(NamedTuple):
+    """Makes a stage save each epoch, and share its work among ranks.
+
+    With `clips_at_once`, its loss must be a mean over clips, and a batch goes through in pieces.
+    """
+
+    checkpoints: Checkpoints
+    clips_at_once: int | None = None
 
 
 def train(
     modules: Sequence[nn.Module],
-    loss_of: Callable[[Ints], Tensor],
+    loss_of: LossOf,
     *,
     clips: int,
     epochs: int,
@@ -25,6 +40,7 @@ def train(
     random: np.random.Generator,
     progress: Progress,
     description: str,
+    long: Long | None = None,
 ) -> None:
     """Train `modules` with a new optimiser. `loss_of` takes a batch of indices below `clips`."""
     together = nn.ModuleList(modules).train()
@@ -33,26 +49,47 @@ def train(
     epoch_steps = max(batches, settings.epoch_steps)
     if clips < settings.batch_size:
         epoch_steps = max(epoch_steps, settings.tiny_epoch_steps)
+    losses: list[float] = []
+    if long:
+        epoch_steps += -epoch_steps % batches  # An epoch that is saved ends with a whole pass.
+        accumulator = Accumulator(together, loss_of, long.clips_at_once)
+        resumable = Resumable(long.checkpoints, description, together, optimiser, random)
+        if losses := resumable.restore():
+            log.info("%s: resuming after epoch %d.", description, len(losses))
+    device = next(together.parameters()).device
+    # Small gradients vanish in float16, unlike in bfloat16.
+    scaler = torch.GradScaler(enabled=bool(long) and half_type(device) is torch.float16)
     steps = epochs * epoch_steps
-    warmup = min(settings.warmup_epochs * epoch_steps, steps // 2)
     # Batches of equal size: a last one of a clip or two would take a noisy full step.
     stream = (
         batch for _ in count() for batch in np.array_split(random.permutation(clips), batches)
     )
-    with torch.enable_grad(), progress.stage(description, steps) as advance:
-        for epoch in range(epochs):
+    left = steps - len(losses) * epoch_steps
+    with torch.enable_grad(), progress.stage(description, left) as advance:
+        for epoch in range(len(losses), epochs):
+            total = torch.zeros((), device=device)
             for step in range(epoch * epoch_steps, (epoch + 1) * epoch_steps):
                 for group in optimiser.param_groups:
-                    group["lr"] = settings.peak_rate * _schedule(step, warmup, steps)
-                loss_of(next(stream)).backward()
-                optimiser.step()
+                    group["lr"] = settings.rate(step, epoch_steps, steps)
+                if long:
+                    total += accumulator.backward(next(stream), random, scaler.scale)
+                else:
+                    loss_of(next(stream), random).backward()
+                scaler.step(optimiser)
+                scaler.update()
                 optimiser.zero_grad()
                 advance()
             if not torch.stack([p.detach().sum() for p in together.parameters()]).isfinite().all():
                 raise TrainingError(
                     f"{description}: training diverged in epoch {epoch + 1}, so nothing was "
-                    f"learned. Set a learning_rate below {settings.learning_rate:g}."
+                    f"learned. Set a learning rate below {settings.learning_rate:g}."
                 )
+            if long:
+                losses.append(float(total) / epoch_steps)
+                resumable.save(losses)
+    if losses:
+        ends = description, losses[0], losses[-1]
+        log.info("%s: loss %.3f in the first epoch, %.3f in the last.", *ends)
     together.eval()
 
 
@@ -62,10 +99,6 @@ def _optimiser(module: nn.Module, settings: TrainingSettings) -> torch.optim.Opt
     for name, parameter in module.named_parameters():
         (decayed if parameter.ndim > 1 and "positions" not in name else plain).append(parameter)
     groups: list[dict[str, Any]] = [{"params": decayed}, {"params": plain, "weight_decay": 0.0}]
+    if settings.optimiser == "sgd":
+        return torch.optim.SGD(groups, weight_decay=settings.weight_decay)
     return torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
-
-
-def _schedule(step: int, warmup: int, steps: int) -> float:
-    if step < warmup:
-        return (step + 1) / warmup
-    return (1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2

@@ -29,10 +29,20 @@ def seeded(seed: int, task: int, stage: str, device: torch.device) -> Iterator[n
     random = generator(seed, task, stage)
     torch_seed = int(random.integers(2**62))
     with own_torch_randomness(device):
-        # `torch.manual_seed` would also reseed devices that are not ours to restore.
-        torch.default_generator.manual_seed(torch_seed)
-        if device.type == "cuda":
-            torch.cuda.default_generators[device.index or 0].manual_seed(torch_seed)
-        elif device.type == "mps":
-            torch.mps.manual_seed(torch_seed)
+        _seed_torch(torch_seed, device)
         yield random
+
+
+def reseeded(seed: int, device: torch.device) -> np.random.Generator:
+    """Within `seeded`: start both kinds of randomness anew."""
+    _seed_torch(int(seed), device)
+    return np.random.default_rng(seed)
+
+
+def _seed_torch(seed: int, device: torch.device) -> None:
+    # `torch.manual_seed` would also reseed devices that are not ours to restore.
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.default_generators[device.index or 0].manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)

@@ -1,5 +1,8 @@
 """The settings of the training loop."""
 
+import math
+from typing import Literal
+
 from pydantic import Field
 
 from reelkeep.core.settings import Settings
@@ -9,6 +12,8 @@ class TrainingSettings(Settings):
     epochs: int = Field(default=10, ge=1)
     batch_size: int = Field(default=24, ge=1)
     learning_rate: float = Field(default=2e-4, gt=0)
+    optimiser: Literal["adamw", "sgd"] = "adamw"
+    schedule: Literal["cosine", "constant"] = "cosine"
     # If not 0, the peak rate is learning_rate x batch_size / reference_batch.
     reference_batch: int = Field(default=0, ge=0)
     warmup_epochs: int = Field(default=2, ge=0)
@@ -22,3 +27,12 @@ class TrainingSettings(Settings):
     def peak_rate(self) -> float:
         scale = self.batch_size / self.reference_batch if self.reference_batch else 1
         return self.learning_rate * scale
+
+    def rate(self, step: int, epoch_steps: int, steps: int) -> float:
+        """A linear warm-up over at most half of the steps, and then the schedule."""
+        warmup = min(self.warmup_epochs * epoch_steps, steps // 2)
+        if step < warmup:
+            return self.peak_rate * ((step + 1) / warmup)
+        if self.schedule == "constant":
+            return self.peak_rate
+        return self.peak_rate * ((1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2)

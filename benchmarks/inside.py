@@ -1,0 +1,65 @@
+"""Short runs of the methods that train inside the encoder, on a few real clips.
+
+    python benchmarks/inside.py CLIPS OUT METHOD...
+
+CLIPS holds train/ and test/ class folders. The first six classes by name are used, as two tasks,
+each with its first six training clips and all of its test clips.
+"""
+
+import argparse
+import logging
+import time
+from collections import Counter
+from pathlib import Path
+
+from reelkeep.bench.bench import Bench
+from reelkeep.core.progress import ProgressLines
+from reelkeep.core.text import byte_size
+from reelkeep.data.sources import open_data
+
+CLASSES, CLASSES_A_TASK, TRAINING_CLIPS = 6, 3, 6
+SETTINGS = {
+    "finetune": {},
+    "pivot": {"prompt_epochs": 4, "batch_size": 6},
+    "l2p": {"batch_size": 6},
+    "coda-prompt": {"batch_size": 6},
+}
+
+
+def few_clips(folder):
+    clips, seen, rows = open_data(folder), Counter(), []
+    names = sorted(set(clips.labels))[:CLASSES]
+    for row, clip in sorted(enumerate(clips.clips), key=lambda pair: pair[1].path):
+        seen[clip.label, clip.split] += 1
+        wanted = clip.split == "test" or seen[clip.label, clip.split] <= TRAINING_CLIPS
+        rows += [row] * (wanted and clip.label in names)
+    return clips.select(rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("clips", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("methods", nargs="+", choices=SETTINGS)
+    arguments = parser.parse_args()
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("reelkeep").setLevel(logging.INFO)  # It gives each stage's loss.
+    clips = few_clips(arguments.clips)
+    print("| method | by task | final | selector | zero-shot | memory | CPU minutes |")
+    for method in arguments.methods:
+        began = time.process_time()
+        bench = Bench([method], CLASSES_A_TASK, settings=SETTINGS[method])
+        (run,) = bench.run(clips, arguments.out / method, ProgressLines())
+        figures = run.final_accuracy, run.selector_accuracy, run.zero_shot_accuracy
+        cells = [
+            method,
+            "; ".join(" ".join(f"{each:.1f}" for each in row) for row in run.accuracy_matrix),
+            *("" if each is None else f"{each:.1f}" for each in figures),
+            byte_size(run.memory["total"]),
+            f"{(time.process_time() - began) / 60:.1f}",
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,23 @@
+"""Names for things, from their content."""
+
+import hashlib
+import json
+
+import numpy as np
+
+from reelkeep.core.arrays import Arrays
+
+DIGITS = 24
+
+
+def digest(*parts: object) -> str:
+    """Of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:DIGITS]
+
+
+def arrays_hash(arrays: Arrays) -> str:
+    content = hashlib.sha256()
+    for name, values in sorted(arrays.items()):
+        content.update(f"{name} {values.dtype} {values.shape}".encode())
+        content.update(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
+    return content.hexdigest()

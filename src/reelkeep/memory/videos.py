@@ -1,0 +1,60 @@
+"""Replay memory of whole clips: their features and, for some methods, their pictures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reelkeep.core.arrays import Arrays, Ints, State
+from reelkeep.memory.selection import uniform_frames
+
+PART = "videos."
+
+
+@dataclass
+class VideoStore:
+    """An entry a class, and a file a class once saved. Each holds `features` (clips, stored
+    frames, width), and may hold `frames` (clips, stored frames, size, size, 3)."""
+
+    classes: dict[int, Arrays] = field(default_factory=dict)
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        ours = {name: arrays for name, arrays in state.items() if name.startswith(PART)}
+        return cls({int(name.removeprefix(PART)): arrays for name, arrays in ours.items()})
+
+    def state(self) -> State:
+        return {f"{PART}{label}": arrays for label, arrays in self.classes.items()}
+
+    @property
+    def counts(self) -> dict[int, int]:
+        return {label: len(self.classes[label]["features"]) for label in sorted(self.classes)}
+
+    @property
+    def labels(self) -> Ints:
+        """Of each row. Rows count through the classes in their order."""
+        return np.array([label for label, n in self.counts.items() for _ in range(n)], int)
+
+    @property
+    def frame_count(self) -> int:
+        return sum(len(own["features"]) * own["features"].shape[1] for own in self.classes.values())
+
+    def read(self, kind: str, rows: Sequence[int] | Ints, length: int) -> list[NDArray[Any]]:
+        """Clips of `length` frames, each filled with the nearest stored one."""
+        labels = self.labels
+        within = np.arange(len(labels)) - np.searchsorted(labels, labels)
+        clips = [self.classes[labels[row]][kind][within[row]] for row in rows]
+        return [clip[uniform_frames(len(clip), length)] for clip in clips]
+
+    def put(self, label: int, staying: Ints, added: Arrays) -> None:
+        """Keep the `staying` clips of a class, and add others."""
+        kept = {kind: values[staying] for kind, values in self.classes.get(label, {}).items()}
+        if kept and added:
+            kept = {kind: np.concatenate([values, added[kind]]) for kind, values in kept.items()}
+        self.classes[label] = kept or added
+
+    def remove(self, label: int) -> None:
+        """Later classes move down by one."""
+        self.classes = {k - (k > label): own for k, own in self.classes.items() if k != label}

@@ -1,0 +1,36 @@
+"""A stage of training, for the methods that work inside the encoder or with its text."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import nn
+
+from reelkeep.methods.task import Task
+from reelkeep.training.loop import Long, train
+from reelkeep.training.pieces import LossOf
+from reelkeep.training.settings import TrainingSettings
+
+
+def fit_resumably(
+    task: Task,
+    stage: str,
+    modules: Sequence[nn.Module],
+    loss_of: LossOf,
+    *,
+    clips: int,
+    settings: TrainingSettings,
+    device: torch.device,
+    clips_at_once: int | None = None,
+) -> None:
+    with task.seeded(stage, device) as random:
+        train(
+            modules,
+            loss_of,
+            clips=clips,
+            epochs=settings.epochs,
+            settings=settings,
+            random=random,
+            progress=task.progress,
+            description=f"Task {task.index + 1}, {stage}",
+            long=Long(task.checkpoints, clips_at_once),
+        )

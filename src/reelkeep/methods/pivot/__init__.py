@@ -1,0 +1,1 @@
+"""PIVOT (Villa et al., 2023)."""

@@ -1,0 +1,54 @@
+"""Settings of the methods that replay whole clips."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from reelkeep.core.errors import SettingsError
+from reelkeep.core.spec import FeatureShape, Geometry
+from reelkeep.memory.accounting import paper_bytes, paper_pixel_bytes
+from reelkeep.methods.settings.base import MethodSettings, TaskSizes
+from reelkeep.training.settings import TrainingSettings
+
+
+class VideoSettings(TrainingSettings, MethodSettings):
+    # A class keeps at most `exemplars` clips, and at most its equal share of `budget`.
+    exemplars: int | None = Field(default=10, ge=0)
+    budget: int | None = Field(default=None, ge=1)
+    # None: every frame.
+    stored_frames: int | None = Field(default=None, ge=1, frozen=True)
+
+    @model_validator(mode="after")
+    def _is_bounded(self) -> Self:
+        if self.exemplars is None and self.budget is None:
+            raise ValueError("exemplars and budget cannot both be none")
+        return self
+
+    @property
+    def replays(self) -> bool:
+        return self.exemplars != 0
+
+    def share(self, classes: int) -> int:
+        """The clips that each class may keep."""
+        if self.replays and self.budget and self.budget < classes:
+            raise SettingsError(
+                f"budget={self.budget} leaves no stored clip for some of {classes} classes. "
+                "Raise it, or set exemplars=0 to store none."
+            )
+        limits = self.exemplars, self.budget and self.budget // classes
+        return min(limit for limit in limits if limit is not None)
+
+    def frames_kept(self, frames: int) -> int:
+        return min(self.stored_frames or frames, frames)
+
+    def planned_videos(
+        self, sizes: Geometry, shape: FeatureShape, tasks: TaskSizes
+    ) -> tuple[int, int]:
+        """The stored clips' bytes, and their count by the paper's formula."""
+        share = self.share(sum(map(len, tasks)))
+        clips = sum(min(count, share) for task in tasks for count in task)
+        frames = clips * self.frames_kept(shape.frames)
+        features = paper_bytes(frames, shape.width)
+        if self.needs().keeps_frames:
+            return features + frames * sizes.side**2 * 3, paper_pixel_bytes(frames)
+        return features, features

@@ -1,0 +1,63 @@
+"""Tiny backbones with random weights, saved as the real ones are."""
+
+import json
+import string
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from tokenizers import Tokenizer, models, processors
+
+SIZE, WIDTH = 32, 24
+TOWER = {
+    "hidden_size": WIDTH,
+    "intermediate_size": 48,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+}
+VISION: dict[str, Any] = TOWER | {"image_size": SIZE, "patch_size": 8}
+TEXT = TOWER | {"vocab_size": 50, "bos_token_id": 1, "eos_token_id": 2}
+SQUARE = {"height": SIZE, "width": SIZE}
+
+
+def save_tiny_backbone(
+    family: str, folder: Path, seed: int = 0, dtype: torch.dtype = torch.float32
+) -> Path:
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(seed)
+        model, processor = _build(family)
+    model.to(dtype).save_pretrained(folder)
+    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
+    if family in ("clip", "siglip"):
+        _save_tokenizer(folder)
+    return folder
+
+
+def _build(family: str) -> tuple[Any, dict[str, Any]]:
+    towers: dict[str, Any] = {"vision_config": VISION, "text_config": TEXT}
+    processor: dict[str, Any]
+    if family == "clip":
+        # The old form that OpenAI's checkpoints have: sizes as plain numbers.
+        processor = {"feature_extractor_type": "CLIPFeatureExtractor", "size": SIZE}
+        clip = transformers.CLIPModel(transformers.CLIPConfig(**towers, projection_dim=16))
+        return clip, processor | {"crop_size": SIZE}
+    if family == "siglip":
+        processor = {"image_processor_type": "SiglipImageProcessor", "size": SQUARE}
+        return transformers.SiglipModel(transformers.SiglipConfig(**towers)), processor
+    if family == "vit":
+        vit = transformers.ViTForImageClassification(transformers.ViTConfig(**VISION))
+        return vit, {"image_processor_type": "ViTImageProcessor", "size": SIZE}
+    processor = {"image_processor_type": "BitImageProcessor", "size": {"shortest_edge": SIZE + 8}}
+    dinov2 = transformers.Dinov2Model(transformers.Dinov2Config(**VISION))
+    return dinov2, processor | {"crop_size": SQUARE}
+
+
+def _save_tokenizer(folder: Path) -> None:
+    """A token a letter. The end has the highest number, by which CLIP finds it."""
+    tokens = ["<unk>", " ", *string.ascii_lowercase, *string.digits, "</s>"]
+    tokenizer = Tokenizer(models.BPE({t: n for n, t in enumerate(tokens)}, [], unk_token="<unk>"))
+    end = [("</s>", len(tokens) - 1)]
+    tokenizer.post_processor = processors.TemplateProcessing("$A </s>", special_tokens=end)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer_config.json").write_text(json.dumps({"pad_token": "</s>"}))

@@ -1,0 +1,97 @@
+"""A batch in pieces that fit in memory, shared out among ranks. The update stays the batch's."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.checkpoint import checkpoint
+
+from reelkeep.core.arrays import Ints, in_chunks
+from reelkeep.core.ranks import rank, rank_count
+from reelkeep.training.randomness import reseeded
+
+LossOf = Callable[[Ints, np.random.Generator], Tensor]
+GPU_CLIPS_AT_ONCE = 4
+
+
+def clips_at_once(setting: int | None, device: torch.device) -> int:
+    """On a CPU, one clip already fills the cores."""
+    return setting or (1 if device.type == "cpu" else GPU_CLIPS_AT_ONCE)
+
+
+class _Loss(nn.Module):
+    def __init__(self, trained: nn.Module) -> None:
+        super().__init__()
+        self.trained = trained
+
+    def forward(self, compute: Callable[[], Tensor]) -> Tensor:
+        return compute()
+
+    def nothing(self) -> Tensor:
+        """Zero, as a function of every parameter."""
+        return 0 * torch.stack([p.sum() for p in self.parameters() if p.requires_grad]).sum()
+
+
+class Accumulator:
+    """Adds up the gradients of a loss that is a mean over clips, `at_once` clips at a time.
+
+    With None, the loss couples the clips of a batch, and every rank computes it whole.
+    """
+
+    def __init__(self, trained: nn.Module, loss_of: LossOf, at_once: int | None) -> None:
+        self._loss_of, self._at_once = loss_of, at_once
+        self._device = next(trained.parameters()).device
+        self._loss = _Loss(trained)
+        self._parallel = None
+        if rank_count() > 1:
+            self._parallel = DistributedDataParallel(self._loss, broadcast_buffers=False)
+
+    def backward(
+        self, batch: Ints, random: np.random.Generator, scaled: Callable[[Tensor], Tensor]
+    ) -> Tensor:
+        """Returns the batch's loss. Each piece has its own seed, whichever rank takes it."""
+        pieces = in_chunks(batch, self._at_once or len(batch))
+        work = list(zip(pieces, random.integers(2**62, size=len(pieces)), strict=True))
+        # DistributedDataParallel takes the mean over ranks, and pieces must add up.
+        ranks = rank_count() if self._at_once else 1
+        total = torch.zeros((), device=self._device)
+        with self._parallel.no_sync() if self._parallel else nullcontext():
+            for piece, seed in work[rank() % ranks :: ranks]:
+                compute = partial(self._loss_of, piece, reseeded(seed, self._device))
+                loss = (self._parallel or self._loss)(compute) * len(piece) / len(batch) * ranks
+                scaled(loss).backward()
+                total += loss.detach()
+        if self._parallel:  # One exchange a step, which a rank without a piece joins too.
+            self._parallel(self._loss.nothing).backward()
+            distributed.all_reduce(total)
+        return total / rank_count()
+
+
+def in_pieces(
+    encode: Callable[[Ints], Tensor], shape: tuple[int, ...], at_once: int, device: torch.device
+) -> Tensor:
+    """`encode` of rows 0 to shape[0], for a loss that every rank computes whole.
+
+    No piece's activations are kept: the backward pass computes each again in its turn.
+    """
+    pieces = in_chunks(np.arange(shape[0]), at_once)
+    if torch.is_grad_enabled() and len(pieces) > rank_count():
+        encode = partial(checkpoint, encode, use_reentrant=False)
+    own = torch.cat(
+        [
+            encode(piece)
+            if number % rank_count() == rank()
+            else torch.zeros(len(piece), *shape[1:], device=device)
+            for number, piece in enumerate(pieces)
+        ]
+    )
+    if rank_count() == 1:
+        return own
+    whole = own.detach().clone()
+    distributed.all_reduce(whole)
+    # The value is `whole`. The gradient reaches this rank's pieces, enlarged for the mean to come.
+    return whole + rank_count() * (own - own.detach())
