@@ -16,6 +16,7 @@ from reelkeep.core.files import atomic_write
 from reelkeep.core.spec import FeatureSpec
 from reelkeep.data.clips import SPLIT_NAMES, class_name
 from reelkeep.data.feature_set import FeatureSet
+from reelkeep.data.feature_sizes import check_sizes
 from reelkeep.data.stored_rows import Rows, StoredRows
 
 FORMAT_VERSION = 1
@@ -45,24 +46,30 @@ def read_feature_file(path: Path) -> FeatureSet:
         raise DataError(f"{path}: damaged ({error}); write it again.") from None
     except ValueError as error:
         raise DataError(f"{path}: {error}.") from None
+    except MemoryError:
+        raise DataError(
+            f"{path}: too large for the free memory; write it with numpy.savez, uncompressed."
+        ) from None
 
 
 def _load(path: Path) -> tuple[dict[str, Rows], Arrays]:
     with path.open("rb") as file:
-        if not zipfile.is_zipfile(file):
+        # NumPy goes by the first bytes, and would load a bare array of any declared size.
+        if file.read(2) != b"PK" or not zipfile.is_zipfile(file):
             raise ValueError("not a NumPy .npz archive, or cut off; write it again")
-    bulk: dict[str, Rows] = {}
-    try:
-        with np.load(path, allow_pickle=False) as archive:
-            for key in BULK_KEYS:
-                if f"{key}.npy" in archive.zip.namelist():
-                    bulk[key] = StoredRows.open(path, archive.zip, f"{key}.npy") or archive[key]
-            return bulk, {key: np.asarray(archive[key]) for key in OTHER_KEYS if key in archive}
-    except ValueError as error:
-        if "allow_pickle" in str(error):
-            cause = "it holds Python objects, which are not safe to load; use .astype(str)"
-            raise ValueError(cause) from None
-        raise ValueError(f"damaged ({error}); write it again") from None
+    with np.load(path, allow_pickle=False) as archive:
+        members = {key: f"{key}.npy" for key in BULK_KEYS + OTHER_KEYS}
+        members = {key: name for key, name in members.items() if name in archive.zip.namelist()}
+        check_sizes(archive.zip, members, path.stat().st_size)
+        try:
+            bulk: dict[str, Rows] = {
+                key: StoredRows.open(path, archive.zip, name) or archive[name]
+                for key, name in members.items()
+                if key in BULK_KEYS
+            }
+            return bulk, {key: archive[members[key]] for key in OTHER_KEYS if key in members}
+        except ValueError as error:
+            raise ValueError(f"damaged ({error}); write it again") from None
 
 
 def _parse(source: str, bulk: dict[str, Rows], arrays: Arrays) -> FeatureSet:

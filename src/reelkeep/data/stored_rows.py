@@ -21,6 +21,7 @@ SCAN_BYTES = 2**24
 HEADER_READERS = {
     (1, 0): np.lib.format.read_array_header_1_0,
     (2, 0): np.lib.format.read_array_header_2_0,
+    (3, 0): np.lib.format.read_array_header_2_0,  # Differs only for arrays with named fields.
 }
 
 
