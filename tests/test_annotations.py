@@ -131,7 +131,7 @@ def test_a_pickle_that_names_a_global_is_refused_unrun(cli, tmp_path):
     [
         ("tcd-ucf101-10x5", "classInd.txt", "1 A\nB\n", "classInd.txt, line 2: 'B' is not like"),
         ("tcd-ucf101-10x5", "classInd.txt", "1 A\n", "lists 1 classes"),
-        ("tcd-ucf101-10x5", "classInd.txt", "1 A\n".encode("utf-16"), "not text in UTF-8"),
+        ("tcd-ucf101-10x5", "classInd.txt", b"1 A\n2 \x81\n", "line 2: not UTF-8"),
         ("tcd-ucf101-10x5", "testlist01.txt", "A/v.avi\n", "no classInd.txt"),
         ("tcd-ucf101-10x5", "testlist02.txt", "A/v.avi\n", "not a file of UCF-101"),
         ("tcd-ucf101-10x5", "split.pkl", b"", "TCD uses no vCLIMB file"),

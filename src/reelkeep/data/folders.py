@@ -6,19 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from reelkeep.data.clips import SPLIT_NAMES, Clip, class_name
+from reelkeep.data.clutter import is_hidden, is_sidecar
 from reelkeep.video.frame_folder import is_image, natural_key
 from reelkeep.video.reader import unreadable
 
 log = logging.getLogger(__name__)
-
-CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information"}
-# Files that lie beside videos. Any other file is tried, so that no video is dropped in silence.
-SIDECAR_SUFFIXES = {
-    *(".txt", ".md", ".rst", ".pdf", ".doc", ".docx", ".xls", ".xlsx", ".csv", ".tsv", ".log"),
-    *(".json", ".jsonl", ".xml", ".yaml", ".yml", ".toml", ".ini", ".db", ".npy", ".npz"),
-    *(".srt", ".vtt", ".ass", ".nfo", ".xmp", ".aae", ".thm", ".lrv", ".py", ".ipynb", ".sh"),
-}
-SIDECAR_NAMES = {"readme", "license", "licence", "n_frames", "icon\r"}
 
 
 def read_class_folders(root: Path) -> list[Clip]:
@@ -79,10 +71,6 @@ def _classes(parent: Path) -> Iterator[Clip]:
 
 def _entries(folder: Path) -> list[Path]:
     def wanted(entry: Path) -> bool:
-        name = entry.name.lower()
-        if name.startswith(".") or name in CLUTTER:
-            return False
-        sidecar = name in SIDECAR_NAMES or entry.suffix.lower() in SIDECAR_SUFFIXES
-        return entry.is_dir() or not sidecar
+        return not is_hidden(entry.name) and (entry.is_dir() or not is_sidecar(entry))
 
     return sorted(filter(wanted, folder.iterdir()), key=natural_key)

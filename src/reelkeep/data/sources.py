@@ -8,6 +8,7 @@ from typing import TypeVar, cast
 
 from reelkeep.core.errors import DataError
 from reelkeep.data.clips import Clip, ClipSet, class_name
+from reelkeep.data.clutter import is_clutter, is_hidden
 from reelkeep.data.feature_file import read_feature_file
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.folders import find_clips, read_class_folders
@@ -49,7 +50,7 @@ def open_inputs(inputs: Paths) -> list[DataSet]:
     """Clips to predict, in the order given: files, folders, list files and feature files."""
     sets: list[DataSet] = []
     for path in _paths(inputs):
-        found = _listed(path) if path.is_file() else None
+        found = _listed(path, partly_labelled=True) if path.is_file() else None
         if found is None:
             found = ClipSet(str(path), tuple(_clips_at(path)))
         if not len(found):
@@ -72,11 +73,13 @@ def take_split(data: EitherSet, split: str) -> EitherSet:
     return cast(EitherSet, data.select(rows))
 
 
-def _listed(path: Path) -> DataSet | None:
+def _listed(path: Path, partly_labelled: bool = False) -> DataSet | None:
     suffix = path.suffix.lower()
     if suffix == ".npz":
         return read_feature_file(path)
-    return ClipSet(str(path), tuple(read_list(path))) if suffix in LIST_SUFFIXES else None
+    if suffix not in LIST_SUFFIXES:
+        return None
+    return ClipSet(str(path), tuple(read_list(path, partly_labelled)))
 
 
 def _from_mapping(data: Mapping[str, Paths]) -> ClipSet:
@@ -85,7 +88,12 @@ def _from_mapping(data: Mapping[str, Paths]) -> ClipSet:
         label = class_name(str(name))
         if not label:
             raise DataError("A class name is empty.")
-        found = [replace(clip, label=label) for path in _paths(paths) for clip in _clips_at(path)]
+        given = _paths(paths)
+        # Mappings are often built from a folder's entries, with all that lies among them.
+        if is_hidden(label) and all(label in (path.name, path.parent.name) for path in given):
+            continue
+        wanted = (path for path in given if not is_clutter(path))
+        found = [replace(clip, label=label) for path in wanted for clip in _clips_at(path)]
         if not found:
             raise DataError(f"The class {label!r} has no clips.")
         clips += found

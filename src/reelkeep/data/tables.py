@@ -2,58 +2,149 @@
 
 import codecs
 import csv
-import io
-import os
+import logging
+import re
 from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from reelkeep.core.errors import DataError
+from reelkeep.core.text import byte_size
+from reelkeep.data import limits
+
+log = logging.getLogger(__name__)
 
 DELIMITERS = "\t;,|"
+SAMPLE_LINES = 200
+COMMENT = re.compile(r"\s*(# |```)")
+CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+EXCEL_DELIMITER = re.compile(r'"?sep=(.)"?[\s;,]*', re.IGNORECASE)
+LAST_LINE = "\0"
 
 
 class Row(NamedTuple):
     line: int
     cells: list[str]
 
+    def cell(self, at: int) -> str:
+        return self.cells[at] if at < len(self.cells) else ""
+
+    @property
+    def filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
 
 def read_table(path: Path) -> list[Row]:
     """The rows that are not empty or comments, split at the delimiter that fits most of them."""
-    text = _decode(path)
-    try:
-        tables = [_split(text, delimiter) for delimiter in DELIMITERS]
-        best = max(tables, key=_agreement)
-        if 2 * _agreement(best) >= len(best) or _names_a_file(path.parent, best[-1].cells[0]):
-            return best
-        return max(best, _split(text, " "), key=_agreement)
-    except csv.Error as error:
-        raise DataError(f"{path}: not a list file ({error}).") from None
+    lines, delimiters = table_lines(path, DELIMITERS + " ")
+    best = max(delimiters, key=lambda delimiter: agreement(sample_rows(head(lines), delimiter)))
+    return all_rows(path, lines, best)
 
 
-def _decode(path: Path) -> str:
+def require_list_size(path: Path) -> None:
+    if (size := path.stat().st_size) > limits.MOST_LIST_BYTES:
+        raise DataError(
+            f"{path}: {byte_size(size)} is over the limit of {byte_size(limits.MOST_LIST_BYTES)} "
+            "for a list. Split it into several."
+        )
+
+
+def read_text(path: Path) -> str:
+    """With every kind of line end as a newline."""
+    require_list_size(path)
     raw = path.read_bytes()
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if not wide and b"\0" in raw:
-        raise DataError(f"{path}: not a text file. Save the list as CSV in UTF-8.")
     try:
-        return raw.decode("utf-16" if wide else "utf-8-sig")
+        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = raw.decode("utf-16" if wide else "utf-8")
     except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise DataError(f"{path}, line {line}: not UTF-8. Save the list as CSV in UTF-8.") from None
+        text = _windows_text(path, raw, error)
+    text = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
+    if (at := text.find("\0")) >= 0:
+        line = text.count("\n", 0, at) + 1
+        raise DataError(f"{path}, line {line}: not text (a zero byte). Save it as CSV in UTF-8.")
+    return text
 
 
-def _split(text: str, delimiter: str) -> list[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    rows = (Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
-    return [row for row in rows if any(row.cells) and not row.cells[0].startswith("# ")]
+def _windows_text(path: Path, raw: bytes, error: UnicodeDecodeError) -> str:
+    line = len(raw[: error.start + 1].splitlines())
+    text = raw.decode("cp1252", errors="replace")
+    if raw.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise DataError(f"{path}, line {line}: damaged text. Save it again as CSV in UTF-8.")
+    if "\ufffd" in text or "\0" in text:
+        raise DataError(f"{path}, line {line}: not UTF-8 or Windows-1252. Save it as CSV in UTF-8.")
+    log.warning(
+        "%s, line %d: not UTF-8, so read as Windows-1252: %r. If that is wrong, save it as UTF-8.",
+        *(path, line, raw.splitlines()[line - 1].decode("cp1252")[:80]),
+    )
+    return text
 
 
-def _agreement(rows: list[Row]) -> int:
+def table_lines(path: Path, delimiters: str) -> tuple[list[str], str]:
+    """The lines, and the delimiters to choose from: just one if the file names it, as for Excel."""
+    text = read_text(path)
+    # A few more lines leave room for a title and a header.
+    if (count := text.count("\n")) > limits.MOST_CLIPS + SAMPLE_LINES:
+        raise DataError(
+            f"{path}: {count:,} lines are over the limit of {limits.MOST_CLIPS:,} clips for a "
+            "list. Split it into several."
+        )
+    lines = ["" if COMMENT.match(line) else line for line in text.split("\n")]
+    if named := EXCEL_DELIMITER.fullmatch(lines[0]):
+        return ["", *lines[1:]], named[1]
+    return lines, delimiters
+
+
+def head(lines: Sequence[str]) -> Sequence[str]:
+    """Enough lines to tell the delimiter by."""
+    first = next((at for at, line in enumerate(lines) if line.strip()), 0)
+    return lines[: first + SAMPLE_LINES]
+
+
+def sample_rows(lines: Iterable[str], delimiter: str) -> list[Row]:
+    try:
+        return list(_rows(lines, delimiter))
+    except csv.Error:
+        return []
+
+
+def all_rows(path: Path, lines: Iterable[str], delimiter: str) -> list[Row]:
+    # An open quote swallows all that follows it, so the added last line shows whether one is open.
+    rows: list[Row] = []
+    try:
+        rows.extend(_rows(chain(lines, [LAST_LINE]), delimiter))
+    except csv.Error:
+        where = f"after line {rows[-1].line}" if rows else "line 1"
+        raise DataError(
+            f"{path}, {where}: a value never ends. Close its quote, or give a list file."
+        ) from None
+    if (last := rows.pop()).cells != [LAST_LINE]:
+        raise DataError(f"{path}, line {last.line}: a quote is never closed. Close or remove it.")
+    return _without_padding(rows) if delimiter == " " else rows
+
+
+def agreement(rows: Sequence[Row]) -> int:
     """How many rows have the commonest number of cells, of those with more than one."""
     return max(Counter(len(row.cells) for row in rows if len(row.cells) > 1).values(), default=0)
 
 
-def _names_a_file(folder: Path, text: str) -> bool:
-    """Tells a list of paths with spaces in them from one that is split at spaces."""
-    return os.path.exists(folder / text)  # noqa: PTH110 (Path.exists raises on overlong text.)
+def _rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    ended = (line + "\n" for line in lines)
+    reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    line = 1
+    for cells in reader:
+        if any(stripped := [cell.strip() for cell in cells]):
+            yield Row(line, stripped)
+        line = reader.line_num + 1
+
+
+def _without_padding(rows: list[Row]) -> list[Row]:
+    """People line columns up with several spaces. A program means an empty cell by two."""
+    widths = Counter(len(row.cells) for row in rows)
+    width = max(widths, key=lambda width: (widths[width], width), default=0)
+    exact = any(len(row.cells) == row.filled == width for row in rows)
+    return [
+        row if exact and len(row.cells) == width else Row(row.line, list(filter(None, row.cells)))
+        for row in rows
+    ]

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +13,8 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from reelkeep.core.errors import DataError
+from reelkeep.data.clutter import is_hidden
+from reelkeep.data.tables import COMMENT, read_text
 
 T = TypeVar("T")
 
@@ -25,10 +28,10 @@ def walk(folder: Path, suffixes: tuple[str, ...], depth: float = math.inf) -> It
     for parent, folders, names in os.walk(folder, followlinks=True):
         here, real = Path(parent), os.path.realpath(parent)
         deeper = real not in seen and len(here.relative_to(folder).parts) < depth
-        folders[:] = sorted(name for name in folders if deeper and not name.startswith("."))
+        folders[:] = sorted(name for name in folders if deeper and not is_hidden(name))
         if real not in seen:
             seen.add(real)
-            wanted = (n for n in names if n.lower().endswith(suffixes) and not n.startswith("."))
+            wanted = (n for n in names if n.lower().endswith(suffixes) and not is_hidden(n))
             yield from (here / name for name in sorted(wanted))
 
 
@@ -60,15 +63,17 @@ class Files:
 
 
 def read_lines(path: Path, pattern: str, example: str) -> list[tuple[str, ...]]:
-    """The groups of `pattern` in each line that is not empty."""
+    """The groups of `pattern` in each line that is not empty or a comment."""
     rows = []
-    for number, line in enumerate(_text(path).split("\n"), 1):
-        if match := re.fullmatch(pattern, line.strip()):
-            rows.append(match.groups())
-        elif line.strip():
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        text = unicodedata.normalize("NFC", line.strip())
+        if not text or COMMENT.match(text):
+            continue
+        if not (match := re.fullmatch(pattern, text)):
             raise DataError(
-                f"{path}, line {number}: {line.strip()[:80]!r} is not like {example!r}. {REMEDY}"
+                f"{path}, line {number}: {text[:80]!r} is not like {example!r}. {REMEDY}"
             )
+        rows.append(match.groups())
     if not rows:
         raise DataError(f"{path}: the file is empty. {REMEDY}")
     return rows
@@ -76,7 +81,7 @@ def read_lines(path: Path, pattern: str, example: str) -> list[tuple[str, ...]]:
 
 def read_json(path: Path, kind: type[T]) -> T:
     try:
-        return checked(path, json.loads(_text(path)), kind)
+        return checked(path, json.loads(read_text(path)), kind)
     except json.JSONDecodeError as error:
         raise DataError(f"{path}, line {error.lineno}: not JSON, or cut off. {REMEDY}") from None
 
@@ -88,10 +93,3 @@ def checked(path: Path, content: Any, kind: type[T]) -> T:
         first = error.errors()[0]
         place = "/".join(map(str, first["loc"])) or "the top"
         raise DataError(f"{path}, at {place}: {first['msg']}. {REMEDY}") from None
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise DataError(f"{path}: not text in UTF-8. {REMEDY}") from None

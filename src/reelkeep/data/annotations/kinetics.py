@@ -11,10 +11,12 @@ from reelkeep.core.errors import DataError, VideoError
 from reelkeep.core.parallel import ordered_map
 from reelkeep.core.progress import Progress
 from reelkeep.data.annotations.files import REMEDY, Files
-from reelkeep.data.annotations.listing import Entry, Listing, labels_of
+from reelkeep.data.annotations.listing import Entry, Listing, Span, labels_of
 from reelkeep.data.annotations.names import Name
 from reelkeep.data.clips import Clip, ClipSet, class_name
-from reelkeep.data.tables import read_table
+from reelkeep.data.list_headers import bare_title
+from reelkeep.data.tables import CONTROL, SAMPLE_LINES, read_table
+from reelkeep.data.times import seconds
 from reelkeep.video.index import frame_index
 
 PATTERNS = {"train": r"(.*[-_])?train\.csv", "test": r"(.*[-_])?val(idate|idation)?\.csv"}
@@ -64,17 +66,31 @@ def _settled(clip: Clip) -> Clip:
 
 def _entries(path: Path, split: str) -> Iterator[Entry]:
     rows = read_table(path)
-    header = [cell.lower() for cell in rows[0].cells] if rows else []
-    if len(rows) < 2 or not set(COLUMNS) <= set(header):
+    headers = (_places(row.cells) for row in rows[:-1][:SAMPLE_LINES])
+    at, places = next(((at, places) for at, places in enumerate(headers) if places), (0, []))
+    if not places:
         raise DataError(f"{path}: no clips under the header {','.join(COLUMNS)}. {REMEDY}")
-    places = [header.index(column) for column in COLUMNS]
-    for line, cells in rows[1:]:
-        label, video, start, end = (cells[i] if i < len(cells) else "" for i in places)
-        times = all(re.fullmatch(r"\d+(\.0+)?", time) for time in (start, end))
+    for row in rows[at + 1 :]:
+        label, video, *times = map(row.cell, places)
+        span = _whole_seconds(times)
         # A spreadsheet turns an ID that starts with a minus into #NAME?.
-        if not (label and times and re.fullmatch(r"[\w-]+", video)):
+        if CONTROL.search(label) or not (label and span and re.fullmatch(r"[\w-]+", video)):
             raise DataError(
-                f"{path}, line {line}: {','.join(cells)[:80]!r} is not a label, a YouTube ID and "
-                f"two times in whole seconds. {REMEDY}"
+                f"{path}, line {row.line}: {','.join(row.cells)[:80]!r} is not a label, a YouTube "
+                f"ID and two times in whole seconds. {REMEDY}"
             )
-        yield Entry(video, class_name(label), split, (float(start), float(end)))
+        yield Entry(video, class_name(label), split, span)
+
+
+def _places(titles: list[str]) -> list[int]:
+    """Where each of COLUMNS is, or nothing if one is missing."""
+    words, wanted = list(map(bare_title, titles)), list(map(bare_title, COLUMNS))
+    return [words.index(word) for word in wanted] if set(wanted) <= set(words) else []
+
+
+def _whole_seconds(times: list[str]) -> Span | None:
+    try:
+        start, end = (seconds(time, doubtful=",.") for time in times)
+    except ValueError:
+        return None
+    return None if start is None or end is None or start % 1 or end % 1 else (start, end)

@@ -1,6 +1,7 @@
 """What a video's file name says about it."""
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 from reelkeep.data.annotations.listing import Span
@@ -19,7 +20,7 @@ class Name(NamedTuple):
 
 def stem(path: str) -> str:
     """The name without folders and video suffixes. Downloaders leave names like a.mp4.mkv."""
-    name = re.split(r"[/\\]", path)[-1]
+    name = unicodedata.normalize("NFC", re.split(r"[/\\]", path)[-1])
     while name.lower().endswith(VIDEO_SUFFIXES):
         name = name.rpartition(".")[0]
     return name

@@ -5,6 +5,7 @@ from pydantic import BaseModel
 from reelkeep.core.errors import DataError
 from reelkeep.data.annotations.files import REMEDY, Files, read_json
 from reelkeep.data.annotations.listing import Entry, Listing
+from reelkeep.data.clips import class_name
 
 PREFIX = "(something-something-v2-)?"
 LISTS = {"train": "train.json", "test": "validation.json"}
@@ -22,12 +23,12 @@ def read(files: Files) -> Listing | None:
         if not lists:
             return None
         raise DataError(f"{files.path}: no labels.json. Put it beside the lists.")
-    numbers = read_json(index, dict[str, int])
+    numbers = {class_name(name): n for name, n in read_json(index, dict[str, int]).items()}
     entries = []
     for split, path in lists.items():
         for clip in read_json(path, list[_Clip]):
             # The class is the template without brackets. A clip's "label" is a free caption.
-            label = clip.template.replace("[", "").replace("]", "")
+            label = class_name(clip.template.replace("[", "").replace("]", ""))
             if label not in numbers:
                 raise DataError(f"{path}: the class {label!r} is not in {index}. {REMEDY}")
             entries.append(Entry(clip.id, label, split))

@@ -12,6 +12,7 @@ from reelkeep.data.annotations.files import REMEDY, checked
 from reelkeep.data.annotations.listing import Entry, Listing
 from reelkeep.data.annotations.names import UCF_CLIP, stem
 from reelkeep.data.clips import class_name
+from reelkeep.data.tables import require_list_size
 
 PATTERN = r".*\.(pkl|pickle)"
 
@@ -61,6 +62,7 @@ def read(path: Path) -> tuple[str, Listing]:
 
 
 def _load(path: Path) -> object:
+    require_list_size(path)
     with path.open("rb") as file:
         try:
             return _PlainUnpickler(file).load()

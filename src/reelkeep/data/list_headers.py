@@ -1,0 +1,46 @@
+"""What the columns of a list may be called."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+_PATH = "path|file|video|clip|movie|recording|datei|pfad|fichier|chemin|archivo|ruta"
+_LABEL = "label|class|action|activity|category|gesture|klasse|kategorie|classe|clase|etiqueta"
+_UNIT = "(time|timestamp|zeit)?(in)?(s|secs?|seconds?|h*mmss)?"
+# The first spelling that a header has is taken: beside `label`, `category` is something else.
+SPELLINGS = {
+    "path": ["path", f"(rel|relative|full|source|input)?({_PATH}){{1,3}}(name|s)?"],
+    "label": [
+        "label",
+        f"({_LABEL}){{1,2}}(name|s)?",
+        "(target|tag|annotation|behaviou?r)s?",
+        f"({_LABEL})(id|idx|index)",
+    ],
+    "split": ["split", "(data|dataset)?(split|subset|set|partition)(name)?"],
+    "start": [
+        "start",
+        f"(t|time|clip|segment)?(start|begin|from|onset|anfang|beginn|debut|inicio){_UNIT}",
+    ],
+    "end": ["end", f"(t|time|clip|segment)?(end|stop|to|until|ende|fin){_UNIT}"],
+}
+
+
+def named_columns(titles: Sequence[str]) -> dict[str, list[int]]:
+    """For each column that the titles name, the places that could be it."""
+    words = list(map(bare_title, titles))
+    found: dict[str, list[int]] = {}
+    for name, spellings in SPELLINGS.items():
+        for spelling in spellings:
+            if places := [at for at, word in enumerate(words) if re.fullmatch(spelling, word)]:
+                found.setdefault(name, places)
+    return found
+
+
+def bare_title(title: str) -> str:
+    """Without case, accents and separators."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", title).lower())
+
+
+def title_words(title: str) -> set[str]:
+    """`EndMs` and `end_ms` both have `end` and `ms`."""
+    return {word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", title)}
