@@ -91,7 +91,7 @@ def test_check_counts_clips_and_names_problems(cli, odd, tmp_path):
         shutil.copy(odd[0] / name, clips / "test/red")
     report = cli("check", clips, "--json", code=2).json
     assert report["problems"] == [
-        {"input": str(clips / "test/red/empty.mp4"), "cause": "empty file"}
+        {"input": str(clips / "test/red/empty.mp4"), "cause": "empty file", "kind": "unusable"}
     ]
     assert "cut short" in report["warnings"][0]["cause"]
     assert report["splits"] == {"train": {"blue": 3, "red": 3}, "test": {"red": 2}}

@@ -7,12 +7,16 @@ from reelkeep.core.text import counted
 
 
 def check(data: options.DataPath, as_json: options.Json = False) -> None:
-    """Count the clips of each class and list the unusable ones. Exits with 2 if there are any."""
+    """Count each class's clips; find unusable ones, duplicates, leaks and doubtful classes.
+
+    Exits with 2 only if a clip is unusable.
+    """
     from reelkeep.core.settings import FeatureSettings
     from reelkeep.data.check import check_data
     from reelkeep.data.sources import open_data
 
     report = check_data(open_data(data), FeatureSettings().frames, choose_progress(True))
+    unusable = [problem for problem in report.problems if problem.kind == "unusable"]
     if as_json:
         print_json(report)
     else:
@@ -22,9 +26,13 @@ def check(data: options.DataPath, as_json: options.Json = False) -> None:
         )
         print_table(["class", "clips", *report.splits], rows)
         usable = counted(sum(report.classes.values()), "usable clip")
-        print(f"\n{usable}, {len(report.problems)} unusable.")
-        for kind, problems in ("Unusable", report.problems), ("Damaged", report.warnings):
+        print(f"\n{usable}, {len(unusable)} unusable.")
+        for kind, problems in ("Unusable", unusable), ("Damaged", report.warnings):
             for problem in problems:
                 print(f"{kind}: {plain(problem)}")
-    if report.problems:
+        if others := [problem for problem in report.problems if problem.kind != "unusable"]:
+            print(f"\n{counted(len(others), 'finding')} to look at, which will not stop learning:")
+            for finding in others:
+                print(f"{finding.kind.capitalize()}: {plain(finding)}")
+    if unusable:
         raise typer.Exit(2)

@@ -1,5 +1,6 @@
-"""Finding unusable clips without a model."""
+"""Checking data without a model."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from reelkeep.core.parallel import ordered_map
 from reelkeep.core.progress import Progress
 from reelkeep.core.results import Problem
 from reelkeep.data.clips import Clip, ClipSet
+from reelkeep.data.findings import Finding, Item, find_all
+from reelkeep.data.identity import identify
 from reelkeep.data.sources import DataSet
 from reelkeep.video.reader import centres
 
@@ -24,11 +27,11 @@ class Verdict:
 
 @dataclass(frozen=True)
 class CheckReport:
-    """Usable clips by class and by split, unusable ones, and damaged ones that can be used."""
+    """Usable clips by class and by split, problems, and damaged clips that can be used."""
 
     classes: dict[str, int]
     splits: dict[str, dict[str, int]]
-    problems: list[Problem]
+    problems: list[Finding]
     warnings: list[Problem]
 
 
@@ -50,17 +53,37 @@ def try_clips(clips: Sequence[Clip], positions: Floats, progress: Progress) -> l
 
 
 def check_data(data: DataSet, frames: int, progress: Progress) -> CheckReport:
-    problems, warnings = [], []
+    unusable: list[Finding] = []
+    warnings: list[Problem] = []
     if isinstance(data, ClipSet):
-        verdicts = try_clips(data.clips, centres(frames), progress)
-        pairs = list(zip(data.clips, verdicts, strict=True))
-        problems = [clip.problem(v.fault) for clip, v in pairs if v.fault]
-        warnings = [clip.problem(v.damage) for clip, v in pairs if v.damage]
-        data = data.select([i for i, v in enumerate(verdicts) if not v.fault])
-    rows = sorted(zip(data.labels, data.splits, strict=True))
-    splits: dict[str, dict[str, int]] = {
-        split: dict(Counter(label for label, of in rows if of == split))
+        items, unusable, warnings = _inspect(data, frames, progress)
+    else:
+        items = list(map(Item, data.ids, data.labels, data.splits, data.hashes))
+    rows = sorted((item.label, item.split) for item in items)
+    splits = {
+        split: dict(counts)
         for split in ("train", "val", "test")
-        if split in data.splits
+        if (counts := Counter(label for label, of in rows if of == split))
     }
-    return CheckReport(dict(Counter(label for label, _ in rows)), splits, problems, warnings)
+    classes = dict(Counter(label for label, _ in rows))
+    return CheckReport(classes, splits, unusable + find_all(items), warnings)
+
+
+def _inspect(
+    data: ClipSet, frames: int, progress: Progress
+) -> tuple[list[Item], list[Finding], list[Problem]]:
+    """The usable clips, the unusable ones, and the damage to the usable ones."""
+    verdicts = try_clips(data.clips, centres(frames), progress)
+    # Whole files are hashed, so that ranges of one recording can be seen to overlap.
+    whole = (Clip(clip.path, fault=v.fault) for clip, v in zip(data.clips, verdicts, strict=True))
+    files = identify(ClipSet(data.source, tuple(whole)), progress).clips
+    items, unusable, damaged = [], [], []
+    for clip, verdict, file in zip(data.clips, verdicts, files, strict=True):
+        if file.fault:
+            unusable.append(Finding(clip.name, file.fault, "unusable"))
+            continue
+        if verdict.damage:
+            damaged.append(clip.problem(verdict.damage))
+        span = clip.start_seconds or 0, clip.end_seconds or math.inf
+        items.append(Item(clip.name, clip.label, clip.split, file.hash, *span))
+    return items, unusable, damaged
