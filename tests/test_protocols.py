@@ -318,3 +318,30 @@ def test_under_a_protocol_a_copy_under_another_name_leaks(cli, ucf):
     np.savez(ucf[1], **arrays)
     (warning,) = cli(*ucf, "--protocol", "tcd-ucf101-10x5", "--plan", "--json").json["warnings"]
     assert "1 of the 101 test clips" in warning
+
+
+def test_pivot_has_its_own_recipe_under_vclimb(plan):
+    made = plan("vclimb-activitynet-10", "--method", "pivot")
+    keys = "optimiser", "learning_rate", "batch_size", "epochs", "budget", "warm_start"
+    assert [made["settings"][key] for key in keys] == ["sgd", 0.01, 50, 40, 2000, False]
+    assert made["backbone"] == "openai/clip-vit-base-patch32"
+    assert made["memory"]["paper"] == 2000 * 8 * 224 * 224 * 3
+    assert made["published"]["accuracy"] == 73.8 and len(made["departures"]) == 1  # No views.
+
+
+@pytest.mark.parametrize("name", ["tcd-ucf101-10x5", "tcd-hmdb51-1x25", "tcd-ssv2-10x9"])
+def test_l2p_replays_as_much_as_in_table_2(plan, name):
+    made = plan(name, "--method", "l2p")
+    assert made["backbone"] == "vit"
+    published = made["published"]["memory_mib"]
+    assert made["memory"]["paper"] / 2**20 == pytest.approx(published, abs=0.1)
+
+
+def test_only_ssv2_turns_the_adapter_on_for_essential_and_its_ablations(plan):
+    made, without = plan("tcd-ssv2-10x9"), plan("tcd-ssv2-10x9", "--set", "adapter=false")
+    values = 12 * 4 * (2 * 768 * 192 + 192 + 768) + 8 * 768
+    assert made["memory"]["total"] - without["memory"]["total"] == 4 * values
+    assert any(line.startswith("No adapter") for line in without["departures"])
+    assert plan("tcd-ssv2-5x18", "--ablation", "scope")["settings"]["adapter"]
+    assert not plan("tcd-ssv2-10x9", "--method", "icarl")["settings"]["adapter"]
+    assert not plan("tcd-ucf101-10x5")["settings"]["adapter"]

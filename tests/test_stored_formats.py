@@ -15,6 +15,8 @@ from reelkeep.testing.toy import write_features
 
 V1 = Path(__file__).parent / "stored/v1"
 SCORES = json.loads((V1 / "scores.json").read_text())
+INSIDE = V1.with_name("v1-inside")
+INSIDE_SCORES = json.loads((INSIDE / "scores.json").read_text())
 
 
 @pytest.mark.parametrize("name", SCORES)
@@ -47,3 +49,14 @@ def test_version_1_results_give_a_report(cli, tmp_path):
     shutil.copy(V1 / "results.json", tmp_path)
     cli("report", tmp_path)
     assert "gist,100" in (tmp_path / "tables/summary.csv").read_text()
+
+
+@pytest.mark.parametrize("name", INSIDE_SCORES)
+def test_a_version_1_model_with_prompts_or_an_adapter_does_too(name, tmp_path):
+    model, backbone = shutil.copytree(INSIDE / "models" / name, tmp_path / "m"), INSIDE / "backbone"
+    with Learner.open(model, backbone=backbone) as learner:
+        predictions = learner.predict(INSIDE / "probe")
+        for prediction, then in zip(predictions, INSIDE_SCORES[name], strict=True):
+            assert {c.label: c.score for c in prediction.top} == pytest.approx(then, abs=1e-3)
+        learner.learn({"z": INSIDE / "probe/z"})
+    assert Learner.load(model).classes == list("abcz")

@@ -33,7 +33,7 @@ from reelkeep.core.version import VERSION
 if TYPE_CHECKING:
     from reelkeep.learner import Learner
     from reelkeep.methods.base import Method
-    from reelkeep.methods.settings.base import MethodSettings
+    from reelkeep.methods.settings.base import MethodSettings, Needs
     from reelkeep.methods.task import Task
     from reelkeep.video.reader import read_frames
 
@@ -51,6 +51,7 @@ __all__ = [
     "ModelBusyError",
     "ModelError",
     "ModelInfo",
+    "Needs",
     "Prediction",
     "Problem",
     "ReelkeepError",
@@ -68,6 +69,7 @@ _LAZY = {
     "Learner": "reelkeep.learner",
     "Method": "reelkeep.methods.base",
     "MethodSettings": "reelkeep.methods.settings.base",
+    "Needs": "reelkeep.methods.settings.base",
     "Task": "reelkeep.methods.task",
     "read_frames": "reelkeep.video.reader",
 }
