@@ -29,7 +29,7 @@ class NoPromptsSettings(VideoSettings):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": PUBLISHED, "authors": PUBLISHED}
 
     batch_size: int = Field(default=50, ge=2)
-    learning_rate: float = Field(default=5e-5, gt=0)
+    learning_rate: float = Field(default=2e-5, gt=0)
     epoch_steps: int = Field(default=1, ge=1)
     tiny_epoch_steps: int = Field(default=2, ge=1)
     temporal_layers: int = Field(default=3, ge=1, le=24, frozen=True)
