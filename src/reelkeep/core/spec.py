@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, PositiveInt
 from reelkeep.core.errors import DataError
 
 Framing = Literal["crop", "pad", "squash"]
+Speed = Literal["exact", "int8", "fast"]
 
 
 class FeatureShape(NamedTuple):
@@ -46,7 +47,7 @@ class FeatureSpec(BaseModel):
     framing: Framing
     frames: PositiveInt
     sampling: Literal["centres"] = "centres"
-    speed: Literal["exact"] = "exact"
+    speed: Speed = "exact"
     adapter: None = None
 
     @property

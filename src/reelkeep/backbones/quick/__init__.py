@@ -1,0 +1,1 @@
+"""The `int8` and `fast` encoders: a backbone rewritten as a graph for ONNX Runtime."""
