@@ -5,22 +5,20 @@ from typing import Any
 import numpy as np
 
 from reelkeep.backbones.quick.graph import Graph, Value
-from reelkeep.backbones.quick.layers import activate, float_linear, layer_norm
+from reelkeep.backbones.quick.layers import activate, float_linear, layer_norm, softmax
 from reelkeep.backbones.quick.weights import Patches, array, read_inner, read_norm, read_outer
 from reelkeep.core.spec import Preprocessing
 
 
 def embed(graph: Graph, patches: Patches, setup: Preprocessing) -> Value:
-    side, across = patches.side, setup.size // patches.side
+    side, across = patches.side, patches.across
     pixels = graph("Slice", graph.frame, [0, 0], [across * side] * 2)
     pixels = graph("Reshape", pixels, [across, side, across, side * 3])
     pixels = graph("Reshape", graph("Transpose", pixels, perm=[0, 2, 1, 3]), [across**2, -1])
     mean, std = (255 * np.tile(each, side**2) for each in (setup.mean, setup.std))
     centred = graph("Sub", graph.to_float(pixels), mean)
     tokens = graph("MatMul", centred, patches.weight / std[:, None])
-    if class_tokens := len(patches.offsets) - across**2:
-        tokens = graph("Pad", tokens, [class_tokens, 0, 0, 0])
-    return graph("Add", tokens, patches.offsets)
+    return graph("Add", graph("Pad", tokens, [patches.class_tokens, 0, 0, 0]), patches.offsets)
 
 
 def pool(graph: Graph, tokens: Value, sizes: Value | None, head: Any, activation: str) -> Value:
@@ -34,10 +32,8 @@ def pool(graph: Graph, tokens: Value, sizes: Value | None, head: Any, activation
     query = (to_query @ array(head.probe).ravel())[:, None] + query_bias
     probes = (query @ to_key)[:, 0] / np.sqrt(width // heads)  # (heads, width)
 
-    scores = graph("Gemm", probes, tokens, transB=1)
-    if sizes:
-        scores = graph("Add", scores, graph("Log", sizes))
-    means = graph("Unsqueeze", graph("MatMul", graph("Softmax", scores), tokens), [1])
+    attention = softmax(graph, graph("Gemm", probes, tokens, transB=1), sizes)
+    means = graph("Unsqueeze", graph("MatMul", attention, tokens), [1])
     values = graph("Add", graph("MatMul", means, to_value.transpose(0, 2, 1)), value_bias)
     pooled = float_linear(graph, graph("Reshape", values, [1, width]), read_outer(head.attention))
 

@@ -26,20 +26,27 @@ def float_linear(graph: Graph, tokens: Value, linear: Linear) -> Value:
     return graph("Add", graph("MatMul", tokens, linear.weight), linear.bias)
 
 
-def int8_linear(graph: Graph, tokens: Value, linear: Linear, sizes: Value | None = None) -> Value:
-    """Each output channel has its own scale. The tokens share one, unless `sizes` gives theirs."""
-    scales = np.maximum(np.abs(linear.weight).max(0), 1e-12) / LARGEST_WEIGHT
-    weight = np.rint(linear.weight / scales).astype(np.int8)
-    if sizes is None:
-        operands = weight, scales, "", linear.bias
+def int8_linear(graph: Graph, tokens: Value, linear: Linear, scales: Value | None = None) -> Value:
+    """Each output channel has its own scale. The tokens share one, unless `scales` has theirs."""
+    steps = np.maximum(np.abs(linear.weight).max(0), 1e-12) / LARGEST_WEIGHT
+    weight = np.rint(linear.weight / steps).astype(np.int8)
+    if scales is None:
+        no_zero_point = ""
+        operands = weight, steps, no_zero_point, linear.bias
         return graph("DynamicQuantizeMatMul", tokens, *operands, domain=CONTRIB)
-    levelled = graph("Div", tokens, sizes)
-    product = graph("DynamicQuantizeMatMul", levelled, weight, scales, domain=CONTRIB)
-    return graph("Add", graph("Mul", product, sizes), linear.bias)
+    levelled = graph("Div", tokens, scales)
+    product = graph("DynamicQuantizeMatMul", levelled, weight, steps, domain=CONTRIB)
+    return graph("Add", graph("Mul", product, scales), linear.bias)
 
 
-def token_sizes(graph: Graph, magnitudes: Value, least: float) -> Value:
+def token_scales(graph: Graph, magnitudes: Value, least: float = 1e-12) -> Value:
+    """A few tokens are many times larger than the rest, which one scale would round away."""
     return graph("Max", graph("ReduceMax", magnitudes, [1]), least)
+
+
+def softmax(graph: Graph, scores: Value, sizes: Value | None) -> Value:
+    """A merged token draws the attention of all the `sizes` patches that it stands for."""
+    return graph("Softmax", graph("Add", scores, graph("Log", sizes)) if sizes else scores)
 
 
 def activate(graph: Graph, tokens: Value, activation: str) -> Value:

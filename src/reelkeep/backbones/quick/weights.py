@@ -35,8 +35,13 @@ class Patches:
     """
 
     side: int
+    across: int
     weight: Floats
     offsets: Floats
+
+    @property
+    def class_tokens(self) -> int:
+        return len(self.offsets) - self.across**2
 
 
 def array(tensor: Tensor) -> Floats:
@@ -70,7 +75,8 @@ def read_patches(encoder: FrameEncoder, size: int) -> Patches:
     (convolution,) = (each for each in encoder.model.modules() if isinstance(each, nn.Conv2d))
     weight = array(convolution.weight.permute(2, 3, 1, 0).flatten(0, 2))
     offsets = array(encoder.parts.embed(torch.zeros(1, 3, size, size))[0])
-    return Patches(convolution.kernel_size[0], weight, offsets)
+    side = convolution.kernel_size[0]
+    return Patches(side, size // side, weight, offsets)
 
 
 def _linears(module: nn.Module) -> list[nn.Linear]:
