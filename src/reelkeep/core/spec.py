@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, PositiveInt
 from reelkeep.core.errors import DataError
 
 Framing = Literal["crop", "pad", "squash"]
+Speed = Literal["exact", "int8", "fast"]
 
 
 class FeatureShape(NamedTuple):
@@ -55,7 +56,7 @@ class FeatureSpec(BaseModel):
     framing: Framing
     frames: PositiveInt
     sampling: Literal["centres"] = "centres"
-    speed: Literal["exact"] = "exact"
+    speed: Speed = "exact"
     adapter: str | None = None  # The hash of its weights.
 
     @property
