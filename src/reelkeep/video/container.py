@@ -1,8 +1,10 @@
 """Opening a video file and finding its picture stream."""
 
+import errno
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import av
@@ -10,40 +12,87 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from reelkeep.core.errors import VideoError
+from reelkeep.video import limits
 
 # FFmpeg can draw text files as moving pictures.
 TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}
 
+Packets = Iterator["av.Packet[av.VideoStream]"]
+
+
+@dataclass(frozen=True)
+class Video:
+    """An open file, for one thread at a time."""
+
+    path: Path
+    container: InputContainer
+    stream: av.VideoStream
+
+    def is_in(self, *formats: str) -> bool:
+        return self.container.format.name.split(",")[0] in formats
+
+    def shown_width(self, stored: int) -> int:
+        return max(round(stored * (self.stream.sample_aspect_ratio or 1)), 1)
+
+    def packets(self) -> Packets:
+        """The stream's packets up to the end of the file, or up to damage that hides the rest."""
+        try:
+            yield from (packet for packet in self.container.demux(self.stream) if packet.size)
+        except (av.FFmpegError, IndexError):  # IndexError: damage that looks like a new stream
+            return
+
+    def decode(self, packet: "av.Packet[av.VideoStream] | None") -> list[av.VideoFrame]:
+        """The frames that a packet releases; None releases all that are left."""
+        codec = self.stream.codec_context
+        try:
+            return codec.decode(packet)
+        except av.FFmpegError as error:
+            # A decoder that refuses a size either keeps it, or forgets the size altogether.
+            if error.errno == errno.ERANGE or (error.errno == errno.EINVAL and not codec.width):
+                raise limits.too_large(self.path) from None
+            raise
+        finally:
+            limits.check_frame_size(self.path, codec.width, codec.height)
+
 
 @contextmanager
-def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+def open_video(path: Path) -> Iterator[Video]:
     """Open `path` and nothing else, whatever its name or content."""
+    # Decoders count their padding too.
+    guard = {"max_pixels": str(limits.MAX_FRAME_PIXELS * 9 // 8)}
+    with _open(path, guard) as video:
+        codec = video.stream.codec_context
+        if codec.width:
+            _check_size(video)
+        else:  # The guard may have erased it. With no decoder allowed, the header's size stands.
+            with _open(path, {"codec_whitelist": "none"}) as undecoded:
+                _check_size(undecoded)
+        codec.options = guard
+        # Decoder threads can hang when decoding stops early; callers run files in parallel.
+        codec.thread_count = 1
+        yield video
+
+
+@contextmanager
+def _open(path: Path, options: dict[str, str]) -> Iterator[Video]:
     if not stat.S_ISREG(path.stat().st_mode):
         raise VideoError(path, "not a regular file")
     # Given a file object, FFmpeg cannot take a colon for a protocol; given no protocols, it cannot
     # follow a playlist to other files or hosts.
+    options = {**options, "protocol_whitelist": "none"}
     with path.open("rb") as file:
         try:
-            container = av.open(
-                file, "r", metadata_errors="replace", options={"protocol_whitelist": "none"}
-            )
+            container = av.open(file, "r", metadata_errors="replace", options=options)
         except (av.FFmpegError, OSError):
             raise VideoError(path, _why_unreadable(path)) from None
         with container:
-            stream = _picture_stream(container, path)
-            # Decoder threads can hang when decoding stops early; callers run files in parallel.
-            stream.codec_context.thread_count = 1
-            yield container, stream
+            yield Video(path, container, _picture_stream(container, path))
 
 
-def packets(
-    container: InputContainer, stream: av.VideoStream
-) -> Iterator["av.Packet[av.VideoStream]"]:
-    """The stream's packets up to the end of the file, or up to damage that hides the rest."""
-    try:
-        yield from (packet for packet in container.demux(stream) if packet.size)
-    except (av.FFmpegError, IndexError):  # IndexError: damage that looks like a new stream
-        return
+def _check_size(video: Video) -> None:
+    codec = video.stream.codec_context
+    width = max(codec.width, video.shown_width(codec.width))
+    limits.check_frame_size(video.path, width, codec.height)
 
 
 def _picture_stream(container: InputContainer, path: Path) -> av.VideoStream:

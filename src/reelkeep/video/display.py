@@ -1,39 +1,73 @@
 """From stored pixels to the picture that a player shows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import av
 import numpy as np
+from av.sidedata.sidedata import SideDataContainer
+from av.video.reformatter import Interpolation, VideoReformatter
 
 from reelkeep.core.arrays import Pixels
+from reelkeep.video.container import Video
+from reelkeep.video.hdr import is_hdr, tone_map
+from reelkeep.video.limits import check_frame_size
+
+# Unless told otherwise, the converter gives colour half the width of the scaled picture.
+SWS_FULL_CHR_H_INT = 0x2000
+SHRINK = Interpolation.BICUBIC | SWS_FULL_CHR_H_INT
+
+
+def fitted(width: int, height: int, side: int | None) -> tuple[int, int]:
+    """The size with a short side of at most `side`."""
+    short = min(width, height)
+    if side is None or short <= side:
+        return width, height
+    return round(width * side / short), round(height * side / short)
 
 
 @dataclass(frozen=True)
 class Display:
-    """Scale to `width` x `height`, then swap the axes, then flip them."""
+    """Scale to `width` x `height`, then swap the axes, then flip them. For one thread only."""
 
     width: int
     height: int
+    interpolation: int
     swap: bool
     flip_x: bool
     flip_y: bool
+    converter: VideoReformatter = field(default_factory=VideoReformatter)
 
     @classmethod
-    def of(cls, stream: av.VideoStream, first: av.VideoFrame) -> Self:
+    def of(cls, video: Video, first: av.VideoFrame, side: int | None) -> Self:
         """The first frame sets the size of all, also in a stream whose resolution changes."""
-        width = max(round(first.width * (stream.sample_aspect_ratio or 1)), 1)
+        full = video.shown_width(first.width), first.height
+        check_frame_size(video.path, *full)
+        size = fitted(*full, side)
         # `frame.rotation` reads a mirror as a half turn. The matrix tells them apart: it shows
-        # the stored pixel (x, y) at (a x + c y, b x + d y).
-        matrix = first.side_data.get("DISPLAYMATRIX")
+        # the stored pixel (x, y) at (a x + c y, b x + d y). `frame.side_data` would tie the frame
+        # into a reference cycle.
+        matrix = SideDataContainer(first).get("DISPLAYMATRIX")  # type: ignore[call-arg]
         a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5] if matrix else (1, 0, 0, 0, 1)
         swap = abs(int(b)) > abs(int(a))
         x_sign, y_sign = (c, b) if swap else (a, d)
-        return cls(width, first.height, swap, bool(x_sign < 0), bool(y_sign < 0))
+        interpolation = Interpolation.BILINEAR if size == full else SHRINK
+        return cls(*size, interpolation, swap, bool(x_sign < 0), bool(y_sign < 0))
 
     def show(self, frame: av.VideoFrame) -> Pixels:
-        rgb = frame.reformat(self.width, self.height, "rgb24", threads=1)
-        pixels = rgb.to_ndarray().astype(np.uint8, copy=False)
+        hdr = is_hdr(frame)
+        rgb = self.converter.reformat(
+            frame,
+            self.width,
+            self.height,
+            "rgb48le" if hdr else "rgb24",
+            interpolation=self.interpolation,
+            threads=1,
+        ).to_ndarray()
+        if hdr:
+            pixels = tone_map(rgb.astype(np.uint16, copy=False), frame)
+        else:
+            pixels = rgb.astype(np.uint8, copy=False)
         if self.swap:
             pixels = pixels.swapaxes(0, 1)
         return pixels[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1]

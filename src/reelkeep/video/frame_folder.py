@@ -8,6 +8,8 @@ from PIL import Image, ImageOps
 
 from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.errors import VideoError
+from reelkeep.video.display import fitted
+from reelkeep.video.limits import check_frame_size, check_sample_size, too_large
 
 IMAGE_SUFFIXES = {
     ".avif",
@@ -44,20 +46,28 @@ def frame_files(folder: Path) -> list[Path]:
     return files
 
 
-def read_folder(folder: Path, positions: Floats) -> list[Pixels]:
+def read_folder(folder: Path, positions: Floats, side: int | None = None) -> list[Pixels]:
     """The pictures at `positions` (0 to 1), all at the size of the folder's first."""
     files = frame_files(folder)
-    size = _open(files[0]).size
+    full = _open(files[0]).size
+    size = fitted(*full, side)
+    check_sample_size(folder, len(positions), *size)
+    method = Image.Resampling.BILINEAR if size == full else Image.Resampling.BICUBIC
     numbers = np.minimum((positions * len(files) + 1e-9).astype(int), len(files) - 1)
-    return [np.asarray(_open(files[n]).resize(size, Image.Resampling.BILINEAR)) for n in numbers]
+    return [np.asarray(_open(files[n]).resize(size, method)) for n in numbers]
 
 
 def _open(file: Path) -> Image.Image:
     try:
         with Image.open(file) as stored:
+            check_frame_size(file, *stored.size)
             image = ImageOps.exif_transpose(stored)
             if image.mode.startswith("I;16"):  # `convert` would clip these values, not scale them.
                 image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
             return image.convert("RGB")
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except VideoError:
+        raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise too_large(file) from None
+    except (OSError, ValueError, SyntaxError) as error:
         raise VideoError(file.parent, f"its frame {file.name} cannot be read ({error})") from None

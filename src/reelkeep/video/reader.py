@@ -3,6 +3,8 @@
 import logging
 import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,22 +13,30 @@ import numpy as np
 
 from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.errors import SettingsError, VideoError
-from reelkeep.video.decode import decode_frames
+from reelkeep.video.container import open_video
+from reelkeep.video.decode import LOST_FRAMES_TOLERATED, decode_frames
+from reelkeep.video.display import fitted
 from reelkeep.video.frame_folder import read_folder
 from reelkeep.video.index import frame_index
+from reelkeep.video.limits import check_count, check_sample_size
+from reelkeep.video.outline import outline, with_times
+from reelkeep.video.quick import require_sound
+from reelkeep.video.seek import DoubtError
+from reelkeep.video.threads import gather_frames, usable_threads
 
 log = logging.getLogger(__name__)
-
-# Undamaged streams may lose a frame or two at their end to placeholders and decoder delay.
-LOST_FRAMES_TOLERATED = 2
 
 
 @dataclass(frozen=True)
 class Sample:
-    """`damage` says what is wrong with a clip that could be read only in part."""
+    """`damage` says what is wrong with a clip that could be read only in part.
+
+    `seconds` is the length that the frames were spread over; None for a frame folder.
+    """
 
     frames: list[Pixels]
     damage: str | None = None
+    seconds: float | None = None
 
 
 def read_frames(
@@ -43,7 +53,10 @@ def read_frames(
     """
     if not isinstance(count, int | np.integer) or count < 1:
         raise SettingsError(f"count must be a whole number of at least 1, not {count!r}.")
-    sample = sample_clip(Path(path), centres(count), start_seconds, end_seconds)
+    check_count(Path(path), count)
+    sample = sample_clip(
+        Path(path), centres(count), start_seconds, end_seconds, threads=usable_threads()
+    )
     if sample.damage:
         log.warning("%s: %s", path, sample.damage)
     return np.stack(sample.frames)
@@ -55,15 +68,46 @@ def centres(count: int) -> Floats:
 
 
 def sample_clip(
-    path: Path, positions: Floats, start_seconds: float | None, end_seconds: float | None
+    path: Path,
+    positions: Floats,
+    start_seconds: float | None,
+    end_seconds: float | None,
+    side: int | None = None,
+    *,
+    threads: int = 1,
 ) -> Sample:
-    """The frames at ascending `positions` (0 to 1) of a clip."""
+    """The frames at ascending `positions` (0 to 1) of a clip.
+
+    With `side`, larger frames are scaled down until their short side has that many pixels.
+    """
+    with reading(path):
+        if path.is_dir():
+            if start_seconds is not None or end_seconds is not None:
+                raise VideoError(path, "a frame folder has no clock, so it takes no time range")
+            return Sample(read_folder(path, positions, side))
+        start, end = start_seconds or 0.0, math.inf if end_seconds is None else end_seconds
+        if not 0 <= start < end:
+            raise VideoError(path, f"the time range {start:g} to {end:g} s is empty or negative")
+        with suppress(DoubtError):
+            return _sample_sound_file(path, positions, start, end, side, threads)
+        return _sample_any_file(path, positions, start, end, side)
+
+
+def duration_seconds(path: Path) -> float | None:
+    """From the start of the first frame to the end of the last; None for a frame folder."""
+    with reading(path):
+        if path.is_dir():
+            return None
+        with suppress(DoubtError), open_video(path) as video:
+            return outline(video).duration_seconds
+        return frame_index(path).duration_seconds
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns the errors of FFmpeg and the file system into ours."""
     try:
-        if not path.is_dir():
-            return _sample_file(path, positions, start_seconds, end_seconds)
-        if start_seconds is not None or end_seconds is not None:
-            raise VideoError(path, "a frame folder has no clock, so it takes no time range")
-        return Sample(read_folder(path, positions))
+        yield
     except av.FFmpegError as error:
         raise VideoError(path, f"cannot be decoded ({error.strerror})") from None
     except OSError as error:
@@ -74,25 +118,44 @@ def unreadable(path: Path, error: OSError) -> VideoError:
     return VideoError(path, (error.strerror or str(error)).lower())
 
 
-def _sample_file(path: Path, positions: Floats, start: float | None, end: float | None) -> Sample:
-    start, end = start or 0.0, math.inf if end is None else end
-    if not 0 <= start < end:
-        raise VideoError(path, f"the time range {start:g} to {end:g} s is empty or negative")
+def _sample_sound_file(
+    path: Path, positions: Floats, start: float, end: float, side: int | None, threads: int
+) -> Sample:
+    with open_video(path) as video:
+        codec = video.stream.codec_context
+        size = fitted(video.shown_width(codec.width), codec.height, side)
+        check_sample_size(path, len(positions), *size)
+        index = outline(video)
+        require_sound(video, index)
+        length = _length(path, start, end, index.duration_seconds)
+        seconds = start + positions * length
+        index = with_times(video, index, seconds)
+        frames = gather_frames(video, index, index.on_screen(seconds), side, threads)
+        return Sample(frames, seconds=length)
+
+
+def _sample_any_file(
+    path: Path, positions: Floats, start: float, end: float, side: int | None
+) -> Sample:
     index = frame_index(path)
     usable, damaged = index.duration_seconds, index.cut_short
     while True:
-        if start >= usable:
-            raise VideoError(
-                path, f"the range starts at {start:g} s; the video ends at {usable:g} s"
-            )
-        numbers = index.on_screen(start + positions * (min(end, usable) - start))
-        frames, reached, lag = decode_frames(path, index, numbers)
-        if reached >= numbers[-1] - LOST_FRAMES_TOLERATED:
+        length = _length(path, start, end, usable)
+        numbers = index.on_screen(start + positions * length)
+        decoded = list(decode_frames(path, index, numbers, side))
+        if decoded[-1].reached >= numbers[-1] - LOST_FRAMES_TOLERATED:
             break
-        usable, damaged = float(index.seconds[reached + 1]), True
+        usable, damaged = float(index.seconds[decoded[-1].reached + 1]), True
+    damage = None
     if damaged and end > usable:
-        return Sample(frames, f"cut short or damaged; using its first {usable:.1f} s")
+        damage = f"cut short or damaged; using its first {usable:.1f} s"
     # A stream that is read by position may repeat a frame on purpose.
-    if lag > LOST_FRAMES_TOLERATED and not index.by_position:
-        return Sample(frames, "damaged; earlier frames stand in for some that cannot be decoded")
-    return Sample(frames)
+    elif max(each.lag for each in decoded) > LOST_FRAMES_TOLERATED and not index.by_position:
+        damage = "damaged; earlier frames stand in for some that cannot be decoded"
+    return Sample([each.picture for each in decoded], damage, length)
+
+
+def _length(path: Path, start: float, end: float, usable: float) -> float:
+    if start >= usable:
+        raise VideoError(path, f"the range starts at {start:g} s; the video ends at {usable:g} s")
+    return min(end, usable) - start

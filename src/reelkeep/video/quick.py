@@ -1,0 +1,119 @@
+"""Decoding chosen frames of a sound file with the least work, and giving up at any surprise."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import av
+import numpy as np
+from av.video.frame import PictureType
+
+from reelkeep.core.arrays import Ints, Pixels
+from reelkeep.video.container import Video
+from reelkeep.video.display import Display
+from reelkeep.video.index import FrameIndex
+from reelkeep.video.seek import INDEXED_FORMATS, DoubtError, packets_from
+
+# Their keyframes need nothing from earlier packets, such as a palette or the previous picture.
+CODECS = {"h264", "hevc", "mpeg4", "vp8", "vp9", "av1", "prores", "mjpeg"}
+SEEK_SAVES_FRAMES = 3
+
+
+@dataclass
+class Run:
+    """Frames that are decoded in one go from the keyframe `key`, by their numbers."""
+
+    key: int
+    numbers: list[int] = field(default_factory=list)
+
+    @property
+    def length(self) -> int:
+        return self.numbers[-1] - self.key + 1
+
+
+def require_sound(video: Video, index: FrameIndex) -> None:
+    codec = video.stream.codec_context.codec.canonical_name
+    known = video.is_in(*INDEXED_FORMATS) and codec in CODECS
+    if not known or index.by_position or index.cut_short or not np.diff(index.stamps).all():
+        raise DoubtError
+
+
+def plan_runs(index: FrameIndex, numbers: Ints) -> list[Run]:
+    runs: list[Run] = []
+    for number in numbers.tolist():
+        key = index.keyframe_before(number)
+        if not runs or key - runs[-1].numbers[-1] > SEEK_SAVES_FRAMES:
+            runs.append(Run(key))
+        runs[-1].numbers.append(number)
+    return runs
+
+
+class QuickDecoder:
+    """Decodes runs in any order. Raises `DoubtError` unless every frame comes as indexed."""
+
+    def __init__(self, video: Video, index: FrameIndex, side: int | None) -> None:
+        self.video, self.index, self.side = video, index, side
+        self.display: Display | None = None
+        self.skips = False
+        codec = video.stream.codec_context
+        # What a decoder paints over damage depends on what it decoded before, so damage must show.
+        # H.264's marks such frames, and would raise at any seek into an open group of pictures.
+        if codec.name != "h264":
+            codec.options = {**codec.options, "err_detect": "explode"}
+
+    def pictures(self, run: Run) -> Iterator[Pixels]:
+        repeats = Counter(run.numbers)
+        numbers = list(repeats)
+        # The file's first frame sets the size, and tells the decoder of its encoder's quirks.
+        if self.display is None and run.key > 0:
+            list(self.pictures(Run(0, [0])))
+        elif self.display is None and numbers[0] > 0:
+            numbers.insert(0, 0)
+        for number, frame in zip(numbers, self._frames(run.key, numbers), strict=True):
+            if self.display is None:
+                self.display = Display.of(self.video, frame, self.side)
+                self.skips = self._may_skip(frame)
+            for _ in range(repeats[number]):
+                yield self.display.show(frame)
+
+    def _frames(self, key: int, numbers: list[int]) -> Iterator[av.VideoFrame]:
+        stamps = self.index.stamps[numbers].tolist()
+        key_stamp = int(self.index.stamps[key])
+        frames = self._decoded(key_stamp, set(stamps))
+        for stamp in stamps:
+            for frame in frames:
+                # Containers may flag keyframes that are none.
+                false_key = key > 0 and frame.pts == key_stamp and frame.pict_type != PictureType.I
+                if frame.pts is None or frame.pts > stamp or frame.is_corrupt or false_key:
+                    raise DoubtError
+                if frame.pts == stamp:
+                    yield frame
+                    break
+            else:
+                raise DoubtError
+
+    def _decoded(self, key_stamp: int, wanted: set[int]) -> Iterator[av.VideoFrame]:
+        codec = self.video.stream.codec_context
+        try:
+            for packet in packets_from(self.video, key_stamp):
+                if self.skips:
+                    codec.skip_frame = "DEFAULT" if packet.pts in wanted else "NONREF"
+                wanted -= {packet.pts}
+                yield from self.video.decode(packet)
+                if self.skips and not wanted:
+                    break  # Draining releases the last frame without decoding those after it.
+            yield from self.video.decode(None)
+        except av.FFmpegError:
+            raise DoubtError from None
+
+    def _may_skip(self, first: av.VideoFrame) -> bool:
+        """Whether the frames that no other refers to can be left out."""
+        codec = self.video.stream.codec_context
+        # The two fields of an interlaced frame may come in two packets.
+        if not self.index.reordered or first.interlaced_frame:
+            return False
+        if codec.name == "hevc":
+            # With several temporal layers, a higher one may refer to such frames after all.
+            record = codec.extradata or b""
+            return len(record) > 21 and record[0] == 1 and (record[21] >> 3) & 7 == 1
+        return codec.name == "h264"

@@ -1,0 +1,63 @@
+"""Sharing one large read among threads, each with its own open file and decoder."""
+
+import os
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+
+from reelkeep.core.arrays import Ints, Pixels
+from reelkeep.video.container import Video, open_video
+from reelkeep.video.index import FrameIndex
+from reelkeep.video.quick import QuickDecoder, Run, plan_runs
+
+MOST_THREADS = 4
+# A thread must open the file and decode its first frame, so it needs this much work to pay.
+FRAMES_A_THREAD = 16
+PIXELS_A_THREAD = 10_000_000
+
+
+def usable_threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MOST_THREADS)
+
+
+def gather_frames(
+    video: Video, index: FrameIndex, numbers: Ints, side: int | None, threads: int
+) -> list[Pixels]:
+    """The frames of a sound file with these ascending numbers."""
+    runs = plan_runs(index, numbers)
+    codec, frames = video.stream.codec_context, sum(run.length for run in runs)
+    worth = min(frames // FRAMES_A_THREAD, frames * codec.width * codec.height // PIXELS_A_THREAD)
+    helpers = min(threads, len(runs), worth) - 1
+    if helpers < 1:
+        decoder = QuickDecoder(video, index, side)
+        return [picture for run in runs for picture in decoder.pictures(run)]
+
+    # With the longest runs first, the threads finish at about the same time.
+    waiting = deque(sorted(enumerate(runs), key=lambda item: -item[1].length))
+    done: list[list[Pixels]] = [[] for _ in runs]
+
+    def work(own: Video) -> None:
+        decoder = QuickDecoder(own, index, side)
+        try:
+            while item := _take(waiting):
+                done[item[0]] = list(decoder.pictures(item[1]))
+        finally:
+            waiting.clear()  # After an error, the others stop too.
+
+    def open_and_work() -> None:
+        with open_video(video.path) as own:
+            work(own)
+
+    with ThreadPoolExecutor(helpers) as pool:
+        futures = [pool.submit(open_and_work) for _ in range(helpers)]
+        work(video)
+        for future in futures:
+            future.result()
+    return [picture for pictures in done for picture in pictures]
+
+
+def _take(waiting: deque[tuple[int, Run]]) -> tuple[int, Run] | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None
