@@ -4,7 +4,7 @@ import errno
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import av
@@ -16,17 +16,19 @@ from reelkeep.video import limits
 
 # FFmpeg can draw text files as moving pictures.
 TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}
+INDEXED_FORMATS = ("mov", "matroska", "avi")
 
 Packets = Iterator["av.Packet[av.VideoStream]"]
 
 
 @dataclass(frozen=True)
 class Video:
-    """An open file, for one thread at a time."""
+    """An open file, for one thread at a time. `held` is all its packets, or none of them."""
 
     path: Path
     container: InputContainer
     stream: av.VideoStream
+    held: list["av.Packet[av.VideoStream]"] = field(default_factory=list)
 
     def is_in(self, *formats: str) -> bool:
         return self.container.format.name.split(",")[0] in formats
@@ -55,6 +57,11 @@ class Video:
             limits.check_frame_size(self.path, codec.width, codec.height)
 
 
+def changes_setup(packet: "av.Packet[av.VideoStream]") -> bool:
+    """Whether a packet brings new decoder settings. Only the first to be read of them does."""
+    return packet.is_keyframe and packet.has_sidedata("new_extradata")
+
+
 @contextmanager
 def open_video(path: Path) -> Iterator[Video]:
     """Open `path` and nothing else, whatever its name or content."""
@@ -68,9 +75,14 @@ def open_video(path: Path) -> Iterator[Video]:
             with _open(path, {"codec_whitelist": "none"}) as undecoded:
                 _check_size(undecoded)
         codec.options = guard
-        # Decoder threads can hang when decoding stops early; callers run files in parallel.
-        codec.thread_count = 1
-        yield video
+        codec.thread_count = 1  # Most callers run files in parallel.
+        if video.is_in(*INDEXED_FORMATS):
+            _ignore_other_streams(video)
+        try:
+            yield video
+        finally:
+            # PyAV 17 can hang when it frees a decoder whose threads are still at work.
+            codec.flush_buffers()
 
 
 @contextmanager
@@ -87,6 +99,12 @@ def _open(path: Path, options: dict[str, str]) -> Iterator[Video]:
             raise VideoError(path, _why_unreadable(path)) from None
         with container:
             yield Video(path, container, _picture_stream(container, path))
+
+
+def _ignore_other_streams(video: Video) -> None:
+    for other in video.container.streams:
+        if other is not video.stream and hasattr(other, "discard"):  # PyAV 17 lacks it.
+            other.discard = av.stream.Discard.all
 
 
 def _check_size(video: Video) -> None:

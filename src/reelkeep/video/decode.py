@@ -9,10 +9,10 @@ import av
 
 from reelkeep.core.arrays import Ints, Pixels
 from reelkeep.core.errors import VideoError
-from reelkeep.video.container import Video, open_video
+from reelkeep.video.container import INDEXED_FORMATS, Video, open_video
 from reelkeep.video.display import Display
 from reelkeep.video.index import FrameIndex
-from reelkeep.video.seek import INDEXED_FORMATS, DoubtError
+from reelkeep.video.seek import DoubtError
 
 Numbered = Iterator[tuple[int, av.VideoFrame]]
 

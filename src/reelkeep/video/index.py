@@ -5,6 +5,7 @@ from array import array
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
 
 import av
@@ -12,12 +13,15 @@ import numpy as np
 
 from reelkeep.core.arrays import Floats, Ints
 from reelkeep.core.errors import VideoError
-from reelkeep.video.container import Video, open_video
+from reelkeep.video.container import Packets, Video, changes_setup, open_video
 
 FALLBACK_RATE = 25
 MISSING = -(2**63)
 # No frame is stored this long after one that is shown later.
 RESTART_SECONDS = 10
+# Up to this size, a file's packets are kept from the scan for decoding.
+HELD_BYTES = 4 * 2**20
+HELD_PACKETS = 2000
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,7 @@ def _kept(_path: Path, _version: tuple[int, ...]) -> list[FrameIndex]:
 def _scan(video: Video) -> FrameIndex:
     stream = video.stream
     rows = array("q")
-    for packet in video.packets():
+    for packet in _held_if_few(video):
         if not packet.is_discard:  # An edit list hides these.
             pts, dts = (MISSING if t is None else t for t in (packet.pts, packet.dts))
             rows.extend((pts, dts, packet.duration or 0, packet.is_keyframe))
@@ -119,6 +123,16 @@ def _scan(video: Video) -> FrameIndex:
         declared_seconds=declared_seconds(video),
         reordered=bool((np.diff(shown) < 0).any()),
     )
+
+
+def _held_if_few(video: Video) -> Packets:
+    packets = video.packets()
+    if video.path.stat().st_size > HELD_BYTES:
+        return packets
+    first = list(islice(packets, HELD_PACKETS))
+    if len(first) < HELD_PACKETS and not any(map(changes_setup, first)):
+        video.held.extend(first)
+    return chain(first, packets)
 
 
 def is_shuffled(video: Video) -> bool:

@@ -8,7 +8,7 @@ import av
 import numpy as np
 
 from reelkeep.core.arrays import Floats
-from reelkeep.video.container import Packets, Video
+from reelkeep.video.container import Packets, Video, changes_setup
 from reelkeep.video.index import (
     RESTART_SECONDS,
     FrameIndex,
@@ -106,7 +106,9 @@ class _Survey:
 
     def _note(self, packet: "av.Packet[av.VideoStream]") -> None:
         stamp = packet.pts
-        if stamp is None or self.places.setdefault(stamp, packet.pos) != packet.pos:
+        if stamp is None or changes_setup(packet):
+            raise DoubtError
+        if self.places.setdefault(stamp, packet.pos) != packet.pos:
             raise DoubtError
         if self.recent and stamp < self.recent[-1]:
             self.reordered = True

@@ -9,10 +9,10 @@ import numpy as np
 from av.video.frame import PictureType
 
 from reelkeep.core.arrays import Ints, Pixels
-from reelkeep.video.container import Video
+from reelkeep.video.container import INDEXED_FORMATS, Video
 from reelkeep.video.display import Display
 from reelkeep.video.index import FrameIndex
-from reelkeep.video.seek import INDEXED_FORMATS, DoubtError, packets_from
+from reelkeep.video.seek import DoubtError, packets_from
 
 # Their keyframes need nothing from earlier packets, such as a palette or the previous picture.
 CODECS = {"h264", "hevc", "mpeg4", "vp8", "vp9", "av1", "prores", "mjpeg"}

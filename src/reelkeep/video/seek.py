@@ -1,12 +1,11 @@
 """Seeking, with a check of where the seek landed."""
 
-from itertools import chain
+from itertools import chain, islice
 
 import av
 
 from reelkeep.video.container import Packets, Video
 
-INDEXED_FORMATS = ("mov", "matroska", "avi")
 # Seeks go by decoding time, which runs ahead, so the keyframe found may be shown too late.
 EARLIER_BY_SECONDS = (0, 0.25, 2, 16)
 
@@ -17,6 +16,12 @@ class DoubtError(Exception):
 
 def packets_from(video: Video, stamp: int) -> Packets:
     """The packets from a keyframe that is shown at `stamp` or before. Resets the decoder."""
+    if video.held:
+        starts = [i for i, packet in enumerate(video.held) if _starts_by(packet, stamp)]
+        if not starts:
+            raise DoubtError
+        video.stream.codec_context.flush_buffers()
+        return islice(video.held, starts[-1], None)
     for seconds in EARLIER_BY_SECONDS:
         try:
             aim = stamp - round(seconds / float(video.stream.time_base or 1))
@@ -25,6 +30,10 @@ def packets_from(video: Video, stamp: int) -> Packets:
             break
         packets = video.packets()
         first = next(packets, None)
-        if first is not None and first.is_keyframe and first.pts is not None and first.pts <= stamp:
+        if first is not None and _starts_by(first, stamp):
             return chain([first], packets)
     raise DoubtError
+
+
+def _starts_by(packet: "av.Packet[av.VideoStream]", stamp: int) -> bool:
+    return packet.is_keyframe and packet.pts is not None and packet.pts <= stamp

@@ -1,4 +1,4 @@
-"""Sharing one large read among threads, each with its own open file and decoder."""
+"""Sharing one read among threads: a decoder each for runs far apart, or else the decoder's own."""
 
 import os
 from collections import deque
@@ -10,6 +10,8 @@ from reelkeep.video.index import FrameIndex
 from reelkeep.video.quick import QuickDecoder, Run, plan_runs
 
 MOST_THREADS = 4
+# Simpler codecs decode a frame in less time than it takes to hand it to a thread.
+FRAME_THREAD_CODECS = {"h264", "hevc"}
 # A thread must open the file and decode its first frame, so it needs this much work to pay.
 FRAMES_A_THREAD = 16
 PIXELS_A_THREAD = 10_000_000
@@ -29,6 +31,9 @@ def gather_frames(
     worth = min(frames // FRAMES_A_THREAD, frames * codec.width * codec.height // PIXELS_A_THREAD)
     helpers = min(threads, len(runs), worth) - 1
     if helpers < 1:
+        if threads > 1 and codec.name in FRAME_THREAD_CODECS:
+            # One more than the cores, as FFmpeg has it: each thread often waits for another.
+            codec.thread_type, codec.thread_count = "FRAME", threads + 1
         decoder = QuickDecoder(video, index, side)
         return [picture for run in runs for picture in decoder.pictures(run)]
 
