@@ -11,6 +11,8 @@ from PIL import Image
 
 from reelkeep import SettingsError, VideoError, read_frames
 from reelkeep.video import decode
+from reelkeep.video.container import Video
+from support.numbered import numbered, numbers_of
 from support.samples import write_video
 
 # For the files whose frames are not 50 even ones: each frame's start, and the clip's length.
@@ -79,16 +81,6 @@ def test_an_unusable_file_is_named_with_its_cause(odd, name, cause):
         read_frames(odd[0] / name)
 
 
-def numbered(number):
-    """A frame that shows its number in binary, as ten stripes."""
-    bits = (number >> np.arange(10)) & 1
-    return np.broadcast_to(np.repeat(bits * 255, 16)[None, :, None], (32, 160, 3)).astype(np.uint8)
-
-
-def numbers_of(frames):
-    return ((frames[:, 16, 8::16, 1] > 127) << np.arange(10)).sum(1).tolist()
-
-
 LONG = {
     "closed.mp4": {"g": "60", "bf": "3", "b_strategy": "0", "sc_threshold": "0"},
     "open.mp4": {"g": "60", "bf": "3", "x264-params": "open-gop=1:b-adapt=0:scenecut=0"},
@@ -123,22 +115,16 @@ def test_any_time_range_gives_exactly_its_frames(long_videos, name, first, lengt
 
 @pytest.mark.parametrize("name", ["closed.mp4", "b.mkv", "b.ts", "plain.avi"])
 def test_a_late_range_is_reached_by_seeking(long_videos, name, monkeypatch):
-    decoded, real = [], decode._numbered
-
-    def counting(*arguments, **options):
-        for item in real(*arguments, **options):
-            decoded.append(item[0])
-            yield item
-
-    monkeypatch.setattr(decode, "_numbered", counting)
+    fed, real = [], Video.decode
+    monkeypatch.setattr(Video, "decode", lambda *given: fed.append(1) or real(*given))
     assert numbers_of(read_frames(long_videos / name, 1, start_seconds=22)) == [575]
-    assert len(decoded) < 130
+    assert 0 < len(fed) < 130
 
 
 def test_a_seek_that_lands_too_late_is_noticed(long_videos, monkeypatch):
     real = decode._seek
-    monkeypatch.setattr(decode, "_seek", lambda c, s, index, key: real(c, s, index, 599))
-    assert numbers_of(read_frames(long_videos / "closed.mp4", 2)) == [150, 450]
+    monkeypatch.setattr(decode, "_seek", lambda video, index, key: real(video, index, 599))
+    assert numbers_of(read_frames(long_videos / "b.ts", 2)) == [150, 450]
 
 
 def test_recordings_joined_end_to_end_play_one_after_the_other(tmp_path):
