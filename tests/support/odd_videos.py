@@ -102,8 +102,6 @@ def write(
             video.width, video.height, video.pix_fmt = width // sar, height, pix_fmt
             video.codec_context.sample_aspect_ratio = Fraction(sar)
             video.codec_context.color_range = color_range = 2 if full_range else 1
-            if rotation or mirror:
-                video.set_display_rotation(rotation, hflip=mirror)
         if audio:
             packets += tone(out.add_stream("aac", 8000, layout="mono"), audio)
         if codec:
@@ -126,7 +124,19 @@ def write(
                 packet.duration = spans[packet.pts]
             packets += coded
         out.mux(sorted(packets, key=lambda p: p.dts * p.time_base))
+    if rotation or mirror:
+        set_matrix(path, rotation, mirror)
     return playable(size, length / rate)
+
+
+def set_matrix(path: Path, rotation: int, mirror: bool) -> None:
+    """Turn and mirror the track of an MP4 in its header, which PyAV 17 has no call for."""
+    cos, sin = (round(65536 * f(np.radians(rotation))) for f in (np.cos, np.sin))
+    flip = -1 if mirror else 1
+    data = bytearray(path.read_bytes())
+    place = data.rindex(b"tkhd") + 44
+    data[place : place + 20] = np.array([flip * cos, -sin, 0, flip * sin, cos], ">i4").tobytes()
+    path.write_bytes(data)
 
 
 def write_gif(path: Path) -> Entry:
