@@ -60,7 +60,8 @@ class Display:
             frame,
             self.width,
             self.height,
-            "rgb48le" if hdr else "rgb24",
+            # The converter's packed 16-bit RGB garbles colours for some sizes and settings.
+            "gbrp16le" if hdr else "rgb24",
             interpolation=self.interpolation,
             threads=1,
         ).to_ndarray()
