@@ -31,6 +31,7 @@ def test_8k_and_large_photos_are_within_the_limit(tmp_path, size):
         ("a.mp4", "libx264"),
         ("a.ts", "libx264"),
         ("a.h264", "libx264"),
+        ("a.flv", "libx264"),
         ("a.webm", "libvpx"),
         ("a.avi", "mpeg4"),
         ("a.mkv", "ffv1"),

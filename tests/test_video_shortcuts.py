@@ -9,7 +9,7 @@ from PIL import Image
 
 from reelkeep import VideoError, read_frames
 from reelkeep.video import index, quick, reader, stream, threads
-from reelkeep.video.container import Video
+from reelkeep.video.container import PROBE_TAKES_OPTIONS, Video
 from reelkeep.video.reader import centres, duration_seconds, sample_clip
 from reelkeep.video.stream import stream_frames
 from support.numbered import numbered, numbers_of
@@ -100,6 +100,7 @@ def test_a_long_file_that_is_cut_off_is_not_taken_at_its_word(folder, tmp_path):
     assert shown[:15] == list(range(0, 75, RATE)) and len(shown) == np.ceil(sample.seconds)
 
 
+@pytest.mark.skipif(not PROBE_TAKES_OPTIONS, reason="this PyAV needs a look at the header first")
 def test_a_short_clip_is_opened_once(tmp_path, monkeypatch):
     path = write_video(tmp_path / "a.mp4", map(numbered, range(20)))
     opened, real = [], av.open

@@ -17,6 +17,9 @@ from reelkeep.video import limits
 # FFmpeg can draw text files as moving pictures.
 TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}
 INDEXED_FORMATS = ("mov", "matroska", "avi")
+# Opening a file decodes a little of it. Given options for that, older versions of PyAV crash on
+# formats that announce their streams late, such as FLV.
+PROBE_TAKES_OPTIONS = tuple(map(int, av.__version__.split(".")[:2])) >= (18, 1)
 
 Packets = Iterator["av.Packet[av.VideoStream]"]
 
@@ -67,13 +70,13 @@ def open_video(path: Path) -> Iterator[Video]:
     """Open `path` and nothing else, whatever its name or content."""
     # Decoders count their padding too.
     guard = {"max_pixels": str(limits.MAX_FRAME_PIXELS * 9 // 8)}
-    with _open(path, guard) as video:
+    if not PROBE_TAKES_OPTIONS:
+        _check_header(path)
+    with _open(path, {}, guard if PROBE_TAKES_OPTIONS else {}) as video:
         codec = video.stream.codec_context
-        if codec.width:
-            _check_size(video)
-        else:  # The guard may have erased it. With no decoder allowed, the header's size stands.
-            with _open(path, {"codec_whitelist": "none"}) as undecoded:
-                _check_size(undecoded)
+        if not codec.width:  # The guard erases a size that it refuses.
+            _check_header(path)
+        _check_size(video)
         codec.options = guard
         codec.thread_count = 1  # Most callers run files in parallel.
         if video.is_in(*INDEXED_FORMATS):
@@ -86,7 +89,7 @@ def open_video(path: Path) -> Iterator[Video]:
 
 
 @contextmanager
-def _open(path: Path, options: dict[str, str]) -> Iterator[Video]:
+def _open(path: Path, options: dict[str, str], probe_options: dict[str, str]) -> Iterator[Video]:
     if not stat.S_ISREG(path.stat().st_mode):
         raise VideoError(path, "not a regular file")
     # Given a file object, FFmpeg cannot take a colon for a protocol; given no protocols, it cannot
@@ -94,11 +97,23 @@ def _open(path: Path, options: dict[str, str]) -> Iterator[Video]:
     options = {**options, "protocol_whitelist": "none"}
     with path.open("rb") as file:
         try:
-            container = av.open(file, "r", metadata_errors="replace", options=options)
+            container = av.open(
+                file,
+                "r",
+                metadata_errors="replace",
+                container_options=options,
+                options=probe_options,
+            )
         except (av.FFmpegError, OSError):
             raise VideoError(path, _why_unreadable(path)) from None
         with container:
             yield Video(path, container, _picture_stream(container, path))
+
+
+def _check_header(path: Path) -> None:
+    """Check the size that the file states, with no decoder allowed to run."""
+    with _open(path, {"codec_whitelist": "none"}, {}) as video:
+        _check_size(video)
 
 
 def _ignore_other_streams(video: Video) -> None:
