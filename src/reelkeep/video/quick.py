@@ -36,6 +36,9 @@ def require_sound(video: Video, index: FrameIndex) -> None:
     known = video.is_in(*INDEXED_FORMATS) and codec in CODECS
     if not known or index.by_position or index.cut_short or not np.diff(index.stamps).all():
         raise DoubtError
+    # AVI's clock is a count of packets, so one that the scan missed shifts all that follow.
+    if video.is_in("avi") and len(video.stream.index_entries) != len(index.stamps):
+        raise DoubtError
 
 
 def plan_runs(index: FrameIndex, numbers: Ints) -> list[Run]:
