@@ -124,8 +124,8 @@ def compare(title, paths, seek, clock):
         with path.open("rb") as file:  # No contestant pays for the disk.
             while file.read(2**20):
                 pass
-        first, frames = turn % len(names), {}
-        for name in names[first:] + names[:first]:
+        frames = {}
+        for name in np.random.default_rng(turn).permutation(names).tolist():
             began = clock()
             frames[name] = ways[name](path)
             seconds[name].append(clock() - began)
