@@ -42,7 +42,9 @@ class Video:
     def packets(self) -> Packets:
         """The stream's packets up to the end of the file, or up to damage that hides the rest."""
         try:
-            yield from (packet for packet in self.container.demux(self.stream) if packet.size)
+            for packet in self.container.demux(self.stream):
+                if packet.size:
+                    yield packet
         except (av.FFmpegError, IndexError):  # IndexError: damage that looks like a new stream
             return
 

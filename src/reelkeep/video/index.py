@@ -92,7 +92,8 @@ def _scan(video: Video) -> FrameIndex:
     rows = array("q")
     for packet in _held_if_few(video):
         if not packet.is_discard:  # An edit list hides these.
-            pts, dts = (MISSING if t is None else t for t in (packet.pts, packet.dts))
+            pts = MISSING if packet.pts is None else packet.pts
+            dts = MISSING if packet.dts is None else packet.dts
             rows.extend((pts, dts, packet.duration or 0, packet.is_keyframe))
     if not rows:
         raise VideoError(video.path, "its video stream holds no frames")
