@@ -1,8 +1,10 @@
 """Opening a video file and finding its picture stream."""
 
+import errno
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import av
@@ -10,40 +12,122 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from reelkeep.core.errors import VideoError
+from reelkeep.video import limits
 
 # FFmpeg can draw text files as moving pictures.
 TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}
+INDEXED_FORMATS = ("mov", "matroska", "avi")
+# Opening a file decodes a little of it. Given options for that, older versions of PyAV crash on
+# formats that announce their streams late, such as FLV.
+PROBE_TAKES_OPTIONS = tuple(map(int, av.__version__.split(".")[:2])) >= (18, 1)
+
+Packets = Iterator["av.Packet[av.VideoStream]"]
+
+
+@dataclass(frozen=True)
+class Video:
+    """An open file, for one thread at a time. `held` is all its packets, or none of them."""
+
+    path: Path
+    container: InputContainer
+    stream: av.VideoStream
+    held: list["av.Packet[av.VideoStream]"] = field(default_factory=list)
+
+    def is_in(self, *formats: str) -> bool:
+        return self.container.format.name.split(",")[0] in formats
+
+    def shown_width(self, stored: int) -> int:
+        return max(round(stored * (self.stream.sample_aspect_ratio or 1)), 1)
+
+    def packets(self) -> Packets:
+        """The stream's packets up to the end of the file, or up to damage that hides the rest."""
+        try:
+            for packet in self.container.demux(self.stream):
+                if packet.size:
+                    yield packet
+        except (av.FFmpegError, IndexError):  # IndexError: damage that looks like a new stream
+            return
+
+    def decode(self, packet: "av.Packet[av.VideoStream] | None") -> list[av.VideoFrame]:
+        """The frames that a packet releases; None releases all that are left."""
+        codec = self.stream.codec_context
+        try:
+            return codec.decode(packet)
+        except av.FFmpegError as error:
+            # A decoder that refuses a size either keeps it, or forgets the size altogether.
+            if error.errno == errno.ERANGE or (error.errno == errno.EINVAL and not codec.width):
+                raise limits.too_large(self.path) from None
+            raise
+        finally:
+            limits.check_frame_size(self.path, codec.width, codec.height)
+
+
+def changes_setup(packet: "av.Packet[av.VideoStream]") -> bool:
+    """Whether a packet brings new decoder settings. Only the first to be read of them does."""
+    return packet.is_keyframe and packet.has_sidedata("new_extradata")
 
 
 @contextmanager
-def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+def open_video(path: Path) -> Iterator[Video]:
     """Open `path` and nothing else, whatever its name or content."""
+    # Decoders count their padding too.
+    guard = {"max_pixels": str(limits.MAX_FRAME_PIXELS * 9 // 8)}
+    if not PROBE_TAKES_OPTIONS:
+        _check_header(path)
+    with _open(path, {}, guard if PROBE_TAKES_OPTIONS else {}) as video:
+        codec = video.stream.codec_context
+        if not codec.width:  # The guard erases a size that it refuses.
+            _check_header(path)
+        _check_size(video)
+        codec.options = guard
+        codec.thread_count = 1  # Most callers run files in parallel.
+        if video.is_in(*INDEXED_FORMATS):
+            _ignore_other_streams(video)
+        try:
+            yield video
+        finally:
+            # PyAV 17 can hang when it frees a decoder whose threads are still at work.
+            codec.flush_buffers()
+
+
+@contextmanager
+def _open(path: Path, options: dict[str, str], probe_options: dict[str, str]) -> Iterator[Video]:
     if not stat.S_ISREG(path.stat().st_mode):
         raise VideoError(path, "not a regular file")
     # Given a file object, FFmpeg cannot take a colon for a protocol; given no protocols, it cannot
     # follow a playlist to other files or hosts.
+    options = {**options, "protocol_whitelist": "none"}
     with path.open("rb") as file:
         try:
             container = av.open(
-                file, "r", metadata_errors="replace", options={"protocol_whitelist": "none"}
+                file,
+                "r",
+                metadata_errors="replace",
+                container_options=options,
+                options=probe_options,
             )
         except (av.FFmpegError, OSError):
             raise VideoError(path, _why_unreadable(path)) from None
         with container:
-            stream = _picture_stream(container, path)
-            # Decoder threads can hang when decoding stops early; callers run files in parallel.
-            stream.codec_context.thread_count = 1
-            yield container, stream
+            yield Video(path, container, _picture_stream(container, path))
 
 
-def packets(
-    container: InputContainer, stream: av.VideoStream
-) -> Iterator["av.Packet[av.VideoStream]"]:
-    """The stream's packets up to the end of the file, or up to damage that hides the rest."""
-    try:
-        yield from (packet for packet in container.demux(stream) if packet.size)
-    except (av.FFmpegError, IndexError):  # IndexError: damage that looks like a new stream
-        return
+def _check_header(path: Path) -> None:
+    """Check the size that the file states, with no decoder allowed to run."""
+    with _open(path, {"codec_whitelist": "none"}, {}) as video:
+        _check_size(video)
+
+
+def _ignore_other_streams(video: Video) -> None:
+    for other in video.container.streams:
+        if other is not video.stream and hasattr(other, "discard"):  # PyAV 17 lacks it.
+            other.discard = av.stream.Discard.all
+
+
+def _check_size(video: Video) -> None:
+    codec = video.stream.codec_context
+    width = max(codec.width, video.shown_width(codec.width))
+    limits.check_frame_size(video.path, width, codec.height)
 
 
 def _picture_stream(container: InputContainer, path: Path) -> av.VideoStream:
