@@ -13,9 +13,8 @@ import numpy as np
 import torch
 
 from reelkeep.backbones.adapter import Adapter
-from reelkeep.backbones.backbone import Backbone
+from reelkeep.backbones.backbone import GPU_CLIPS_AT_ONCE, Backbone
 from reelkeep.backbones.describe import describe
-from reelkeep.training.pieces import GPU_CLIPS_AT_ONCE
 
 CASES = {
     "prompts (L2P's 40 tokens)": lambda n: {"prompts": torch.randn(n, 40, 768, requires_grad=True)},

@@ -14,7 +14,7 @@ from reelkeep.memory.accounting import adapter_bytes
 from reelkeep.storage.folder import ModelFolder
 from reelkeep.testing.material import Clips
 from reelkeep.testing.tiny import WIDTH
-from support.samples import as_flags
+from support.samples import as_flags, write_splits
 
 ADAPTED = {"adapter": True, "frames": 2, "adapter_epochs": 2, "adapter_rate": 0.01}
 
@@ -82,10 +82,7 @@ def test_it_is_frozen_after_the_base_task_whose_memory_it_encoded(cli, tiny, tmp
 
 def test_runs_on_one_base_task_share_an_adapter(cli, tiny, tmp_path, trainings, monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn.manifold", None)  # t-SNE would take most of the time.
-    clips, data = Clips(tmp_path, tiny), tmp_path / "data"
-    data.mkdir()
-    for seed, split in enumerate(["train", "test"]):
-        clips.write(dict.fromkeys("abcd", 2), seed).rename(data / split)
+    data = write_splits(Clips(tmp_path, tiny), "abcd")
     command = ["bench", data, "--increment", 2, "--backbone", tiny, "--no-report"]
     command += as_flags(ADAPTED | {"epochs": 1})
     cli(*command, "--ablation", "encoder", "--no-cache", "--out", tmp_path / "uncached")
@@ -94,6 +91,9 @@ def test_runs_on_one_base_task_share_an_adapter(cli, tiny, tmp_path, trainings, 
     assert "Reusing the adapter" in cli(*command, "--method", "replay", "--out", tmp_path / "b").err
     assert len(trainings) == 2
     cli(*command, "--method", "gist,replay", "--seeds", "1000,1", "--out", tmp_path / "seeds")
+    assert len(trainings) == 3
+    cli("cache", "clear")
+    cli(*command, "--method", "replay", "--out", tmp_path / "b")  # It is finished.
     assert len(trainings) == 3
     runs = json.loads((tmp_path / "seeds/results.json").read_text())["runs"]
     assert [run["final_accuracy"] for run in runs[:2]] == [100, 100]

@@ -12,7 +12,8 @@ from reelkeep.engine.checkpoints import CheckpointFolder
 from reelkeep.nn.weights import to_arrays
 from reelkeep.storage.folder import ModelFolder
 from reelkeep.testing.material import Clips
-from support.samples import INSIDE, as_flags
+from reelkeep.training.pieces import Accumulator
+from support.samples import INSIDE, as_flags, write_splits
 
 POOLS = {"frames": 2, "epochs": 3, "batch_size": 3, "views": 1}
 SETTINGS = {
@@ -105,6 +106,14 @@ def test_prompts_learn_the_same_from_a_batch_in_pieces(method, teach):
         np.testing.assert_allclose(pieces[name] - untrained[name], update, atol=tolerance)
 
 
+def test_a_step_that_overflows_in_float16_is_taken_again(monkeypatch):
+    monkeypatch.setattr("reelkeep.backbones.device.half_type", lambda _: torch.float16)
+    weight = torch.nn.Linear(1, 1, bias=False)
+    accumulator = Accumulator(weight, lambda *_: (100 * weight.weight.half()).float().sum(), 1)
+    accumulator.backward(np.arange(2), np.random.default_rng(0))
+    assert weight.weight.grad.item() == 100
+
+
 def test_a_damaged_checkpoint_is_ignored_and_a_saved_model_leaves_none(teach, saves, cache_folder):
     saves.stop_after = 2
     with pytest.raises(KeyboardInterrupt):
@@ -116,10 +125,7 @@ def test_a_damaged_checkpoint_is_ignored_and_a_saved_model_leaves_none(teach, sa
 
 
 def test_a_bench_resumes_within_its_first_task(cli, tiny, tmp_path, saves):
-    clips, data = Clips(tmp_path, tiny), tmp_path / "data"
-    data.mkdir()
-    for seed, split in enumerate(["train", "test"]):
-        clips.write(dict.fromkeys("abcd", 2), seed).rename(data / split)
+    data = write_splits(Clips(tmp_path, tiny), "abcd")
     command = ["bench", data, "--increment", 2, "--backbone", tiny, "--out", tmp_path / "out"]
     command += ["--method", "pivot,l2p,coda-prompt,pivot-no-prompts", "--no-cache", "--no-report"]
     command += as_flags(INSIDE)

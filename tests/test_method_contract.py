@@ -17,7 +17,11 @@ for name in METHODS:
         (MethodContract,),
         {
             "method": name,
-            "settings": {k: v for k, v in settings.items() if k in {"frames", *kind.model_fields}},
+            "settings": {
+                k: v
+                for k, v in settings.items()
+                if k in {"frames", "clips_at_once", *kind.model_fields}
+            },
             "least_accuracy": LEAST_ACCURACY.get(name, MethodContract.least_accuracy),
         },
     )

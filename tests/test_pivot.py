@@ -4,17 +4,20 @@ import numpy as np
 import pytest
 import torch
 
-from reelkeep import DataError, Learner, SettingsError
+from reelkeep import DataError, Learner, SettingsError, Task
+from reelkeep.backbones.backbone import Backbone
 from reelkeep.backbones.registry import GEOMETRIES, PIVOT_BACKBONE
 from reelkeep.core.spec import FeatureShape
+from reelkeep.data.feature_file import read_feature_file
+from reelkeep.engine.accuracy import accuracy
 from reelkeep.methods.pivot.method import Pivot
-from reelkeep.methods.pivot.prompts import PromptBank, TaskPrompts, draw_prompts
+from reelkeep.methods.pivot.prompts import PromptBank
 from reelkeep.methods.settings.pivot import PivotSettings
 from reelkeep.nn.pivot import video_text_loss
 from reelkeep.storage.folder import ModelFolder
 from reelkeep.testing.material import Clips
 from reelkeep.testing.tiny import SIZE, WIDTH, save_tiny_backbone
-from support.samples import INSIDE, SHARED, as_flags, contents
+from support.samples import INSIDE, SHARED, as_flags, contents, write_splits
 
 TRAINED = INSIDE | {"epochs": 12, "learning_rate": 0.01}
 NO_PROMPTS = {k: v for k, v in TRAINED.items() if k not in ("prompt_epochs", "clips_at_once")}
@@ -36,10 +39,8 @@ def test_trainable_parameters_are_those_of_the_appendix(tasks, count):
     method = Pivot(settings, FeatureShape(8, sizes.width), torch.device("cpu"))
     method.encoder = method._new_encoder(np.zeros((sizes.text_width, sizes.width), "f"), 100)
     method.keys, method.bank, method.backbone = torch.zeros(1, 512), PromptBank(), None
-    for task in range(tasks):
-        widths = sizes.width, sizes.text_width
-        own = TaskPrompts(*(draw_prompts(settings.prompt_tokens, w, None) for w in widths))
-        method.bank.grow(task + 1, own)
+    for index in range(tasks):
+        method.bank.grow(index + 1, method._new_prompts(Task(index, [], [], 0, None, None)))
     assert sum(values.numel() for values in method.predictor().parameters()) == count
 
 
@@ -62,6 +63,9 @@ def test_pivot_through_the_commands_with_siglip(cli, clips, tmp_path):
     result = cli("evaluate", model, test, "--json").json
     assert (result["accuracy"], result["selector_accuracy"]) == (100, 100)
     assert cli("predict", model, test / "c/000", "--json").json["label"] == "c"
+    # b's clips called a get the right task's prompts, and c's do not.
+    misnamed = Learner.load(model).evaluate({"a": [test / "a/000", test / "b", test / "c/000"]})
+    assert (misnamed.accuracy, misnamed.selector_accuracy) == (25, 75)
     memory, frames = cli("info", model, "--json").json["memory"], 3 * 2 * 2
     assert memory["paper"] == frames * 224 * 224 * 3
     assert memory["episodic"] == frames * (SIZE * SIZE * 3 + WIDTH * 4)
@@ -69,7 +73,7 @@ def test_pivot_through_the_commands_with_siglip(cli, clips, tmp_path):
 
 
 def test_stored_pictures_share_the_budget_and_outlive_the_videos(clips, tiny, tmp_path):
-    learner = Learner("pivot", tiny, settings=INSIDE | {"budget": 6, "exemplars": None})
+    learner = Learner("pivot", tiny, settings=INSIDE | {"budget": 6})
 
     def stored():
         state = state_of(learner, tmp_path / "model")
@@ -119,6 +123,43 @@ def test_features_of_unknown_origin_need_their_backbone_named(tmp_path, tiny):
     with pytest.raises(DataError, match="Name it with --backbone"):
         Learner("pivot-no-prompts").learn(path)
     assert Learner("pivot-no-prompts", tiny, settings={"hidden": 8}).learn(path).learned == 2
+
+
+def test_other_weights_cannot_read_a_later_tasks_names(tmp_path, tiny):
+    def task(*names):
+        features = np.random.default_rng(len(names)).normal(size=(len(names), 1, WIDTH))
+        np.savez(tmp_path / "f.npz", features=features, labels=names)
+        return tmp_path / "f.npz"
+
+    with Learner.open(tmp_path / "m", "pivot-no-prompts", tiny, settings={"hidden": 8}) as learner:
+        learner.learn(task("a", "b"))
+    other = save_tiny_backbone("clip", tmp_path / "other", seed=1)
+    with pytest.raises(DataError, match="read by other weights"):
+        Learner.load(tmp_path / "m", backbone=other).learn(task("c"))
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"), [("budget=3", "leaves no stored clip"), ("heads=5", "must divide")]
+)
+def test_a_bench_refuses_settings_before_encoding(setting, cause, cli, clips, tiny, encoded):
+    command = ["bench", write_splits(clips, "abcd"), "--increment", 2, "--backbone", tiny]
+    command += ["--method", "gist,pivot", "--set", setting, "--out", clips.folder / "out"]
+    assert cause in cli(*command, code=2).err and not encoded
+
+
+def test_it_starts_from_the_zero_shot_accuracy_that_stands_beside_it(cli, clips, tiny):
+    data, template = write_splits(clips, "abcdef"), "see {}"
+    command = ["bench", data, "--increment", 6, "--backbone", tiny, "--method", "pivot-no-prompts"]
+    command += as_flags(NO_PROMPTS | {"learning_rate": 1e-12, "epochs": 1, "template": template})
+    (run,) = cli(*command, "--out", clips.folder / "out", "--json", "--no-report").json["runs"]
+
+    cli("extract", data / "test", "--out", clips.folder / "f.npz", "--backbone", tiny)
+    test = read_feature_file(clips.folder / "f.npz")
+    text = Backbone(lambda: test.spec, torch.device("cpu")).text
+    cosines = test.features.mean(1) @ text.projection.T @ text.embed("abcdef", template).T
+    guesses = ["abcdef"[best] for best in cosines.argmax(1)]
+    assert run["zero_shot_accuracy"] == run["final_accuracy"] == accuracy(test.labels, guesses)
+    assert {guess for _, guess, _ in run["confusions"]} == set(guesses)
 
 
 def test_names_that_read_the_same_are_refused(clips, tiny):

@@ -326,7 +326,11 @@ def test_pivot_has_its_own_recipe_under_vclimb(plan):
     assert [made["settings"][key] for key in keys] == ["sgd", 0.01, 50, 40, 2000, False]
     assert made["backbone"] == "openai/clip-vit-base-patch32"
     assert made["memory"]["paper"] == 2000 * 8 * 224 * 224 * 3
-    assert made["published"]["accuracy"] == 73.8 and len(made["departures"]) == 1  # No views.
+    assert made["published"]["accuracy"] == 73.8
+    assert [line.split(";")[0] for line in made["departures"]] == [
+        "No augmentation",
+        "pivot stores a video's sampled frames",
+    ]
 
 
 @pytest.mark.parametrize("name", ["tcd-ucf101-10x5", "tcd-hmdb51-1x25", "tcd-ssv2-10x9"])

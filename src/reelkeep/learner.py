@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from reelkeep.core.errors import DataError, ModelError, SettingsError
 from reelkeep.core.progress import choose_progress
+from reelkeep.core.ranks import from_all_ranks, from_first_rank, rank
 from reelkeep.core.results import ClassScore, Evaluation, LearnReport, Memory, ModelInfo, Prediction
 from reelkeep.core.settings import DEFAULT_PRESET
 from reelkeep.core.text import counted
@@ -19,6 +20,7 @@ from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import Data, DataSet, PathLike, Paths, open_data, open_inputs, take_split
 from reelkeep.engine.accuracy import accuracy, accuracy_by_class
 from reelkeep.engine.feed import Feed
+from reelkeep.engine.needs import made_ready
 from reelkeep.engine.novelty import learned_before, new_rows
 from reelkeep.engine.setup import method_settings, new_record, with_choices, with_settings
 from reelkeep.features.cache import TRAINING
@@ -108,16 +110,18 @@ class Learner:
         options: dict[str, Any] = {"backbone": backbone, "settings": settings}
         options |= {"device": device, "cache": cache, "progress": progress}
         folder = ModelFolder(Path(path))
-        with folder.writing():
-            if folder.holds_model():
+        with nullcontext() if rank() else folder.writing():  # Rank 0 writes for all.
+            if from_first_rank(folder.holds_model()):
                 learner = cls.load(path, method=method, **options)
                 record = with_choices(learner._snapshot.record, preset=preset, seed=seed)
                 learner._snapshot = Snapshot(record, learner._snapshot.state)
             else:
                 preset = preset or DEFAULT_PRESET
                 learner = cls(method or DEFAULT_METHOD, preset=preset, seed=seed or 0, **options)
+            from_all_ranks(None)  # Nothing is saved before all have loaded.
             yield learner
-            learner.save(path)
+            if not rank():
+                learner.save(path)
 
     @property
     def classes(self) -> list[str]:
@@ -134,6 +138,7 @@ class Learner:
 
         offered = take_split(open_data(data), "train")
         record = self._feed.fit(self._snapshot.record, offered)
+        record = made_ready(record, sorted({*self.classes, *offered.labels} - {""}))
         offered = self._feed.identified(offered)
         new = offered.select(new_rows(record, offered))
         snapshot = Snapshot(record, self._snapshot.state)

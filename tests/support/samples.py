@@ -54,3 +54,11 @@ def contents(folder):
 
 def as_flags(settings):
     return [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
+
+
+def write_splits(clips, names):
+    """train/ and test/, each with two of the contract's toy clips a class."""
+    (data := clips.folder / "data").mkdir()
+    for seed, split in enumerate(["train", "test"]):
+        clips.write(dict.fromkeys(names, 2), seed).rename(data / split)
+    return data

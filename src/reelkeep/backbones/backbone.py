@@ -17,13 +17,22 @@ if TYPE_CHECKING:
     from reelkeep.backbones.encoder import FrameEncoder
     from reelkeep.backbones.text import TextEncoder
 
+GPU_CLIPS_AT_ONCE = 4
+
 
 class Backbone:
     """Nothing is looked for until it is used: a model that has its keys needs no text encoder."""
 
-    def __init__(self, find_spec: Callable[[], FeatureSpec], device: torch.device) -> None:
+    def __init__(
+        self,
+        find_spec: Callable[[], FeatureSpec],
+        device: torch.device,
+        clips_at_once: int | None = None,
+    ) -> None:
         self._find_spec = find_spec
         self.device = device
+        # On a CPU, one clip already fills the cores.
+        self.clips_at_once = clips_at_once or (1 if device.type == "cpu" else GPU_CLIPS_AT_ONCE)
 
     @cached_property
     def spec(self) -> FeatureSpec:

@@ -7,17 +7,17 @@ from typing import Any
 from reelkeep.backbones.hub import Checkpoint, checkpoint_of, find_checkpoint
 from reelkeep.backbones.registry import FAMILIES, GEOMETRIES, Family, hub_name
 from reelkeep.core.errors import BackboneError
-from reelkeep.core.spec import FeatureSpec, Framing, Geometry, Preprocessing
+from reelkeep.core.spec import FeatureSpec, Framing, Geometry, Preprocessing, Speed
 
 # transformers leaves default values out of a saved config; these hold for all four families.
 DEFAULT_WIDTH, DEFAULT_LAYERS, DEFAULT_SIZE = 768, 12, 224
 DEFAULT_CLIP_PROJECTION = 512
 
 
-def describe(backbone: str, framing: Framing, frames: int) -> FeatureSpec:
+def describe(backbone: str, framing: Framing, frames: int, speed: Speed = "exact") -> FeatureSpec:
     checkpoint = find_checkpoint(backbone)
     try:
-        return _describe(checkpoint, framing, frames)
+        return _describe(checkpoint, framing, frames).model_copy(update={"speed": speed})
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise BackboneError(f"Backbone {backbone}: its config is damaged ({error}).") from None
 

@@ -11,20 +11,21 @@ from reelkeep.core.arrays import Pixels
 from reelkeep.core.spec import FeatureSpec
 
 
-def fit_frame(image: Image.Image, spec: FeatureSpec) -> Pixels:
-    """Returns uint8 of shape (size, size, 3)."""
+def scaled_size(width: int, height: int, spec: FeatureSpec) -> tuple[int, int]:
+    """A frame's size before it is cropped or padded to the square, about its centre."""
     setup = spec.preprocessing
-    size, resample = setup.size, Image.Resampling(setup.resample)
     if spec.framing == "squash":
-        return np.asarray(image.resize((size, size), resample))
+        return setup.size, setup.size
     if spec.framing == "crop":
-        width, height = (setup.resize * side // min(image.size) for side in image.size)
-        left, top = (width - size) // 2, (height - size) // 2
-        image = image.resize((width, height), resample)
-        return np.asarray(image.crop((left, top, left + size, top + size)))
-    width, height = (max(round(size * side / max(image.size)), 1) for side in image.size)
-    canvas = Image.new("RGB", (size, size))  # Black bars, as in letterboxed footage.
-    canvas.paste(
-        image.resize((width, height), resample), ((size - width) // 2, (size - height) // 2)
-    )
-    return np.asarray(canvas)
+        short = min(width, height)
+        return setup.resize * width // short, setup.resize * height // short
+    long = max(width, height)
+    return max(round(setup.size * width / long), 1), max(round(setup.size * height / long), 1)
+
+
+def fit_frame(image: Image.Image, spec: FeatureSpec) -> Pixels:
+    """Returns uint8 of shape (size, size, 3). Padding is black, as in letterboxed footage."""
+    size, (width, height) = spec.preprocessing.size, scaled_size(*image.size, spec)
+    image = image.resize((width, height), Image.Resampling(spec.preprocessing.resample))
+    left, top = int((width - size) / 2), int((height - size) / 2)
+    return np.asarray(image.crop((left, top, left + size, top + size)))

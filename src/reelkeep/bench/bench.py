@@ -1,39 +1,33 @@
 """A benchmark: several methods and seeds on one data set."""
 
-import logging
-from dataclasses import asdict, dataclass, replace
+import shutil
+from contextlib import nullcontext, suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from reelkeep.backbones.device import choose_device
-from reelkeep.bench.checkpoint import Checkpoint
+from reelkeep.bench.checkpoint import CHECKPOINTS
 from reelkeep.bench.fingerprint import code_fingerprint, data_fingerprint
 from reelkeep.bench.fitting import fitted
+from reelkeep.bench.jobs import Job, do_jobs
 from reelkeep.bench.material import SPLITS, Material, gather, holds_video
 from reelkeep.bench.notes import take_notes
 from reelkeep.bench.request import Request
-from reelkeep.bench.results import claimed, finished_runs, write_results
-from reelkeep.bench.runner import OnTask, Run, run_tasks
+from reelkeep.bench.results import claimed
+from reelkeep.bench.runner import OnTask, Run
 from reelkeep.bench.supply import Supply
 from reelkeep.core.digests import digest
 from reelkeep.core.errors import DataError
 from reelkeep.core.progress import Progress
+from reelkeep.core.ranks import rank
 from reelkeep.data.annotations.datasets import DATASETS
 from reelkeep.data.annotations.kinetics import settle_ranges
 from reelkeep.data.clips import ClipSet
-from reelkeep.data.feature_set import FeatureSet
-from reelkeep.data.sources import DataSet, take_split
+from reelkeep.data.sources import DataSet
 from reelkeep.engine.feed import Feed
+from reelkeep.engine.needs import made_ready
 from reelkeep.storage.snapshot import Record
-
-log = logging.getLogger(__name__)
-
-
-class _Job(NamedTuple):
-    name: str
-    record: Record
-    tasks: list[list[str]]
-    published: dict[str, Any] | None
 
 
 @dataclass(frozen=True)
@@ -54,40 +48,48 @@ class Bench(Request):
         clips = material.data
         if material.gaps or clips is None:
             raise DataError("\n".join(material.gaps) or "DATA holds none of the listed clips.")
-        base = material.tasks(seeds[0])[0]  # What can be refused is, before the long work.
+        # Everything that can be refused is, before the long work.
+        names = [name for task in material.tasks(seeds[0]) for name in task]
 
-        with claimed(out):
-            video = isinstance(clips, ClipSet)
+        with nullcontext() if rank() else claimed(out):
             tools = self.settings, str(device), self.cache, progress
             entrants = [
-                each._replace(record=fitted(Feed(each.backbone, *tools), each.record, clips))
+                each._replace(
+                    record=made_ready(
+                        fitted(Feed(each.backbone, *tools), each.record, clips), names
+                    )
+                )
                 for each in entrants
             ]
-            first, feed = entrants[0].record.changed(seed=seeds[0]), Feed(None, *tools)
+            first, feed = entrants[0].record, Feed(None, *tools)
+            feed.uncached = out / CHECKPOINTS / "adapter"
             early = take_notes(material, entrants)
             early.tell()
             if isinstance(clips, ClipSet) and self.protocol and DATASETS[self.protocol.dataset].cut:
                 clips = settle_ranges(clips, progress)
-            supply = Supply(feed.identified(clips), feed, self.skip_bad)
-            features = supply.features(supply.start(first, base))
-            material = material.with_data(features)
+            supply = Supply(feed.identified(clips), first, feed, self.skip_bad)
+            material = material.with_data(supply.usable)
             notes = take_notes(material, entrants)
             notes.tell(early)
 
             orders = {seed: material.tasks(seed) for seed in seeds}
-            content = data_fingerprint(features, video)
+            content = data_fingerprint(supply.usable)
             jobs = {}
             for variant, record, *_ in entrants:
                 published = self.published(variant, record)
                 for seed, tasks in orders.items():
-                    job = _Job(variant.name, record.changed(seed=seed), tasks, published)
+                    job = Job(variant.name, record.changed(seed=seed), tasks, published)
                     what = job.name, job.record.identity(), code[record.method]
                     jobs[digest(what, tasks, content, device.type)] = job
-            setup = self._setup(material, features, first) | asdict(notes)
+            setup = self._setup(material, supply.usable, first) | asdict(notes)
             setup |= {"device": str(device), "fingerprint": digest(setup, list(jobs))}
-            return _work(jobs, supply, setup, out, progress, on_task)
+            runs = do_jobs(jobs, supply, setup, out, str(device), progress, on_task)
+            shutil.rmtree(feed.uncached, ignore_errors=True)
+            with suppress(OSError):
+                feed.uncached.parent.rmdir()
+            return runs
 
-    def _setup(self, material: Material, data: FeatureSet, record: Record) -> dict[str, Any]:
+    def _setup(self, material: Material, data: DataSet, record: Record) -> dict[str, Any]:
         """`settings` in results.json."""
         study, lost = self.study, material.lost_classes()
         used = {
@@ -114,47 +116,7 @@ class Bench(Request):
             },
             "metric": self.metric,
             "backbone": record.backbone,
-            "spec": data.spec.model_dump(mode="json") if data.spec else None,
+            "spec": record.spec.model_dump(mode="json") if record.spec else None,
             "clips": used | {cause: len(names) for cause, names in left_out.items()},
             "left_out": {"classes": lost, **left_out},
         }
-
-
-def _work(
-    jobs: dict[str, _Job],
-    supply: Supply,
-    setup: dict[str, Any],
-    out: Path,
-    progress: Progress,
-    on_task: OnTask | None,
-) -> list[Run]:
-    """Do the jobs, given by fingerprint, that have no run in `out` yet."""
-    done = finished_runs(out)
-    for key, (name, record, tasks, _) in jobs.items():
-        checkpoint = Checkpoint(out, key)
-        if key in done:
-            log.info("%s, seed %d: already finished.", name, record.seed)
-        else:
-            snapshot, steps = checkpoint.load() or (supply.start(record, tasks[0]), [])
-            # The weights may have moved since the checkpoint was written.
-            where = {"backbone", "revision"}
-            if record.spec and (spec := snapshot.record.spec):
-                spec = spec.model_copy(update=record.spec.model_dump(include=where))
-                snapshot = snapshot.changed(spec=spec, backbone=record.backbone)
-            data = supply.features(snapshot)
-            done[key] = run_tasks(
-                snapshot,
-                tasks,
-                take_split(data, "train"),
-                take_split(data, "test"),
-                setup["device"],
-                progress,
-                name=name,
-                steps=steps,
-                checkpoint=checkpoint,
-                on_task=on_task,
-            )
-        runs = [replace(done[k], published=job.published) for k, job in jobs.items() if k in done]
-        write_results(out, setup, runs)
-        checkpoint.discard()
-    return runs

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from reelkeep.backbones.registry import PIVOT_BACKBONE
 from reelkeep.bench import protocols
 from reelkeep.bench.material import Material
-from reelkeep.bench.protocols import Protocol
+from reelkeep.bench.protocols import PIVOT_BUDGETS, Protocol
 from reelkeep.bench.published import same_backbone
 from reelkeep.bench.recipe import from_code, from_text
 from reelkeep.bench.request import Entrant
@@ -25,7 +25,7 @@ def departures(material: Material, entrants: Sequence[Entrant]) -> list[str]:
     found = [
         *(line for entrant in entrants for line in _of_features(material, protocol, entrant)),
         *from_text(protocol, entrants),
-        *(line for entrant in entrants for line in _of_method(entrant)),
+        *(line for entrant in entrants for line in _of_method(protocol, entrant)),
         *_of_tasks(material, protocol),
         *_of_clips(material),
     ]
@@ -50,6 +50,8 @@ def _of_features(material: Material, protocol: Protocol, entrant: Entrant) -> It
         yield f"The backbone is {record.backbone}, not {TITLES[usual]}."
     if features.framing != protocols.FRAMING:
         yield f"The framing is {features.framing}, not {protocols.FRAMING}."
+    if features.speed != "exact":
+        yield f"The speed is {features.speed}, which approximates the backbone."
     if features.frames != protocols.FRAMES:
         yield f"A clip has {counted(features.frames, 'frame')}, not {protocols.FRAMES}."
     views = data.views.shape[1] if isinstance(data, FeatureSet) else features.views
@@ -67,13 +69,19 @@ def _of_features(material: Material, protocol: Protocol, entrant: Entrant) -> It
         yield f"{record.method} has an adapter, which the paper gives only to ESSENTIAL on SSv2."
 
 
-def _of_method(entrant: Entrant) -> Iterator[str]:
+def _of_method(protocol: Protocol, entrant: Entrant) -> Iterator[str]:
     record = entrant.record
     if record.method in protocols.BASELINES:
         yield (
             f"{record.method} keeps features of a frozen backbone; the published one keeps frames "
             "and trains its backbone."
         )
+    if record.method in protocols.PIVOTS:
+        kept = "frames" if record.method == "pivot" else "frames' features"
+        yield f"{record.method} stores a video's sampled {kept}; the published one, all its frames."
+        budget = record.settings["budget"]
+        if protocol.dataset != "activitynet" and budget == PIVOT_BUDGETS.get(protocol.dataset):
+            yield f"The budget of {budget} stored videos is inferred, not published."
     if record.method in ("l2p", "coda-prompt"):
         yield f"How the paper adapts {record.method} to video and trains it is not stated."
 
@@ -101,7 +109,7 @@ def _of_tasks(material: Material, protocol: Protocol) -> Iterator[str]:
 
 def _of_clips(material: Material) -> Iterator[str]:
     listed = len(material.listing.entries) if material.listing else 0
-    problems = material.data.problems if isinstance(material.data, FeatureSet) else ()
+    problems = material.data.problems if material.data else ()
     for names, cause in (
         ([entry.name for entry in material.missing], "missing"),
         ([entry.name for entry in material.empty], "empty segments"),

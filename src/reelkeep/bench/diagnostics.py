@@ -33,12 +33,14 @@ def diagnose(snapshot: Snapshot, tests: list[FeatureSet], device: str) -> dict[s
         if probe is not None and probe.retrieved.shape == probe.dense.shape:
             distances.append({"task": task + 1, "clips": len(rows)} | retrieval_distances(probe))
             last = probe
-    memory = method.memory()
+    memory, prompts = method.memory(), method.prompt_values()
+    predictor = sum(weights.numel() for weights in method.predictor().parameters())
     return {
         "parameters": {
-            "predictor": sum(weights.numel() for weights in method.predictor().parameters()),
+            "predictor": predictor
+            - prompts * method.settings.needs().frames,  # It then holds them.
             "retrieval": memory.retrieval // BYTES_A_PARAMETER,
-            "prompts": memory.semantic // BYTES_A_PARAMETER,
+            "prompts": prompts,
         },
         "distances": distances,
         "tsne": _views(last, record.seed) if last else {},

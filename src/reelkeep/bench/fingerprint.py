@@ -5,20 +5,20 @@ from pathlib import Path
 
 import numpy as np
 
+from reelkeep.core.arrays import in_chunks
 from reelkeep.core.digests import digest
 from reelkeep.core.version import VERSION
 from reelkeep.data.feature_set import FeatureSet
+from reelkeep.data.sources import DataSet
 
-ROWS_AT_ONCE = 256
 
-
-def data_fingerprint(data: FeatureSet, from_video: bool) -> str:
+def data_fingerprint(data: DataSet) -> str:
     """Video is known by its hashes. In a feature file those may outlive a change of the values."""
     values = hashlib.sha256()
-    for start in range(0, 0 if from_video else len(data), ROWS_AT_ONCE):
-        rows = np.arange(start, min(start + ROWS_AT_ONCE, len(data)))
-        values.update(np.ascontiguousarray(data.features[rows]).tobytes())
-        values.update(np.ascontiguousarray(data.views[rows]).tobytes())
+    if isinstance(data, FeatureSet):
+        for rows in in_chunks(np.arange(len(data))):
+            values.update(np.ascontiguousarray(data.features[rows]).tobytes())
+            values.update(np.ascontiguousarray(data.views[rows]).tobytes())
     return digest(data.labels, data.splits, data.hashes, values.hexdigest())
 
 

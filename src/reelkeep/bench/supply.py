@@ -9,28 +9,35 @@ from reelkeep.storage.snapshot import Record, Snapshot
 
 
 class Supply:
-    """Holds one set of features at a time. A clip that the first run leaves out, all leave out."""
+    """Holds one set of features at a time. `usable` is the data without the clips left out."""
 
-    def __init__(self, data: DataSet, feed: Feed, skip_bad: bool) -> None:
-        self._data, self._feed, self._skip_bad = data, feed, skip_bad
+    def __init__(self, data: DataSet, first: Record, feed: Feed, skip_bad: bool) -> None:
+        self._feed = feed
         self._held: tuple[object, FeatureSet] | None = None
+        if isinstance(data, FeatureSet):
+            self.usable: DataSet = data
+        elif first.features.adapter:  # A run that is resumed or finished needs none trained.
+            self.usable = feed.usable(first, data, skip_bad)
+        else:
+            features = feed.features(Snapshot(first), data, augment=True, skip_bad=skip_bad)
+            self.usable = ClipSet(features.source, features.clips, features.problems)
+            self._held = _kind(first), features
 
     def start(self, record: Record, base: list[str]) -> Snapshot:
         """A run's model before its first task, whose classes are `base`."""
-        if not (record.features.adapter and isinstance(self._data, ClipSet)):
+        if not (record.features.adapter and isinstance(self.usable, ClipSet)):
             return Snapshot(record)
-        usable = self._feed.usable(record, self._data, self._skip_bad) if not self._held else None
-        train = take_split(usable or self._data, "train")
+        train = take_split(self.usable, "train")
         rows = [row for row, label in enumerate(train.labels) if label in base]
         return with_adapter(record, train.select(rows), self._feed)
 
     def features(self, snapshot: Snapshot) -> FeatureSet:
-        record = snapshot.record
-        key = record.spec, record.features.views, record.features.flip
-        if self._held is None or self._held[0] != key:
-            skip_bad, self._held = self._skip_bad, None
-            features = self._feed.features(snapshot, self._data, augment=True, skip_bad=skip_bad)
-            self._held, self._skip_bad = (key, features), False
-            if isinstance(self._data, ClipSet):
-                self._data = ClipSet(features.source, features.clips)
+        if self._held is None or self._held[0] != _kind(snapshot.record):
+            self._held = None
+            features = self._feed.features(snapshot, self.usable, augment=True, skip_bad=False)
+            self._held = _kind(snapshot.record), features
         return self._held[1]
+
+
+def _kind(record: Record) -> object:
+    return record.spec, record.features.views, record.features.flip

@@ -9,8 +9,10 @@ from reelkeep.cli import options
 from reelkeep.cli.output import plain, print_json, print_table
 from reelkeep.core.errors import SettingsError
 from reelkeep.core.progress import choose_progress
+from reelkeep.core.ranks import rank
 from reelkeep.core.text import byte_size
 from reelkeep.methods.registry import METHODS
+from reelkeep.training.torchrun import under_torchrun
 
 NAMES_WIDTH = 56
 
@@ -65,6 +67,7 @@ def bench(
         ),
     ] = None,
     backbone: options.Backbone = None,
+    speed: options.Speed = None,
     preset: options.Preset = None,
     assignments: options.Assignments = None,
     plan: Annotated[
@@ -94,7 +97,7 @@ def bench(
         base=base,
         backbone=backbone,
         preset=preset,
-        settings=options.parse_settings(assignments),
+        settings=options.parse_settings(assignments, speed),
         protocol=None if protocol is None else find_protocol(protocol),
         annotations=annotations,
         ablation=ablation,
@@ -113,9 +116,13 @@ def bench(
     from reelkeep.bench.tensorboard import TensorBoardLog
     from reelkeep.report.write import write_report
 
-    runner = Bench(**vars(request), device=device, cache=not no_cache, skip_bad=skip_bad)
-    with closing(TensorBoardLog(out / "tensorboard")) if tensorboard else nullcontext() as on_task:
-        runs = runner.run(data, out, choose_progress(True), on_task)
+    with under_torchrun(device) as own_device:
+        runner = Bench(**vars(request), device=own_device, cache=not no_cache, skip_bad=skip_bad)
+        logs = tensorboard and not rank()
+        with closing(TensorBoardLog(out / "tensorboard")) if logs else nullcontext() as on_task:
+            runs = runner.run(data, out, choose_progress(True), on_task)
+        if rank():
+            return
     report = None if no_report else write_report(out)
     if as_json:
         print((out / RESULTS).read_text(), end="")

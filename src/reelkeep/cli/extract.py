@@ -1,4 +1,4 @@
-from enum import StrEnum
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -6,12 +6,21 @@ from typer import Option
 
 from reelkeep.cli import options
 from reelkeep.cli.output import plain
+from reelkeep.core.errors import SettingsError
 from reelkeep.core.progress import choose_progress
 from reelkeep.core.text import counted
 
+RAY = "--ray"
+ADDRESS = re.compile(r"local|auto|ray://.+|[^/\\]+:\d+")
 
-class Speed(StrEnum):
-    EXACT = "exact"
+
+def with_ray_address(arguments: list[str]) -> list[str]:
+    """Typer has no option whose value may be left out, so a bare --ray gets its default here."""
+    following = [*arguments[1:], ""]
+    return [
+        f"{RAY}=local" if argument == RAY and not ADDRESS.fullmatch(after) else argument
+        for argument, after in zip(arguments, following, strict=False)
+    ]
 
 
 def extract(
@@ -22,7 +31,17 @@ def extract(
         Path | None,
         Option("--model", metavar="MODEL", help="Encode as this model does, with its adapter."),
     ] = None,
-    speed: Annotated[Speed, Option(help="exact: the backbone in float32.")] = Speed.EXACT,
+    speed: options.Speed = None,
+    ray: Annotated[
+        str | None,
+        Option(
+            metavar="[ADDRESS]",
+            help="Encode on Ray: on the cluster at HOST:PORT or auto, or else on a new local one.",
+        ),
+    ] = None,
+    workers: Annotated[
+        int | None, Option(min=1, help="With --ray. The default is one a GPU, or else one a core.")
+    ] = None,
     assignments: options.Assignments = None,
     device: options.Device = "auto",
     no_cache: options.NoCache = False,
@@ -30,13 +49,17 @@ def extract(
 ) -> None:
     """Encode clips into a feature file, which the other commands take in their place."""
     from reelkeep.engine.extract import extract_to_file
+    from reelkeep.features.cluster import Cluster
 
+    if workers and not ray:
+        raise SettingsError("--workers goes with --ray. Add that, or leave it out.")
     features = extract_to_file(
         data,
         out,
         backbone,
-        options.parse_settings(assignments),
+        options.parse_settings(assignments, speed),
         model=model,
+        cluster=Cluster(ray, workers) if ray else None,
         device=device,
         cache=not no_cache,
         skip_bad=skip_bad,

@@ -4,8 +4,10 @@ from typer import Option
 
 from reelkeep.cli import options
 from reelkeep.cli.output import plain, print_json
+from reelkeep.core.ranks import rank
 from reelkeep.core.text import byte_size, counted
 from reelkeep.methods.registry import DEFAULT_METHOD, METHODS
+from reelkeep.training.torchrun import under_torchrun
 
 
 def learn(
@@ -15,6 +17,7 @@ def learn(
         str | None, Option(help=f"{', '.join(METHODS)}. A new model uses {DEFAULT_METHOD}.")
     ] = None,
     backbone: options.Backbone = None,
+    speed: options.Speed = None,
     preset: options.Preset = None,
     assignments: options.Assignments = None,
     seed: Annotated[int | None, Option(help="Seeds all randomness. A new model uses 0.")] = None,
@@ -26,17 +29,22 @@ def learn(
     """Learn one task: the clips of DATA that are new to MODEL, which is made if need be."""
     from reelkeep.learner import Learner
 
-    with Learner.open(
-        model,
-        method,
-        backbone,
-        preset=preset,
-        settings=options.parse_settings(assignments),
-        seed=seed,
-        device=device,
-        cache=not no_cache,
-    ) as learner:
+    with (
+        under_torchrun(device) as own_device,
+        Learner.open(
+            model,
+            method,
+            backbone,
+            preset=preset,
+            settings=options.parse_settings(assignments, speed),
+            seed=seed,
+            device=own_device,
+            cache=not no_cache,
+        ) as learner,
+    ):
         report = learner.learn(data, skip_bad=skip_bad)
+        if rank():
+            return
     if as_json:
         print_json(report)
         return

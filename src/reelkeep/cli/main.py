@@ -11,6 +11,7 @@ import typer
 from reelkeep.cli import bench, cache, check, demo, evaluate, extract, info, learn, predict, report
 from reelkeep.cli.output import plain
 from reelkeep.core.errors import ReelkeepError
+from reelkeep.core.ranks import rank
 from reelkeep.core.version import VERSION
 
 app = typer.Typer(
@@ -55,6 +56,8 @@ def _root(
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        if rank():  # The first rank speaks for all.
+            return
         # sys.stderr is looked up each time: a progress bar redirects it to print above itself.
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         print(prefix + plain(record.getMessage()), file=sys.stderr, flush=True)
@@ -71,7 +74,10 @@ def main(arguments: list[str] | None = None) -> None:
     log.addHandler(_MESSAGES)
     log.setLevel(logging.INFO)
     try:
-        app(arguments, prog_name="reelkeep")
+        app(
+            extract.with_ray_address(sys.argv[1:] if arguments is None else arguments),
+            prog_name="reelkeep",
+        )
     except ReelkeepError as error:
         _fail(str(error))
     except OSError as error:

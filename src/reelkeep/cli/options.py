@@ -1,5 +1,6 @@
 """Arguments and flags that several commands share."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,6 +8,13 @@ from typer import Argument, Option
 
 from reelkeep.backbones.registry import ALIASES
 from reelkeep.core.errors import SettingsError
+
+
+class Speeds(StrEnum):
+    EXACT = "exact"
+    INT8 = "int8"
+    FAST = "fast"
+
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="The model's folder.")]
 DataPath = Annotated[
@@ -31,14 +39,21 @@ Assignments = Annotated[
         "method (epochs, exemplars, stored_frames and more). May be repeated.",
     ),
 ]
+Speed = Annotated[
+    Speeds | None,
+    Option(
+        help="exact: the backbone as it is. int8 and fast: quicker on a CPU, at a small cost in "
+        "accuracy; they need the onnx extra. A new model uses exact."
+    ),
+]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write the feature cache.")]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Go on without clips that cannot be used.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
-def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
-    settings = {}
+def parse_settings(assignments: list[str] | None, speed: Speeds | None = None) -> dict[str, Any]:
+    settings: dict[str, Any] = {"speed": speed.value} if speed else {}
     for assignment in assignments or []:
         key, equals, value = (part.strip() for part in assignment.partition("="))
         if not (key and equals):

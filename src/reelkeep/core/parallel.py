@@ -25,3 +25,9 @@ def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def one_at_a_time(work: Callable[[Item], Result]) -> Callable[[Item], Result]:
+    """`work`, always on one thread of its own: libraries keep a pool for each calling thread."""
+    thread = ThreadPoolExecutor(1)
+    return lambda item: thread.submit(work, item).result()

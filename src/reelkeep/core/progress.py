@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from reelkeep.core.ranks import rank
+
 Advance = Callable[[], None]
 LINE_EVERY_SECONDS = 10.0
 
@@ -59,6 +61,6 @@ class ProgressLines(Progress):
 
 
 def choose_progress(show: bool) -> Progress:
-    if not show or sys.stderr is None:
+    if not show or sys.stderr is None or rank():
         return Progress()
     return ProgressBars() if sys.stderr.isatty() else ProgressLines()

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from reelkeep.core.errors import SettingsError
-from reelkeep.core.spec import Framing
+from reelkeep.core.spec import Framing, Speed
 
 DEFAULT_PRESET = "default"
 
@@ -71,6 +71,7 @@ class FeatureSettings(Settings):
 
     framing: Framing = Field(default="squash", frozen=True)
     frames: int = Field(default=8, ge=1, le=256, frozen=True)
+    speed: Speed = Field(default="exact", frozen=True)
     views: int = Field(default=0, ge=0, le=64)
     flip: bool = False
     adapter: bool = Field(default=False, frozen=True)
@@ -79,6 +80,8 @@ class FeatureSettings(Settings):
     # None: the method's `epochs`, or the training loop's default.
     adapter_epochs: int | None = Field(default=None, ge=1, frozen=True)
     adapter_rate: float = Field(default=3e-4, gt=0, frozen=True)
+    # Of training through the encoder. None: 1 on a CPU, 4 on a GPU.
+    clips_at_once: int | None = Field(default=None, ge=1)
 
     def bottleneck(self, width: int) -> int:
         return self.adapter_width or max(width // 4, 1)

@@ -45,8 +45,8 @@ class Clip:
         end = "" if self.end_seconds is None else f",{self.end_seconds:.10g}"
         return f"{self.path}#t={self.start_seconds or 0:.10g}{end}"
 
-    def sample(self, positions: Floats) -> Sample:
-        return sample_clip(self.path, positions, self.start_seconds, self.end_seconds)
+    def sample(self, positions: Floats, side: int | None = None) -> Sample:
+        return sample_clip(self.path, positions, self.start_seconds, self.end_seconds, side)
 
     def problem(self, cause: str) -> Problem:
         return Problem(self.name, cause)
@@ -54,10 +54,11 @@ class Clip:
 
 @dataclass(frozen=True)
 class ClipSet:
-    """The clips that `source` names."""
+    """The clips that `source` names. `problems` are those left out."""
 
     source: str
     clips: tuple[Clip, ...]
+    problems: tuple[Problem, ...] = ()
 
     def __len__(self) -> int:
         return len(self.clips)

@@ -46,14 +46,15 @@ def with_adapter(record: Record, base: ClipSet, feed: Feed) -> Snapshot:
         [PIPELINE_VERSION, spec.identity(), base.hashes, labels.tolist(), device.type],
         [recipe.bottleneck, recipe.seed, recipe.training.model_dump(), list(map(str, views))],
     )
-    folder = feed.cache_folder(ADAPTERS)
+    folder = feed.cache_folder(ADAPTERS) or feed.uncached
     stored = CheckpointFolder(folder / key) if folder else Checkpoints()
     weights: Arrays | None = feed.adapters.get(key) or from_first_rank(stored.load(WEIGHTS))
     if weights:
         log.info("Reusing the adapter that was trained on this base task.")
     else:
-        checkpoints = checkpoints_in(feed.cache_folder(TRAINING), key)
-        backbone, frames = Backbone(lambda: spec, device), ClipFrames(base.clips, spec, views)
+        checkpoints = checkpoints_in(feed.cache_folder(TRAINING) or feed.uncached, digest(key))
+        backbone = Backbone(lambda: spec, device, record.features.clips_at_once)
+        frames = ClipFrames(base.clips, spec, views)
         weights = train_adapter(backbone, frames, labels, recipe, feed.progress, checkpoints)
         if not rank():
             stored.save(WEIGHTS, weights)

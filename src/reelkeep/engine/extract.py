@@ -13,6 +13,7 @@ from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import open_data
 from reelkeep.engine.feed import Feed
 from reelkeep.engine.setup import new_record
+from reelkeep.features.cluster import Cluster
 from reelkeep.methods.registry import DEFAULT_METHOD
 from reelkeep.storage.folder import ModelFolder
 from reelkeep.storage.snapshot import Snapshot
@@ -25,6 +26,7 @@ def extract_to_file(
     settings: Mapping[str, Any],
     *,
     model: Path | None = None,
+    cluster: Cluster | None = None,
     device: str,
     cache: bool,
     skip_bad: bool,
@@ -36,7 +38,7 @@ def extract_to_file(
     if isinstance(clips, FeatureSet):
         raise DataError(f"{data}: these are features already. Give a folder or a list of clips.")
     _require_writable(out)
-    feed = Feed(backbone, settings, device, cache, progress)
+    feed = Feed(backbone, settings, device, cache, progress, cluster)
     snapshot = Snapshot(feed.fit(snapshot.record, clips), snapshot.state)
     features = feed.features(snapshot, feed.identified(clips), augment=True, skip_bad=skip_bad)
     if not len(features):

@@ -16,8 +16,11 @@ from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.identity import identify
 from reelkeep.data.sources import DataSet
 from reelkeep.engine.needs import require_needs
-from reelkeep.features.cache import FeatureCache, cache_folder
-from reelkeep.features.extractor import Extractor
+from reelkeep.engine.setup import ORIGIN
+from reelkeep.features.cache import GRAPHS, FeatureCache, cache_folder
+from reelkeep.features.cluster import Cluster, RayEncoding
+from reelkeep.features.encoding import LocalEncoding
+from reelkeep.features.extractor import Extractor, usable_clips
 from reelkeep.features.views import augmented_views
 from reelkeep.storage.snapshot import Record, Snapshot
 
@@ -32,14 +35,17 @@ class Feed:
         device: str,
         cache: bool,
         progress: Progress,
+        cluster: Cluster | None = None,
     ) -> None:
+        self._cluster = cluster
+        self.uncached: Path | None = None  # Where adapters go if there is no cache.
         self.backbone = backbone
         self.progress = progress
         self._asked = set(settings)
         self.device = device
         self.adapters: dict[str, Arrays] = {}  # Those trained so far, by their recipe.
         self._cache = FeatureCache(cache_folder()) if cache else None
-        self._extractor: Extractor | None = None
+        self._local: LocalEncoding | None = None
 
     def cache_folder(self, name: str) -> Path | None:
         return self._cache.folder / name if self._cache else None
@@ -62,7 +68,7 @@ class Feed:
             spec=spec,
             shape=shape,
             features=record.features.model_copy(
-                update=features | ({"framing": spec.framing} if spec else {})
+                update=features | (spec.model_dump(include=ORIGIN) if spec else {})
             ),
         )
         require_needs(record, data)
@@ -74,8 +80,7 @@ class Feed:
         return record.changed(spec=spec, backbone=self.backbone or record.backbone)
 
     def usable(self, record: Record, clips: ClipSet, skip_bad: bool) -> ClipSet:
-        assert record.spec is not None
-        return Extractor(record.spec, self.device, None, self.progress).usable(clips, skip_bad)
+        return usable_clips(clips, record.features.frames, skip_bad, self.progress)
 
     def features(
         self, snapshot: Snapshot, data: DataSet, *, augment: bool, skip_bad: bool
@@ -86,17 +91,27 @@ class Feed:
             if augment:
                 self.require_views(record, data)
             return data
-        assert record.spec is not None
-        if record.spec.adapter and not snapshot.adapter:
+        local = self.encoding(snapshot)
+        on_cluster = self._cluster and RayEncoding(
+            self._cluster, local.spec, self.device, bool(self._cache), local.adapter
+        )
+        views = augmented_views(record.features.views, record.features.flip) if augment else []
+        extractor = Extractor(local.spec, on_cluster or local, self._cache, self.progress)
+        return extractor.extract(data, views, skip_bad)
+
+    def encoding(self, snapshot: Snapshot) -> LocalEncoding:
+        """The latest one is kept, with its loaded backbone."""
+        spec = snapshot.record.spec
+        assert spec is not None
+        if spec.adapter and not snapshot.adapter:
             raise ModelError(
                 "This model was learned from features that another model's adapter made, so it "
                 "cannot read video. Give it features from `extract --model` with that model."
             )
-        if self._extractor is None or self._extractor.spec != record.spec:
-            tools = self.device, self._cache, self.progress, snapshot.adapter
-            self._extractor = Extractor(record.spec, *tools)
-        views = augmented_views(record.features.views, record.features.flip) if augment else []
-        return self._extractor.extract(data, views, skip_bad)
+        if self._local is None or self._local.spec != spec:
+            graphs = self.cache_folder(GRAPHS)
+            self._local = LocalEncoding(spec, self.device, graphs, snapshot.adapter)
+        return self._local
 
     def require_views(self, record: Record, data: FeatureSet) -> None:
         """Refuse a feature file that has other views than were asked for."""
@@ -132,9 +147,8 @@ class Feed:
                 "yet. Name the backbone that made them with --backbone, and their framing with "
                 "--set framing=crop, pad or squash."
             )
-        return describe(
-            backbone or DEFAULT_BACKBONE, record.features.framing, record.features.frames
-        )
+        chosen = record.features
+        return describe(backbone or DEFAULT_BACKBONE, chosen.framing, chosen.frames, chosen.speed)
 
     def _file_spec(self, record: Record, data: FeatureSet) -> FeatureSpec | None:
         if record.spec:
@@ -146,13 +160,15 @@ class Feed:
             if self.backbone:
                 _require_could_be_from(self.backbone, data)
             return None
-        # Naming the origin of earlier features also declared their framing.
-        declared = "framing" in self._asked or (record.tasks and record.backbone)
-        if declared and record.features.framing != data.spec.framing:
-            raise DataError(
-                f"{data.source}: its framing is {data.spec.framing}, not "
-                f"{record.features.framing}. Correct that setting, or extract the features again."
-            )
+        for key in sorted(ORIGIN):
+            # Naming the origin of earlier features also declared these.
+            declared = key in self._asked or (record.tasks and record.backbone)
+            ours, theirs = getattr(record.features, key), getattr(data.spec, key)
+            if declared and ours != theirs:
+                raise DataError(
+                    f"{data.source}: its {key} is {theirs}, not {ours}. Correct that setting, or "
+                    "extract the features again."
+                )
         return self._relocated(data.spec, named)
 
     def _relocated(self, spec: FeatureSpec, backbone: str | None = None) -> FeatureSpec:
@@ -160,8 +176,8 @@ class Feed:
         backbone = backbone or self.backbone
         if not backbone or hub_name(backbone) == hub_name(spec.backbone):
             return spec
-        named = describe(backbone, spec.framing, spec.frames)
-        named = named.model_copy(update={"adapter": spec.adapter, "speed": spec.speed})
+        named = describe(backbone, spec.framing, spec.frames, spec.speed)
+        named = named.model_copy(update={"adapter": spec.adapter})
         spec.require_same(named, f"--backbone {backbone}")
         return named
 

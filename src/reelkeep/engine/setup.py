@@ -11,6 +11,8 @@ from reelkeep.methods.registry import admit, same_method, settings_class
 from reelkeep.methods.settings.base import MethodSettings
 from reelkeep.storage.snapshot import Record
 
+ORIGIN = {"framing", "speed"}
+
 
 def new_record(method: str, preset: str, settings: Mapping[str, Any], seed: int) -> Record:
     of_features, of_method = split_settings(settings)
@@ -49,9 +51,9 @@ def with_settings(record: Record, settings: Mapping[str, Any]) -> Record:
         changed = method_settings(record).updated(of_method, record.method)
         record = record.changed(settings=changed.model_dump(mode="json"))
     features = record.features
-    if record.spec is None and "framing" in of_features:  # Part of naming the features' origin.
-        framing = FeatureSettings.resolve(DEFAULT_PRESET, of_features, record.method).framing
-        features = features.model_copy(update={"framing": framing})
+    if record.spec is None:  # Naming the features' origin may set these.
+        given = FeatureSettings.resolve(DEFAULT_PRESET, of_features, record.method)
+        features = features.model_copy(update=given.model_dump(include=ORIGIN & set(of_features)))
     return record.changed(features=features.updated(of_features, record.method))
 
 

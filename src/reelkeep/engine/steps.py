@@ -32,7 +32,9 @@ def restore(snapshot: Snapshot, device: str) -> Method[Any]:
     assert record.shape is not None
     method = method_class(record.method)(settings, record.shape, choose_device(device))
     if settings.needs().text or settings.needs().frames:
-        method.backbone = Backbone(lambda: text_spec(record, record.method), method.device)
+        method.backbone = Backbone(
+            lambda: text_spec(record, record.method), method.device, record.features.clips_at_once
+        )
     if record.tasks:
         method.load_state({name: part for name, part in snapshot.state.items() if name != ADAPTER})
     return method

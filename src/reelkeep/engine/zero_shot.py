@@ -14,7 +14,6 @@ from reelkeep.engine.needs import text_spec
 from reelkeep.methods.scoring import score
 from reelkeep.storage.snapshot import Record
 
-TEMPLATE = "{}"
 CPU = torch.device("cpu")
 
 
@@ -34,6 +33,7 @@ class ZeroShot:
 
     def __init__(self, record: Record) -> None:
         self._text = Backbone(lambda: text_spec(record, "Zero-shot prediction"), CPU).text
+        self._template = record.settings.get("template", "{}")
         self._keys: dict[str, Floats] = {}
 
     def scores(self, features: Rows, names: Sequence[str]) -> Floats:
@@ -41,7 +41,7 @@ class ZeroShot:
         if not len(features):
             return np.empty((0, len(names)))
         if new := [name for name in names if name not in self._keys]:
-            self._keys.update(zip(new, self._text.embed(new, TEMPLATE), strict=True))
+            self._keys.update(zip(new, self._text.embed(new, self._template), strict=True))
         keys = self._text.scale * np.stack([self._keys[name] for name in names])
         return score(_Cosines(self._text.projection, keys), features, CPU)
 

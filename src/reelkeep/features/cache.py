@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 
+from reelkeep.backbones.quick.store import GRAPH_GLOB
 from reelkeep.core.arrays import Floats
 from reelkeep.core.digests import DIGITS
 from reelkeep.core.files import TEMPORARY_GLOB, atomic_write
@@ -19,15 +20,15 @@ from reelkeep.core.spec import FeatureSpec
 log = logging.getLogger(__name__)
 
 # Raise this whenever reading, framing or augmenting starts to give other pixels.
-PIPELINE_VERSION = 1
-ARITHMETIC = "float32"
-# Beside the features: unfinished training, and trained adapters.
-TRAINING, ADAPTERS = "training", "adapters"
+PIPELINE_VERSION = 2
+# Beside the features: unfinished training, trained adapters, and converted encoders.
+TRAINING, ADAPTERS, GRAPHS = "training", "adapters", "graphs"
 HEX = "[0-9a-f]"
 LAYOUT = {
     f"features/{HEX * 2}": "*.f32",
     f"{TRAINING}/{HEX * DIGITS}": "*.arrays",
     f"{ADAPTERS}/{HEX * DIGITS}": "*.arrays",
+    GRAPHS: GRAPH_GLOB,
 }
 
 
@@ -35,8 +36,8 @@ def cache_folder() -> Path:
     return Path(os.environ.get("REELKEEP_CACHE") or platformdirs.user_cache_dir("reelkeep"))
 
 
-def cache_key(spec: FeatureSpec, clip_hash: str, view: str) -> str:
-    parts = [PIPELINE_VERSION, spec.identity(), clip_hash, view, ARITHMETIC]
+def cache_key(spec: FeatureSpec, clip_hash: str, view: str, arithmetic: str) -> str:
+    parts = [PIPELINE_VERSION, spec.identity(), clip_hash, view, arithmetic]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
@@ -34,15 +35,38 @@ def augmented_views(count: int, flip: bool) -> list[View]:
     return [View(number, flip and number % 2 == 1) for number in range(1, count + 1)]
 
 
+class Frames(NamedTuple):
+    """A clip's frames. Unless they are `fitted`, they still have the video's shape."""
+
+    pictures: list[Pixels]
+    fitted: bool = False
+    damage: str | None = None
+
+    def fit(self, spec: FeatureSpec) -> Pixels:
+        """uint8 of shape (frames, size, size, 3)."""
+        if self.fitted:
+            return np.stack(self.pictures)
+        return np.stack([fit_frame(Image.fromarray(picture), spec) for picture in self.pictures])
+
+
+def decoded_side(spec: FeatureSpec) -> int | None:
+    """The quick speeds let the decoder shrink large frames, to twice what the encoder sees."""
+    return None if spec.speed == "exact" else 2 * spec.preprocessing.resize
+
+
 def render(clip: Clip, view: View, spec: FeatureSpec) -> Pixels:
-    """Returns uint8 of shape (frames, size, size, 3)."""
+    return sample_view(clip, view, spec).fit(spec)
+
+
+def sample_view(clip: Clip, view: View, spec: FeatureSpec) -> Frames:
     if view.number == 0:
-        images = map(Image.fromarray, clip.sample(centres(spec.frames)).frames)
-        return np.stack([fit_frame(image, spec) for image in images])
+        sample = clip.sample(centres(spec.frames), decoded_side(spec))
+        return Frames(sample.frames, damage=sample.damage)
 
     # A random frame of each segment; one crop and one change of colour for the whole clip.
     random = np.random.default_rng([int(clip.hash, 16), view.number])
-    frames = clip.sample((np.arange(spec.frames) + random.random(spec.frames)) / spec.frames).frames
+    positions = (np.arange(spec.frames) + random.random(spec.frames)) / spec.frames
+    frames = clip.sample(positions, decoded_side(spec)).frames
     box = _random_box(frames[0].shape[1], frames[0].shape[0], random)
     factors = 1 + random.uniform(-MOST_COLOUR_CHANGE, MOST_COLOUR_CHANGE, len(ENHANCERS))
 
@@ -52,7 +76,7 @@ def render(clip: Clip, view: View, spec: FeatureSpec) -> Pixels:
             image = enhancer(image).enhance(factor)
         return np.asarray(ImageOps.mirror(image) if view.mirrored else image)
 
-    return np.stack([augment(frame) for frame in frames])
+    return Frames([augment(frame) for frame in frames], fitted=True)
 
 
 def _random_box(width: int, height: int, random: np.random.Generator) -> tuple[int, int, int, int]:

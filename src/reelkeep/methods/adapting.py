@@ -15,7 +15,6 @@ from reelkeep.features.frames import ClipFrames
 from reelkeep.nn.layers import linear
 from reelkeep.nn.weights import to_arrays
 from reelkeep.training.loop import Long, train
-from reelkeep.training.pieces import clips_at_once
 from reelkeep.training.randomness import seeded
 from reelkeep.training.resume import Checkpoints
 from reelkeep.training.settings import TrainingSettings
@@ -59,6 +58,6 @@ def train_adapter(
             random=random,
             progress=progress,
             description="Adapter",
-            long=Long(checkpoints, clips_at_once(None, device)),
+            long=Long(checkpoints, backbone.clips_at_once, "adapter_rate"),
         )
     return to_arrays(adapter)

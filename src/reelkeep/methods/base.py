@@ -72,6 +72,10 @@ class Method(ABC, Generic[S]):
         """What the method retrieves for these clips of a learned task, if it retrieves at all."""
         return None
 
+    def prompt_values(self) -> int:
+        """The number of learned prompt values."""
+        return self.memory().semantic // 4
+
     @abstractmethod
     def memory(self) -> Memory: ...
 

@@ -26,7 +26,7 @@ class ExemplarMethod(HeadMethod[S]):
     def stored_frames(self) -> int:
         return self.settings.budget(self.shape.frames).stored_frames
 
-    def sparse_frames(self, features: Floats, random: np.random.Generator) -> Ints:
+    def sparse_frames(self, features: Floats | Tensor, random: np.random.Generator) -> Ints:
         """The frames to keep of each clip: (clips, stored frames)."""
         clips, frames, _ = features.shape
         if self.settings.frame_choice == "uniform":

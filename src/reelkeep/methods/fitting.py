@@ -21,6 +21,7 @@ def fit_resumably(
     settings: TrainingSettings,
     device: torch.device,
     clips_at_once: int | None = None,
+    rate_name: str = "learning_rate",
 ) -> None:
     with task.seeded(stage, device) as random:
         train(
@@ -32,5 +33,5 @@ def fit_resumably(
             random=random,
             progress=task.progress,
             description=f"Task {task.index + 1}, {stage}",
-            long=Long(task.checkpoints, clips_at_once),
+            long=Long(task.checkpoints, clips_at_once, rate_name),
         )

@@ -76,7 +76,9 @@ class HeadMethod(Method[S]):
 
         return loss
 
-    def tensor(self, array: NDArray[Any]) -> Tensor:
+    def tensor(self, array: NDArray[Any] | Tensor) -> Tensor:
+        if isinstance(array, Tensor):
+            return array
         kind = torch.float32 if array.dtype.kind == "f" else torch.int64
         return torch.tensor(array, dtype=kind, device=self.device)
 

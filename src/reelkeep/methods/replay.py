@@ -10,6 +10,7 @@ from torch import Tensor
 
 from reelkeep.core.arrays import Ints
 from reelkeep.methods.rehearsal import RehearsalMethod
+from reelkeep.methods.resident import ResidentFeatures
 from reelkeep.methods.settings.head import RehearsalSettings
 from reelkeep.methods.task import Task
 
@@ -18,8 +19,10 @@ class Replay(RehearsalMethod[RehearsalSettings]):
     settings_type = RehearsalSettings
 
     def train_task(self, task: Task) -> None:
+        features = ResidentFeatures(task, self.shape, self.device)
+
         def loss(batch: Ints, random: np.random.Generator) -> Tensor:
-            logits, _ = self.head(self.tensor(task.random_views(batch, random)))
+            logits, _ = self.head(features.random_views(batch, random))
             return self.local_cross_entropy(logits, task, batch)
 
         self.fit(task, "training", loss, clips=len(task), epochs=self.settings.epochs)

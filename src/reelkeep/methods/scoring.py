@@ -6,6 +6,7 @@ from torch import nn
 
 from reelkeep.core.arrays import Floats
 from reelkeep.core.progress import Progress
+from reelkeep.core.ranks import from_all_ranks, rank, rank_count
 from reelkeep.data.stored_rows import Rows
 from reelkeep.features.frames import ClipFrames
 
@@ -41,9 +42,11 @@ def score_frames(
     """The same for a predictor that runs the encoder, which takes one clip a pass."""
     predictor.eval()
     scores = []
-    with progress.stage("Scoring clips", len(features)) as advance:
-        for row in np.arange(len(features))[:, None]:
+    own = np.arange(rank(), len(features), rank_count())
+    with progress.stage("Scoring clips", len(own)) as advance:
+        for row in own[:, None]:
             clip = (torch.tensor(part, device=device) for part in (features[row], frames(row)))
             scores.append(predictor(*clip)[0].cpu().double().softmax(1).numpy())
             advance()
-    return np.concatenate(scores)
+    shares = from_all_ranks(scores)
+    return np.concatenate([shares[n % len(shares)][n // len(shares)] for n in range(len(features))])

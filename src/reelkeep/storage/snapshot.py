@@ -26,7 +26,8 @@ class ClassRecord(BaseModel):
 
 class Record(BaseModel):
     """`shape` is None before the first task. `spec` is None while the features' origin is not
-    established; `backbone` may then name it, to be checked when video first comes."""
+    established; `backbone` may then name it, to be checked when video first comes.
+    `text_weights` is the hash of the weights that have read class names, if any have."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -37,6 +38,7 @@ class Record(BaseModel):
     features: FeatureSettings
     backbone: str | None = None
     spec: FeatureSpec | None = None
+    text_weights: str | None = None
     shape: FeatureShape | None = None
     classes: tuple[ClassRecord, ...] = ()
     tasks: tuple[TaskInfo, ...] = ()
@@ -47,9 +49,10 @@ class Record(BaseModel):
         return [entry.name for entry in self.classes]
 
     def identity(self) -> dict[str, Any]:
-        """All that it holds, but for where the backbone's weights were found."""
+        """All that it holds, but for where the weights were found and how work is cut up."""
         spec = self.spec.identity() if self.spec else None
-        return self.model_dump(mode="json", exclude={"backbone"}) | {"spec": spec}
+        left_out: Any = {"backbone": True, "features": {"clips_at_once"}}
+        return self.model_dump(mode="json", exclude=left_out) | {"spec": spec}
 
     def changed(self, **fields: Any) -> Self:
         return self.model_copy(update=fields)

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import nn
 
-from reelkeep.backbones.device import half_type
 from reelkeep.core.errors import TrainingError
 from reelkeep.core.progress import Progress
 from reelkeep.training.pieces import Accumulator, LossOf
@@ -28,6 +27,7 @@ class Long(NamedTuple):
 
     checkpoints: Checkpoints
     clips_at_once: int | None = None
+    rate_name: str = "learning_rate"
 
 
 def train(
@@ -57,8 +57,6 @@ def train(
         if losses := resumable.restore():
             log.info("%s: resuming after epoch %d.", description, len(losses))
     device = next(together.parameters()).device
-    # Small gradients vanish in float16, unlike in bfloat16.
-    scaler = torch.GradScaler(enabled=bool(long) and half_type(device) is torch.float16)
     steps = epochs * epoch_steps
     # Batches of equal size: a last one of a clip or two would take a noisy full step.
     stream = (
@@ -72,17 +70,17 @@ def train(
                 for group in optimiser.param_groups:
                     group["lr"] = settings.rate(step, epoch_steps, steps)
                 if long:
-                    total += accumulator.backward(next(stream), random, scaler.scale)
+                    total += accumulator.backward(next(stream), random)
                 else:
                     loss_of(next(stream), random).backward()
-                scaler.step(optimiser)
-                scaler.update()
+                optimiser.step()
                 optimiser.zero_grad()
                 advance()
             if not torch.stack([p.detach().sum() for p in together.parameters()]).isfinite().all():
                 raise TrainingError(
                     f"{description}: training diverged in epoch {epoch + 1}, so nothing was "
-                    f"learned. Set a learning rate below {settings.learning_rate:g}."
+                    f"learned. Set a {long.rate_name if long else 'learning_rate'} below "
+                    f"{settings.learning_rate:g}."
                 )
             if long:
                 losses.append(float(total) / epoch_steps)

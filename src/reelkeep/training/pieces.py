@@ -10,17 +10,13 @@ from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.checkpoint import checkpoint
 
+from reelkeep.backbones import device as devices
 from reelkeep.core.arrays import Ints, in_chunks
 from reelkeep.core.ranks import rank, rank_count
 from reelkeep.training.randomness import reseeded
 
 LossOf = Callable[[Ints, np.random.Generator], Tensor]
-GPU_CLIPS_AT_ONCE = 4
-
-
-def clips_at_once(setting: int | None, device: torch.device) -> int:
-    """On a CPU, one clip already fills the cores."""
-    return setting or (1 if device.type == "cpu" else GPU_CLIPS_AT_ONCE)
+FIRST_SCALE = 4096
 
 
 class _Loss(nn.Module):
@@ -46,24 +42,36 @@ class Accumulator:
         self._loss_of, self._at_once = loss_of, at_once
         self._device = next(trained.parameters()).device
         self._loss = _Loss(trained)
+        # Small gradients vanish in float16, unlike in bfloat16, unless the loss is enlarged.
+        self._scale = FIRST_SCALE if devices.half_type(self._device) is torch.float16 else 1
         self._parallel = None
         if rank_count() > 1:
             self._parallel = DistributedDataParallel(self._loss, broadcast_buffers=False)
 
-    def backward(
-        self, batch: Ints, random: np.random.Generator, scaled: Callable[[Tensor], Tensor]
-    ) -> Tensor:
+    def backward(self, batch: Ints, random: np.random.Generator) -> Tensor:
         """Returns the batch's loss. Each piece has its own seed, whichever rank takes it."""
         pieces = in_chunks(batch, self._at_once or len(batch))
         work = list(zip(pieces, random.integers(2**62, size=len(pieces)), strict=True))
+        while True:
+            loss = self._backward(work, len(batch))
+            if self._scale == 1:
+                return loss
+            gradients = [p.grad for p in self._loss.parameters() if p.grad is not None]
+            if torch.stack([g.div_(self._scale).sum() for g in gradients]).isfinite().all():
+                return loss
+            # A short training has no step to spare, so one that overflowed is taken again.
+            self._scale //= 4
+            self._loss.zero_grad()
+
+    def _backward(self, work: list[tuple[Ints, int]], clips: int) -> Tensor:
         # DistributedDataParallel takes the mean over ranks, and pieces must add up.
         ranks = rank_count() if self._at_once else 1
         total = torch.zeros((), device=self._device)
         with self._parallel.no_sync() if self._parallel else nullcontext():
             for piece, seed in work[rank() % ranks :: ranks]:
                 compute = partial(self._loss_of, piece, reseeded(seed, self._device))
-                loss = (self._parallel or self._loss)(compute) * len(piece) / len(batch) * ranks
-                scaled(loss).backward()
+                loss = (self._parallel or self._loss)(compute) * len(piece) / clips * ranks
+                (self._scale * loss).backward()
                 total += loss.detach()
         if self._parallel:  # One exchange a step, which a rank without a piece joins too.
             self._parallel(self._loss.nothing).backward()

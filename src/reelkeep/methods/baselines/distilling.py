@@ -13,6 +13,7 @@ from torch.nn.functional import normalize
 from reelkeep.core.arrays import Floats, Ints, in_chunks
 from reelkeep.memory.selection import herd, uniform_frames
 from reelkeep.methods.exemplar_method import ExemplarMethod
+from reelkeep.methods.resident import ResidentFeatures
 from reelkeep.methods.settings.baselines import BaselineSettings
 from reelkeep.methods.task import Task
 from reelkeep.nn.head import Head
@@ -48,11 +49,12 @@ class DistillingMethod(ExemplarMethod[S]):
         all_labels = self.all_labels(task)
         # New classes still outweigh old ones, which is the bias that these methods are about.
         balanced = self.balanced_loss(task.labels, *([self.exemplars.labels] if old else []))
+        resident = ResidentFeatures(task, self.shape, self.device)
 
         def loss(batch: Ints, random: np.random.Generator) -> Tensor:
             chosen = np.sort(rows[batch])
             clips, exemplars = chosen[chosen < len(task)], chosen[chosen >= len(task)] - len(task)
-            features, labels = task.random_views(clips, random), self.tensor(all_labels[chosen])
+            features, labels = resident.random_views(clips, random), self.tensor(all_labels[chosen])
             embeddings = self.embed(self.head, features, exemplars)
             logits = self.head.classifier(embeddings)
             action = balanced(logits, chosen)
@@ -71,7 +73,7 @@ class DistillingMethod(ExemplarMethod[S]):
     def all_labels(self, task: Task) -> Ints:
         return np.concatenate([task.labels, self.exemplars.labels]) if task.index else task.labels
 
-    def embed(self, head: Head, features: Floats, exemplars: Ints) -> Tensor:
+    def embed(self, head: Head, features: Floats | Tensor, exemplars: Ints) -> Tensor:
         """Embeddings of whole clips, and then of rows of the memory."""
         parts = [head.embed(head.place(self.tensor(features)))] if len(features) else []
         if len(exemplars):
@@ -90,9 +92,9 @@ class DistillingMethod(ExemplarMethod[S]):
     ) -> Ints:
         return rows[herd(self.directions(task, rows).cpu().numpy(), count)]
 
-    def _classify_fewer_frames(self, features: Floats) -> Tensor:
+    def _classify_fewer_frames(self, features: Tensor) -> Tensor:
         """As many frames as memory keeps, or half the clip if it keeps more."""
         length = self.shape.frames
         kept = uniform_frames(length, max(min(self.stored_frames, length // 2), 1))
         frames = self.tensor(np.tile(kept, (len(features), 1)))
-        return self.head.classify(self.head.place(self.tensor(features[:, kept]), frames), frames)
+        return self.head.classify(self.head.place(features[:, kept.tolist()], frames), frames)

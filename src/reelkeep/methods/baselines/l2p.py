@@ -19,7 +19,6 @@ class L2p(PromptPoolMethod[L2pSettings]):
     store: VideoStore
 
     def learn(self, task: Task) -> None:
-        self.settings.share(task.class_count)  # Refuses too small a budget before any training.
         if not task.index:
             with task.seeded("pool", self.device):
                 self.pool, self.store = self._new_pool(), VideoStore()

@@ -17,7 +17,7 @@ from reelkeep.methods.task import Task
 from reelkeep.methods.video_replay import Mixture
 from reelkeep.nn.classifier import CosineClassifier, GrowingClassifier
 from reelkeep.nn.weights import load_arrays, to_arrays
-from reelkeep.training.pieces import clips_at_once, in_pieces
+from reelkeep.training.pieces import in_pieces
 from reelkeep.training.randomness import own_torch_randomness
 
 S = TypeVar("S", bound=PromptPoolSettings)
@@ -58,7 +58,7 @@ class PromptPoolMethod(Method[S]):
         known, classes = len(self.classifier.bias), np.unique(clips.labels)
         with task.seeded("head", self.device):
             self.classifier.grow(task.class_count)
-        model, at_once = self.predictor(), clips_at_once(self.settings.clips_at_once, self.device)
+        model, at_once = self.predictor(), self.backbone.clips_at_once
 
         def embed(rows: Ints, views: Ints) -> tuple[Tensor, Tensor]:
             features = torch.tensor(clips.features(rows, views), device=self.device)

@@ -18,6 +18,7 @@ from reelkeep.methods.essential.bank import Owner, RetrievalBank, Retriever
 from reelkeep.methods.essential.predictors import ThroughRetrieval, WithStatistics
 from reelkeep.methods.gist import Gist
 from reelkeep.methods.rehearsal import RehearsalMethod
+from reelkeep.methods.resident import ResidentFeatures
 from reelkeep.methods.settings.essential import EssentialSettings
 from reelkeep.methods.task import Task
 from reelkeep.nn.time import take_frames, upsample_nearest
@@ -38,10 +39,11 @@ class Essential(RehearsalMethod[EssentialSettings]):
         with task.seeded("retrieval", self.device):
             retriever = self.bank.take(task.index, task.classes, task.seed).to(self.device)
         alpha, beta = self.settings.alpha, self.settings.beta
+        resident = ResidentFeatures(task, self.shape, self.device)
 
         def loss(batch: Ints, random: np.random.Generator) -> Tensor:
-            features = task.random_views(batch, random)
-            dense = self.head.place(self.tensor(features))
+            features = resident.random_views(batch, random)
+            dense = self.head.place(features)
             frames = self.tensor(self._training_frames(features, random))
             retrieved = retriever(take_frames(dense, frames), frames, task.labels[batch])
             clip = self.head.embed(dense)
@@ -133,7 +135,7 @@ class Essential(RehearsalMethod[EssentialSettings]):
         if self.gist:
             self.gist.load_state(state)
 
-    def _training_frames(self, features: Floats, random: np.random.Generator) -> Ints:
+    def _training_frames(self, features: Tensor, random: np.random.Generator) -> Ints:
         if self.settings.retrieval_input == "dense":
             return np.tile(np.arange(self.shape.frames), (len(features), 1))
         return self.sparse_frames(features, random)

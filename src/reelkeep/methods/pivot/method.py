@@ -17,7 +17,7 @@ from reelkeep.methods.scoring import score
 from reelkeep.methods.settings.pivot import PivotSettings
 from reelkeep.methods.task import Task
 from reelkeep.methods.video_replay import Mixture, write_videos
-from reelkeep.training.pieces import clips_at_once, in_pieces
+from reelkeep.training.pieces import in_pieces
 
 
 class Pivot(NoPrompts[PivotSettings]):
@@ -49,6 +49,9 @@ class Pivot(NoPrompts[PivotSettings]):
     def _train_prompts(self, task: Task, rows: Ints) -> None:
         s, own = self.settings, self._new_prompts(task)
         self.bank.grow(task.class_count, own)
+        if len(set(task.labels[rows])) == 1:
+            own.requires_grad_(False)
+            return
 
         def loss(batch: Ints, random: np.random.Generator) -> Tensor:
             clips, views = rows[batch], random.integers(1 + task.views, size=len(batch))
@@ -57,7 +60,9 @@ class Pivot(NoPrompts[PivotSettings]):
                 frames = task.frames(clips[piece], views[piece])
                 return self.backbone.encode(frames, prompts=own.spatial.expand(len(piece), -1, -1))
 
-            features = in_pieces(encode, (len(batch), *self.shape), self._at_once, self.device)
+            features = in_pieces(
+                encode, (len(batch), *self.shape), self.backbone.clips_at_once, self.device
+            )
             return self.loss(self.encoder(features, own.temporal[None]), task.labels[clips])
 
         # Passes through the encoder are too dear to repeat just because a task is small.
@@ -65,12 +70,21 @@ class Pivot(NoPrompts[PivotSettings]):
         settings = s.model_copy(update=changes | {"epoch_steps": 1, "tiny_epoch_steps": 1})
         self.encoder.requires_grad_(False)
         fit_resumably(
-            task, "prompts", [own], loss, clips=len(rows), settings=settings, device=self.device
+            task,
+            "prompts",
+            [own],
+            loss,
+            clips=len(rows),
+            settings=settings,
+            device=self.device,
+            rate_name="prompt_rate",
         )
         self.encoder.requires_grad_(True)
         own.requires_grad_(False)
 
     def _replay(self, task: Task, clips: Mixture) -> None:
+        if len(set(clips.labels)) == 1:
+            return
         # All prompts are frozen now, so a clip is encoded once for each task that it is sent to.
         encoded: dict[tuple[int, int, int], Tensor] = {}
         selector = NearestText(self.encoder, self.keys)
@@ -89,7 +103,10 @@ class Pivot(NoPrompts[PivotSettings]):
                 if new := [key for key in keys if key not in encoded]:
                     wanted, shape = np.array(new), (len(new), *self.shape)
                     features = in_pieces(
-                        lambda piece: encode(wanted[piece]), shape, self._at_once, self.device
+                        lambda piece: encode(wanted[piece]),
+                        shape,
+                        self.backbone.clips_at_once,
+                        self.device,
                     )
                     encoded.update(zip(new, features.cpu(), strict=True))
             prompted = torch.stack([encoded[key] for key in keys]).to(self.device)
@@ -106,10 +123,6 @@ class Pivot(NoPrompts[PivotSettings]):
             device=self.device,
         )
 
-    @property
-    def _at_once(self) -> int:
-        return clips_at_once(self.settings.clips_at_once, self.device)
-
     def predictor(self) -> nn.Module:
         return TwoPasses(NearestText(self.encoder, self.keys), self.bank, self.backbone)
 
@@ -120,6 +133,9 @@ class Pivot(NoPrompts[PivotSettings]):
     def forget(self, label: int) -> None:
         super().forget(label)
         self.bank.remove_class(label)
+
+    def prompt_values(self) -> int:
+        return sum(values.numel() for values in self.bank.parameters())
 
     def memory(self) -> Memory:
         without = super().memory()

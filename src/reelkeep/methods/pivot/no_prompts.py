@@ -1,6 +1,5 @@
 """PIVOT without prompts (Algorithm 1): a temporal encoder, and class names as the classifier."""
 
-from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -8,12 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from reelkeep.core.arrays import Floats, Ints, State
-from reelkeep.core.errors import DataError, SettingsError
 from reelkeep.core.results import Memory
 from reelkeep.memory.videos import VideoStore
 from reelkeep.methods.base import Method
 from reelkeep.methods.fitting import fit_resumably
-from reelkeep.methods.settings.pivot import NoPromptsSettings
+from reelkeep.methods.settings.pivot import NoPromptsSettings, require_distinct
 from reelkeep.methods.task import Task
 from reelkeep.methods.video_replay import Mixture, video_memory, write_videos
 from reelkeep.nn.pivot import PivotEncoder, video_text_loss
@@ -49,7 +47,6 @@ class NoPrompts(Method[S]):
 
     def prepare(self, task: Task) -> None:
         """Start the temporal encoder on the first task, and give each new class its key."""
-        self.settings.share(task.class_count)  # Refuses too small a budget before any training.
         if not task.index:
             text = self.backbone.text
             with task.seeded("head", self.device):
@@ -59,9 +56,13 @@ class NoPrompts(Method[S]):
         if new := task.names[len(self.keys) :]:
             keys = self.backbone.text.embed(new, self.settings.template)
             self.keys = torch.cat([self.keys, self.tensor(keys)])
-            _require_distinct(self.keys.cpu().numpy(), task.names)
+            # Letters that the tokenizer does not know all read the same.
+            require_distinct(task.names, (key.tobytes() for key in self.keys.cpu().numpy()))
 
     def train_encoder(self, task: Task, clips: Mixture) -> None:
+        if len(set(clips.labels)) == 1:  # The loss tells a batch's classes apart, and no more.
+            return
+
         def loss(batch: Ints, random: np.random.Generator) -> Tensor:
             features = clips.features(batch, clips.draw_views(batch, random))
             return self.loss(self.encoder(self.tensor(features)), clips.labels[batch])
@@ -89,6 +90,9 @@ class NoPrompts(Method[S]):
     def predictor(self) -> nn.Module:
         return NearestText(self.encoder, self.keys)
 
+    def prompt_values(self) -> int:
+        return 0
+
     def memory(self) -> Memory:
         return video_memory(self.store, self.shape.width, self.keys.nbytes)
 
@@ -105,8 +109,6 @@ class NoPrompts(Method[S]):
 
     def _new_encoder(self, projection: Floats, scale: float) -> PivotEncoder:
         s, width = self.settings, len(projection) or self.shape.width
-        if width % s.heads:
-            raise SettingsError(f"heads={s.heads} must divide the text's width, {width}.")
         encoder = PivotEncoder(
             torch.tensor(projection),
             scale,
@@ -118,13 +120,3 @@ class NoPrompts(Method[S]):
             warm_start=s.warm_start,
         )
         return encoder.eval().to(self.device)
-
-
-def _require_distinct(keys: Floats, names: Sequence[str]) -> None:
-    first: dict[bytes, str] = {}
-    for key, name in zip(keys, names, strict=True):
-        if first.setdefault(key.tobytes(), name) != name:
-            raise DataError(
-                f"The classes {first[key.tobytes()]!r} and {name!r} read the same to the text "
-                "encoder, so PIVOT cannot tell them apart. Rename one, in English words."
-            )

@@ -26,6 +26,9 @@ class MethodSettings(Settings):
     def needs(self) -> Needs:
         return Needs()
 
+    def require_fit(self, names: Sequence[str], text_width: int) -> None:
+        """Refuse, before any long work, classes or a text encoder that these cannot serve."""
+
     def planned_memory(self, shape: FeatureShape, tasks: TaskSizes) -> Memory | None:
         """The memory after these tasks, worked out without learning them. None if unknown."""
         return None

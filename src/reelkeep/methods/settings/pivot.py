@@ -1,12 +1,14 @@
 """Settings of PIVOT, with and without prompts."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from pydantic import Field, field_validator
 
+from reelkeep.core.errors import DataError, SettingsError
 from reelkeep.core.results import Memory
 from reelkeep.core.spec import FeatureShape, Geometry
+from reelkeep.core.text import words
 from reelkeep.methods.settings.base import Needs, TaskSizes
 from reelkeep.methods.settings.videos import VideoSettings
 
@@ -23,6 +25,16 @@ PUBLISHED = {
     "epoch_steps": 1,
     "tiny_epoch_steps": 1,
 }
+
+
+def require_distinct(names: Sequence[str], readings: Iterable[Hashable]) -> None:
+    first: dict[Hashable, str] = {}
+    for name, reading in zip(names, readings, strict=True):
+        if first.setdefault(reading, name) != name:
+            raise DataError(
+                f"The classes {first[reading]!r} and {name!r} read the same to the text encoder, "
+                "so PIVOT cannot tell them apart. Rename one, in English words."
+            )
 
 
 class NoPromptsSettings(VideoSettings):
@@ -49,6 +61,12 @@ class NoPromptsSettings(VideoSettings):
     def needs(self) -> Needs:
         return Needs(text=True)
 
+    def require_fit(self, names: Sequence[str], text_width: int) -> None:
+        super().require_fit(names, text_width)
+        if text_width % self.heads:
+            raise SettingsError(f"heads={self.heads} must divide the text's width, {text_width}.")
+        require_distinct(names, map(words, names))
+
     def planned_memory_in(self, sizes: Geometry, shape: FeatureShape, tasks: TaskSizes) -> Memory:
         episodic, paper = self.planned_videos(sizes, shape, tasks)
         return Memory(episodic, self._semantic_bytes(sizes, tasks), paper=paper)
@@ -64,8 +82,6 @@ class PivotSettings(NoPromptsSettings):
     prompt_epochs: int | None = Field(default=None, ge=1)
     prompt_rate: float = Field(default=1e-3, gt=0)
     rehearse_first_task: bool = True
-    # None: 1 on a CPU, 4 on a GPU.
-    clips_at_once: int | None = Field(default=None, ge=1)
 
     @property
     def prompt_tokens(self) -> int:

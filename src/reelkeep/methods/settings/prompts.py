@@ -26,8 +26,6 @@ class PromptPoolSettings(TrainingSettings, MethodSettings):
     tiny_epoch_steps: int = Field(default=1, ge=1)
     # A cosine classifier whose new rows start at their classes' means, in place of a linear one.
     imprint: bool = Field(default=True, frozen=True)
-    # None: 1 on a CPU, 4 on a GPU.
-    clips_at_once: int | None = Field(default=None, ge=1)
 
     def needs(self) -> Needs:
         return Needs(frames=True)

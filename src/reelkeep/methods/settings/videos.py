@@ -1,6 +1,7 @@
 """Settings of the methods that replay whole clips."""
 
-from typing import Self
+from collections.abc import Sequence
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
@@ -18,11 +19,21 @@ class VideoSettings(TrainingSettings, MethodSettings):
     # None: every frame.
     stored_frames: int | None = Field(default=None, ge=1, frozen=True)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _budget_alone_decides(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return {"exemplars": None} | values if values.get("budget") else values
+
     @model_validator(mode="after")
     def _is_bounded(self) -> Self:
         if self.exemplars is None and self.budget is None:
             raise ValueError("exemplars and budget cannot both be none")
+        if self.budget and not self.replays:
+            raise ValueError("exemplars=0 leaves the budget unused; set one of them to none")
         return self
+
+    def require_fit(self, names: Sequence[str], text_width: int) -> None:
+        self.share(len(names))
 
     @property
     def replays(self) -> bool:
@@ -30,12 +41,12 @@ class VideoSettings(TrainingSettings, MethodSettings):
 
     def share(self, classes: int) -> int:
         """The clips that each class may keep."""
-        if self.replays and self.budget and self.budget < classes:
+        if self.budget and self.budget < classes:
             raise SettingsError(
                 f"budget={self.budget} leaves no stored clip for some of {classes} classes. "
-                "Raise it, or set exemplars=0 to store none."
+                "Raise it."
             )
-        limits = self.exemplars, self.budget and self.budget // classes
+        limits = self.exemplars, self.budget and self.budget // max(classes, 1)
         return min(limit for limit in limits if limit is not None)
 
     def frames_kept(self, frames: int) -> int:

@@ -1,0 +1,85 @@
+"""Encoding on a GPU: frames are fitted there, and go through in large batches of 16-bit numbers."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn.functional import interpolate, pad
+
+from reelkeep.backbones.adapter import Adapter
+from reelkeep.backbones.device import mixed_precision
+from reelkeep.backbones.encoder import FrameEncoder
+from reelkeep.backbones.framing import fit_frame, scaled_size
+from reelkeep.backbones.inside import encode_with
+from reelkeep.core.arrays import Arrays, Floats, Pixels
+from reelkeep.core.errors import BackboneError
+from reelkeep.core.spec import FeatureSpec
+
+log = logging.getLogger(__name__)
+
+FRAMES_A_BATCH = 256
+PIXELS_SCALED_AT_ONCE = 2**24
+# With antialiasing, these are Pillow's filters of the same name.
+FILTERS = {Image.Resampling.BILINEAR.value: "bilinear", Image.Resampling.BICUBIC.value: "bicubic"}
+
+
+class BatchedEncoder:
+    """`clips_a_batch` halves whenever the device's memory runs out."""
+
+    def __init__(self, encoder: FrameEncoder, spec: FeatureSpec, adapter: Arrays | None) -> None:
+        self._encoder, self._spec, self._device = encoder, spec, encoder.mean.device
+        self._adapter = Adapter.from_arrays(adapter).to(self._device) if adapter else None
+        self.clips_a_batch = max(FRAMES_A_BATCH // spec.frames, 1)
+
+    def stage(self, frames: Sequence[Pixels], fitted: bool) -> Tensor:
+        """A clip's frames in page-locked memory, which is copied while the GPU computes."""
+        if not fitted and self._spec.preprocessing.resample not in FILTERS:
+            frames = [fit_frame(Image.fromarray(frame), self._spec) for frame in frames]
+        clip = torch.from_numpy(np.stack(frames))
+        return clip.pin_memory() if self._device.type == "cuda" else clip
+
+    @torch.inference_mode()
+    def place(self, clip: Tensor, fitted: bool) -> Tensor:
+        """A staged clip on the device: uint8 (frames, size, size, 3)."""
+        clip = clip.to(self._device, non_blocking=True)
+        if fitted or self._spec.preprocessing.resample not in FILTERS:
+            return clip
+        at_once = max(PIXELS_SCALED_AT_ONCE // (clip.shape[1] * clip.shape[2]), 1)
+        return torch.cat([self._fit(frames) for frames in clip.split(at_once)])
+
+    @torch.inference_mode()
+    def encode(self, clips: Sequence[Tensor]) -> Floats:
+        """Placed clips -> (clips, frames, width)."""
+        done: list[Tensor] = []
+        while len(done) < len(clips):
+            try:
+                done.extend(self._pass(clips[len(done) :][: self.clips_a_batch]))
+            except torch.OutOfMemoryError:
+                if self.clips_a_batch == 1:
+                    raise BackboneError(
+                        f"{self._device} has too little free memory for one clip. "
+                        "Free some, or use --device cpu."
+                    ) from None
+                self.clips_a_batch //= 2
+                log.info("Out of GPU memory; going on with batches of %d.", self.clips_a_batch)
+        return torch.stack(done).cpu().numpy()
+
+    def _pass(self, clips: Sequence[Tensor]) -> Tensor:
+        # Always a full batch: other sizes use other kernels, which round differently.
+        batch = torch.stack([*clips, *[clips[0]] * (self.clips_a_batch - len(clips))])
+        with mixed_precision(self._device):
+            return encode_with(self._encoder, batch, adapter=self._adapter)[: len(clips)]
+
+    def _fit(self, frames: Tensor) -> Tensor:
+        """`fit_frame`, but for rounding."""
+        setup = self._spec.preprocessing
+        width, height = scaled_size(frames.shape[2], frames.shape[1], self._spec)
+        pixels = frames.permute(0, 3, 1, 2).float()  # channels first
+        pixels = interpolate(pixels, (height, width), mode=FILTERS[setup.resample], antialias=True)
+        # Padding by a negative number crops.
+        left, top = (int((setup.size - side) / 2) for side in (width, height))
+        pixels = pad(pixels, (left, setup.size - width - left, top, setup.size - height - top))
+        return pixels.round().clamp(0, 255).to(torch.uint8).permute(0, 2, 3, 1)

@@ -1,0 +1,156 @@
+"""Encoding on Ray Data, with an encoder for each worker."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from reelkeep.core.arrays import Arrays
+from reelkeep.core.errors import BackboneError, SettingsError
+from reelkeep.core.extras import import_extra
+from reelkeep.core.spec import FeatureSpec
+from reelkeep.features.cache import GRAPHS, cache_folder
+from reelkeep.features.encoding import Encoded, Encoding, LocalEncoding, Work, reference_arithmetic
+
+log = logging.getLogger(__name__)
+
+LOCAL = "local"
+# What a worker that dies must do again. A GPU gets enough to fill its batches.
+CLIPS_A_BLOCK, CLIPS_A_BLOCK_ON_GPU = 8, 128
+CORES_A_GPU = 8
+MOST_RETRIES = 3
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """`address` is Ray's, or "local" to start one. `workers` is by default one a GPU or core."""
+
+    address: str = LOCAL
+    workers: int | None = None
+
+
+@dataclass
+class RayEncoding(Encoding):
+    """Every worker must see the clips, and a backbone's folder, under the same paths."""
+
+    cluster: Cluster
+    spec: FeatureSpec
+    device: str
+    cache: bool
+    adapter: Arrays | None = None
+
+    def arithmetics(self) -> list[str]:
+        halves = ["bfloat16", "float16"] if self._may_use_gpus else []
+        return [reference_arithmetic(self.spec), *halves]
+
+    def run(self, work: Sequence[Work]) -> Iterator[tuple[int, Encoded]]:
+        work = [(replace(clip, path=clip.path.absolute()), view) for clip, view in work]
+        with _connected(self.cluster) as ray:
+            at_hand = ray.cluster_resources()
+            cores, gpus = (
+                int(at_hand.get("CPU", 1)),
+                int(at_hand.get("GPU", 0)) * self._may_use_gpus,
+            )
+            workers = min(self.cluster.workers or gpus or cores, len(work))
+            if workers > (gpus or cores):
+                raise SettingsError(
+                    f"The Ray cluster has room for {gpus or cores} workers, not {workers}."
+                )
+            threads = max(min(cores // gpus, CORES_A_GPU), 1) if gpus else 1
+            size = CLIPS_A_BLOCK_ON_GPU if gpus else CLIPS_A_BLOCK
+            size = min(size, -(-len(work) // workers))
+            starts = [{"start": start} for start in range(0, len(work), size)]
+            log.info("Encoding on %d Ray workers.", workers)
+            setup = self.spec, "cuda" if gpus else "cpu", self.cache, threads
+            blocks = ray.data.from_items(starts, override_num_blocks=len(starts)).flat_map(
+                Worker,
+                fn_constructor_args=(*setup, ray.put((work, self.adapter)), size),
+                compute=ray.data.ActorPoolStrategy(size=workers),
+                num_cpus=threads,
+                num_gpus=min(gpus, 1),
+                max_restarts=MOST_RETRIES,
+                max_task_retries=MOST_RETRIES,
+            )
+            with _our_errors(ray):
+                for row in blocks.iter_rows():
+                    yield int(row["place"]), _unpack(row, self.spec)
+
+    @property
+    def _may_use_gpus(self) -> bool:
+        return self.spec.speed == "exact" and self.device != "cpu"
+
+
+class Worker:
+    def __init__(
+        self, spec: FeatureSpec, device: str, cache: bool, threads: int, shared: Any, size: int
+    ) -> None:
+        import ray
+
+        self._work, adapter = ray.get(shared) if isinstance(shared, ray.ObjectRef) else shared
+        graphs = cache_folder() / GRAPHS if cache else None
+        self._encoding, self._size = LocalEncoding(spec, device, graphs, adapter, threads), size
+
+    def __call__(self, block: dict[str, int]) -> Iterator[dict[str, Any]]:
+        start = int(block["start"])
+        for place, result in self._encoding.run(self._work[start : start + self._size]):
+            values = b"" if result.features is None else result.features.astype("<f4").tobytes()
+            notes = {key: getattr(result, key) or "" for key in ("arithmetic", "damage", "fault")}
+            yield {"place": start + place, "features": values, **notes}
+
+
+def _unpack(row: dict[str, Any], spec: FeatureSpec) -> Encoded:
+    if row["fault"]:
+        return Encoded(fault=row["fault"])
+    features = np.frombuffer(row["features"], "<f4").reshape(spec.shape)
+    return Encoded(features, row["arithmetic"], row["damage"] or None)
+
+
+@contextmanager
+def _connected(cluster: Cluster) -> Iterator[Any]:
+    """Ray, connected. A connection that the calling program has made is used as it is."""
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if cluster.address == LOCAL:  # Despite its name, this makes Ray use loopback on any system.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    ray = import_extra("ray", "ray", "--ray")
+    context = import_extra("ray.data", "ray", "--ray").DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
+    if ray.is_initialized():
+        yield ray
+        return
+    options = {"logging_level": logging.ERROR, "log_to_driver": False}
+    try:
+        if cluster.address == LOCAL:
+            # Ray's dashboard process asks the clouds' metadata services where it is running, even
+            # with the dashboard and usage statistics off. Ray Data does not need it.
+            with mock.patch("ray._private.node.Node.start_api_server"):
+                ray.init(LOCAL, num_cpus=cluster.workers, include_dashboard=False, **options)
+        else:
+            ray.init(cluster.address, **options)
+    except (OSError, ValueError, RuntimeError, AttributeError) as error:
+        raise SettingsError(
+            f"Ray cannot be reached at {cluster.address} ({error}). Start a cluster with "
+            "`ray start --head`, and give its address."
+        ) from None
+    try:
+        yield ray
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _our_errors(ray: Any) -> Iterator[None]:
+    """Ray wraps what a worker raises, and keeps its text in a traceback."""
+    try:
+        yield
+    except ray.exceptions.RayError as error:
+        cause = str(error).strip().splitlines()[-1]
+        raise BackboneError(
+            f"A Ray worker failed: {cause}\nEach needs this version of reelkeep, the backbone, and "
+            "the clips under the same paths. Finished clips are in the cache."
+        ) from None

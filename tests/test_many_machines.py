@@ -1,0 +1,124 @@
+"""Ray and torchrun, for real, with two workers on loopback."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from reelkeep.cli.extract import with_ray_address
+from reelkeep.storage.folder import ModelFolder
+from reelkeep.testing.material import Clips
+from support.samples import INSIDE, as_flags, write_splits
+
+# Each rank runs the commands one after another, which saves starting torch for each.
+RANK = """
+import json, sys
+from torch import distributed
+from reelkeep.cli.main import main
+
+distributed.init_process_group("gloo")
+for command in json.loads(sys.argv[1]):
+    try:
+        main(command)
+    except SystemExit as stop:
+        assert not stop.code
+    distributed.barrier()
+distributed.destroy_process_group()
+"""
+PLAIN = {"frames": 2, "clips_at_once": 1, "views": 1, "batch_size": 5, "epochs": 2}
+# Unlike Adam's, SGD's update shows a gradient of the wrong size.
+PLAIN |= {"optimiser": "sgd", "learning_rate": 0.05}
+SETTINGS = {
+    "pivot": INSIDE | PLAIN | {"prompt_rate": 0.05},
+    "l2p": PLAIN | {"exemplars": 1},
+    "finetune": PLAIN | {"adapter": True},
+}
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ("clips --ray", "clips --ray=local"),
+        ("--ray clips --out f", "--ray=local clips --out f"),
+        ("--ray head:6379 clips", "--ray head:6379 clips"),
+        ("clips --ray auto", "clips --ray auto"),
+    ],
+)
+def test_the_address_after_ray_may_be_left_out(given, meant):
+    assert with_ray_address(given.split()) == meant.split()
+
+
+def test_ray_gives_one_processs_features_though_a_worker_is_killed(
+    cli, tiny, tmp_path, cache_folder
+):
+    pytest.importorskip("ray")
+    import psutil  # Ray brings it.
+
+    clips = Clips(tmp_path, tiny).write({"a": 150, "b": 150}, 0)
+    (clips / "a/bad.mp4").write_text("no video")
+    command = ["extract", clips, "--backbone", tiny, "--speed", "int8", "--skip-bad"]
+    cli(*command, "--out", tmp_path / "one.npz")
+    shutil.rmtree(cache_folder / "features")
+
+    command += ["--out", tmp_path / "ray.npz", "--ray", "--workers", 2]
+    run = psutil.Popen(
+        [sys.executable, "-m", "reelkeep", *map(str, command)],
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+    while run.poll() is None and not any(cache_folder.glob("features/*/*.f32")):
+        time.sleep(0.01)
+    children = run.children(recursive=True)
+    workers = [child for child in children if "MapWorker" in " ".join(child.cmdline())]
+    workers[0].send_signal(signal.SIGKILL)
+    done = len(list(cache_folder.glob("features/*/*.f32")))
+    # It would ask the clouds' metadata services where it runs.
+    assert not any("dashboard.py" in " ".join(c.cmdline()) for c in children if c.is_running())
+    said = run.communicate(timeout=300)[1]
+    assert run.returncode == 0, said
+    assert len(workers) == 2 and 0 < done < 200 and "bad.mp4: not a video" in said
+    one, many = np.load(tmp_path / "one.npz"), np.load(tmp_path / "ray.npz")
+    assert all(np.array_equal(one[key], many[key]) for key in ("features", "ids", "spec"))
+
+
+def test_two_ranks_make_the_updates_of_one_process(cli, tiny, tmp_path):
+    clips = Clips(tmp_path, tiny)
+    tasks = clips.write({"a": 3, "b": 2}, 0), clips.write({"c": 1}, 1)
+    data = write_splits(clips, "abcd")
+
+    def commands(name):
+        for method, settings in SETTINGS.items():
+            flags = ["--method", method, "--backbone", tiny, "--no-cache", *as_flags(settings)]
+            yield from (["learn", tmp_path / name / method, task, *flags] for task in tasks)
+        flags = ["--method", "coda-prompt", "--backbone", tiny, "--no-report", *as_flags(PLAIN)]
+        yield ["bench", data, "--increment", 2, "--out", tmp_path / name / "bench", *flags]
+
+    for command in commands("one"):
+        cli(*command)
+    (tmp_path / "rank.py").write_text(RANK)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    given = json.dumps([list(map(str, command)) for command in commands("two")])
+    loopback = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+    run = subprocess.run(
+        [*torchrun, tmp_path / "rank.py", given], env=loopback, capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stderr
+    assert run.stdout.count("Learned 5 clips") == len(SETTINGS)
+
+    for method in SETTINGS:
+        one, two = (ModelFolder(tmp_path / name / method).load()[0] for name in ("one", "two"))
+        assert one.state.keys() == two.state.keys()
+        for part, arrays in one.state.items():
+            for name, values in arrays.items():
+                np.testing.assert_allclose(two.state[part][name], values, atol=1e-4, err_msg=name)
+    one, two = (
+        json.loads((tmp_path / n / "bench/results.json").read_text()) for n in ("one", "two")
+    )
+    assert one["runs"][0]["confusions"] == two["runs"][0]["confusions"]
