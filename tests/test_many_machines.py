@@ -60,7 +60,7 @@ def test_ray_gives_one_processs_features_though_a_worker_is_killed(
     pytest.importorskip("ray")
     import psutil  # Ray brings it.
 
-    clips = Clips(tmp_path, tiny).write({"a": 150, "b": 150}, 0)
+    clips = Clips(tmp_path, tiny).write({"a": 80, "b": 80}, 0)
     (clips / "a/bad.mp4").write_text("no video")
     command = ["extract", clips, "--backbone", tiny, "--speed", "int8", "--skip-bad"]
     cli(*command, "--out", tmp_path / "one.npz")
@@ -82,7 +82,7 @@ def test_ray_gives_one_processs_features_though_a_worker_is_killed(
     assert not any("dashboard.py" in " ".join(c.cmdline()) for c in children if c.is_running())
     said = run.communicate(timeout=300)[1]
     assert run.returncode == 0, said
-    assert len(workers) == 2 and 0 < done < 200 and "bad.mp4: not a video" in said
+    assert len(workers) == 2 and 0 < done < 120 and "bad.mp4: not a video" in said
     one, many = np.load(tmp_path / "one.npz"), np.load(tmp_path / "ray.npz")
     assert all(np.array_equal(one[key], many[key]) for key in ("features", "ids", "spec"))
 

@@ -53,7 +53,10 @@ def test_the_loss_is_symmetric_within_the_batch():
 
 def test_pivot_through_the_commands_with_siglip(cli, clips, tmp_path):
     model, siglip = tmp_path / "model", save_tiny_backbone("siglip", tmp_path / "siglip")
-    flags = as_flags(TRAINED | {"exemplars": 2, "prompt_length": 2, "prompts": 2})
+    flags = as_flags(
+        TRAINED
+        | {"epochs": 30, "learning_rate": 0.005, "exemplars": 2, "prompt_length": 2, "prompts": 2}
+    )
     first = clips.write({"a": 3, "b": 3}, 0)
     said = cli("learn", model, first, "--method", "pivot", "--backbone", siglip, *flags).err
     assert "pivot keeps pictures from the videos" in said

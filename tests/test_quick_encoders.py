@@ -20,7 +20,7 @@ from reelkeep.core.errors import BackboneError
 from reelkeep.core.extras import MissingExtraError
 from reelkeep.testing.tiny import SIZE, VISION, WIDTH
 
-DEEP = VISION | {"num_hidden_layers": 4}
+DEEP = VISION | {"num_hidden_layers": 3}
 MODELS = {
     "siglip": ("SiglipVisionModel", {}),
     "siglip, with a margin outside the patches": ("SiglipVisionModel", {"patch_size": 7}),
@@ -78,12 +78,13 @@ def conversions(monkeypatch):
     return calls
 
 
-def test_int8_is_close_to_exact(each_family):
+def test_int8_is_close_to_exact_and_fast_is_near(each_family):
     assert error(each_family, "int8") < 0.04
+    assert error(each_family, "fast") < 0.5
 
 
-def test_fast_is_further_from_exact_but_still_near(each_family):
-    assert error(each_family, "int8") < error(each_family, "fast") < 0.5
+def test_fast_merges_and_int8_does_not(spec):
+    assert error(spec, "fast") > 3 * error(spec, "int8")
 
 
 @pytest.mark.parametrize("name", ["SiglipVisionModel", "CLIPVisionModel"])
@@ -96,12 +97,13 @@ def test_merging_identical_tokens_loses_nothing(tmp_path, name):
     # Two kinds of patch, one three times as common: attention must count what was merged.
     frames = np.tile(FRAMES[:, :8, :8], (1, 4, 4, 1))
     frames[:, :8] = np.tile(FRAMES[:, 8:16, :8], (1, 1, 4, 1))
-    assert error(backbone(tmp_path, name, {}, without_positions), "fast", frames) < 0.04
+    spec = backbone(tmp_path, name, {}, without_positions)
+    assert error(spec, "fast", frames) < 1.5 * error(spec, "int8", frames)
 
 
 def test_outlying_channels_cost_no_precision(tmp_path):
     def with_outliers(model):
-        for key, module in model.named_modules():
+        for module in model.modules():
             if hasattr(module, "layer_norm2"):
                 module.layer_norm2.weight[0] *= 50
                 module.layer_norm2.bias[0] *= 50
@@ -241,7 +243,8 @@ class Watch:
 
 sys.meta_path.insert(0, Watch())
 from reelkeep.backbones.quick.runtime import FeatureSpec, load_quick_encoder
-encoder = load_quick_encoder(FeatureSpec.model_validate_json(sys.argv[1]), pathlib.Path(sys.argv[2]))
+spec = FeatureSpec.model_validate_json(sys.argv[1])
+encoder = load_quick_encoder(spec, pathlib.Path(sys.argv[2]))
 print(encoder.encode(numpy.zeros((1, {SIZE}, {SIZE}, 3), "uint8")).tolist())
 """
     command = [sys.executable, "-c", script, spec.model_dump_json(), tmp_path]

@@ -21,12 +21,15 @@ from reelkeep.core.errors import (
 from reelkeep.core.results import (
     ClassScore,
     Evaluation,
+    HeldOut,
     LearnReport,
     Memory,
     ModelInfo,
     Prediction,
     Problem,
+    Segment,
     TaskInfo,
+    Timeline,
 )
 from reelkeep.core.version import VERSION
 
@@ -43,6 +46,7 @@ __all__ = [
     "ClassScore",
     "DataError",
     "Evaluation",
+    "HeldOut",
     "LearnReport",
     "Learner",
     "Memory",
@@ -55,9 +59,11 @@ __all__ = [
     "Prediction",
     "Problem",
     "ReelkeepError",
+    "Segment",
     "SettingsError",
     "Task",
     "TaskInfo",
+    "Timeline",
     "TrainingError",
     "UnusableClipsError",
     "VideoError",

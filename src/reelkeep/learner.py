@@ -7,23 +7,27 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
 from reelkeep.core.errors import DataError, ModelError, SettingsError
 from reelkeep.core.progress import choose_progress
 from reelkeep.core.ranks import from_all_ranks, from_first_rank, rank
-from reelkeep.core.results import ClassScore, Evaluation, LearnReport, Memory, ModelInfo, Prediction
+from reelkeep.core.results import (
+    Evaluation,
+    LearnReport,
+    Memory,
+    ModelInfo,
+    Prediction,
+    Timeline,
+)
 from reelkeep.core.settings import DEFAULT_PRESET
-from reelkeep.core.text import counted
 from reelkeep.data.clips import ClipSet, class_name
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import Data, DataSet, PathLike, Paths, open_data, open_inputs, take_split
-from reelkeep.engine.accuracy import accuracy, accuracy_by_class
+from reelkeep.engine.answers import evaluation, predictions
+from reelkeep.engine.corrections import renamed, without_class
+from reelkeep.engine.familiarity import REJECT_RATE
 from reelkeep.engine.feed import Feed
-from reelkeep.engine.needs import made_ready
-from reelkeep.engine.novelty import learned_before, new_rows
-from reelkeep.engine.setup import method_settings, new_record, with_choices, with_settings
-from reelkeep.features.cache import TRAINING
+from reelkeep.engine.setup import new_record, with_choices, with_settings
+from reelkeep.features.encoding import LocalEncoding
 from reelkeep.methods.registry import DEFAULT_METHOD, admit
 from reelkeep.storage.folder import ModelFolder
 from reelkeep.storage.snapshot import Snapshot
@@ -48,6 +52,7 @@ class Learner:
     _device: str
     _scorer: "Scorer | None"
     _lineage: set[str]  # The digests of the snapshots that it was loaded from or saved as.
+    _erased: set[str]  # Those of them that hold a class which it has forgotten since.
     _checkpoints: "list[Checkpoints]"  # Of the tasks since the last save.
 
     def __init__(
@@ -133,32 +138,28 @@ class Learner:
 
         If it fails, the learner is as it was. With `skip_bad`, unusable clips are left out.
         """
-        from reelkeep.engine.adapter import with_adapter
-        from reelkeep.engine.steps import learn_task, task_checkpoints
+        from reelkeep.engine.learning import learn_from
 
         offered = take_split(open_data(data), "train")
-        record = self._feed.fit(self._snapshot.record, offered)
-        record = made_ready(record, sorted({*self.classes, *offered.labels} - {""}))
-        offered = self._feed.identified(offered)
-        new = offered.select(new_rows(record, offered))
-        snapshot = Snapshot(record, self._snapshot.state)
-        if record.features.adapter and not record.tasks and isinstance(new, ClipSet):
-            snapshot = with_adapter(record, self._feed.usable(record, new, skip_bad), self._feed)
-        if len(new) and method_settings(record).needs().keeps_frames:
-            log.warning("%s keeps pictures from the videos in the model's folder.", record.method)
-        task = self._feed.features(snapshot, new, augment=True, skip_bad=skip_bad)
-        skipped = len(offered) - len(new)
-        if not len(task) and not skipped:
-            raise DataError(f"{offered.source}: none of the clips can be used.")
-        if len(task):
-            folder = self._feed.cache_folder(TRAINING)
-            checkpoints = task_checkpoints(snapshot, task, self._device, folder)
-            snapshot = learn_task(snapshot, task, self._device, self._feed.progress, checkpoints)
-            self._checkpoints.append(checkpoints)
-        new_classes = tuple(snapshot.record.names[len(self.classes) :])
-        self._snapshot, self._scorer = snapshot, None
-        per_class = dict(sorted(Counter(task.labels).items()))
-        return LearnReport(len(task), skipped, per_class, new_classes, task.problems)
+        learned = learn_from(self._snapshot, offered, self._feed, skip_bad)
+        self._snapshot, self._scorer = learned.snapshot, None
+        self._checkpoints.append(learned.checkpoints)
+        return learned.report
+
+    def forget(self, name: str) -> None:
+        """Remove a class and what is stored of its clips. Saving then deletes the undo copy too."""
+        self._require_learned()
+        self._snapshot, self._scorer = without_class(self._snapshot, name, self._device), None
+        self._erased |= self._lineage
+
+    def rename(self, old: str, new: str) -> None:
+        self._snapshot, self._scorer = renamed(self._snapshot, old, new), None
+
+    @classmethod
+    def undo(cls, path: PathLike) -> Self:
+        """Take back the last saved change of the model at `path`, and load what is left."""
+        ModelFolder(Path(path)).undo()
+        return cls.load(path)
 
     def predict(
         self,
@@ -167,24 +168,65 @@ class Learner:
         top: int = 5,
         skip_bad: bool = False,
         zero_shot: str | Iterable[str] = (),
+        reject: bool = False,
+        reject_rate: float = REJECT_RATE,
     ) -> list[Prediction]:
         """A prediction for each clip in video files, folders, list files and feature files.
 
         With `skip_bad`, an unusable clip gets a warning and none: match them up by `input`.
         `zero_shot` names classes that were never taught, which then compete with the others.
+        With `reject`, a clip unlike every class is unknown, as are about `reject_rate` percent of
+        the clips of taught classes.
         """
         if top < 1:
             raise SettingsError(f"top must be at least 1, not {top}.")
-        scorer, predictions = self._ready(), []
-        untaught = self._untaught(zero_shot)
-        names = [*scorer.names, *untaught]
-        for data in open_inputs(inputs):
-            clips = self._features(data, skip_bad)
-            for name, scores in zip(clips.ids, scorer.scores(clips, untaught), strict=True):
-                ranked = np.argsort(-scores, kind="stable")[:top]
-                best = tuple(ClassScore(names[i], float(scores[i])) for i in ranked)
-                predictions.append(Prediction(name, best[0].label, best[0].score, best))
-        return predictions
+        scorer, untaught = self._ready(), self._untaught(zero_shot)
+        threshold = scorer.familiarity.threshold(reject_rate) if reject else None
+        return [
+            prediction
+            for data in open_inputs(inputs)
+            for prediction in predictions(
+                scorer, self._features(data, skip_bad), top, untaught, threshold
+            )
+        ]
+
+    def timeline(
+        self,
+        recording: PathLike,
+        *,
+        window: float | None = None,
+        stride: float | None = None,
+        reject: bool | None = None,
+        reject_rate: float = REJECT_RATE,
+    ) -> Timeline:
+        """The segments of a video file of any length. Times are in seconds.
+
+        `window` is by default the median training clip's length. `reject` is on if the model can.
+        """
+        from reelkeep.deploy.timeline import make_timeline
+
+        scorer = self._ready()
+        if reject is None and (obstacle := scorer.familiarity.obstacle):
+            log.warning("Nothing is marked unknown: %s.", obstacle)
+            reject = False
+        threshold = None if reject is False else scorer.familiarity.threshold(reject_rate)
+        options = {"window": window, "stride": stride, "threshold": threshold}
+        return make_timeline(
+            Path(recording), scorer, self._encoding(), self._feed.progress, **options
+        )
+
+    def export(self, path: PathLike) -> list[Path]:
+        """Write an ONNX model, its description and an example that runs it. Returns their paths."""
+        from reelkeep.deploy.export import export_model
+        from reelkeep.engine.scorer import Scorer
+
+        self._require_learned()
+        return export_model(Scorer(self._located(), "cpu"), self._encoding(), Path(path))
+
+    def prepare(self) -> None:
+        """Load all that predicting video needs now. After it, threads may predict side by side."""
+        self._ready()
+        self._encoding().load()
 
     def evaluate(
         self, data: Data, *, split: str = "test", skip_bad: bool = False, zero_shot: bool = False
@@ -200,24 +242,7 @@ class Learner:
         unlearned = Counter(label for label in offered.labels if label not in known)
         rows = [row for row, label in enumerate(offered.labels) if label in known]
         clips = self._features(offered.select(rows), skip_bad)
-        if not len(clips):
-            raise DataError(
-                f"{offered.source}: no usable clip belongs to a class that the model knows "
-                f"({', '.join(scorer.names[:10])}{', ...' * (len(scorer.names) > 10)})."
-            )
-        if unlearned:
-            clip_count, classes = (
-                counted(unlearned.total(), "clip"),
-                counted(len(unlearned), "class"),
-            )
-            log.warning("Left out %s of %s that the model has not learned.", clip_count, classes)
-        if seen := learned_before(self._snapshot.record, clips):
-            log.warning("The model learned from %d of these clips, which flatters it.", seen)
-        guesses = scorer.labels(clips, untaught)
-        per_class = accuracy_by_class(clips.labels, guesses)
-        overall = accuracy(clips.labels, guesses)
-        selector = scorer.selector_accuracy(clips)
-        return Evaluation(overall, len(clips), per_class, dict(unlearned), clips.problems, selector)
+        return evaluation(scorer, clips, untaught, unlearned)
 
     def info(self) -> ModelInfo:
         record = self._snapshot.record
@@ -241,7 +266,7 @@ class Learner:
         """
         self._require_learned()
         replaceable = None if overwrite else self._lineage
-        self._lineage.add(ModelFolder(Path(path)).save(self._snapshot, replaceable))
+        self._lineage.add(ModelFolder(Path(path)).save(self._snapshot, replaceable, self._erased))
         while self._checkpoints:
             self._checkpoints.pop().discard()
 
@@ -259,7 +284,7 @@ class Learner:
         self._device = str(device)
         self._feed = Feed(name, settings or {}, self._device, cache, choose_progress(progress))
         self._scorer = None
-        self._lineage = set()
+        self._lineage, self._erased = set(), set()
         self._checkpoints = []
 
     def _untaught(self, names: str | Iterable[str]) -> list[str]:
@@ -277,13 +302,19 @@ class Learner:
             self._snapshot.changed(spec=record.spec), data, augment=False, skip_bad=skip_bad
         )
 
+    def _encoding(self) -> LocalEncoding:
+        record = self._feed.fit(self._snapshot.record, ClipSet("video", ()))
+        return self._feed.encoding(Snapshot(record, self._snapshot.state))
+
+    def _located(self) -> Snapshot:
+        return Snapshot(self._feed.located(self._snapshot.record), self._snapshot.state)
+
     def _ready(self) -> "Scorer":
         from reelkeep.engine.scorer import Scorer
 
         self._require_learned()
         if self._scorer is None:
-            snapshot = Snapshot(self._feed.located(self._snapshot.record), self._snapshot.state)
-            self._scorer = Scorer(snapshot, self._device, self._feed.progress)
+            self._scorer = Scorer(self._located(), self._device, self._feed.progress)
         return self._scorer
 
     def _require_learned(self) -> None:

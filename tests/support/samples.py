@@ -62,3 +62,11 @@ def write_splits(clips, names):
     for seed, split in enumerate(["train", "test"]):
         clips.write(dict.fromkeys(names, 2), seed).rename(data / split)
     return data
+
+
+def write_recording(path, seconds_by_colour):
+    """Like the clips of `write_classes`, one after another."""
+    random = np.random.default_rng(0)
+    colours = (name for name, seconds in seconds_by_colour.items() for _ in range(10 * seconds))
+    frames = (ImageColor.getrgb(name) + random.normal(0, 20, (48, 64, 3)) for name in colours)
+    return write_video(path, (frame.clip(0, 255).astype(np.uint8) for frame in frames))

@@ -1,17 +1,35 @@
 """SigLIP. It has no class token: a frame's feature is the output of its attention pooling."""
 
+import math
 from pathlib import Path
 
-from torch import nn
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import gelu
 from transformers import SiglipVisionModel
 
 from reelkeep.backbones.blocks import clip_block, part
 from reelkeep.backbones.encoder import FrameEncoder, Parts, pretrained
 
 
+class TanhGelu(nn.Module):
+    """The same function through a sigmoid, which torch computes sooner on a CPU than a tanh."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.requires_grad or x.device.type != "cpu" or x.dtype != torch.float32:
+            return gelu(x, approximate="tanh")
+        slope = math.sqrt(8 / math.pi)
+        return (x * x).mul_(0.044715 * slope).add_(slope).mul_(x).sigmoid_().mul_(x)
+
+
 class SiglipEncoder(FrameEncoder):
     def load(self, folder: Path) -> nn.Module:
-        return pretrained(SiglipVisionModel, folder)
+        model = pretrained(SiglipVisionModel, folder)
+        if part(model, "config.hidden_act") == "gelu_pytorch_tanh":
+            for module in list(model.modules()):
+                if hasattr(module, "activation_fn"):
+                    module.activation_fn = TanhGelu()
+        return model
 
     def take_apart(self, heads: int) -> Parts:
         tower = getattr(self.model, "vision_model", self.model)

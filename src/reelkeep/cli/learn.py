@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from reelkeep.cli import options
-from reelkeep.cli.output import plain, print_json
+from reelkeep.cli.output import plain, print_json, print_table
 from reelkeep.core.ranks import rank
 from reelkeep.core.text import byte_size, counted
 from reelkeep.methods.registry import DEFAULT_METHOD, METHODS
@@ -58,6 +58,18 @@ def learn(
         print(f"Skipped {counted(report.skipped, 'clip')} already learned, or repeated.")
     if report.problems:
         print(f"Skipped {counted(len(report.problems), 'unusable clip')}.")
+    if report.cross_validation:
+        print()
+        rows = (
+            [
+                name,
+                f"{own.accuracy:.0f}%",
+                ", ".join(f"{k} ({n})" for k, n in own.confused_with.items()),
+            ]
+            for name, own in report.cross_validation.items()
+        )
+        print_table(["new class", "cross-validated", "confused with (clips)"], rows)
+        print()
     info = learner.info()
     knows = f"{counted(len(info.classes), 'class')} from {counted(len(info.tasks), 'task')}"
     print(plain(f"{model} knows {knows}, with {byte_size(info.memory.total)} of memory."))

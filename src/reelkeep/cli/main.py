@@ -8,7 +8,21 @@ from typing import Annotated
 
 import typer
 
-from reelkeep.cli import bench, cache, check, demo, evaluate, extract, info, learn, predict, report
+from reelkeep.cli import (
+    bench,
+    cache,
+    check,
+    corrections,
+    demo,
+    evaluate,
+    export,
+    extract,
+    info,
+    learn,
+    predict,
+    report,
+    serve,
+)
 from reelkeep.cli.output import plain
 from reelkeep.core.errors import ReelkeepError
 from reelkeep.core.ranks import rank
@@ -27,6 +41,11 @@ for command in (
     predict.predict,
     evaluate.evaluate,
     info.info,
+    corrections.undo,
+    corrections.forget,
+    corrections.rename,
+    serve.serve,
+    export.export,
     check.check,
     extract.extract,
     bench.bench,

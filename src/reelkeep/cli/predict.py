@@ -5,7 +5,8 @@ from typer import Argument, Option
 
 from reelkeep.cli import options
 from reelkeep.cli.output import plain, print_json
-from reelkeep.core.errors import DataError
+from reelkeep.cli.timeline import Format, show_timelines
+from reelkeep.core.errors import DataError, SettingsError
 
 
 def predict(
@@ -15,12 +16,37 @@ def predict(
         Argument(metavar="INPUT...", help="Videos, folders, list files or feature files."),
     ],
     top: Annotated[int, Option(help="How many classes to list in the JSON.")] = 5,
+    reject: Annotated[
+        bool | None,
+        Option(
+            "--reject/--no-reject",
+            help="Answer unknown for a clip unlike every class. It is on for timelines.",
+        ),
+    ] = None,
+    reject_rate: Annotated[
+        float | None,
+        Option(metavar="PERCENT", help="How many clips of taught classes may be lost to it: 5."),
+    ] = None,
     zero_shot: Annotated[
         list[str] | None,
         Option(
             metavar="NAME[,NAME...]",
             help="Classes that were never taught, scored by their names. May be repeated.",
         ),
+    ] = None,
+    timeline: Annotated[
+        bool, Option("--timeline", help="Slide over long recordings, and give their segments.")
+    ] = False,
+    window: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="Of a timeline. The default is the median training clip."),
+    ] = None,
+    stride: Annotated[
+        float | None, Option(metavar="SECONDS", help="Between a timeline's windows.")
+    ] = None,
+    form: Annotated[Format | None, Option("--format", help="Of a timeline.")] = None,
+    picture: Annotated[
+        Path | None, Option(metavar="FILE", help="Also draw the timeline: .png, .svg or .pdf.")
     ] = None,
     method: options.OwnMethod = None,
     backbone: options.Backbone = None,
@@ -31,28 +57,48 @@ def predict(
     as_json: options.Json = False,
 ) -> None:
     """Name the action in each clip: a line a clip, with its input, label and score."""
+    from reelkeep.engine.familiarity import REJECT_RATE
     from reelkeep.learner import Learner
 
-    settings = options.parse_settings(assignments)
+    of_timelines = {"window": window, "stride": stride, "format": form, "picture": picture}
+    for name, value in of_timelines.items():
+        if value is not None and not timeline:
+            raise SettingsError(f"--{name} goes with --timeline. Add that, or leave it out.")
+    if timeline and zero_shot:
+        raise SettingsError("A timeline has only taught classes. Leave out --zero-shot.")
+    if as_json and form not in (None, Format.JSON):
+        raise SettingsError(f"--json and --format {form} ask for two formats. Leave one out.")
+    if reject is None and reject_rate is not None:
+        reject = True
+    rate = REJECT_RATE if reject_rate is None else reject_rate
+
     learner = Learner.load(
         model,
         method=method,
         backbone=backbone,
-        settings=settings,
+        settings=options.parse_settings(assignments),
         device=device,
         cache=not no_cache,
     )
+    if timeline:
+        show_timelines(
+            inputs,
+            lambda path: learner.timeline(
+                path, window=window, stride=stride, reject=reject, reject_rate=rate
+            ),
+            Format.JSON if as_json else form or Format.TABLE,
+            picture,
+            skip_bad,
+        )
+        return
     names = [name for given in zero_shot or [] for name in given.split(",")]
-    predictions = learner.predict(inputs, top=top, skip_bad=skip_bad, zero_shot=names)
+    predictions = learner.predict(
+        inputs, top=top, skip_bad=skip_bad, zero_shot=names, reject=bool(reject), reject_rate=rate
+    )
     if not predictions:
         raise DataError("None of the inputs can be used.")
-    for prediction in predictions:
+    for each in predictions:
         if as_json:
-            print_json(prediction)
+            print_json(each)
         else:
-            print(
-                plain(prediction.input),
-                plain(prediction.label),
-                f"{prediction.score:.3f}",
-                sep="\t",
-            )
+            print(plain(each.input), plain(each.label), f"{each.score:.3f}", sep="\t")

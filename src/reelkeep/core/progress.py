@@ -60,7 +60,9 @@ class ProgressLines(Progress):
         yield advance
 
 
-def choose_progress(show: bool) -> Progress:
+def choose_progress(show: bool | Progress) -> Progress:
+    if isinstance(show, Progress):
+        return show
     if not show or sys.stderr is None or rank():
         return Progress()
     return ProgressBars() if sys.stderr.isatty() else ProgressLines()

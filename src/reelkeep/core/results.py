@@ -23,12 +23,49 @@ class ClassScore:
 
 @dataclass(frozen=True)
 class Prediction:
-    """The best class for one clip, and in `top` the best few, best first."""
+    """The best class for one clip, and in `top` the best few, best first.
+
+    With rejection, `familiarity` says how near the clip is to a class, up to 1. If that makes it
+    `unknown`, so is its label, and its score is the share of taught clips that are more familiar.
+    """
 
     input: str
     label: str
     score: float
     top: tuple[ClassScore, ...]
+    unknown: bool = False
+    familiarity: float | None = None
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A stretch of a recording with one label, in seconds. `score` is its mean."""
+
+    start: float
+    end: float
+    label: str
+    score: float
+    unknown: bool
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """`window` and `stride` are as used, in seconds: rounded to fit the recording's frames."""
+
+    input: str
+    duration: float
+    window: float
+    stride: float
+    segments: tuple[Segment, ...]
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """A class in cross-validation. `confused_with` counts the clips taken for other classes."""
+
+    accuracy: float
+    clips: int
+    confused_with: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -55,6 +92,7 @@ class LearnReport:
     per_class: dict[str, int]
     new_classes: tuple[str, ...]
     problems: tuple[Problem, ...]
+    cross_validation: dict[str, HeldOut] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

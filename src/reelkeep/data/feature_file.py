@@ -21,7 +21,7 @@ from reelkeep.data.stored_rows import Rows, StoredRows
 
 FORMAT_VERSION = 1
 BULK_KEYS = ("features", "views")
-OTHER_KEYS = ("ids", "labels", "splits", "hashes", "spec", "format_version")
+OTHER_KEYS = ("ids", "labels", "splits", "hashes", "seconds", "spec", "format_version")
 # Encoders give values below a few hundred. Far larger ones overflow when they are squared.
 LARGEST_VALUE = 1e9
 
@@ -32,6 +32,8 @@ def write_feature_file(path: Path, data: FeatureSet) -> None:
     arrays |= {key: np.array(values) for key, values in columns.items() if any(values)}
     if data.views.shape[1]:
         arrays["views"] = data.views[:]
+    if any(data.seconds):
+        arrays["seconds"] = np.array(data.seconds)
     if data.spec:
         arrays["spec"] = data.spec.model_dump_json()
     with atomic_write(path) as file:
@@ -108,6 +110,7 @@ def _parse(source: str, bulk: dict[str, Rows], arrays: Arrays) -> FeatureSet:
         splits=[SPLIT_NAMES[split] for split in splits] or [""] * count,
         hashes=_given_hashes(_column(arrays, "hashes", count)) or hashes,
         spec=_spec(str(arrays["spec"]), features) if "spec" in arrays else None,
+        seconds=_seconds(arrays.get("seconds", np.empty(0)), count),
     )
 
 
@@ -128,6 +131,14 @@ def _given_hashes(hashes: list[str]) -> list[str]:
     """Those that `extract` wrote. Another program's array of that name means something else."""
     ours = all(len(text) == 64 and not text.strip("0123456789abcdef") for text in hashes)
     return hashes if ours else []
+
+
+def _seconds(values: Floats, count: int) -> tuple[float, ...]:
+    """Likewise only if they can be the clips' lengths."""
+    ours = values.shape == (count,) and values.dtype.kind in "fiu"
+    return (
+        tuple(values.tolist()) if ours and np.isfinite(values).all() and values.min() >= 0 else ()
+    )
 
 
 def _checked(key: str, values: Rows, ids: list[str]) -> Iterator[Floats]:

@@ -14,7 +14,8 @@ from reelkeep.data.stored_rows import Rows, subset
 class FeatureSet:
     """A row a clip. An empty label or split means none; `problems` are the clips left out.
 
-    `clips` are the rows' videos. A feature file has none.
+    `clips` are the rows' videos. A feature file has none. `seconds` are their lengths, if they
+    were measured, with 0 for one that is not known.
     """
 
     source: str
@@ -27,6 +28,7 @@ class FeatureSet:
     spec: FeatureSpec | None
     problems: tuple[Problem, ...] = ()
     clips: tuple[Clip, ...] = ()
+    seconds: tuple[float, ...] = ()
 
     def __len__(self) -> int:
         return len(self.features)
@@ -48,4 +50,5 @@ class FeatureSet:
             splits=[self.splits[row] for row in rows],
             hashes=[self.hashes[row] for row in rows],
             clips=tuple(self.clips[row] for row in rows if self.clips),
+            seconds=tuple(self.seconds[row] for row in rows if self.seconds),
         )

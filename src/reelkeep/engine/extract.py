@@ -44,7 +44,7 @@ def extract_to_file(
     if not len(features):
         raise DataError(f"{data}: none of the clips can be used.")
     try:
-        write_feature_file(out, features)
+        write_feature_file(out, feed.timed(features))
     except OSError as error:
         raise DataError(f"{out}: cannot be written: {error.strerror}.") from None
     return features

@@ -1,6 +1,7 @@
 """Getting features that fit a model, from video or from a feature file."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from reelkeep.core.spec import FeatureShape, FeatureSpec
 from reelkeep.data.clips import ClipSet
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.identity import identify
+from reelkeep.data.lengths import clip_seconds
 from reelkeep.data.sources import DataSet
 from reelkeep.engine.needs import require_needs
 from reelkeep.engine.setup import ORIGIN
@@ -93,11 +95,16 @@ class Feed:
             return data
         local = self.encoding(snapshot)
         on_cluster = self._cluster and RayEncoding(
-            self._cluster, local.spec, self.device, bool(self._cache), local.adapter
+            self._cluster, local.spec, self.device, local.adapter
         )
         views = augmented_views(record.features.views, record.features.flip) if augment else []
         extractor = Extractor(local.spec, on_cluster or local, self._cache, self.progress)
         return extractor.extract(data, views, skip_bad)
+
+    @staticmethod
+    def timed(data: FeatureSet) -> FeatureSet:
+        """With its clips' lengths, which a timeline's window is taken from."""
+        return replace(data, seconds=tuple(clip_seconds(data.clips))) if data.clips else data
 
     def encoding(self, snapshot: Snapshot) -> LocalEncoding:
         """The latest one is kept, with its loaded backbone."""
@@ -109,7 +116,7 @@ class Feed:
                 "cannot read video. Give it features from `extract --model` with that model."
             )
         if self._local is None or self._local.spec != spec:
-            graphs = self.cache_folder(GRAPHS)
+            graphs = cache_folder() / GRAPHS  # Even without the cache: they hold nothing of clips.
             self._local = LocalEncoding(spec, self.device, graphs, snapshot.adapter)
         return self._local
 

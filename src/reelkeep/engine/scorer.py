@@ -8,10 +8,12 @@ import numpy as np
 from reelkeep.core.arrays import Floats
 from reelkeep.core.progress import Progress
 from reelkeep.data.feature_set import FeatureSet
+from reelkeep.data.stored_rows import Rows
+from reelkeep.engine.familiarity import Familiarity
 from reelkeep.engine.steps import restore
 from reelkeep.engine.zero_shot import ZeroShot
 from reelkeep.features.frames import ClipFrames
-from reelkeep.methods.scoring import score, score_frames
+from reelkeep.methods.scoring import FramesOf, score, score_frames
 from reelkeep.storage.snapshot import Snapshot
 
 
@@ -20,25 +22,33 @@ class Scorer:
         self.record = snapshot.record
         # In the order of their names, so that a tie does not depend on the order of learning.
         self.names = sorted(self.record.names)
-        self._columns = np.argsort(np.array(self.record.names, object))
+        self.columns = np.argsort(np.array(self.record.names, object))
         self._method = restore(snapshot, device)
-        self._predictor = self._method.predictor()
+        self.predictor = self._method.predictor()
+        self.needs_frames: bool = self._method.settings.needs().frames
+        self.familiarity = Familiarity.of(snapshot)
         self._progress = progress or Progress()
 
     def scores(self, clips: FeatureSet, untaught: Sequence[str] = ()) -> Floats:
         """Probabilities (clips, classes), for the classes in `names` and then the `untaught`."""
-        device = self._method.device
         if not len(clips):
             return np.empty((0, len(self.names) + len(untaught)))
-        if self.record.spec and self._method.settings.needs().frames:
-            frames = ClipFrames(clips.clips, self.record.spec, hold=False)
-            scores = score_frames(self._predictor, clips.features, frames, device, self._progress)
-        else:
-            scores = score(self._predictor, clips.features, device)
-        scores = scores[:, self._columns]
+        frames = ClipFrames(clips.clips, clips.spec, hold=False) if clips.spec else None
+        scores = self.scores_of(clips.features, frames, self._progress)
         if untaught:
             return self.zero_shot.beside(scores, clips.features, self.names, untaught)
         return scores
+
+    def scores_of(
+        self, features: Rows, frames: FramesOf | None, progress: Progress | None = None
+    ) -> Floats:
+        """`frames` gives rows' pixels, to a method that needs them."""
+        device = self._method.device
+        if frames and self.needs_frames:
+            scores = score_frames(self.predictor, features, frames, device, progress or Progress())
+        else:
+            scores = score(self.predictor, features, device)
+        return scores[:, self.columns]
 
     def labels(self, clips: FeatureSet, untaught: Sequence[str] = ()) -> list[str]:
         names = [*self.names, *untaught]

@@ -23,7 +23,7 @@ from reelkeep.memory.accounting import stored_bytes
 from reelkeep.methods.base import Method
 from reelkeep.methods.registry import method_class
 from reelkeep.methods.task import Task
-from reelkeep.storage.snapshot import ADAPTER, HASH_DIGITS, ClassRecord, Record, Snapshot
+from reelkeep.storage.snapshot import HASH_DIGITS, OWN_PARTS, ClassRecord, Record, Snapshot
 from reelkeep.training.resume import Checkpoints
 
 
@@ -36,15 +36,17 @@ def restore(snapshot: Snapshot, device: str) -> Method[Any]:
             lambda: text_spec(record, record.method), method.device, record.features.clips_at_once
         )
     if record.tasks:
-        method.load_state({name: part for name, part in snapshot.state.items() if name != ADAPTER})
+        method.load_state(
+            {name: part for name, part in snapshot.state.items() if name not in OWN_PARTS}
+        )
     return method
 
 
 def snapshot_of(method: Method[Any], record: Record, before: Snapshot) -> Snapshot:
-    """The method's state and memory, with the adapter that the model had `before`."""
-    adapter, memory = before.adapter, method.memory()
-    memory = replace(memory, semantic=memory.semantic + stored_bytes(adapter or {}))
-    state = method.state() | ({ADAPTER: adapter} if adapter else {})
+    """The method's state and memory, with the other parts that the model had `before`."""
+    memory = method.memory()
+    memory = replace(memory, semantic=memory.semantic + stored_bytes(before.adapter or {}))
+    state = method.state() | {name: before.state[name] for name in before.state.keys() & OWN_PARTS}
     return Snapshot(record.changed(memory=asdict(memory)), state)
 
 
@@ -72,8 +74,11 @@ def learn_task(
     added = defaultdict(list)
     for label, clip in zip(data.labels, data.hashes, strict=True):
         added[label].append(clip[:HASH_DIGITS])
-    earlier = {entry.name: entry.clips for entry in record.classes}
-    earlier |= dict.fromkeys(sorted(added.keys() - earlier.keys()), ())
+    lengths: dict[str, list[float]] = defaultdict(list)
+    for label, seconds in zip(data.labels, data.seconds, strict=False):
+        lengths[label] += [round(seconds, 3)] if seconds else []
+    earlier = {entry.name: entry for entry in record.classes}
+    earlier |= {name: ClassRecord(name=name, clips=()) for name in sorted(added.keys() - earlier)}
     number = {name: i for i, name in enumerate(earlier)}
 
     method, frames = restore(snapshot, device), None
@@ -81,12 +86,17 @@ def learn_task(
         views = augmented_views(record.features.views, record.features.flip)
         frames = ClipFrames(data.clips, record.spec, views)
     labels = np.array([number[label] for label in data.labels])
-    counts = np.array([len(clips) for clips in earlier.values()])
+    counts = np.array([len(entry.clips) for entry in earlier.values()])
     task = Task(len(record.tasks), labels, counts, record.seed, progress, data, tuple(earlier))
     method.learn(replace(task, checkpoints=checkpoints or Checkpoints(), _frames=frames))
 
     classes = (
-        ClassRecord(name=name, clips=(*old, *added.get(name, ()))) for name, old in earlier.items()
+        ClassRecord(
+            name=name,
+            clips=(*old.clips, *added.get(name, ())),
+            seconds=(*old.seconds, *lengths[name]),
+        )
+        for name, old in earlier.items()
     )
     record = record.changed(
         classes=tuple(classes), tasks=(*record.tasks, TaskInfo(tuple(sorted(added)), len(data)))

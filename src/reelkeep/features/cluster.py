@@ -41,7 +41,6 @@ class RayEncoding(Encoding):
     cluster: Cluster
     spec: FeatureSpec
     device: str
-    cache: bool
     adapter: Arrays | None = None
 
     def arithmetics(self) -> list[str]:
@@ -66,7 +65,7 @@ class RayEncoding(Encoding):
             size = min(size, -(-len(work) // workers))
             starts = [{"start": start} for start in range(0, len(work), size)]
             log.info("Encoding on %d Ray workers.", workers)
-            setup = self.spec, "cuda" if gpus else "cpu", self.cache, threads
+            setup = self.spec, "cuda" if gpus else "cpu", threads
             blocks = ray.data.from_items(starts, override_num_blocks=len(starts)).flat_map(
                 Worker,
                 fn_constructor_args=(*setup, ray.put((work, self.adapter)), size),
@@ -87,12 +86,12 @@ class RayEncoding(Encoding):
 
 class Worker:
     def __init__(
-        self, spec: FeatureSpec, device: str, cache: bool, threads: int, shared: Any, size: int
+        self, spec: FeatureSpec, device: str, threads: int, shared: Any, size: int
     ) -> None:
         import ray
 
         self._work, adapter = ray.get(shared) if isinstance(shared, ray.ObjectRef) else shared
-        graphs = cache_folder() / GRAPHS if cache else None
+        graphs = cache_folder() / GRAPHS
         self._encoding, self._size = LocalEncoding(spec, device, graphs, adapter, threads), size
 
     def __call__(self, block: dict[str, int]) -> Iterator[dict[str, Any]]:

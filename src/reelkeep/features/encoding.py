@@ -68,6 +68,9 @@ class LocalEncoding(Encoding):
                 return [str(half).removeprefix("torch.")]
         return [reference_arithmetic(self.spec)]
 
+    def load(self) -> None:
+        list(self.encode([], lambda frames: frames))
+
     def run(self, work: Sequence[Work]) -> Iterator[tuple[int, Encoded]]:
         return enumerate(self.encode(work, lambda job: sample_view(*job, self.spec)))
 

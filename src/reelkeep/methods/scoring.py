@@ -1,16 +1,18 @@
 """Running a predictor."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import nn
 
-from reelkeep.core.arrays import Floats
+from reelkeep.core.arrays import Floats, Ints, Pixels
 from reelkeep.core.progress import Progress
 from reelkeep.core.ranks import from_all_ranks, rank, rank_count
 from reelkeep.data.stored_rows import Rows
-from reelkeep.features.frames import ClipFrames
 
 BATCH = 32
+FramesOf = Callable[[Ints], Pixels]
 
 
 @torch.inference_mode()
@@ -35,7 +37,7 @@ def score(predictor: nn.Module, features: Rows, device: torch.device) -> Floats:
 def score_frames(
     predictor: nn.Module,
     features: Rows,
-    frames: ClipFrames,
+    frames: FramesOf,
     device: torch.device,
     progress: Progress,
 ) -> Floats:

@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 
 from reelkeep.core.errors import ModelBusyError, ModelError
 from reelkeep.core.files import atomic_write, sync_folder
+from reelkeep.storage.card import CARD, model_card
 from reelkeep.storage.files import (
     SUFFIXES,
     delete_unnamed,
@@ -75,15 +76,17 @@ class ModelFolder:
                 self._remove_if_unused()
             lock.release()
 
-    def save(self, snapshot: Snapshot, replaceable: Container[str] | None) -> str:
+    def save(
+        self, snapshot: Snapshot, replaceable: Container[str] | None, erased: Container[str] = ()
+    ) -> str:
         """Make `snapshot` current, if what is here is the same or has a digest in `replaceable`.
 
-        With None, any model may be replaced.
+        With None, any model may be replaced. One in `erased` is not kept as the previous one.
         """
         with self.writing():
             old = read_manifest(self.path) if self.holds_model() else None
             try:
-                return self._commit(snapshot, old, replaceable)
+                return self._commit(snapshot, old, replaceable, erased)
             except OSError as error:
                 kept = " The model is as it was." if old else ""
                 raise ModelError(
@@ -93,8 +96,25 @@ class ModelFolder:
             finally:
                 self._tidy()
 
+    def undo(self) -> None:
+        """Make the previous snapshot current, and delete the one that was."""
+        read_manifest(self.path)
+        with self.writing():
+            if (previous := read_manifest(self.path).previous) is None:
+                raise ModelError(
+                    f"{self.path}: there is nothing to undo. One step is kept, but not before the "
+                    "first task or a `forget`."
+                )
+            snapshot = read_snapshot(self.path, previous)  # A damaged one must not become current.
+            self._name(Manifest(current=previous, previous=None), snapshot)
+            self._tidy()
+
     def _commit(
-        self, snapshot: Snapshot, old: Manifest | None, replaceable: Container[str] | None
+        self,
+        snapshot: Snapshot,
+        old: Manifest | None,
+        replaceable: Container[str] | None,
+        erased: Container[str],
     ) -> str:
         if not old:
             (self.path / UNFINISHED).touch()
@@ -112,11 +132,18 @@ class ModelFolder:
             previous = (
                 old.previous if same_knowledge(self.path, old.current, digest) else old.current
             )
+            previous = None if old.current in erased else previous
         sync_folder(self.path)
-        manifest = Manifest(current=digest, previous=previous)
+        self._name(Manifest(current=digest, previous=previous), snapshot)
+        return digest
+
+    def _name(self, manifest: Manifest, current: Snapshot) -> None:
         with atomic_write(self.path / MANIFEST) as file:
             file.write(manifest.model_dump_json(indent=1).encode() + b"\n")
-        return digest
+        with suppress(OSError):  # The model is saved, whatever happens to its card.
+            (self.path / CARD).unlink(missing_ok=True)
+            with atomic_write(self.path / CARD, sync=False) as file:
+                file.write(model_card(current).encode())
 
     def _tidy(self) -> None:
         try:
@@ -143,6 +170,7 @@ class ModelFolder:
         for entry in entries:
             if not (
                 entry.name in IGNORED
+                or (entry.name == CARD and ours)
                 or entry in ours
                 or (entry.name in SUFFIXES and entry.is_dir())
             ):

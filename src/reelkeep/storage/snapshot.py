@@ -1,5 +1,6 @@
 """One state of a model: a record in JSON, and the method's arrays."""
 
+import statistics
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -13,8 +14,8 @@ from reelkeep.core.spec import FeatureShape, FeatureSpec
 # Of a clip's hash, 64 bits are kept: among a million clips of one class, two collide with a
 # chance of 3 in 100 million.
 HASH_DIGITS = 16
-# The one part of a state that is not the method's.
-ADAPTER = "reelkeep.adapter"
+# The parts of a state that are not the method's.
+ADAPTER, FAMILIARITY = OWN_PARTS = "reelkeep.adapter", "reelkeep.familiarity"
 
 
 class ClassRecord(BaseModel):
@@ -22,6 +23,7 @@ class ClassRecord(BaseModel):
 
     name: str
     clips: tuple[str, ...]  # The hashes of the clips learned.
+    seconds: tuple[float, ...] = ()  # Their lengths, where known.
 
 
 class Record(BaseModel):
@@ -47,6 +49,11 @@ class Record(BaseModel):
     @property
     def names(self) -> list[str]:
         return [entry.name for entry in self.classes]
+
+    @property
+    def median_seconds(self) -> float | None:
+        lengths = [seconds for entry in self.classes for seconds in entry.seconds]
+        return statistics.median(lengths) if lengths else None
 
     def identity(self) -> dict[str, Any]:
         """All that it holds, but for where the weights were found and how work is cut up."""

@@ -9,17 +9,17 @@ import torch
 
 from reelkeep.backbones.describe import geometry
 from reelkeep.engine.setup import method_settings, new_record
-from reelkeep.engine.steps import restore, snapshot_of
+from reelkeep.engine.steps import restore
 from reelkeep.learner import Learner
 from reelkeep.methods.registry import admit
 from reelkeep.storage.folder import ModelFolder
-from reelkeep.storage.snapshot import Snapshot
+from reelkeep.storage.snapshot import FAMILIARITY, Snapshot
 from reelkeep.testing.material import Clips, Features
 
 Tasks = Sequence[Mapping[str, int]]
 
-# The one part of a state that `memory` leaves out: a trained temporal encoder and classifier.
-UNCOUNTED = "head"
+# What `memory` leaves out: a trained temporal encoder and classifier, and what rejection needs.
+UNCOUNTED = "head", FAMILIARITY
 SEQUENCES: dict[str, Tasks] = {
     "one class at a time": [{"a": 8}, {"b": 8}, {"c": 8}, {"d": 8}],
     "one clip a class": [{"a": 1}, {"b": 1, "c": 1}, {"d": 1}],
@@ -101,7 +101,7 @@ class MethodContract:
     def test_memory_counts_every_stored_array_and_is_as_planned(self) -> None:
         tasks = SEQUENCES["unequal tasks and classes"]
         snapshot = self._taught(tasks)
-        parts = [arrays for name, arrays in snapshot.state.items() if name != UNCOUNTED]
+        parts = [arrays for name, arrays in snapshot.state.items() if name not in UNCOUNTED]
         stored = sum(array.nbytes for part in parts for array in part.values())
         assert snapshot.record.memory["total"] == stored
         method, spec = restore(snapshot, "auto"), snapshot.record.spec
@@ -113,17 +113,15 @@ class MethodContract:
         assert planned in (None, method.memory())
 
     def test_forgetting_a_class_keeps_the_others(self) -> None:
-        snapshot = self._taught([{"a": 8, "b": 8, "c": 8}])
-        method, record = restore(snapshot, "auto"), snapshot.record
-        method.forget(1)
-        after = snapshot_of(method, record.changed(classes=record.classes[::2]), snapshot)
-        assert after.record.memory["total"] <= record.memory["total"]
-        assert _bytes(after) < _bytes(snapshot)
-        ModelFolder(self.folder / "model").save(after, None)
-        learner = Learner.load(self.folder / "model", cache=False)
+        before, model = self._taught([{"a": 8, "b": 8, "c": 8}]), self.folder / "model"
+        with Learner.open(model) as learner:
+            learner.forget("b")
+        assert _bytes(ModelFolder(model).load()[0]) < _bytes(before)
+        learner = Learner.load(model, cache=False)
         predictions = learner.predict(self.data.write({"a": 5, "c": 5}, 99))
         assert [p.label for p in predictions] == ["a"] * 5 + ["c"] * 5
         assert len(predictions[0].top) == 2
+        assert self._teach(learner, [{"b": 2}]).classes == ["a", "c", "b"]
 
     def test_the_predictor_gives_logits_and_an_embedding(self) -> None:
         snapshot = self._taught([{"a": 3, "b": 3}])
@@ -154,7 +152,8 @@ class MethodContract:
 
 
 def _bytes(snapshot: Snapshot) -> int:
-    return sum(array.nbytes for part in snapshot.state.values() for array in part.values())
+    parts = (part for name, part in snapshot.state.items() if name != FAMILIARITY)
+    return sum(array.nbytes for part in parts for array in part.values())
 
 
 def _scores(learner: Learner, data: Path) -> list[dict[str, float]]:

@@ -7,11 +7,13 @@ the converted encoder depends on nobody's footage.
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from reelkeep.backbones.blocks import Block
 from reelkeep.backbones.encoder import FrameEncoder
 from reelkeep.backbones.quick.weights import Linear, Norm
 from reelkeep.core.arrays import Floats, Pixels
@@ -41,12 +43,10 @@ def measure_blocks(encoder: FrameEncoder, size: int) -> Iterator[tuple[Channels,
     """
     parts = encoder.parts
     pictures = torch.from_numpy(np.stack([_picture(size, seed) for seed in range(PICTURES)]))
-    embed = _in_float64(nn.Sequential(parts.embed, parts.first_norm))  # type: ignore[arg-type]
-    tokens = embed(encoder.normalise(pictures.double()))
-    for block in map(deepcopy, parts.blocks):
-        for module in vars(block).values():
-            if isinstance(module, nn.Module):
-                module.double()
+    tokens = encoder.normalise(pictures.double())
+    tokens = _in_float64(parts.first_norm)(_in_float64(parts.embed)(tokens))
+    for original in parts.blocks:
+        block = Block(**{name: _in_float64(each) for name, each in vars(original).items()})
         for_attention = block.attention_norm(tokens)
         tokens = tokens + block.attend(for_attention)
         for_mlp = block.mlp_norm(tokens)
@@ -54,8 +54,8 @@ def measure_blocks(encoder: FrameEncoder, size: int) -> Iterator[tuple[Channels,
         yield _channels(for_attention), _channels(for_mlp)
 
 
-def _in_float64(module: nn.Module) -> nn.Module:
-    return deepcopy(module).double()
+def _in_float64(part: Any) -> Any:
+    return deepcopy(part).double() if isinstance(part, nn.Module) else part
 
 
 def _channels(tokens: Tensor) -> Channels:
@@ -65,16 +65,17 @@ def _channels(tokens: Tensor) -> Channels:
 
 def _floored(sizes: Floats) -> Floats:
     """A dead channel must not get an extreme scale."""
-    return np.maximum(sizes, 0.01 * sizes.mean() + 1e-12)
+    return np.maximum(sizes, 0.01 * float(sizes.mean()) + 1e-12)
 
 
 def _picture(size: int, seed: int) -> Pixels:
     """Ever smaller ellipses and boxes that hide each other, as things in a scene do."""
     random = np.random.RandomState(seed)  # Unlike a Generator's, its numbers never change.
-    places = np.stack(np.mgrid[:size, :size], -1) / size
+    places = np.indices((size, size)).transpose(1, 2, 0) / size
     picture = np.full((size, size, 3), 128.0)
     for number in range(SHAPES):
         radii = random.uniform(0.3, 1.5, 2) / np.sqrt(1 + number * 4**seed / 8)
         distance = np.linalg.norm((places - random.rand(2)) / radii, (2, np.inf)[number % 2], -1)
         picture[distance < 0.5] = random.uniform(20, 230) + random.normal(0, 30, 3)
-    return np.clip(picture + random.normal(0, 3, picture.shape), 0, 255).astype(np.uint8)
+    picture += random.normal(0, 3, picture.shape)
+    return picture.clip(0, 255).astype(np.uint8)

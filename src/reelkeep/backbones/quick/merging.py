@@ -30,7 +30,8 @@ def choose_groups(graph: Graph, normed: Value, importance: Value, count: int) ->
     """
     unit = graph("LpNormalization", normed)
     distances = graph("Sub", 1.0, graph("Gemm", unit, unit, transB=1))
-    outranked = graph("Less", graph("Unsqueeze", importance, [1]), importance)
+    ranks = _ranks(graph, importance)
+    outranked = graph("Greater", graph("Unsqueeze", ranks, [1]), ranks)
     apart = graph("ReduceMin", graph("Where", outranked, distances, FARTHEST), [1], keepdims=0)
     _, leaders = graph.several(2, "TopK", graph("Mul", apart, graph("Sqrt", importance)), [count])
     nearest = graph("ArgMin", graph("Gather", distances, leaders), keepdims=0)
@@ -62,3 +63,10 @@ def merge(
         graph("Concat", first_tokens, graph("MatMul", shares, tokens), axis=0),
         graph("Concat", first_sizes, graph("MatMul", groups, sizes), axis=0),
     )
+
+
+def _ranks(graph: Graph, values: Value) -> Value:
+    """0 for the largest value, and so on. Equal values get different ranks."""
+    length = graph("Shape", values)
+    _, order = graph.several(2, "TopK", values, length)
+    return graph.several(2, "TopK", order, length, largest=0)[1]

@@ -55,12 +55,16 @@ def load_quick_encoder(
     if spec.speed == "exact":
         raise ValueError("Speed exact has no quick encoder: only int8 and fast do.")
     import_onnxruntime(_purpose(spec))  # If it is missing, say so before converting.
+    return QuickEncoder(converted_graph(spec, folder), spec, threads or _cores())
+
+
+def converted_graph(spec: FeatureSpec, folder: Path | None) -> bytes:
     graph = read_graph(graph_path(folder, spec)) if folder else None
     if graph is None:
         graph = _convert(spec)
         if folder:
             write_graph(graph_path(folder, spec), graph)
-    return QuickEncoder(graph, spec, threads or _cores())
+    return graph
 
 
 def _convert(spec: FeatureSpec) -> bytes:

@@ -1,0 +1,121 @@
+"""From files to features with the default backbone, beside a plain script, on a quiet machine.
+
+    python benchmarks/speed.py CLIPS
+
+CLIPS is a folder with at least 80 videos, at any depth. Each round gives a few new clips to every
+contestant, in a random order, with the backbones loaded. The figures are medians of the rounds.
+"""
+
+import argparse
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import av
+import torch
+from transformers import AutoImageProcessor, SiglipVisionModel
+
+from reelkeep.backbones.hub import find_checkpoint
+from reelkeep.core.progress import Progress
+from reelkeep.data.clips import Clip, ClipSet
+from reelkeep.engine.feed import Feed
+from reelkeep.engine.setup import new_record
+from reelkeep.storage.snapshot import Snapshot
+
+FRAMES, FEW, MANY = 8, 8, 80
+
+
+def plain_script():
+    folder = find_checkpoint("siglip").folder
+    processor = AutoImageProcessor.from_pretrained(folder)
+    model = SiglipVisionModel.from_pretrained(folder, dtype=torch.float32).eval()
+
+    @torch.inference_mode()
+    def run(paths):
+        for path in paths:
+            with av.open(str(path)) as video:
+                frames = list(video.decode(video=0))
+            wanted = (frames[int((i + 0.5) / FRAMES * len(frames))] for i in range(FRAMES))
+            model(**processor([frame.to_image() for frame in wanted], return_tensors="pt"))
+
+    return run
+
+
+def reelkeep_at(speed):
+    feed = Feed("siglip", {"speed": speed}, "cpu", True, Progress())
+    record = feed.fit(new_record("gist", "default", {"speed": speed}, 0), ClipSet("", ()))
+
+    def run(paths):
+        clips = feed.identified(ClipSet("", tuple(map(Clip, paths))))
+        feed.features(Snapshot(record), clips, augment=False, skip_bad=False)
+
+    return run
+
+
+def seconds(run, *given):
+    began = time.perf_counter()
+    run(*given)
+    return time.perf_counter() - began
+
+
+def side_by_side(videos, rounds, clips):
+    contestants = {"plain": plain_script()} | {s: reelkeep_at(s) for s in ("exact", "int8", "fast")}
+    for run in contestants.values():
+        run(videos[-1:])
+    taken = {name: [] for name in contestants}
+    again = {name: [] for name in contestants if name != "plain"}
+    for number in range(rounds):
+        paths = videos[number * clips :][:clips]
+        for name in random.sample(list(contestants), len(contestants)):
+            taken[name].append(seconds(contestants[name], paths))
+        for name, ratios in again.items():
+            ratios.append(taken[name][-1] / seconds(contestants[name], paths))
+    print("| | seconds a clip | times the plain script (range) | second run, times the first |")
+    for name, own in taken.items():
+        ratios = [plain / ours for plain, ours in zip(taken["plain"], own, strict=True)]
+        times = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+        second = f"{median(again[name]):.0f}" if name in again else ""
+        print(f"| {name} | {median(own) / clips:.2f} | {times} | {second} |", flush=True)
+
+
+def growth(videos, scratch):
+    """Whole commands, each in a process of its own."""
+    for count in FEW, MANY:
+        listing = scratch / "clips.txt"
+        listing.write_text("".join(f"{path.absolute()}\n" for path in videos[:count]))
+        command = ["-m", "reelkeep", "extract", listing, "--out", scratch / "f.npz", "--no-cache"]
+        # A small go-between: a child's peak would count the memory that it is forked with.
+        measure = "import os,sys; p=os.spawnv(os.P_NOWAIT,sys.executable,sys.argv[1:]); "
+        measure += "_,status,use=os.wait4(p,0); print(use.ru_maxrss); sys.exit(bool(status))"
+        began = time.perf_counter()
+        said = subprocess.check_output(
+            [sys.executable, "-c", measure, sys.executable, *command, "--speed", "fast"],
+            stderr=subprocess.DEVNULL,
+        )
+        peak, features = int(said.split()[-1]) / 2**10, count * FRAMES * 768 * 4 / 2**20
+        taken = time.perf_counter() - began
+        print(f"{count} clips: {taken:.1f} s, {peak:.1f} MiB at most, {features:.1f} of features")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("clips", type=Path)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--clips-a-round", type=int, default=4)
+    arguments = parser.parse_args()
+    videos = sorted(path for path in arguments.clips.rglob("*") if path.suffix in (".avi", ".mp4"))
+    random.seed(0)
+    random.shuffle(videos)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["REELKEEP_CACHE"] = scratch
+        side_by_side(videos, arguments.rounds, arguments.clips_a_round)
+        growth(videos, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+from typing import Annotated
+
+from typer import Option
+
+from reelkeep.cli import options
+from reelkeep.core.extras import import_extra
+
+
+def serve(
+    model: options.ModelPath,
+    host: Annotated[str, Option(help="Any but loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    token: Annotated[
+        str | None,
+        Option(envvar="REELKEEP_TOKEN", help="If one is needed and none given, one is made."),
+    ] = None,
+    allow_host: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A further name by which it is reached. May be repeated."),
+    ] = None,
+    read_only: Annotated[bool, Option("--read-only", help="Refuse to teach and to undo.")] = False,
+    max_upload: Annotated[
+        int, Option(min=1, metavar="MIB", help="The most that one request may hold.")
+    ] = 16384,
+    method: Annotated[
+        str | None, Option(help="For a new model, or one with a custom method.")
+    ] = None,
+    backbone: options.Backbone = None,
+    speed: options.Speed = None,
+    assignments: options.Assignments = None,
+    device: options.Device = "auto",
+) -> None:
+    """Serve a web page and an HTTP API that predict, teach and undo. MODEL may be new."""
+    for module in "fastapi", "uvicorn", "python_multipart":
+        import_extra(module, "serve", "serve")
+    from reelkeep.serve.guard import Access
+    from reelkeep.serve.model import ServedModel
+    from reelkeep.serve.server import run_server
+
+    access = Access.of(host, token, allow_host or [], read_only, max_upload * 2**20)
+    settings = options.parse_settings(assignments, speed)
+    served = ServedModel(model, method, backbone, settings, device)
+    run_server(served, access, host, port)

@@ -1,0 +1,1 @@
+"""A model at work: timelines of long recordings, and export."""

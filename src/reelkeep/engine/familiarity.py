@@ -1,0 +1,126 @@
+"""How like its nearest class a clip is, and how unlike it may be before it is unknown.
+
+It is measured on the frozen features, so it holds for every method and no later task outdates it.
+"""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from reelkeep.core.arrays import Arrays, Floats, Ints, in_chunks
+from reelkeep.core.errors import ModelError, SettingsError
+from reelkeep.data.feature_set import FeatureSet
+from reelkeep.data.stored_rows import Rows
+from reelkeep.engine.folds import in_folds, rows_by_class
+from reelkeep.storage.snapshot import FAMILIARITY, Snapshot
+
+UNKNOWN = "unknown"
+REJECT_RATE = 5.0
+# The distance to one imagined class, which gives a model of few classes something to compare with.
+FAR = 0.5
+# Real clips that stray from their class's mean also stray from the others', but only by about
+# this share of that distance, since they tend to be plainer.
+STRAYING = 0.5
+
+
+def unit(vectors: Floats) -> Floats:
+    lengths: Floats = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return vectors / np.maximum(lengths, 1e-12)
+
+
+def looks(features: Rows) -> Floats:
+    """Each clip's mean frame, of frames scaled to length 1."""
+    chunks = in_chunks(np.arange(len(features)))
+    return np.concatenate([unit(features[rows]).mean(1) for rows in chunks])
+
+
+@dataclass(frozen=True)
+class Familiarity:
+    """`held_out` has taught clips' cosines to a mean that they were no part of."""
+
+    means: Floats  # (classes, width)
+    counts: Ints
+    held_out: Floats
+    held_out_labels: Ints
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> Self:
+        """With a row for every class. Those that were learned without one have a count of 0."""
+        assert snapshot.record.shape is not None
+        none = np.empty(0, np.int32)
+        empty = cls(np.empty((0, snapshot.record.shape.width), "f"), none, np.empty(0, "f"), none)
+        own = cls(**snapshot.state[FAMILIARITY]) if FAMILIARITY in snapshot.state else empty
+        added = len(snapshot.record.classes) - len(own.counts)
+        means, counts = np.pad(own.means, ((0, added), (0, 0))), np.pad(own.counts, (0, added))
+        return cls(means, counts, own.held_out, own.held_out_labels)
+
+    def arrays(self) -> Arrays:
+        return asdict(self)
+
+    def with_task(self, task: FeatureSet, names: list[str]) -> Self:
+        means, counts, clips = self.means.copy(), self.counts.copy(), looks(task.features)
+        held_out, labels = [self.held_out], [self.held_out_labels]
+        for name, rows in rows_by_class(task).items():
+            label = names.index(name)
+            total = counts[label] * means[label].astype(float) + clips[rows].sum(0, float)
+            counts[label] += len(rows)
+            means[label] = total / counts[label]
+            for fold in in_folds(rows):
+                if len(fold) < counts[label]:
+                    cosines = unit(clips[fold]) @ unit(total - clips[fold].sum(0, float))
+                    held_out.append(cosines.astype(np.float32))
+                    labels.append(np.full(len(fold), label, np.int32))
+        return type(self)(means, counts, np.concatenate(held_out), np.concatenate(labels))
+
+    def without_class(self, label: int) -> Self:
+        others = self.held_out_labels != label
+        labels = self.held_out_labels[others]
+        means, counts = np.delete(self.means, label, 0), np.delete(self.counts, label)
+        return type(self)(means, counts, self.held_out[others], labels - (labels > label))
+
+    def measure(self, features: Rows) -> Floats:
+        """One less each clip's cosine distance to the nearest class, over its mean one to all."""
+        means = unit(self.means)
+        distances = 1 - np.array([means @ clip for clip in unit(looks(features))])
+        return self._familiarity(distances.min(1), distances.sum(1))
+
+    @cached_property
+    def taught(self) -> Floats:
+        """The held-out clips' familiarity among today's classes, estimated since they are gone."""
+        means, own = unit(self.means), 1 - self.held_out.astype(float)
+        apart = len(means) - means @ means.sum(0)
+        total = own + apart[self.held_out_labels] + STRAYING * own * (len(means) - 1)
+        return self._familiarity(own, total)
+
+    def _familiarity(self, nearest: Floats, total: Floats) -> Floats:
+        return 1 - nearest * (len(self.means) + 1) / (total + FAR)
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why there is no threshold, if there is none."""
+        if not self.counts.all():
+            return "some of its classes were learned before reelkeep calibrated it; teach them more"
+        if not len(self.held_out):
+            return "that takes a class with at least two clips; teach it more"
+        return None
+
+    def threshold(self, rate: float) -> float:
+        """The familiarity below which about `rate` percent of held-out taught clips fall."""
+        if not 0 <= rate <= 100:
+            raise SettingsError(f"The reject rate is a percentage from 0 to 100, not {rate}.")
+        if self.obstacle:
+            raise ModelError(f"This model cannot tell what is unknown: {self.obstacle}.")
+        # The second term keeps a copy of a taught clip from falling short by rounding.
+        return float(np.percentile(self.taught, rate, method="weibull")) - 1e-5
+
+    def strangeness(self, familiarity: float) -> float:
+        """The share of held-out taught clips that were more familiar."""
+        return float(np.mean(self.taught > familiarity))
+
+
+def calibrated(snapshot: Snapshot, task: FeatureSet) -> Snapshot:
+    """`snapshot` has just learned `task`."""
+    familiarity = Familiarity.of(snapshot).with_task(task, snapshot.record.names)
+    return Snapshot(snapshot.record, snapshot.state | {FAMILIARITY: familiarity.arrays()})

@@ -1,0 +1,38 @@
+"""A timeline as a picture: a row a class, in the order of their first appearance."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from reelkeep.core.files import atomic_write
+from reelkeep.core.results import Timeline
+from reelkeep.report.plots.canvas import COLOURS, LINE, plot_style
+from reelkeep.report.plots.lettering import label
+from reelkeep.report.text import printable
+
+SUFFIXES = (".png", ".svg", ".pdf")
+UNKNOWN_COLOUR = "#b0b0b0"
+
+
+def draw_timeline(timeline: Timeline, path: Path) -> None:
+    rows: dict[tuple[bool, str], list[tuple[float, float]]] = {}
+    for part in sorted(timeline.segments, key=lambda part: part.unknown):
+        row = rows.setdefault((part.unknown, printable(part.label)), [])
+        row.append((part.start, part.end - part.start))
+    title = printable(Path(timeline.input).name)
+    with plot_style([title, *(name for _, name in rows)]):
+        figure = Figure((8, 1 + 1.3 * LINE * len(rows)), dpi=150, layout="constrained")
+        axes = figure.subplots()
+        for number, ((unknown, _), bars) in enumerate(rows.items()):
+            colour = UNKNOWN_COLOUR if unknown else COLOURS[number % len(COLOURS)]
+            axes.broken_barh(bars, (number - 0.35, 0.7), color=colour, linewidth=0.3)
+        axes.set_yticks(range(len(rows)), [label(name) for _, name in rows])
+        axes.set(xlim=(0, timeline.duration), ylim=(len(rows) - 0.5, -0.5), xlabel="Time (m:ss)")
+        axes.set_title(label(title, 70))
+        axes.xaxis.set_major_locator(MaxNLocator(steps=[1, 2, 3, 6, 10], integer=True))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda t, _: f"{t // 60:.0f}:{t % 60:02g}"))
+        axes.grid(axis="x")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_write(path) as file:
+            figure.savefig(file, format=path.suffix[1:].lower())

@@ -1,0 +1,103 @@
+"""The model behind the server. Predictions never wait for a change, and changes never overlap."""
+
+import logging
+import threading
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from reelkeep.core.errors import ModelBusyError, ReelkeepError
+from reelkeep.data.names import lookalikes
+from reelkeep.learner import Learner
+from reelkeep.methods.registry import DEFAULT_METHOD
+from reelkeep.serve.teaching import Teaching
+from reelkeep.serve.uploads import Uploads
+from reelkeep.storage.folder import ModelFolder
+from reelkeep.storage.manifest import Manifest, read_manifest
+
+log = logging.getLogger(__name__)
+
+
+class ServedModel:
+    """It follows the folder, so a change made by another program shows too."""
+
+    def __init__(
+        self,
+        path: Path,
+        method: str | None,
+        backbone: str | None,
+        settings: Mapping[str, Any],
+        device: str,
+    ) -> None:
+        self.path = path
+        self.teaching = Teaching()
+        self._method = method
+        # Without the cache, nothing of an upload outlives its request but what was taught.
+        self._options: dict[str, Any] = {"backbone": backbone, "settings": settings}
+        self._options |= {"device": device, "cache": False}
+        self._loading, self._changing = threading.Lock(), threading.Lock()
+        self._held = self._load(self.manifest())
+
+    def manifest(self) -> Manifest | None:
+        return read_manifest(self.path) if ModelFolder(self.path).holds_model() else None
+
+    def learner(self) -> Learner:
+        """The current one. Whoever holds an earlier one finishes with that."""
+        if self._held[0] != self.manifest():
+            with self._loading:
+                if self._held[0] != (manifest := self.manifest()):
+                    self._held = self._load(manifest)
+        return self._held[1]
+
+    def teach(self, label: str, uploads: Uploads) -> Teaching:
+        """Returns once the model is held; learning goes on, and deletes the uploads."""
+        begun: Future[Teaching] = Future()
+        threading.Thread(target=self._teach, args=(label, uploads, begun), daemon=True).start()
+        return begun.result()
+
+    def undo(self) -> None:
+        with self._change():
+            ModelFolder(self.path).undo()
+
+    def _teach(self, label: str, uploads: Uploads, begun: Future[Teaching]) -> None:
+        teaching = Teaching(self.teaching.number + 1, label, "running", "Starting")
+        options: dict[str, Any] = self._options | {"progress": teaching}
+        try:
+            with self._change(), Learner.open(self.path, self._method, **options) as learner:
+                self.teaching = teaching
+                begun.set_result(teaching)
+                known = learner.classes
+                report = learner.learn({label: uploads.paths})
+                for name, other in lookalikes(report.new_classes, known):
+                    teaching.warnings.append(f"{name} is a new class beside {other}.")
+            self.learner()
+            teaching.report = report
+        except Exception as error:
+            if not begun.done():
+                begun.set_exception(error)
+            elif isinstance(error, ReelkeepError):
+                teaching.error = uploads.reworded(error)
+            else:
+                log.exception("Teaching %r failed: %r", label, error)
+                teaching.error = "An internal error; the server's log has it."
+        finally:
+            uploads.delete()
+            teaching.state = "done" if teaching.report else "failed"
+
+    @contextmanager
+    def _change(self) -> Iterator[None]:
+        if not self._changing.acquire(blocking=False):
+            raise ModelBusyError("The model is busy with another change. Try again after it.")
+        try:
+            yield
+        finally:
+            self._changing.release()
+
+    def _load(self, manifest: Manifest | None) -> tuple[Manifest | None, Learner]:
+        if manifest is None:
+            return None, Learner(self._method or DEFAULT_METHOD, progress=False, **self._options)
+        learner = Learner.load(self.path, method=self._method, progress=False, **self._options)
+        learner.prepare()
+        return manifest, learner

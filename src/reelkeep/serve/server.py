@@ -1,0 +1,39 @@
+"""Listening."""
+
+import logging
+import socket
+from urllib.parse import quote
+
+import uvicorn
+
+from reelkeep.core.errors import SettingsError
+from reelkeep.serve.app import make_app
+from reelkeep.serve.guard import Access
+from reelkeep.serve.model import ServedModel
+from reelkeep.storage.manifest import read_manifest
+
+log = logging.getLogger(__name__)
+
+
+def run_server(model: ServedModel, access: Access, host: str, port: int) -> None:
+    """Prints the page's address, and serves until it is interrupted."""
+    if access.read_only:
+        read_manifest(model.path)
+    elif model.manifest() is None:
+        log.info("%s is no model yet. The first class that you teach makes it.", model.path)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise SettingsError(
+            f"Cannot listen on {host} port {port}: {error.strerror}. Try another --port or --host."
+        ) from None
+    shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    address = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/"
+    # A browser keeps what follows # to itself; the page sends it as a header.
+    print(address + (f"#token={quote(access.token, '')}" if access.token else ""), flush=True)
+    if not access.loopback:
+        log.warning("This is plain HTTP. Beyond a network that you trust, put TLS in front of it.")
+    config = uvicorn.Config(make_app(model, access), log_level="warning", ws="none")
+    with listener:
+        uvicorn.Server(config).run([listener])

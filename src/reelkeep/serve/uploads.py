@@ -1,0 +1,70 @@
+"""Uploaded clips on disk, for as long as they are needed."""
+
+import re
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Self
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
+from starlette.requests import Request
+
+from reelkeep.core.errors import DataError, ReelkeepError, UnusableClipsError
+from reelkeep.core.text import counted
+
+MOST_FILES = 500  # Each holds a file open while it arrives.
+MOST_FIELDS = 16
+
+
+class Uploads:
+    """A request's files and its other fields.
+
+    The files get names of ours, with no suffix, so that none is taken for a list of paths.
+    """
+
+    def __init__(self) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="reelkeep-upload-")
+        self.names: dict[Path, str] = {}
+        self.fields: dict[str, str] = {}
+
+    @classmethod
+    async def of(cls, request: Request, most: int = MOST_FILES) -> Self:
+        uploads = cls()
+        try:
+            async with request.form(max_files=MOST_FILES, max_fields=MOST_FIELDS) as form:
+                for key, value in form.multi_items():
+                    if isinstance(value, str):
+                        uploads.fields[key] = value
+                    else:
+                        await run_in_threadpool(uploads._keep, value)
+            if not 0 < len(uploads.names) <= most:
+                wanted = "one video" if most == 1 else f"up to {counted(most, 'video')}"
+                raise DataError(
+                    f"Upload {wanted} as multipart/form-data. Paths and URLs are not read."
+                )
+        except BaseException:
+            uploads.delete()
+            raise
+        return uploads
+
+    @property
+    def paths(self) -> list[Path]:
+        return list(self.names)
+
+    def reworded(self, error: ReelkeepError) -> str:
+        """The error's text, with the names that the user knows."""
+        text = str(error)
+        if isinstance(error, UnusableClipsError):
+            text = "\n".join(map(str, error.problems))
+        ours = re.escape(str(Path(self._folder.name) / "upload-")) + r"\d+"
+        return re.sub(ours, lambda match: self.names[Path(match[0])], text)
+
+    def delete(self) -> None:
+        self._folder.cleanup()
+
+    def _keep(self, upload: UploadFile) -> None:
+        path = Path(self._folder.name) / f"upload-{len(self.names):04}"
+        self.names[path] = upload.filename or "upload"
+        with path.open("wb") as file:
+            shutil.copyfileobj(upload.file, file)

@@ -1,0 +1,64 @@
+"""The model card: a page for people, written anew from the current snapshot at every change."""
+
+import re
+
+from reelkeep.core.text import byte_size, counted
+from reelkeep.storage.snapshot import Snapshot
+
+CARD = "MODEL_CARD.md"
+
+
+def model_card(snapshot: Snapshot) -> str:
+    record, spec = snapshot.record, snapshot.record.spec
+    arrays = (array for part in snapshot.state.values() for array in part.values())
+    pictures = any(array.dtype == "uint8" and array.shape[4:] == (3,) for array in arrays)
+    facts = {
+        "Method": f"{record.method}, {record.preset} preset, seed {record.seed}",
+        "Backbone": record.backbone or "unknown",
+        "Backbone's weights": spec and f"SHA-256 {spec.weights}",
+        "Input": spec and f"{counted(spec.frames, 'frame')}, {spec.framing}, speed {spec.speed}",
+        "Adapter": spec and spec.adapter and "trained on the first task",
+        "Median clip": record.median_seconds and f"{record.median_seconds:.1f} s",
+        "Memory": byte_size(record.memory.get("total", 0)),
+    }
+    kept = "**pictures from the training videos**" if pictures else "no pictures"
+    lines = [
+        "# A reelkeep model",
+        "",
+        f"It sorts video clips into {counted(len(record.classes), 'class')}, learned in "
+        f"{counted(len(record.tasks), 'task')}. Use it with `reelkeep predict FOLDER CLIP`.",
+        "This page is generated, and is replaced whenever the model changes.",
+        "",
+        "| | |",
+        "| --- | --- |",
+        *(f"| {name} | {_text(str(fact))} |" for name, fact in facts.items() if fact),
+        "",
+        "## Classes",
+        "",
+        "| class | clips learned |",
+        "| --- | --- |",
+        *(f"| {_text(entry.name)} | {len(entry.clips)} |" for entry in record.classes),
+        "",
+        "## What it holds",
+        "",
+        f"It holds {kept}, and numbers derived from the training clips, which",
+        "can say much about them. The backbone is not included, and has a licence of its own.",
+        "",
+        "## Limits",
+        "",
+        "- No accuracy is recorded here. Measure it with `reelkeep evaluate`, on clips like those",
+        "  that it will meet.",
+        "- Without `--reject`, every clip gets one of the classes above.",
+        "- It may go by scenery, people or camera where those came with a class in training.",
+        "",
+        "## Settings",
+        "",
+        _text(", ".join(f"{key}={value}" for key, value in record.settings.items())),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _text(text: str) -> str:
+    """Never markup, a link or the end of a cell."""
+    spelt = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    return re.sub(r"[\\`*_\[\]<>|&~$@#]|:(?=//)|(?<=www)\.", r"\\\g<0>", spelt)
