@@ -28,18 +28,21 @@ class _FromFeatures(nn.Module):
 
     columns: Tensor
     means: Tensor
+    allowances: Tensor
 
     def __init__(self, scorer: Scorer) -> None:
         super().__init__()
         self.predictor = scorer.predictor
         self.register_buffer("columns", torch.tensor(scorer.columns))
         self.register_buffer("means", torch.tensor(unit(scorer.familiarity.means)))
+        self.register_buffer("allowances", torch.tensor(scorer.familiarity.allowances).float())
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         logits, _ = self.predictor(features[None])
         look = normalize(normalize(features).mean(0, keepdim=True))
         distances = 1 - look @ self.means.T
-        familiarity = 1 - distances.amin(1) * (len(self.means) + 1) / (distances.sum(1) + FAR)
+        nearest = (distances / self.allowances).amin(1)
+        familiarity = 1 - nearest * (len(self.means) + 1) / (distances.sum(1) + FAR)
         return logits.softmax(1)[0, self.columns], familiarity
 
 

@@ -22,7 +22,9 @@ REJECT_RATE = 5.0
 FAR = 0.5
 # Real clips that stray from their class's mean also stray from the others', but only by about
 # this share of that distance, since they tend to be plainer.
-STRAYING = 0.5
+STRAYING = 0.75
+# A class's spread starts from that of all classes, as if from this many clips.
+PRIOR_CLIPS = 3
 
 
 def unit(vectors: Floats) -> Floats:
@@ -84,7 +86,15 @@ class Familiarity:
         """One less each clip's cosine distance to the nearest class, over its mean one to all."""
         means = unit(self.means)
         distances = 1 - np.array([means @ clip for clip in unit(looks(features))])
-        return self._familiarity(distances.min(1), distances.sum(1))
+        return self._familiarity((distances / self.allowances).min(1), distances.sum(1))
+
+    @cached_property
+    def allowances(self) -> Floats:
+        """What the distance to each class is divided by: a varied class may be further away."""
+        distances, classes = np.maximum(1 - self.held_out, 1e-6), len(self.means)
+        relative = distances / distances.mean() if len(distances) else distances
+        totals = np.bincount(self.held_out_labels, relative, classes) + PRIOR_CLIPS
+        return np.sqrt(totals / (np.bincount(self.held_out_labels, None, classes) + PRIOR_CLIPS))
 
     @cached_property
     def taught(self) -> Floats:
@@ -92,7 +102,7 @@ class Familiarity:
         means, own = unit(self.means), 1 - self.held_out.astype(float)
         apart = len(means) - means @ means.sum(0)
         total = own + apart[self.held_out_labels] + STRAYING * own * (len(means) - 1)
-        return self._familiarity(own, total)
+        return self._familiarity(own / self.allowances[self.held_out_labels], total)
 
     def _familiarity(self, nearest: Floats, total: Floats) -> Floats:
         return 1 - nearest * (len(self.means) + 1) / (total + FAR)
