@@ -16,7 +16,7 @@ from reelkeep.backbones.inside import encode_with
 from reelkeep.backbones.quick.graph import OPSET
 from reelkeep.backbones.quick.runtime import converted_graph
 from reelkeep.core.errors import ModelError
-from reelkeep.engine.familiarity import FAR, unit
+from reelkeep.engine.familiarity import FAR
 from reelkeep.engine.scorer import Scorer
 from reelkeep.features.encoding import LocalEncoding
 
@@ -28,21 +28,21 @@ class _FromFeatures(nn.Module):
 
     columns: Tensor
     means: Tensor
-    allowances: Tensor
+    weights: Tensor
 
     def __init__(self, scorer: Scorer) -> None:
         super().__init__()
         self.predictor = scorer.predictor
         self.register_buffer("columns", torch.tensor(scorer.columns))
-        self.register_buffer("means", torch.tensor(unit(scorer.familiarity.means)))
-        self.register_buffer("allowances", torch.tensor(scorer.familiarity.allowances).float())
+        known = scorer.familiarity
+        self.register_buffer("means", torch.tensor(known.direction(known.means)))
+        self.register_buffer("weights", torch.tensor(known.weights))
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         logits, _ = self.predictor(features[None])
-        look = normalize(normalize(features).mean(0, keepdim=True))
+        look = normalize(normalize(features).mean(0, keepdim=True) * self.weights)
         distances = 1 - look @ self.means.T
-        nearest = (distances / self.allowances).amin(1)
-        familiarity = 1 - nearest * (len(self.means) + 1) / (distances.sum(1) + FAR)
+        familiarity = 1 - distances.amin(1) * (len(self.means) + 1) / (distances.sum(1) + FAR)
         return logits.softmax(1)[0, self.columns], familiarity
 
 

@@ -1,9 +1,9 @@
 """How like its nearest class a clip is, and how unlike it may be before it is unknown.
 
-It is measured on the frozen features, so it holds for every method and no later task outdates it.
+It is measured on the frozen features, so it holds for every method, however that is trained later.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -23,8 +23,10 @@ FAR = 0.5
 # Real clips that stray from their class's mean also stray from the others', but only by about
 # this share of that distance, since they tend to be plainer.
 STRAYING = 0.75
-# A class's spread starts from that of all classes, as if from this many clips.
-PRIOR_CLIPS = 3
+# How much a channel's scatter over a clip's frames counts, beside that over a class's clips.
+FRAME_SCATTER = 0.5
+# Added to each channel's scatter, as a share of their mean: few clips may leave one at zero.
+SHRINKAGE = 0.1
 
 
 def unit(vectors: Floats) -> Floats:
@@ -40,10 +42,14 @@ def looks(features: Rows) -> Floats:
 
 @dataclass(frozen=True)
 class Familiarity:
-    """`held_out` has taught clips' cosines to a mean that they were no part of."""
+    """`held_out` has taught clips' cosines to a mean that they were no part of.
+
+    Cosines are taken after each channel is divided by how much it varies within classes.
+    """
 
     means: Floats  # (classes, width)
     counts: Ints
+    scatter: Floats  # (width,)
     held_out: Floats
     held_out_labels: Ints
 
@@ -51,58 +57,68 @@ class Familiarity:
     def of(cls, snapshot: Snapshot) -> Self:
         """With a row for every class. Those that were learned without one have a count of 0."""
         assert snapshot.record.shape is not None
-        none = np.empty(0, np.int32)
-        empty = cls(np.empty((0, snapshot.record.shape.width), "f"), none, np.empty(0, "f"), none)
+        none, zeros = np.empty(0, np.int32), np.zeros((1, snapshot.record.shape.width), "f")
+        empty = cls(zeros[:0], none, zeros[0], np.empty(0, "f"), none)
         own = cls(**snapshot.state[FAMILIARITY]) if FAMILIARITY in snapshot.state else empty
         added = len(snapshot.record.classes) - len(own.counts)
         means, counts = np.pad(own.means, ((0, added), (0, 0))), np.pad(own.counts, (0, added))
-        return cls(means, counts, own.held_out, own.held_out_labels)
+        return replace(own, means=means, counts=counts)
 
     def arrays(self) -> Arrays:
         return asdict(self)
 
     def with_task(self, task: FeatureSet, names: list[str]) -> Self:
         means, counts, clips = self.means.copy(), self.counts.copy(), looks(task.features)
-        held_out, labels = [self.held_out], [self.held_out_labels]
+        chunks = in_chunks(np.arange(len(task)))
+        within = sum(unit(task.features[rows]).var(1).sum(0, float) for rows in chunks)
+        scatter, folds = self.scatter + FRAME_SCATTER * within, []
         for name, rows in rows_by_class(task).items():
             label = names.index(name)
             total = counts[label] * means[label].astype(float) + clips[rows].sum(0, float)
             counts[label] += len(rows)
             means[label] = total / counts[label]
-            for fold in in_folds(rows):
-                if len(fold) < counts[label]:
-                    cosines = unit(clips[fold]) @ unit(total - clips[fold].sum(0, float))
-                    held_out.append(cosines.astype(np.float32))
-                    labels.append(np.full(len(fold), label, np.int32))
-        return type(self)(means, counts, np.concatenate(held_out), np.concatenate(labels))
+            scatter = scatter + np.square(clips[rows] - means[label]).sum(0, float)
+            folds += [(label, total, fold) for fold in in_folds(rows) if len(fold) < counts[label]]
+
+        learned = replace(self, means=means, counts=counts, scatter=scatter.astype(np.float32))
+        held_out, labels = [self.held_out], [self.held_out_labels]
+        for label, total, fold in folds:
+            rest = learned.direction(total - clips[fold].sum(0, float))
+            held_out.append((learned.direction(clips[fold]) @ rest).astype(np.float32))
+            labels.append(np.full(len(fold), label, np.int32))
+        return replace(
+            learned, held_out=np.concatenate(held_out), held_out_labels=np.concatenate(labels)
+        )
 
     def without_class(self, label: int) -> Self:
+        """Its share of the scatter stays: it cannot be told from the others'."""
         others = self.held_out_labels != label
         labels = self.held_out_labels[others]
         means, counts = np.delete(self.means, label, 0), np.delete(self.counts, label)
-        return type(self)(means, counts, self.held_out[others], labels - (labels > label))
+        return type(self)(means, counts, self.scatter, self.held_out[others], labels - (labels > label))
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Of the channels. Below the floor, the clips are all one still picture."""
+        variances: Floats = self.scatter + SHRINKAGE * self.scatter.mean() + 1e-10
+        return np.sqrt(variances.min() / variances)
+
+    def direction(self, looks: Floats) -> Floats:
+        return unit(looks * self.weights)
 
     def measure(self, features: Rows) -> Floats:
         """One less each clip's cosine distance to the nearest class, over its mean one to all."""
-        means = unit(self.means)
-        distances = 1 - np.array([means @ clip for clip in unit(looks(features))])
-        return self._familiarity((distances / self.allowances).min(1), distances.sum(1))
-
-    @cached_property
-    def allowances(self) -> Floats:
-        """What the distance to each class is divided by: a varied class may be further away."""
-        distances, classes = np.maximum(1 - self.held_out, 1e-6), len(self.means)
-        relative = distances / distances.mean() if len(distances) else distances
-        totals = np.bincount(self.held_out_labels, relative, classes) + PRIOR_CLIPS
-        return np.sqrt(totals / (np.bincount(self.held_out_labels, None, classes) + PRIOR_CLIPS))
+        means = self.direction(self.means)
+        distances = 1 - np.array([means @ clip for clip in self.direction(looks(features))])
+        return self._familiarity(distances.min(1), distances.sum(1))
 
     @cached_property
     def taught(self) -> Floats:
         """The held-out clips' familiarity among today's classes, estimated since they are gone."""
-        means, own = unit(self.means), 1 - self.held_out.astype(float)
+        means, own = self.direction(self.means), 1 - self.held_out.astype(float)
         apart = len(means) - means @ means.sum(0)
         total = own + apart[self.held_out_labels] + STRAYING * own * (len(means) - 1)
-        return self._familiarity(own / self.allowances[self.held_out_labels], total)
+        return self._familiarity(own, total)
 
     def _familiarity(self, nearest: Floats, total: Floats) -> Floats:
         return 1 - nearest * (len(self.means) + 1) / (total + FAR)
