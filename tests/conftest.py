@@ -24,6 +24,15 @@ def cache_folder(tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture(autouse=True, scope="module")
+def without_tsne(request):
+    """It would be most of the time of every bench run. A module that looks at it says so."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not getattr(request.module, "WITH_TSNE", False):
+            patch.setattr("reelkeep.bench.diagnostics._views", lambda *_: {})
+        yield
+
+
 @pytest.fixture(scope="session")
 def odd(tmp_path_factory):
     """The folder of odd videos, and what each should yield."""

@@ -1,7 +1,6 @@
 """The adapter: learned on the base task, then frozen."""
 
 import json
-import sys
 
 import numpy as np
 import pytest
@@ -80,8 +79,7 @@ def test_it_is_frozen_after_the_base_task_whose_memory_it_encoded(cli, tiny, tmp
         other.predict(base)
 
 
-def test_runs_on_one_base_task_share_an_adapter(cli, tiny, tmp_path, trainings, monkeypatch):
-    monkeypatch.setitem(sys.modules, "sklearn.manifold", None)  # t-SNE would take most of the time.
+def test_runs_on_one_base_task_share_an_adapter(cli, tiny, tmp_path, trainings):
     data = write_splits(Clips(tmp_path, tiny), "abcd")
     command = ["bench", data, "--increment", 2, "--backbone", tiny, "--no-report"]
     command += as_flags(ADAPTED | {"epochs": 1})

@@ -16,6 +16,8 @@ from reelkeep.methods.essential.method import Essential
 from reelkeep.storage.snapshot import Snapshot
 from reelkeep.testing.toy import write_features
 
+WITH_TSNE = True
+
 
 def learned(folder, method, **settings):
     """A snapshot after two tasks, and the tasks' clips."""

@@ -25,6 +25,8 @@ from reelkeep.report.write import write_report
 from support.results import read, run_bench, write
 from support.samples import contents, write_split_features
 
+WITH_TSNE = True
+
 # A missing glyph, and a layout that does not fit, are warnings to matplotlib.
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 

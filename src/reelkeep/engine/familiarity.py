@@ -22,7 +22,7 @@ REJECT_RATE = 5.0
 FAR = 0.5
 # Real clips that stray from their class's mean also stray from the others', but only by about
 # this share of that distance, since they tend to be plainer.
-STRAYING = 0.75
+STRAYING = 0.5
 # How much a channel's scatter over a clip's frames counts, beside that over a class's clips.
 FRAME_SCATTER = 0.5
 # Added to each channel's scatter, as a share of their mean: few clips may leave one at zero.
@@ -95,7 +95,9 @@ class Familiarity:
         others = self.held_out_labels != label
         labels = self.held_out_labels[others]
         means, counts = np.delete(self.means, label, 0), np.delete(self.counts, label)
-        return type(self)(means, counts, self.scatter, self.held_out[others], labels - (labels > label))
+        return type(self)(
+            means, counts, self.scatter, self.held_out[others], labels - (labels > label)
+        )
 
     @cached_property
     def weights(self) -> Floats:
