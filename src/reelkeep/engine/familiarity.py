@@ -103,7 +103,8 @@ class Familiarity:
     def weights(self) -> Floats:
         """Of the channels. Below the floor, the clips are all one still picture."""
         variances: Floats = self.scatter + SHRINKAGE * self.scatter.mean() + 1e-10
-        return np.sqrt(variances.min() / variances)
+        weights: Floats = np.sqrt(variances.min() / variances)
+        return weights
 
     def direction(self, looks: Floats) -> Floats:
         return unit(looks * self.weights)
@@ -123,7 +124,8 @@ class Familiarity:
         return self._familiarity(own, total)
 
     def _familiarity(self, nearest: Floats, total: Floats) -> Floats:
-        return 1 - nearest * (len(self.means) + 1) / (total + FAR)
+        relative: Floats = nearest * (len(self.means) + 1) / (total + FAR)
+        return 1 - relative
 
     @property
     def obstacle(self) -> str | None:
