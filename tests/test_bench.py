@@ -160,7 +160,7 @@ def test_a_variant_wins_over_the_protocol_and_cannot_be_undone(cli, ablation):
 
 @pytest.mark.parametrize("name", ABLATIONS)
 def test_ablations_pin_what_the_default_preset_would_add(name):
-    for variant, record, _ in Request(increment=2, ablation=name, preset="default").entrants():
+    for variant, record, *_ in Request(increment=2, ablation=name, preset="default").entrants():
         if variant.method == "essential":
             wanted = variant.name if name == "retrieval" else "cross-attention"
             assert (record.settings["statistics"], record.settings["retrieval"]) == (False, wanted)

@@ -54,7 +54,7 @@ def test_predict_prints_a_line_a_clip(cli, model, tmp_path):
     np.savez(tmp_path / "new.npz", features=toy_features({"c": 1, "a": 1}, 9)[0], ids=["x", "y"])
     lines = cli("predict", model, tmp_path / "new.npz", "--json", "--top", 2).out.splitlines()
     first, second = map(json.loads, lines)
-    assert first.keys() == {"input", "label", "score", "top"}
+    assert first.keys() == {"input", "label", "score", "top", "unknown", "familiarity"}
     assert (first["input"], first["label"], second["label"]) == ("x", "c", "a")
     assert len(first["top"]) == 2 and first["top"][0] == {"label": "c", "score": first["score"]}
     assert cli("predict", model, tmp_path / "new.npz").out.startswith(

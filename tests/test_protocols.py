@@ -299,7 +299,7 @@ def test_what_selects_a_published_row_is_no_departure(plan, protocol, flags, acc
 )
 def test_table_6_is_by_protocol_and_backbone(ablation, protocol, backbone, figures):
     request = Request(protocol=PROTOCOLS[protocol], ablation=ablation)
-    found = [request.published(v, r.changed(backbone=backbone)) for v, r, _ in request.entrants()]
+    found = [request.published(v, r.changed(backbone=backbone)) for v, r, *_ in request.entrants()]
     assert [figure and figure["accuracy"] for figure in found] == figures
 
 

@@ -24,7 +24,7 @@ def test_the_threshold_of_earlier_tasks_loses_about_the_stated_share(method, tmp
         learner.learn(write_features(tmp_path / "task.npz", counts, seed))
     taught = write_features(tmp_path / "taught.npz", dict.fromkeys("abc", 200), 9)
     assert 1 < share_unknown(learner, taught) < 8
-    assert 15 < share_unknown(learner, taught, reject_rate=30) < 35
+    assert 20 < share_unknown(learner, taught, reject_rate=30) < 40
     assert share_unknown(learner, write_features(tmp_path / "z.npz", {"y": 9, "z": 9}, 9)) == 100
 
 

@@ -16,6 +16,8 @@ from reelkeep.testing.toy import toy_features
 
 # The fifth save is that of the second run's second task. Its steps are on disk, its model is not.
 KILLED = """
+from reelkeep.bench import diagnostics
+diagnostics._views = lambda *_: {}  # As in this process: see conftest.py.
 import os, signal, sys
 from reelkeep.cli.main import main
 from reelkeep.storage.folder import ModelFolder

@@ -34,7 +34,8 @@ def add_class(model, name):
 
 
 def test_a_model_is_json_and_safetensors_and_can_be_moved(model, tmp_path):
-    assert {f.suffix for f in contents(model) if f.name != ".lock"} == {".json", ".safetensors"}
+    others = ".lock", "MODEL_CARD.md"
+    assert {f.suffix for f in contents(model) if f.name not in others} == {".json", ".safetensors"}
     assert not any(str(tmp_path).encode() in content for content in contents(model).values())
     assert Learner.load(model.rename(tmp_path / "moved")).classes == ["a", "b"]
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.metadata import version
 from operator import attrgetter
 from typing import Any
 
 import torch
-import transformers
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
@@ -53,7 +53,7 @@ def part(module: nn.Module, *paths: str) -> Any:
         except AttributeError:
             continue
     raise BackboneError(
-        f"transformers {transformers.__version__} builds {type(module).__name__} without "
+        f"transformers {version('transformers')} builds {type(module).__name__} without "
         f"{paths[0]}, which reelkeep needs to work inside it. Upgrade reelkeep."
     )
 

@@ -8,7 +8,7 @@ import numpy as np
 from reelkeep.core.arrays import Floats
 from reelkeep.core.progress import Progress
 from reelkeep.data.feature_set import FeatureSet
-from reelkeep.data.stored_rows import Rows
+from reelkeep.data.stored_rows import Rows, subset
 from reelkeep.engine.familiarity import Familiarity
 from reelkeep.engine.steps import restore
 from reelkeep.engine.zero_shot import ZeroShot
@@ -61,7 +61,7 @@ class Scorer:
         for clips in sets:
             if rows := [row for row, name in enumerate(clips.labels) if name in number]:
                 labels = np.array([number[clips.labels[row]] for row in rows])
-                found = self._method.selects_own_task(clips.features[np.array(rows)], labels)
+                found = self._method.selects_own_task(subset(clips.features, rows), labels)
                 if found is None:
                     return None
                 hits += found.tolist()

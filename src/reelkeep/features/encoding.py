@@ -135,8 +135,9 @@ class LocalEncoding(Encoding):
         from reelkeep.backbones.inside import AdaptedEncoder
 
         encoder = load_encoder(self.spec, choose_device(self.device))
-        encode = AdaptedEncoder(encoder, self.adapter).encode if self.adapter else encoder.encode
-        return one_at_a_time(encode)  # torch spreads each clip over all cores.
+        chosen = AdaptedEncoder(encoder, self.adapter) if self.adapter else encoder
+        # torch spreads each clip over all cores.
+        return one_at_a_time(lambda frames: chosen.encode(frames))
 
     @cached_property
     def _batched(self) -> "BatchedEncoder":

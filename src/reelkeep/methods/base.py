@@ -13,6 +13,7 @@ from reelkeep.backbones.backbone import Backbone
 from reelkeep.core.arrays import Floats, Ints, State
 from reelkeep.core.results import Memory
 from reelkeep.core.spec import FeatureShape
+from reelkeep.data.stored_rows import Rows
 from reelkeep.methods.settings.base import MethodSettings
 from reelkeep.methods.task import Task
 
@@ -62,7 +63,7 @@ class Method(ABC, Generic[S]):
         second argument: uint8 (clips, frames, size, size, 3).
         """
 
-    def selects_own_task(self, features: Floats, labels: Ints) -> NDArray[np.bool_] | None:
+    def selects_own_task(self, features: Rows, labels: Ints) -> NDArray[np.bool_] | None:
         """For a method that chooses a task for each clip: whether it chose the right one."""
         return None
 

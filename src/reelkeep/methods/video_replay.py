@@ -26,6 +26,12 @@ class Mixture:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def lifted(self, share: float) -> Ints:
+        """Every row, those of a class below `share` of the largest one several times."""
+        counts = np.bincount(self.labels)
+        repeats = np.maximum(share * counts.max() // counts[self.labels], 1).astype(int)
+        return np.repeat(np.arange(len(self)), repeats)
+
     def draw_views(self, rows: Ints, random: np.random.Generator) -> Ints:
         return random.integers(1 + self._task.views, size=len(rows)) * (rows < len(self._task))
 

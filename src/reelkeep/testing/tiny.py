@@ -18,6 +18,7 @@ TOWER = {
 }
 VISION: dict[str, Any] = TOWER | {"image_size": SIZE, "patch_size": 8}
 TEXT = TOWER | {"vocab_size": 50, "bos_token_id": 1, "eos_token_id": 2}
+TOKENS = ["<unk>", " ", *string.ascii_lowercase, *string.digits, "</s>"]
 SQUARE = {"height": SIZE, "width": SIZE}
 
 
@@ -27,10 +28,14 @@ def save_tiny_backbone(
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)
         model, processor = _build(family)
+    if family in ("clip", "siglip"):
+        # Else the end token, which is what is read, would make all names look nearly alike.
+        embeddings = model.text_model.embeddings
+        embeddings.position_embedding.weight.detach().zero_()
+        embeddings.token_embedding.weight.detach()[len(TOKENS) - 1] = 0
+        _save_tokenizer(folder)
     model.to(dtype).save_pretrained(folder)
     (folder / "preprocessor_config.json").write_text(json.dumps(processor))
-    if family in ("clip", "siglip"):
-        _save_tokenizer(folder)
     return folder
 
 
@@ -44,7 +49,9 @@ def _build(family: str) -> tuple[Any, dict[str, Any]]:
         return clip, processor | {"crop_size": SIZE}
     if family == "siglip":
         processor = {"image_processor_type": "SiglipImageProcessor", "size": SQUARE}
-        return transformers.SiglipModel(transformers.SiglipConfig(**towers)), processor
+        siglip = transformers.SiglipModel(transformers.SiglipConfig(**towers))
+        siglip.logit_scale.detach().fill_(4.6)  # As large as a trained one's.
+        return siglip, processor
     if family == "vit":
         vit = transformers.ViTForImageClassification(transformers.ViTConfig(**VISION))
         return vit, {"image_processor_type": "ViTImageProcessor", "size": SIZE}
@@ -55,9 +62,9 @@ def _build(family: str) -> tuple[Any, dict[str, Any]]:
 
 def _save_tokenizer(folder: Path) -> None:
     """A token a letter. The end has the highest number, by which CLIP finds it."""
-    tokens = ["<unk>", " ", *string.ascii_lowercase, *string.digits, "</s>"]
-    tokenizer = Tokenizer(models.BPE({t: n for n, t in enumerate(tokens)}, [], unk_token="<unk>"))
-    end = [("</s>", len(tokens) - 1)]
+    folder.mkdir(parents=True, exist_ok=True)
+    tokenizer = Tokenizer(models.BPE({t: n for n, t in enumerate(TOKENS)}, [], unk_token="<unk>"))
+    end = [("</s>", len(TOKENS) - 1)]
     tokenizer.post_processor = processors.TemplateProcessing("$A </s>", special_tokens=end)
     tokenizer.save(str(folder / "tokenizer.json"))
     (folder / "tokenizer_config.json").write_text(json.dumps({"pad_token": "</s>"}))

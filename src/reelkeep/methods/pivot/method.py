@@ -7,8 +7,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from reelkeep.core.arrays import Floats, Ints, State
+from reelkeep.core.arrays import Ints, State
 from reelkeep.core.results import Memory
+from reelkeep.data.stored_rows import Rows
 from reelkeep.memory.videos import VideoStore
 from reelkeep.methods.fitting import fit_resumably
 from reelkeep.methods.pivot.no_prompts import NearestText, NoPrompts
@@ -87,6 +88,7 @@ class Pivot(NoPrompts[PivotSettings]):
             return
         # All prompts are frozen now, so a clip is encoded once for each task that it is sent to.
         encoded: dict[tuple[int, int, int], Tensor] = {}
+        lifted = clips.lifted(self.settings.small_classes)
         selector = NearestText(self.encoder, self.keys)
 
         def encode(wanted: Ints) -> Tensor:
@@ -94,13 +96,14 @@ class Pivot(NoPrompts[PivotSettings]):
             spatial, _ = self.bank.of(tasks)
             return self.backbone.encode(clips.frames(rows, views), prompts=spatial)
 
-        def loss(batch: Ints, random: np.random.Generator) -> Tensor:
+        def loss(places: Ints, random: np.random.Generator) -> Tensor:
+            batch = lifted[places]
             views, labels = clips.draw_views(batch, random), clips.labels[batch]
             plain = self.tensor(clips.features(batch, views))
             with torch.no_grad():
                 tasks = self.bank.select(selector.eval()(plain)[0])
                 keys = list(zip(batch.tolist(), views.tolist(), tasks.tolist(), strict=True))
-                if new := [key for key in keys if key not in encoded]:
+                if new := [key for key in dict.fromkeys(keys) if key not in encoded]:
                     wanted, shape = np.array(new), (len(new), *self.shape)
                     features = in_pieces(
                         lambda piece: encode(wanted[piece]),
@@ -118,7 +121,7 @@ class Pivot(NoPrompts[PivotSettings]):
             "replay",
             [self.encoder],
             loss,
-            clips=len(clips),
+            clips=len(lifted),
             settings=self.settings,
             device=self.device,
         )
@@ -126,7 +129,7 @@ class Pivot(NoPrompts[PivotSettings]):
     def predictor(self) -> nn.Module:
         return TwoPasses(NearestText(self.encoder, self.keys), self.bank, self.backbone)
 
-    def selects_own_task(self, features: Floats, labels: Ints) -> NDArray[np.bool_]:
+    def selects_own_task(self, features: Rows, labels: Ints) -> NDArray[np.bool_]:
         scores = score(NearestText(self.encoder, self.keys), features, self.device)
         return np.equal(self.bank.select(torch.tensor(scores)), self.bank.owners[labels])
 

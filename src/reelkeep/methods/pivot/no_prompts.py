@@ -63,7 +63,10 @@ class NoPrompts(Method[S]):
         if len(set(clips.labels)) == 1:  # The loss tells a batch's classes apart, and no more.
             return
 
-        def loss(batch: Ints, random: np.random.Generator) -> Tensor:
+        lifted = clips.lifted(self.settings.small_classes)
+
+        def loss(places: Ints, random: np.random.Generator) -> Tensor:
+            batch = lifted[places]
             features = clips.features(batch, clips.draw_views(batch, random))
             return self.loss(self.encoder(self.tensor(features)), clips.labels[batch])
 
@@ -72,7 +75,7 @@ class NoPrompts(Method[S]):
             "temporal encoder",
             [self.encoder],
             loss,
-            clips=len(clips),
+            clips=len(lifted),
             settings=self.settings,
             device=self.device,
         )

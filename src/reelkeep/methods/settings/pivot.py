@@ -15,6 +15,7 @@ from reelkeep.methods.settings.videos import VideoSettings
 PUBLISHED = {
     "warm_start": False,
     "rehearse_first_task": False,
+    "small_classes": 0.0,
     "optimiser": "sgd",
     "schedule": "constant",
     "learning_rate": 0.01,
@@ -49,6 +50,8 @@ class NoPromptsSettings(VideoSettings):
     hidden: int = Field(default=2048, ge=1, le=65536, frozen=True)
     dropout: float = Field(default=0.1, ge=0, lt=1)
     warm_start: bool = Field(default=True, frozen=True)
+    # A class is repeated until it has about this share of the largest one's clips.
+    small_classes: float = Field(default=0.25, ge=0, le=1)
     template: str = Field(default="{}", frozen=True)
 
     @field_validator("template")
