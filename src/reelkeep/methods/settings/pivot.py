@@ -51,7 +51,7 @@ class NoPromptsSettings(VideoSettings):
     dropout: float = Field(default=0.1, ge=0, lt=1)
     warm_start: bool = Field(default=True, frozen=True)
     # A class is repeated until it has about this share of the largest one's clips.
-    small_classes: float = Field(default=0.25, ge=0, le=1)
+    small_classes: float = Field(default=1.0, ge=0, le=1)
     template: str = Field(default="{}", frozen=True)
 
     @field_validator("template")
