@@ -7,7 +7,10 @@ from support.samples import INSIDE, QUICK
 # Fine-tuning forgets by design. BiC holds clips out, which leaves a class of two with one.
 LEAST_ACCURACY = {"finetune": 0, "bic": 50}
 # Class names mean nothing to a random text encoder, so PIVOT must learn all of the way to them.
-OWN = {name: {"epochs": 12, "learning_rate": 0.01, "dropout": 0} for name in ("pivot", "pivot-no-prompts")}
+OWN = {
+    name: {"epochs": 12, "learning_rate": 0.01, "dropout": 0}
+    for name in ("pivot", "pivot-no-prompts")
+}
 
 for name in METHODS:
     kind = settings_class(name)
