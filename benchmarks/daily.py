@@ -39,16 +39,18 @@ def reject(path, cross_validate, scratch):
         print("{}: AUROC {:.3f}; rejected {:.1f}% of known, {:.1f}% of unknown".format(name, *row))
 
 
-def join(paths, out):
-    """Returns the class of each frame."""
+def join(paths, out, rate=RATE):
+    """At the first clip's size. Returns the class of each frame."""
     labels = []
+    with av.open(str(paths[0])) as first:
+        size = {"width": first.streams.video[0].width, "height": first.streams.video[0].height}
     with av.open(str(out), "w") as recording:
-        stream = recording.add_stream("libx264", RATE, width=320, height=240)
+        stream = recording.add_stream("libx264", rate, **size)
         stream.options = {"crf": "18", "preset": "veryfast"}
         for path in paths:
             with av.open(str(path)) as clip:
                 for frame in clip.decode(video=0):
-                    pixels = frame.to_ndarray(width=320, height=240, format="rgb24")
+                    pixels = frame.to_ndarray(format="rgb24", **size)
                     recording.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
                     labels.append(path.parent.name)
         recording.mux(stream.encode(None))

@@ -17,7 +17,7 @@ from playwright.sync_api import expect, sync_playwright
 from reelkeep.core.progress import Progress
 from reelkeep.demo.clips import render_clips
 
-CLASSES, CLIPS = 4, 5
+CLASSES, CLIPS, RATE = 4, 8, 12
 
 
 def shoot(address, clips, scratch, out):
@@ -36,7 +36,7 @@ def shoot(address, clips, scratch, out):
             page.set_input_files("#clips", of(name, "train")[:CLIPS])
             page.click("#start")
             expect(page.locator("#teach-status")).to_contain_text(f"clips of {name}.")
-        join([of(name, "test")[0] for name in names], scratch / "recording.mp4")
+        join([of(name, "test")[0] for name in names], scratch / "recording.mp4", RATE)
         page.set_input_files("#recording", scratch / "recording.mp4")
         expect(page.locator("#timeline")).to_be_visible()
         page.locator("#strip").click(position={"x": 60, "y": 10})
