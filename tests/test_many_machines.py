@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -74,12 +75,15 @@ def test_ray_gives_one_processs_features_though_a_worker_is_killed(
     )
     while run.poll() is None and not any(cache_folder.glob("features/*/*.f32")):
         time.sleep(0.01)
-    children = run.children(recursive=True)
-    workers = [child for child in children if "MapWorker" in " ".join(child.cmdline())]
+    children = {}
+    for child in run.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):  # It has just ended.
+            children[child] = " ".join(child.cmdline())
+    workers = [child for child, line in children.items() if "MapWorker" in line]
     workers[0].send_signal(signal.SIGKILL)
     done = len(list(cache_folder.glob("features/*/*.f32")))
     # It would ask the clouds' metadata services where it runs.
-    assert not any("dashboard.py" in " ".join(c.cmdline()) for c in children if c.is_running())
+    assert not any("dashboard.py" in line for line in children.values())
     said = run.communicate(timeout=300)[1]
     assert run.returncode == 0, said
     assert len(workers) == 2 and 0 < done < 120 and "bad.mp4: not a video" in said
