@@ -210,7 +210,7 @@ def test_an_interrupted_write_leaves_nothing(spec, tmp_path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(store, "_checksum", interrupt)
+    monkeypatch.setattr(store, "checksum", interrupt)
     with pytest.raises(KeyboardInterrupt):
         load_quick_encoder(spec, tmp_path)
     assert not list(tmp_path.iterdir())

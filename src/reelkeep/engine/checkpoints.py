@@ -4,13 +4,13 @@ import hashlib
 import logging
 import shutil
 import time
-import zlib
 from contextlib import suppress
 from pathlib import Path
 
 import safetensors.numpy
 
 from reelkeep.core.arrays import Arrays
+from reelkeep.core.digests import checksum
 from reelkeep.core.files import atomic_write
 from reelkeep.training.resume import Checkpoints
 
@@ -34,7 +34,7 @@ class CheckpointFolder(Checkpoints):
             content = self._path(stage).read_bytes()
         except OSError:
             return None
-        intact = len(content) > 4 and content[-4:] == _checksum(content[:-4])
+        intact = len(content) > 4 and content[-4:] == checksum(content[:-4])
         return safetensors.numpy.load(content[:-4]) if intact else None
 
     def save(self, stage: str, arrays: Arrays) -> None:
@@ -43,7 +43,7 @@ class CheckpointFolder(Checkpoints):
             self._folder.mkdir(parents=True, exist_ok=True)
             with atomic_write(self._path(stage), sync=False) as file:
                 file.write(content)
-                file.write(_checksum(content))
+                file.write(checksum(content))
         except OSError as error:
             if not self._warned:
                 cause = self._folder, error.strerror
@@ -66,7 +66,3 @@ def checkpoints_in(parent: Path | None, key: str) -> Checkpoints:
             if folder.name != key and time.time() - folder.stat().st_mtime > KEPT_SECONDS:
                 CheckpointFolder(folder).discard()
     return CheckpointFolder(parent / key)
-
-
-def _checksum(content: bytes) -> bytes:
-    return zlib.crc32(content).to_bytes(4, "little")

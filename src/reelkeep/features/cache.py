@@ -4,7 +4,6 @@ import hashlib
 import json
 import logging
 import os
-import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import platformdirs
 
 from reelkeep.backbones.quick.store import GRAPH_GLOB
 from reelkeep.core.arrays import Floats
-from reelkeep.core.digests import DIGITS
+from reelkeep.core.digests import DIGITS, checksum
 from reelkeep.core.files import TEMPORARY_GLOB, atomic_write
 from reelkeep.core.spec import FeatureSpec
 
@@ -54,7 +53,7 @@ class FeatureCache:
         except OSError:
             return None
         values = content[:-4]
-        if len(values) != 4 * spec.frames * spec.width or content[-4:] != _checksum(values):
+        if len(values) != 4 * spec.frames * spec.width or content[-4:] != checksum(values):
             return None
         return np.frombuffer(values, "<f4").reshape(spec.shape)
 
@@ -63,7 +62,7 @@ class FeatureCache:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with atomic_write(path, sync=False) as file:
-                file.write(values + _checksum(values))
+                file.write(values + checksum(values))
         except OSError as error:
             if not self._warned:
                 log.warning("Features cannot be cached in %s: %s.", self.folder, error.strerror)
@@ -91,7 +90,3 @@ class FeatureCache:
 
     def _path(self, key: str) -> Path:
         return self.folder / "features" / key[:2] / f"{key}.f32"
-
-
-def _checksum(values: bytes) -> bytes:
-    return zlib.crc32(values).to_bytes(4, "little")

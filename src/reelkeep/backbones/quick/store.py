@@ -3,9 +3,9 @@
 import hashlib
 import json
 import logging
-import zlib
 from pathlib import Path
 
+from reelkeep.core.digests import checksum
 from reelkeep.core.files import atomic_write
 from reelkeep.core.spec import FeatureSpec
 
@@ -29,17 +29,13 @@ def read_graph(path: Path) -> bytes | None:
     except OSError:
         return None
     graph = content[:-4]
-    return graph if graph and content[-4:] == _checksum(graph) else None
+    return graph if graph and content[-4:] == checksum(graph) else None
 
 
 def write_graph(path: Path, graph: bytes) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(path, sync=False) as file:
-            file.writelines([graph, _checksum(graph)])
+            file.writelines([graph, checksum(graph)])
     except OSError as error:
         log.warning("The converted encoder cannot be kept in %s: %s.", path.parent, error.strerror)
-
-
-def _checksum(graph: bytes) -> bytes:
-    return zlib.crc32(graph).to_bytes(4, "little")
