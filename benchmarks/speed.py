@@ -24,6 +24,7 @@ from reelkeep.backbones.hub import find_checkpoint
 from reelkeep.core.progress import Progress
 from reelkeep.data.clips import Clip, ClipSet
 from reelkeep.engine.feed import Feed
+from reelkeep.engine.origin import Origin
 from reelkeep.engine.setup import new_record
 from reelkeep.storage.snapshot import Snapshot
 
@@ -47,8 +48,8 @@ def plain_script():
 
 
 def reelkeep_at(speed):
-    feed = Feed("siglip", {"speed": speed}, "cpu", True, Progress())
-    record = feed.fit(new_record("gist", "default", {"speed": speed}, 0), ClipSet("", ()))
+    feed, origin = Feed("cpu", True, Progress()), Origin("siglip", ["speed"])
+    record = origin.fit(new_record("gist", "default", {"speed": speed}, 0), ClipSet("", ()))
 
     def run(paths):
         clips = feed.identified(ClipSet("", tuple(map(Clip, paths))))

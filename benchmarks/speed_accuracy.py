@@ -19,8 +19,9 @@ from reelkeep.core.progress import Progress
 from reelkeep.data.feature_file import read_feature_file
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import take_split
+from reelkeep.engine.scorer import Scorer
 from reelkeep.engine.setup import new_record
-from reelkeep.engine.steps import Scorer, learn_task
+from reelkeep.engine.steps import learn_task
 from reelkeep.methods.registry import DEFAULT_METHOD
 from reelkeep.storage.snapshot import Snapshot
 
@@ -85,20 +86,19 @@ def main():
     if exact.spec is None or exact.spec.speed != "exact":
         parser.error(f"{exact.source} was not extracted with --speed exact")
     for data in files:
-        comparable = data.spec and data.spec.model_copy(update={"speed": "exact"}).identity()
-        if comparable != exact.spec.identity() or data.hashes != exact.hashes:
-            parser.error(f"{data.source} differs from {exact.source} in more than its speed")
+        if data.hashes != exact.hashes or data.shape != exact.shape:
+            parser.error(f"{data.source} differs from {exact.source} in its clips or its shape")
 
     groups = groups_of(exact)
     print(f"{len(exact)} clips in {groups.max() + 1} groups, method {DEFAULT_METHOD}\n")
-    print("| speed | cosine to exact | accuracy | points lost | reversed | points lost |")
+    print("| file | cosine to exact | accuracy | points lost | reversed | points lost |")
     print("| --- " * 6 + "|")
     reference = None
     for data in files:
         sets = data, with_reversed(data)
         results = [cross_validate(each) for each in sets]
         reference = reference or results
-        cells = [data.spec.speed, f"{mean_cosine(data, exact):.3f}"]
+        cells = [Path(data.source).stem, f"{mean_cosine(data, exact):.3f}"]
         for each, points, best in zip(sets, results, reference, strict=True):
             loss = "" if data is exact else loss_cell(best - points, groups_of(each))
             cells += [f"{points.mean():.2f}", loss]

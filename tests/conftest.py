@@ -51,10 +51,16 @@ def tiny(tmp_path_factory):
 @pytest.fixture
 def encoded(monkeypatch):
     """Grows by one each time that a clip really goes through a backbone."""
-    from reelkeep.backbones.encoder import FrameEncoder
+    from reelkeep.features.encoding import LocalEncoding
 
-    calls, real = [], FrameEncoder.encode
-    monkeypatch.setattr(FrameEncoder, "encode", lambda *given: calls.append(1) or real(*given))
+    calls, real = [], LocalEncoding.encode
+
+    def counted(results):
+        for result in results:
+            calls.extend([] if result.fault else [1])
+            yield result
+
+    monkeypatch.setattr(LocalEncoding, "encode", lambda *given: counted(real(*given)))
     return calls
 
 

@@ -32,6 +32,15 @@ def test_undo_gives_back_the_very_files_and_keeps_one_step(cli, teach, tmp_path)
     assert teach({"c": 3}, "--json").json["learned"] == 3
 
 
+def test_tasks_stop_counting_a_forgotten_classs_clips(cli, teach, tmp_path):
+    for seed, counts in enumerate([{"a": 2}, {"a": 1, "b": 3}, {"b": 4}, {"b": 5, "c": 6}]):
+        teach(counts, seed=seed)
+    cli("forget", tmp_path / "model", "b")
+    tasks = cli("info", tmp_path / "model", "--json").json["tasks"]
+    expected = [(["a"], 2), (["a"], 1), ([], 0), (["c"], 6)]
+    assert [(task["classes"], task["clips"]) for task in tasks] == expected
+
+
 def test_a_damaged_undo_copy_never_replaces_the_model(cli, teach, tmp_path):
     teach({"a": 3})
     (first,) = (tmp_path / "model/snapshots").iterdir()

@@ -1,6 +1,7 @@
 """The speed setting, and the path that a GPU takes, here on the CPU."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from PIL import Image
 
 from reelkeep import BackboneError, Learner
 from reelkeep.backbones import batched
+from reelkeep.backbones.cores import frame_by_frame
 from reelkeep.backbones.describe import describe
 from reelkeep.backbones.encoder import load_encoder
 from reelkeep.backbones.framing import fit_frame
@@ -64,6 +66,27 @@ def test_a_model_keeps_its_speed(extract, cli, tiny, tmp_path):
     assert "needs --speed exact" in cli(*command, code=2).err
 
 
+@pytest.fixture
+def three_cores():
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    yield
+    torch.set_num_threads(before)
+
+
+def test_the_number_of_cores_changes_no_feature_and_is_left_as_it_was(extract, three_cores):
+    on_three = extract("--no-cache", "--device", "cpu")["features"]
+    with ThreadPoolExecutor(1) as fresh:
+        assert fresh.submit(torch.get_num_threads).result() == torch.get_num_threads() == 3
+    torch.set_num_threads(1)
+    np.testing.assert_array_equal(extract("--no-cache", "--device", "cpu")["features"], on_three)
+
+
+def test_each_frame_gets_one_core(three_cores):
+    encode = frame_by_frame(lambda own: np.array([[own.item(), torch.get_num_threads()]]))
+    assert encode(np.arange(6)[:, None]).tolist() == [[number, 1] for number in range(6)]
+
+
 def test_decoding_stays_only_a_few_clips_ahead():
     begun = []
     for done, _ in enumerate(ordered_map(begun.append, range(200))):
@@ -88,7 +111,7 @@ def test_batches_in_16_bits_are_cached_apart_and_leave_bad_clips_out(
     like_a_gpu()
     (tmp_path / "clips/blue/1-bad.mp4").write_text("no video")
     half = extract("--skip-bad", "--set", "views=1")
-    assert half["ids"].tolist() == exact["ids"].tolist() and len(encoded) == 12
+    assert half["ids"].tolist() == exact["ids"].tolist() and len(encoded) == 24
     for key in "features", "views":
         assert 0 < np.abs(half[key] - exact[key]).max() < 0.1
     (tmp_path / "clips/red/0.mp4").unlink()
@@ -98,7 +121,7 @@ def test_batches_in_16_bits_are_cached_apart_and_leave_bad_clips_out(
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("reelkeep.backbones.device.half_type", lambda _: None)
         extract("--skip-bad")
-    assert len(encoded) == 12 + 5
+    assert len(encoded) == 24 + 5 + 5
 
 
 def test_batches_shrink_when_memory_runs_out(extract, like_a_gpu, monkeypatch, tiny, tmp_path):

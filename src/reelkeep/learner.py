@@ -26,6 +26,7 @@ from reelkeep.engine.answers import evaluation, predictions
 from reelkeep.engine.corrections import renamed, without_class
 from reelkeep.engine.familiarity import REJECT_RATE
 from reelkeep.engine.feed import Feed
+from reelkeep.engine.origin import Origin
 from reelkeep.engine.setup import new_record, with_choices, with_settings
 from reelkeep.features.encoding import LocalEncoding
 from reelkeep.methods.registry import DEFAULT_METHOD, admit
@@ -48,8 +49,8 @@ class Learner:
     """
 
     _snapshot: Snapshot
+    _origin: Origin
     _feed: Feed
-    _device: str
     _scorer: "Scorer | None"
     _lineage: set[str]  # The digests of the snapshots that it was loaded from or saved as.
     _erased: set[str]  # Those of them that hold a class which it has forgotten since.
@@ -141,7 +142,7 @@ class Learner:
         from reelkeep.engine.learning import learn_from
 
         offered = take_split(open_data(data), "train")
-        learned = learn_from(self._snapshot, offered, self._feed, skip_bad)
+        learned = learn_from(self._snapshot, offered, self._origin, self._feed, skip_bad)
         self._snapshot, self._scorer = learned.snapshot, None
         self._checkpoints.append(learned.checkpoints)
         return learned.report
@@ -149,7 +150,7 @@ class Learner:
     def forget(self, name: str) -> None:
         """Remove a class and what is stored of its clips. Saving then deletes the undo copy too."""
         self._require_learned()
-        self._snapshot, self._scorer = without_class(self._snapshot, name, self._device), None
+        self._snapshot, self._scorer = without_class(self._snapshot, name, self._feed.device), None
         self._erased |= self._lineage
 
     def rename(self, old: str, new: str) -> None:
@@ -248,7 +249,7 @@ class Learner:
         record = self._snapshot.record
         return ModelInfo(
             method=record.method,
-            backbone=record.backbone if record.tasks else self._feed.backbone,
+            backbone=record.backbone if record.tasks else self._origin.backbone,
             classes=tuple(record.names),
             tasks=record.tasks,
             memory=Memory(**{k: v for k, v in record.memory.items() if k != "total"}),
@@ -281,8 +282,8 @@ class Learner:
     ) -> None:
         name = None if backbone is None else str(backbone)
         self._snapshot = snapshot
-        self._device = str(device)
-        self._feed = Feed(name, settings or {}, self._device, cache, choose_progress(progress))
+        self._origin = Origin(name, settings or {})
+        self._feed = Feed(str(device), cache, choose_progress(progress))
         self._scorer = None
         self._lineage, self._erased = set(), set()
         self._checkpoints = []
@@ -296,25 +297,25 @@ class Learner:
         return untaught
 
     def _features(self, data: DataSet, skip_bad: bool) -> FeatureSet:
-        record = self._feed.fit(self._snapshot.record, data)
+        record = self._origin.fit(self._snapshot.record, data)
         data = self._feed.identified(data)
         return self._feed.features(
             self._snapshot.changed(spec=record.spec), data, augment=False, skip_bad=skip_bad
         )
 
     def _encoding(self) -> LocalEncoding:
-        record = self._feed.fit(self._snapshot.record, ClipSet("video", ()))
+        record = self._origin.fit(self._snapshot.record, ClipSet("video", ()))
         return self._feed.encoding(Snapshot(record, self._snapshot.state))
 
     def _located(self) -> Snapshot:
-        return Snapshot(self._feed.located(self._snapshot.record), self._snapshot.state)
+        return Snapshot(self._origin.located(self._snapshot.record), self._snapshot.state)
 
     def _ready(self) -> "Scorer":
         from reelkeep.engine.scorer import Scorer
 
         self._require_learned()
         if self._scorer is None:
-            self._scorer = Scorer(self._located(), self._device, self._feed.progress)
+            self._scorer = Scorer(self._located(), self._feed.device, self._feed.progress)
         return self._scorer
 
     def _require_learned(self) -> None:

@@ -27,6 +27,7 @@ from reelkeep.data.clips import ClipSet
 from reelkeep.data.sources import DataSet
 from reelkeep.engine.feed import Feed
 from reelkeep.engine.needs import made_ready
+from reelkeep.engine.origin import Origin
 from reelkeep.storage.snapshot import Record
 
 
@@ -52,22 +53,21 @@ class Bench(Request):
         names = [name for task in material.tasks(seeds[0]) for name in task]
 
         with nullcontext() if rank() else claimed(out):
-            tools = self.settings, str(device), self.cache, progress
             entrants = [
                 each._replace(
                     record=made_ready(
-                        fitted(Feed(each.backbone, *tools), each.record, clips), names
+                        fitted(Origin(each.backbone, self.settings), each.record, clips), names
                     )
                 )
                 for each in entrants
             ]
-            first, feed = entrants[0].record, Feed(None, *tools)
-            feed.uncached = out / CHECKPOINTS / "adapter"
+            first, feed = entrants[0].record, Feed(str(device), self.cache, progress)
+            adapters = out / CHECKPOINTS / "adapter"
             early = take_notes(material, entrants)
             early.tell()
             if isinstance(clips, ClipSet) and self.protocol and DATASETS[self.protocol.dataset].cut:
                 clips = settle_ranges(clips, progress)
-            supply = Supply(feed.identified(clips), first, feed, self.skip_bad)
+            supply = Supply(feed.identified(clips), first, feed, self.skip_bad, adapters)
             material = material.with_data(supply.usable)
             notes = take_notes(material, entrants)
             notes.tell(early)
@@ -84,9 +84,9 @@ class Bench(Request):
             setup = self._setup(material, supply.usable, first) | asdict(notes)
             setup |= {"device": str(device), "fingerprint": digest(setup, list(jobs))}
             runs = do_jobs(jobs, supply, setup, out, str(device), progress, on_task)
-            shutil.rmtree(feed.uncached, ignore_errors=True)
+            shutil.rmtree(adapters, ignore_errors=True)
             with suppress(OSError):
-                feed.uncached.parent.rmdir()
+                adapters.parent.rmdir()
             return runs
 
     def _setup(self, material: Material, data: DataSet, record: Record) -> dict[str, Any]:

@@ -4,14 +4,13 @@ from typing import Any
 
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import DataSet
-from reelkeep.engine.feed import Feed
+from reelkeep.engine.origin import Origin
 from reelkeep.storage.snapshot import Record
 
 
-def fitted(feed: Feed, record: Record, data: DataSet) -> Record:
-    record = feed.fit(record, data)
-    if isinstance(data, FeatureSet):
-        feed.require_views(record, data)
+def fitted(origin: Origin, record: Record, data: DataSet) -> Record:
+    record = origin.fit(record, data)
+    origin.require_views(record, data)
     return record
 
 

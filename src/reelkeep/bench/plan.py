@@ -12,12 +12,11 @@ from reelkeep.bench.material import SPLITS, Material, gather, holds_video
 from reelkeep.bench.notes import take_notes
 from reelkeep.bench.published import same_backbone
 from reelkeep.bench.request import Entrant, Request
-from reelkeep.core.progress import Progress
 from reelkeep.core.results import Memory
 from reelkeep.core.spec import FeatureShape
 from reelkeep.data.feature_set import FeatureSet
-from reelkeep.engine.feed import Feed
 from reelkeep.engine.needs import require_needs
+from reelkeep.engine.origin import Origin
 from reelkeep.engine.setup import method_settings
 from reelkeep.memory.accounting import adapter_bytes
 from reelkeep.storage.snapshot import Record
@@ -75,7 +74,7 @@ def _fitted(entrant: Entrant, material: Material) -> Record:
     request, data, record = material.request, material.data, entrant.record
     if isinstance(data, FeatureSet):
         named = None if _unchecked_backbone(material) else request.backbone
-        return fitted(Feed(named, request.settings, "cpu", False, Progress()), record, data)
+        return fitted(Origin(named, request.settings), record, data)
     backbone = entrant.backbone or DEFAULT_BACKBONE
     sizes = known_geometry(backbone)
     shape = FeatureShape(record.features.frames, sizes.width) if sizes else None

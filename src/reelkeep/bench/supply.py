@@ -1,5 +1,7 @@
 """Each run's features. Runs of one bench may differ in their backbone and adapter."""
 
+from pathlib import Path
+
 from reelkeep.data.clips import ClipSet
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import DataSet, take_split
@@ -9,10 +11,15 @@ from reelkeep.storage.snapshot import Record, Snapshot
 
 
 class Supply:
-    """Holds one set of features at a time. `usable` is the data without the clips left out."""
+    """Holds one set of features at a time. `usable` is the data without the clips left out.
 
-    def __init__(self, data: DataSet, first: Record, feed: Feed, skip_bad: bool) -> None:
-        self._feed = feed
+    If there is no cache, the runs share their adapters through the folder `adapters`.
+    """
+
+    def __init__(
+        self, data: DataSet, first: Record, feed: Feed, skip_bad: bool, adapters: Path
+    ) -> None:
+        self._feed, self._adapters = feed, adapters
         self._held: tuple[object, FeatureSet] | None = None
         if isinstance(data, FeatureSet):
             self.usable: DataSet = data
@@ -29,7 +36,7 @@ class Supply:
             return Snapshot(record)
         train = take_split(self.usable, "train")
         rows = [row for row, label in enumerate(train.labels) if label in base]
-        return with_adapter(record, train.select(rows), self._feed)
+        return with_adapter(record, train.select(rows), self._feed, self._adapters)
 
     def features(self, snapshot: Snapshot) -> FeatureSet:
         if self._held is None or self._held[0] != _kind(snapshot.record):

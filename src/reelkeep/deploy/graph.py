@@ -16,8 +16,9 @@ from reelkeep.backbones.inside import encode_with
 from reelkeep.backbones.quick.graph import OPSET
 from reelkeep.backbones.quick.runtime import converted_graph
 from reelkeep.core.errors import ModelError
-from reelkeep.engine.familiarity import FAR
+from reelkeep.engine.familiarity import familiarity_of
 from reelkeep.engine.scorer import Scorer
+from reelkeep.features.cache import graph_folder
 from reelkeep.features.encoding import LocalEncoding
 
 INPUT, OUTPUTS = "frames", ["scores", "familiarity"]
@@ -42,7 +43,7 @@ class _FromFeatures(nn.Module):
         logits, _ = self.predictor(features[None])
         look = normalize(normalize(features).mean(0, keepdim=True) * self.weights)
         distances = 1 - look @ self.means.T
-        familiarity = 1 - distances.amin(1) * (len(self.means) + 1) / (distances.sum(1) + FAR)
+        familiarity = familiarity_of(distances.amin(1), distances.sum(1), len(self.means))
         return logits.softmax(1)[0, self.columns], familiarity
 
 
@@ -67,7 +68,7 @@ def build_graph(scorer: Scorer, encoding: LocalEncoding) -> onnx.ModelProto:
         return _traced(_FromFrames(head, encoding), frames, INPUT, method)
 
     # The very graph that `predict` runs, once for each frame.
-    encoder = onnx.load_from_string(converted_graph(spec, encoding.graphs))
+    encoder = onnx.load_from_string(converted_graph(spec, graph_folder()))
     body = compose.add_prefix_graph(encoder.graph, "encoder/")
     model = _traced(head, torch.zeros(spec.shape), "features", method)
     scan = helper.make_node("Scan", [INPUT], ["encoded"], body=body, num_scan_inputs=1)

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -28,8 +29,13 @@ log = logging.getLogger(__name__)
 WEIGHTS = "weights"
 
 
-def with_adapter(record: Record, base: ClipSet, feed: Feed) -> Snapshot:
-    """A model that has learned nothing but its adapter. `base` holds usable, identified clips."""
+def with_adapter(
+    record: Record, base: ClipSet, feed: Feed, uncached: Path | None = None
+) -> Snapshot:
+    """A model that has learned nothing but its adapter. `base` holds usable, identified clips.
+
+    Without the cache, the adapter and its unfinished training are kept in `uncached`.
+    """
     spec = record.spec
     assert spec is not None
     names = sorted(set(base.labels))
@@ -46,20 +52,19 @@ def with_adapter(record: Record, base: ClipSet, feed: Feed) -> Snapshot:
         [PIPELINE_VERSION, spec.identity(), base.hashes, labels.tolist(), device.type],
         [recipe.bottleneck, recipe.seed, recipe.training.model_dump(), list(map(str, views))],
     )
-    folder = feed.cache_folder(ADAPTERS) or feed.uncached
+    folder = feed.cache_folder(ADAPTERS) or uncached
     stored = CheckpointFolder(folder / key) if folder else Checkpoints()
-    weights: Arrays | None = feed.adapters.get(key) or from_first_rank(stored.load(WEIGHTS))
+    weights: Arrays | None = from_first_rank(stored.load(WEIGHTS))
     if weights:
         log.info("Reusing the adapter that was trained on this base task.")
     else:
-        checkpoints = checkpoints_in(feed.cache_folder(TRAINING) or feed.uncached, digest(key))
+        checkpoints = checkpoints_in(feed.cache_folder(TRAINING) or uncached, digest(key))
         backbone = Backbone(lambda: spec, device, record.features.clips_at_once)
         frames = ClipFrames(base.clips, spec, views)
         weights = train_adapter(backbone, frames, labels, recipe, feed.progress, checkpoints)
         if not rank():
             stored.save(WEIGHTS, weights)
             checkpoints.discard()
-    feed.adapters[key] = weights
     adapted = spec.model_copy(update={"adapter": arrays_hash(weights)})
     return Snapshot(record.changed(spec=adapted), {ADAPTER: weights})
 

@@ -1,13 +1,13 @@
 """Forgetting and renaming classes."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Iterator
 
 from reelkeep.core.errors import DataError
 from reelkeep.core.results import TaskInfo
 from reelkeep.data.clips import class_name
 from reelkeep.engine.familiarity import Familiarity
-from reelkeep.storage.snapshot import FAMILIARITY, Record, Snapshot
+from reelkeep.storage.snapshot import FAMILIARITY, ClassRecord, Record, Snapshot
 
 
 def known_label(record: Record, name: str) -> int:
@@ -31,7 +31,7 @@ def without_class(snapshot: Snapshot, name: str, device: str) -> Snapshot:
     familiarity = Familiarity.of(snapshot).without_class(label)
     record = record.changed(
         classes=record.classes[:label] + record.classes[label + 1 :],
-        tasks=_tasks_with(record, {record.names[label]: None}),
+        tasks=tuple(_tasks_without(record, record.classes[label])),
     )
     after = snapshot_of(method, record, snapshot)
     return Snapshot(after.record, after.state | {FAMILIARITY: familiarity.arrays()})
@@ -46,14 +46,18 @@ def renamed(snapshot: Snapshot, old: str, new: str) -> Snapshot:
         raise DataError(f"The model has a class {new!r} already. Classes cannot be merged.")
     classes = list(record.classes)
     classes[label] = classes[label].model_copy(update={"name": new})
-    tasks = _tasks_with(record, {record.names[label]: new})
+    old = record.names[label]
+    tasks = tuple(
+        TaskInfo(tuple(sorted(new if name == old else name for name in task.classes)), task.clips)
+        for task in record.tasks
+    )
     return snapshot.changed(classes=tuple(classes), tasks=tasks)
 
 
-def _tasks_with(record: Record, changes: Mapping[str, str | None]) -> tuple[TaskInfo, ...]:
+def _tasks_without(record: Record, entry: ClassRecord) -> Iterator[TaskInfo]:
     """A task that loses every class keeps its place, since methods number their parts by task."""
-    tasks = []
-    for task in record.tasks:
-        names = sorted(filter(None, (changes.get(name, name) for name in task.classes)))
-        tasks.append(TaskInfo(tuple(names), task.clips if names else 0))
-    return tuple(tasks)
+    first = len(entry.clips) - sum(entry.later.values())
+    for number, task in enumerate(record.tasks):
+        lost = entry.later.get(number, first) if entry.name in task.classes else 0
+        names = tuple(name for name in task.classes if name != entry.name)
+        yield TaskInfo(names, max(task.clips - lost, len(names)))

@@ -12,6 +12,7 @@ from reelkeep.data.feature_file import write_feature_file
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import open_data
 from reelkeep.engine.feed import Feed
+from reelkeep.engine.origin import Origin
 from reelkeep.engine.setup import new_record
 from reelkeep.features.cluster import Cluster
 from reelkeep.methods.registry import DEFAULT_METHOD
@@ -38,8 +39,8 @@ def extract_to_file(
     if isinstance(clips, FeatureSet):
         raise DataError(f"{data}: these are features already. Give a folder or a list of clips.")
     _require_writable(out)
-    feed = Feed(backbone, settings, device, cache, progress, cluster)
-    snapshot = Snapshot(feed.fit(snapshot.record, clips), snapshot.state)
+    feed = Feed(device, cache, progress, cluster)
+    snapshot = Snapshot(Origin(backbone, settings).fit(snapshot.record, clips), snapshot.state)
     features = feed.features(snapshot, feed.identified(clips), augment=True, skip_bad=skip_bad)
     if not len(features):
         raise DataError(f"{data}: none of the clips can be used.")

@@ -5,7 +5,7 @@ It is measured on the frozen features, so it holds for every method, however tha
 
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,11 @@ from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.stored_rows import Rows
 from reelkeep.engine.folds import in_folds, rows_by_class
 from reelkeep.storage.snapshot import FAMILIARITY, Snapshot
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Distances = TypeVar("Distances", Floats, "Tensor")
 
 UNKNOWN = "unknown"
 REJECT_RATE = 5.0
@@ -38,6 +43,11 @@ def looks(features: Rows) -> Floats:
     """Each clip's mean frame, of frames scaled to length 1."""
     chunks = in_chunks(np.arange(len(features)))
     return np.concatenate([unit(features[rows]).mean(1) for rows in chunks])
+
+
+def familiarity_of(nearest: Distances, total: Distances, classes: int) -> Distances:
+    """From the distance to the nearest class, and the sum of those to all."""
+    return 1 - nearest * (classes + 1) / (total + FAR)
 
 
 @dataclass(frozen=True)
@@ -112,20 +122,17 @@ class Familiarity:
     def measure(self, features: Rows) -> Floats:
         """One less each clip's cosine distance to the nearest class, over its mean one to all."""
         means = self.direction(self.means)
-        distances = 1 - np.array([means @ clip for clip in self.direction(looks(features))])
-        return self._familiarity(distances.min(1), distances.sum(1))
+        distances: Floats = 1 - np.array([means @ clip for clip in self.direction(looks(features))])
+        nearest: Floats = distances.min(1)
+        return familiarity_of(nearest, distances.sum(1), len(means))
 
     @cached_property
     def taught(self) -> Floats:
         """The held-out clips' familiarity among today's classes, estimated since they are gone."""
         means, own = self.direction(self.means), 1 - self.held_out.astype(float)
         apart = len(means) - means @ means.sum(0)
-        total = own + apart[self.held_out_labels] + STRAYING * own * (len(means) - 1)
-        return self._familiarity(own, total)
-
-    def _familiarity(self, nearest: Floats, total: Floats) -> Floats:
-        relative: Floats = nearest * (len(self.means) + 1) / (total + FAR)
-        return 1 - relative
+        total: Floats = own + apart[self.held_out_labels] + STRAYING * own * (len(means) - 1)
+        return familiarity_of(own, total, len(means))
 
     @property
     def obstacle(self) -> str | None:

@@ -15,6 +15,7 @@ from reelkeep.engine.familiarity import calibrated
 from reelkeep.engine.feed import Feed
 from reelkeep.engine.needs import made_ready
 from reelkeep.engine.novelty import new_rows
+from reelkeep.engine.origin import Origin
 from reelkeep.engine.setup import method_settings
 from reelkeep.engine.steps import learn_task, task_checkpoints
 from reelkeep.features.cache import TRAINING
@@ -33,9 +34,12 @@ class Learned(NamedTuple):
     checkpoints: Checkpoints
 
 
-def learn_from(snapshot: Snapshot, offered: DataSet, feed: Feed, skip_bad: bool) -> Learned:
+def learn_from(
+    snapshot: Snapshot, offered: DataSet, origin: Origin, feed: Feed, skip_bad: bool
+) -> Learned:
     known, labels = snapshot.record.names, sorted(set(offered.labels) - {""})
-    record = made_ready(feed.fit(snapshot.record, offered), sorted({*known, *labels}))
+    record = made_ready(origin.fit(snapshot.record, offered), sorted({*known, *labels}))
+    origin.require_views(record, offered)
     for name, other in lookalikes([name for name in labels if name not in known], known):
         log.warning("The new class %r differs from %r only in case or separators.", name, other)
     offered = feed.identified(offered)

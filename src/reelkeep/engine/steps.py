@@ -95,6 +95,8 @@ def learn_task(
             name=name,
             clips=(*old.clips, *added.get(name, ())),
             seconds=(*old.seconds, *lengths[name]),
+            later=old.later
+            | ({task.index: len(added[name])} if old.clips and name in added else {}),
         )
         for name, old in earlier.items()
     )

@@ -35,6 +35,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("REELKEEP_CACHE") or platformdirs.user_cache_dir("reelkeep"))
 
 
+def graph_folder() -> Path:
+    """It is used even where features are not cached: converted encoders hold nothing of clips."""
+    return cache_folder() / GRAPHS
+
+
 def cache_key(spec: FeatureSpec, clip_hash: str, view: str, arithmetic: str) -> str:
     parts = [PIPELINE_VERSION, spec.identity(), clip_hash, view, arithmetic]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

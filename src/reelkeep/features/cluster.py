@@ -14,7 +14,6 @@ from reelkeep.core.arrays import Arrays
 from reelkeep.core.errors import BackboneError, SettingsError
 from reelkeep.core.extras import import_extra
 from reelkeep.core.spec import FeatureSpec
-from reelkeep.features.cache import GRAPHS, cache_folder
 from reelkeep.features.encoding import Encoded, Encoding, LocalEncoding, Work, reference_arithmetic
 
 log = logging.getLogger(__name__)
@@ -91,8 +90,7 @@ class Worker:
         import ray
 
         self._work, adapter = ray.get(shared) if isinstance(shared, ray.ObjectRef) else shared
-        graphs = cache_folder() / GRAPHS
-        self._encoding, self._size = LocalEncoding(spec, device, graphs, adapter, threads), size
+        self._encoding, self._size = LocalEncoding(spec, device, adapter, threads), size
 
     def __call__(self, block: dict[str, int]) -> Iterator[dict[str, Any]]:
         start = int(block["start"])

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from reelkeep.backbones.quick.store import RECIPE
@@ -13,6 +12,7 @@ from reelkeep.core.errors import VideoError
 from reelkeep.core.parallel import one_at_a_time, ordered_map
 from reelkeep.core.spec import FeatureSpec
 from reelkeep.data.clips import Clip
+from reelkeep.features.cache import graph_folder
 from reelkeep.features.views import Frames, View, sample_view
 
 if TYPE_CHECKING:
@@ -52,11 +52,10 @@ class Encoding(ABC):
 
 @dataclass
 class LocalEncoding(Encoding):
-    """The backbone is loaded for the first clip. `graphs` is where converted ones are kept."""
+    """The backbone is loaded for the first clip."""
 
     spec: FeatureSpec
     device: str
-    graphs: Path | None = None
     adapter: Arrays | None = None
     threads: int | None = None
 
@@ -128,16 +127,18 @@ class LocalEncoding(Encoding):
         if self.spec.speed != "exact":
             from reelkeep.backbones.quick.runtime import load_quick_encoder
 
-            return load_quick_encoder(self.spec, self.graphs, self.threads).encode
+            return load_quick_encoder(self.spec, graph_folder(), self.threads).encode
 
+        from reelkeep.backbones.cores import frame_by_frame, has_threads_of_its_own
         from reelkeep.backbones.device import choose_device
         from reelkeep.backbones.encoder import load_encoder
         from reelkeep.backbones.inside import AdaptedEncoder
 
-        encoder = load_encoder(self.spec, choose_device(self.device))
-        chosen = AdaptedEncoder(encoder, self.adapter) if self.adapter else encoder
-        # torch spreads each clip over all cores.
-        return one_at_a_time(lambda frames: chosen.encode(frames))
+        encoder = load_encoder(self.spec, device := choose_device(self.device))
+        if self.adapter:  # It lets a clip's frames see each other.
+            return one_at_a_time(AdaptedEncoder(encoder, self.adapter).encode)
+        apart = device.type == "cpu" and has_threads_of_its_own()
+        return (frame_by_frame if apart else one_at_a_time)(lambda frames: encoder.encode(frames))
 
     @cached_property
     def _batched(self) -> "BatchedEncoder":

@@ -6,12 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reelkeep.core.arrays import Floats, Ints, State
-from reelkeep.core.results import Memory
-from reelkeep.memory.accounting import paper_bytes, stored_bytes
+from reelkeep.core.arrays import Floats, Ints
 from reelkeep.memory.episodic import Exemplars
 from reelkeep.memory.selection import best_frames, share_slots, uniform_frames
-from reelkeep.methods.head_method import HeadMethod
+from reelkeep.methods.episodic_method import EpisodicMethod
 from reelkeep.methods.settings.head import ExemplarSettings
 from reelkeep.methods.task import Task
 from reelkeep.nn.head import Head
@@ -19,9 +17,7 @@ from reelkeep.nn.head import Head
 S = TypeVar("S", bound=ExemplarSettings)
 
 
-class ExemplarMethod(HeadMethod[S]):
-    exemplars: Exemplars
-
+class ExemplarMethod(EpisodicMethod[S]):
     @property
     def stored_frames(self) -> int:
         return self.settings.budget(self.shape.frames).stored_frames
@@ -71,18 +67,3 @@ class ExemplarMethod(HeadMethod[S]):
         """Exemplars' sparse features with their positions added, and their frame indices."""
         frames = self.tensor(self.exemplars.frames[rows])
         return (head or self.head).place(self.tensor(self.exemplars.features(rows)), frames), frames
-
-    def forget(self, label: int) -> None:
-        super().forget(label)
-        self.exemplars = self.exemplars.without_class(label)
-
-    def memory(self) -> Memory:
-        paper = paper_bytes(len(self.exemplars) * self.stored_frames, self.shape.width)
-        return Memory(episodic=stored_bytes(self.exemplars.arrays()), paper=paper)
-
-    def state(self) -> State:
-        return super().state() | {"episodic": self.exemplars.arrays()}
-
-    def load_state(self, state: State) -> None:
-        super().load_state(state)
-        self.exemplars = Exemplars(**state["episodic"])

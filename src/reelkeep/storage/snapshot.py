@@ -24,6 +24,7 @@ class ClassRecord(BaseModel):
     name: str
     clips: tuple[str, ...]  # The hashes of the clips learned.
     seconds: tuple[float, ...] = ()  # Their lengths, where known.
+    later: dict[int, int] = {}  # How many of the clips each task but the class's first added.
 
 
 class Record(BaseModel):

@@ -1,0 +1,38 @@
+"""Sharing a CPU's cores among frames, which is quicker than spreading each product over them."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from threading import Lock, Thread
+
+import numpy as np
+import torch
+
+from reelkeep.core.arrays import Floats, Pixels
+
+_changing_threads = Lock()
+
+
+def has_threads_of_its_own() -> bool:
+    """With OpenMP, each calling thread has its own number of torch's threads."""
+    return "parallel backend: OpenMP" in torch.__config__.parallel_info()
+
+
+def frame_by_frame(encode: Callable[[Pixels], Floats]) -> Callable[[Pixels], Floats]:
+    """`encode`, with each frame on one core, so that the number of cores changes no bit.
+
+    However many threads call it, it uses as many cores as torch would.
+    """
+    with _changing_threads:
+        cores = torch.get_num_threads()
+    workers = ThreadPoolExecutor(cores, "reelkeep-encode", _keep_to_one_core)
+    return lambda frames: np.concatenate(list(workers.map(encode, frames[:, None])))
+
+
+def _keep_to_one_core() -> None:
+    with _changing_threads:
+        default = torch.get_num_threads()
+        torch.set_num_threads(1)
+        # That also set the number that new threads start with, which is the host program's choice.
+        restore = Thread(target=torch.set_num_threads, args=(default,))
+        restore.start()
+        restore.join()
