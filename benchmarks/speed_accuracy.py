@@ -30,13 +30,10 @@ def with_reversed(data: FeatureSet) -> FeatureSet:
     """At every speed a frame is encoded by itself, so reversing a clip reverses its features."""
     features, views = data.features[:], data.views[:]
     return replace(
-        data,
+        data.select([*range(len(data))] * 2),
         features=np.concatenate([features, features[:, ::-1]]),
         views=np.concatenate([views, views[:, :, ::-1]]),
         labels=[*data.labels, *(f"{label} reversed" for label in data.labels)],
-        ids=data.ids * 2,
-        splits=data.splits * 2,
-        hashes=data.hashes * 2,
     )
 
 
@@ -57,7 +54,7 @@ def cross_validate(data: FeatureSet) -> np.ndarray:
             for mask in (groups != group, groups == group)
         )
         scorer = Scorer(learn_task(Snapshot(record), rest, "cpu", Progress()), "cpu")
-        guesses = np.array(scorer.names)[scorer.scores(held_out.features).argmax(1)]
+        guesses = np.array(scorer.labels(held_out))
         points[groups == group] = 100 * (guesses == held_out.labels)
     return points
 

@@ -5,7 +5,10 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
+import numpy as np
 import pytest
+
+from support.samples import write_classes
 
 FOLDER = Path(__file__).parents[1] / "benchmarks"
 
@@ -16,3 +19,17 @@ def test_a_script_finds_what_it_imports(name, monkeypatch):
     for rival in "cv2", "decord":  # Installed for their benchmark only.
         monkeypatch.setitem(sys.modules, rival, ModuleType(rival))
     assert runpy.run_path(str(FOLDER / name))["__doc__"]
+
+
+def test_points_lost_are_counted_on_what_extract_writes(cli, tiny, tmp_path, monkeypatch, capsys):
+    write_classes(tmp_path / "clips", ["red", "blue"])
+    for path in list(tmp_path.glob("clips/*/*")):
+        path.rename(path.with_stem(f"clip_g0{path.stem}"))
+    cli("extract", tmp_path / "clips", "--backbone", tiny, "--out", tmp_path / "exact.npz")
+    arrays = dict(np.load(tmp_path / "exact.npz"))
+    np.savez(tmp_path / "blind.npz", **arrays | {"features": np.ones_like(arrays["features"])})
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["", "exact.npz", "blind.npz"])
+    runpy.run_path(str(FOLDER / "speed_accuracy.py"), run_name="__main__")
+    assert "| 50.00 | 50.00 ± 0.00 | 25.00 |" in capsys.readouterr().out

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -53,6 +54,24 @@ SETTINGS = {
 )
 def test_the_address_after_ray_may_be_left_out(given, meant):
     assert with_ray_address(given.split()) == meant.split()
+
+
+@pytest.mark.parametrize(
+    ("address", "cause"),
+    [
+        ("127.0.0.1:{}", "refused"),
+        ("ray://127.0.0.1:{}", "Ray Client"),
+        ("127.0.0.1:9{}", "no port"),
+    ],
+)
+def test_an_address_without_a_cluster_is_refused(address, cause, cli, tiny, tmp_path):
+    pytest.importorskip("ray")
+    clips = Clips(tmp_path, tiny).write({"a": 1}, 0)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        flags = ["--out", tmp_path / "f.npz", "--ray", address.format(deaf.getsockname()[1])]
+        said = cli("extract", clips, "--backbone", tiny, *flags, code=2).err
+    assert "Ray cannot be reached" in said and cause in said
 
 
 def test_ray_gives_one_processs_features_though_a_worker_is_killed(

@@ -44,8 +44,9 @@ def extract_to_file(
     features = feed.features(snapshot, feed.identified(clips), augment=True, skip_bad=skip_bad)
     if not len(features):
         raise DataError(f"{data}: none of the clips can be used.")
+    del feed  # Writing gets the backbone's memory.
     try:
-        write_feature_file(out, feed.timed(features))
+        write_feature_file(out, Feed.timed(features))
     except OSError as error:
         raise DataError(f"{out}: cannot be written: {error.strerror}.") from None
     return features

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -23,6 +24,7 @@ LOCAL = "local"
 CLIPS_A_BLOCK, CLIPS_A_BLOCK_ON_GPU = 8, 128
 CORES_A_GPU = 8
 MOST_RETRIES = 3
+CONNECT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -128,16 +130,28 @@ def _connected(cluster: Cluster) -> Iterator[Any]:
             with mock.patch("ray._private.node.Node.start_api_server"):
                 ray.init(LOCAL, num_cpus=cluster.workers, include_dashboard=False, **options)
         else:
+            _require_listener(cluster.address)
             ray.init(cluster.address, **options)
     except (OSError, ValueError, RuntimeError, AttributeError) as error:
         raise SettingsError(
             f"Ray cannot be reached at {cluster.address} ({error}). Start a cluster with "
-            "`ray start --head`, and give its address."
+            "`ray start --head`, and run this on one of its machines, with the head's HOST:PORT."
         ) from None
     try:
         yield ray
     finally:
         ray.shutdown()
+
+
+def _require_listener(address: str) -> None:
+    """Ray itself goes on trying a wrong address for many minutes."""
+    if address.startswith("ray://"):
+        raise ValueError("Ray Data does not run through Ray Client")
+    host, _, port = address.rpartition(":")
+    if host:
+        if not 0 < int(port) < 2**16:
+            raise ValueError(f"{port} is no port")
+        socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
 
 
 @contextmanager

@@ -69,6 +69,10 @@ class Extractor:
                 features[owner :: rank_count()] = own
         for row in np.flatnonzero(held_out):
             features[row, 1:] = features[row, 0]
+        kept = [row for row in range(len(clips)) if row not in faults]
+        for place, row in enumerate(kept):  # In place: a copy would double the memory.
+            features[place] = features[row]
+        features, clips = features[: len(kept)], clips.select(kept)
         return FeatureSet(
             source=clips.source,
             features=features[:, 0],
@@ -80,7 +84,7 @@ class Extractor:
             spec=self.spec,
             problems=problems,
             clips=clips.clips,
-        ).select([row for row in range(len(clips)) if row not in faults])
+        )
 
     def _from_cache(self, clips: ClipSet, jobs: list[Job], features: Floats) -> list[Job]:
         """Fill in what the cache has, and return the jobs that remain."""
