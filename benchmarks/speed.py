@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py CLIPS
 
-CLIPS is a folder with at least 80 videos, at any depth. Each round gives a few new clips to every
+CLIPS is a folder with at least 200 videos, at any depth. Each round gives a few new clips to every
 contestant, in a random order, with the backbones loaded. The figures are medians of the rounds.
 """
 
@@ -18,6 +18,7 @@ from statistics import median
 
 import av
 import torch
+from small_frames import write_small_siglip
 from transformers import AutoImageProcessor, SiglipVisionModel
 
 from reelkeep.backbones.hub import find_checkpoint
@@ -28,7 +29,7 @@ from reelkeep.engine.origin import Origin
 from reelkeep.engine.setup import new_record
 from reelkeep.storage.snapshot import Snapshot
 
-FRAMES, FEW, MANY = 8, 8, 80
+FRAMES, FEW, MANY = 8, 20, 200
 
 
 def plain_script():
@@ -47,8 +48,8 @@ def plain_script():
     return run
 
 
-def reelkeep_at(speed):
-    feed, origin = Feed("cpu", True, Progress()), Origin("siglip", ["speed"])
+def reelkeep_at(speed, backbone="siglip"):
+    feed, origin = Feed("cpu", True, Progress()), Origin(backbone, ["speed"])
     record = origin.fit(new_record("gist", "default", {"speed": speed}, 0), ClipSet("", ()))
 
     def run(paths):
@@ -64,8 +65,10 @@ def seconds(run, *given):
     return time.perf_counter() - began
 
 
-def side_by_side(videos, rounds, clips):
+def side_by_side(videos, rounds, clips, scratch):
     contestants = {"plain": plain_script()} | {s: reelkeep_at(s) for s in ("exact", "int8", "fast")}
+    write_small_siglip(scratch / "small")
+    contestants["int8, 160 pixels"] = reelkeep_at("int8", str(scratch / "small"))
     for run in contestants.values():
         run(videos[-1:])
     taken = {name: [] for name in contestants}
@@ -106,7 +109,7 @@ def growth(videos, scratch):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("clips", type=Path)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--clips-a-round", type=int, default=4)
     arguments = parser.parse_args()
     videos = sorted(path for path in arguments.clips.rglob("*") if path.suffix in (".avi", ".mp4"))
@@ -114,7 +117,7 @@ def main():
     random.shuffle(videos)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["REELKEEP_CACHE"] = scratch
-        side_by_side(videos, arguments.rounds, arguments.clips_a_round)
+        side_by_side(videos, arguments.rounds, arguments.clips_a_round, Path(scratch))
         growth(videos, Path(scratch))
 
 

@@ -106,6 +106,21 @@ def test_a_renamed_class_keeps_its_clips_and_can_be_undone(cli, teach, tmp_path)
     assert Learner.undo(model).classes == ["a", "b"]
 
 
+def test_data_with_a_former_name_still_means_the_renamed_class(cli, teach, tmp_path):
+    model, test = tmp_path / "model", write_features(tmp_path / "test.npz", {"a": 2, "b": 2}, 9)
+    teach({"a": 2, "b": 2})
+    old, new = np.load(tmp_path / "t.npz")["features"][:2], np.load(test)["features"][:1]
+    np.savez(grown := tmp_path / "grown.npz", features=[*old, *new], labels=["a"] * 3)
+    assert "differs from 'b' only in case" in cli("rename", model, "a", "B").err
+    assert "reads like a rejection" in cli("rename", model, "B", "unknown").err
+    cli("rename", model, "unknown", "z")
+    assert cli("evaluate", model, test, "--json").json["per_class"] == {"b": 100, "z": 100}
+    assert "'a' is taken for 'z'" in cli("learn", model, grown).err
+    assert Learner.load(model).info().clips == {"z": 3, "b": 2}
+    assert "'a' is learned as a new class" in teach({"a": 2}, seed=5).err
+    assert Learner.load(model).info().clips == {"z": 3, "b": 2, "a": 2}
+
+
 def test_learn_says_which_classes_a_new_one_is_confused_with(cli, teach, tmp_path):
     assert teach({"a": 10}, "--json").json["cross_validation"] == {}
     features, _ = toy_features({"b": 8, "a": 2, "c": 6, "d": 1}, 1)
@@ -114,7 +129,8 @@ def test_learn_says_which_classes_a_new_one_is_confused_with(cli, teach, tmp_pat
     assert report.keys() == {"b", "c"}
     assert vars(report["b"]) == {"accuracy": 80, "clips": 10, "confused_with": {"a": 2}}
     lines = cli("learn", tmp_path / "model", tmp_path / "t.npz").out.splitlines()
-    assert ["b", "80%", "a", "(2)"] in [line.split() for line in lines]
+    assert ["b", "80%", "of", "10", "a", "(2)"] in [line.split() for line in lines]
+    assert any("under 20 clips" in line for line in lines)
 
 
 def test_cross_validation_finds_nothing_in_random_labels(tmp_path):

@@ -11,7 +11,7 @@ from reelkeep.backbones.quick.ort import import_onnxruntime
 from reelkeep.data.clips import Clip
 from reelkeep.features.views import View, render
 from reelkeep.storage.folder import ModelFolder
-from support.samples import as_flags, write_classes
+from support.samples import as_flags, write_classes, write_recording
 
 CASES = {
     "gist": {"framing": "crop"},
@@ -27,6 +27,9 @@ def test_the_example_gives_the_labels_and_scores_of_predict(method, cli, tiny, t
     assert "model.onnx.py CLIP" in cli("export", model).out
 
     write_classes(tmp_path / "test", ["red", "blue", "aqua", "purple", "gray"], [9])
+    uneven, trimmed = [*range(20), *range(20, 220, 20)], range(-18, 12)
+    for name, ticks in ("uneven.mkv", uneven), ("trimmed.mp4", trimmed), ("even.avi", None):
+        write_recording(tmp_path / "test/red" / name, {"red": 2, "blue": 1}, ticks=ticks)
     tests = sorted(tmp_path.glob("test/*/*"))
     command = [sys.executable, "-X", "importtime", tmp_path / "model.onnx.py", *tests]
     run = subprocess.run(command, capture_output=True, text=True, check=True)

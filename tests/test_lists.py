@@ -176,6 +176,7 @@ def test_times_that_can_be_read_in_one_way(root, rows, spans):
         ("path,class,action\na.mp4,x,y", "line 1: 'class' and 'action' could each be the label"),
         ("path,label,start,duration\na.mp4,x,1,2", "line 1: the column 'duration' may be"),
         ("path,label,in,out\na.mp4,x,0:01,0:02", "line 1: the column 'in' may be the start"),
+        ("path,label,t0,t1\na.mp4,x,1.5,2", "line 1: the column 't0' may be the start"),
         (b"\xef\xbb\xbfa.mp4,x\na.mp4,\xe9", "line 2: damaged text"),
     ],
 )
@@ -188,6 +189,25 @@ def test_what_is_assumed_is_said(root, caplog):
     assert read(root, "Week 2\nWo;Was\na.mp4;café".encode("cp1252"))[0][:2] == (A, "café")
     for said in "line 3: not UTF-8", "line 1: 'Week 2' is taken", "'Was' is taken for the label":
         assert said in caplog.text
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '"path" "label"\n"1" "a.mp4" "x, y"',  # R's write.table
+        '"path,label"\n"a.mp4,""x, y"""\n',  # Excel, set to semicolons
+        "# " + "long " * 99 + '\na.mp4,"x, y"',
+    ],
+)
+def test_what_other_tools_add_is_taken_off(root, content):
+    assert [clip[:2] for clip in read(root, content)] == [(A, "x, y")]
+
+
+def test_a_comment_that_names_a_file_gets_a_warning(tmp_path, caplog):
+    touch(tmp_path, "# 1.mp4", "b.mp4")
+    assert len(read(tmp_path, "# clips\n# 1.mp4,x\nb.mp4,y")) == 1
+    assert "line 2 is taken for a comment" in caplog.text and "line 1" not in caplog.text
+    assert len(read(tmp_path, '"# 1.mp4",x\nb.mp4,y')) == 2
 
 
 def test_clips_to_predict_need_not_all_have_labels(root):

@@ -9,14 +9,20 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from reelkeep import BackboneError
+from reelkeep.backbones.describe import describe
 from reelkeep.cli.extract import with_ray_address
+from reelkeep.data.clips import Clip
+from reelkeep.features.cluster_workers import Ledger, Worker, unpack
+from reelkeep.features.views import View
 from reelkeep.storage.folder import ModelFolder
 from reelkeep.testing.material import Clips
-from support.samples import INSIDE, as_flags, write_splits
+from support.samples import INSIDE, as_flags, write_classes, write_recording, write_splits
 
 # Each rank runs the commands one after another, which saves starting torch for each.
 RANK = """
@@ -27,9 +33,9 @@ from reelkeep.cli.main import main
 distributed.init_process_group("gloo")
 for command in json.loads(sys.argv[1]):
     try:
-        main(command)
+        main([word.replace("RANK", str(distributed.get_rank())) for word in command])
     except SystemExit as stop:
-        assert not stop.code
+        assert bool(stop.code) == any("RANK" in word for word in command)
     distributed.barrier()
 distributed.destroy_process_group()
 """
@@ -74,7 +80,7 @@ def test_an_address_without_a_cluster_is_refused(address, cause, cli, tiny, tmp_
     assert "Ray cannot be reached" in said and cause in said
 
 
-def test_ray_gives_one_processs_features_though_a_worker_is_killed(
+def test_ray_gives_one_processs_features_though_its_workers_are_killed(
     cli, tiny, tmp_path, cache_folder
 ):
     pytest.importorskip("ray")
@@ -99,15 +105,41 @@ def test_ray_gives_one_processs_features_though_a_worker_is_killed(
         with suppress(psutil.NoSuchProcess):  # It has just ended.
             children[child] = " ".join(child.cmdline())
     workers = [child for child, line in children.items() if "MapWorker" in line]
-    workers[0].send_signal(signal.SIGKILL)
+    for worker in workers:  # Both, or the other one might do all the rest.
+        worker.send_signal(signal.SIGKILL)
     done = len(list(cache_folder.glob("features/*/*.f32")))
     # It would ask the clouds' metadata services where it runs.
     assert not any("dashboard.py" in line for line in children.values())
     said = run.communicate(timeout=300)[1]
     assert run.returncode == 0, said
     assert len(workers) == 2 and 0 < done < 120 and "bad.mp4: not a video" in said
+    assert "Warning: `" not in said and "core_worker" not in said
     one, many = np.load(tmp_path / "one.npz"), np.load(tmp_path / "ray.npz")
     assert all(np.array_equal(one[key], many[key]) for key in ("features", "ids", "spec"))
+
+
+class Here:
+    """Stands for a Ray actor's handle."""
+
+    def __init__(self, actor):
+        self.actor = actor
+
+    def __getattr__(self, name):
+        return SimpleNamespace(remote=getattr(self.actor, name))
+
+
+@pytest.mark.parametrize(
+    ("name", "tries", "cause"),
+    [("gone.mp4", 1, "cannot see .*gone.mp4"), ("0.mp4", 5, "4 workers have died on .*0.mp4")],
+)
+def test_a_worker_names_what_stops_it(name, tries, cause, tiny, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", SimpleNamespace(get=lambda value: value))
+    spec, clip = describe(str(tiny), "squash", 2), write_classes(tmp_path, ["red"]) / "red" / name
+    worker = Worker(spec, "cpu", 1, Here(Ledger([(Clip(clip), View())], 8, None)))
+    *fine, last = (row for _ in range(tries) for row in worker({"start": 0}))
+    assert all(unpack(row, spec)[1].features.shape == spec.shape for row in fine)
+    with pytest.raises(BackboneError, match=f"worker on {socket.gethostname()} failed: .*{cause}"):
+        unpack(last, spec)
 
 
 def test_two_ranks_make_the_updates_of_one_process(cli, tiny, tmp_path):
@@ -121,19 +153,40 @@ def test_two_ranks_make_the_updates_of_one_process(cli, tiny, tmp_path):
             yield from (["learn", tmp_path / name / method, task, *flags] for task in tasks)
         flags = ["--method", "coda-prompt", "--backbone", tiny, "--no-report", *as_flags(PLAIN)]
         yield ["bench", data, "--increment", 2, "--out", tmp_path / name / "bench", *flags]
+        yield [
+            "extract",
+            tmp_path / "cut",
+            "--out",
+            tmp_path / name / "f.npz",
+            *flags[2:4],
+            "--no-cache",
+        ]
+
+    # The second clip is rank 1's to encode.
+    write_classes(tmp_path / "cut", ["red"], [0])
+    content = write_recording(tmp_path / "whole.mkv", {"red": 6}).read_bytes()
+    (tmp_path / "cut/red/1.mkv").write_bytes(content[: len(content) // 2])
+    for number, task in enumerate(tasks):
+        shutil.copytree(task, tmp_path / f"copy{number}")
+    stale = ["learn", tmp_path / "stale", tmp_path / "copyRANK", "--backbone", tiny]
 
     for command in commands("one"):
         cli(*command)
     (tmp_path / "rank.py").write_text(RANK)
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    given = json.dumps([list(map(str, command)) for command in commands("two")])
+    given = json.dumps([list(map(str, command)) for command in [*commands("two"), stale]])
     loopback = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
     run = subprocess.run(
         [*torchrun, tmp_path / "rank.py", given], env=loopback, capture_output=True, text=True
     )
     assert run.returncode == 0, run.stderr
     assert run.stdout.count("Learned 5 clips") == len(SETTINGS)
+    assert run.stdout.count("Wrote 2 clips") == run.stderr.count("1.mkv: cut short") == 1
+    assert "differ in their clips" in run.stderr and "FutureWarning" not in run.stderr
+    np.testing.assert_array_equal(
+        *(np.load(tmp_path / n / "f.npz")["features"] for n in ("one", "two"))
+    )
 
     for method in SETTINGS:
         one, two = (ModelFolder(tmp_path / name / method).load()[0] for name in ("one", "two"))

@@ -15,7 +15,7 @@ NAME = "<b>x</b>"
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
 def test_teach_predict_and_undo(tiny, tmp_path):
     write_classes(tmp_path, ["red", "blue"], range(4))
-    recording = write_recording(tmp_path / "story.mp4", {"red": 3, "blue": 3})
+    recording = write_recording(tmp_path / "story.mkv", {"red": 3, "blue": 3, "white": 3})
     (bad := tmp_path / "<i>bad.mp4").write_text("no video")
     expect.set_options(timeout=60_000)
     with serving(tmp_path / "model", tiny, token="a+b") as server, sync_playwright() as tools:
@@ -28,6 +28,8 @@ def test_teach_predict_and_undo(tiny, tmp_path):
         expect(page.locator("#model-error")).to_contain_text("token is missing")
         page.goto(f"{server.url}#token=a%2Bb")
         expect(page.locator("#classes")).to_have_text("None yet")
+        page.set_input_files("#clip", tmp_path / "blue/0.mp4")
+        expect(page.locator("#try-error")).to_contain_text("Teach it one first")
 
         for label, colour in ("red", "red"), (NAME, "blue"):
             page.get_by_label("Name of a new").fill(label)
@@ -41,6 +43,15 @@ def test_teach_predict_and_undo(tiny, tmp_path):
         expect(page.locator("#frames img")).to_have_count(8)
         page.set_input_files("#recording", recording)
         expect(page.locator("#segments")).to_contain_text(NAME)
+        expect(page.locator("#segments")).to_contain_text("unknown")
+        page.get_by_text("Options").click()
+        page.get_by_label("Mark such stretches").uncheck()
+        (cut := tmp_path / "cut.mkv").write_bytes(
+            recording.read_bytes()[: recording.stat().st_size * 4 // 5]
+        )
+        page.set_input_files("#recording", cut)
+        expect(page.locator("#try-warnings")).to_contain_text("cut.mkv: cut short")
+        expect(page.locator("#segments")).not_to_contain_text("unknown")
         page.set_viewport_size({"width": 360, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
         page.set_input_files("#clip", bad)

@@ -28,6 +28,29 @@ def test_the_threshold_of_earlier_tasks_loses_about_the_stated_share(method, tmp
     assert share_unknown(learner, write_features(tmp_path / "z.npz", {"y": 9, "z": 9}, 9)) == 100
 
 
+def test_five_clips_of_one_recording_reject_less_of_their_class(tmp_path, monkeypatch):
+    random = np.random.default_rng(0)
+    classes, labels = random.normal(size=(4, 1, 1, 64)), np.array(list("abcd"))
+
+    def write(name, clips, recordings):
+        own = random.normal(0, 0.2, (4, recordings, 1, 64)) + random.normal(
+            0, 0.3, (4, clips, 1, 64)
+        )
+        features = np.repeat((classes + own).reshape(-1, 1, 64), 8, 1)
+        np.savez(tmp_path / name, features=features, labels=labels.repeat(clips))
+        return tmp_path / name
+
+    def lost():
+        learner = Learner()
+        learner.learn(few)
+        return share_unknown(learner, more)
+
+    few, more = write("few.npz", 5, 1), write("more.npz", 50, 50)
+    widened = lost()
+    monkeypatch.setattr("reelkeep.engine.familiarity.FEW_CLIPS", 0)
+    assert widened < lost() - 25
+
+
 def test_unknown_on_the_command_line(cli, tmp_path):
     model, other = tmp_path / "model", write_features(tmp_path / "z.npz", {"z": 1})
     cli("learn", model, write_features(tmp_path / "a.npz", {"a": 1, "b": 1}))

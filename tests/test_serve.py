@@ -1,9 +1,13 @@
 """The HTTP API."""
 
+import os
 import shutil
 import socket
+import subprocess
+import sys
 import tempfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,8 +15,9 @@ import pytest
 from reelkeep import Learner
 from reelkeep.engine import learning
 from reelkeep.serve.guard import Access
+from reelkeep.serve.uploads import Uploads
 from reelkeep.storage.folder import ModelFolder
-from support.samples import contents, write_classes
+from support.samples import contents, write_classes, write_recording
 from support.serving import serving
 
 
@@ -119,7 +124,7 @@ def test_beyond_loopback_a_token_is_needed(model, clips, tiny):
         assert client.ask("/health") == (200, {"status": "ok"})
         assert client.ask("/api/model")[0] == 401
         assert client.ask("/api/model", headers={"Authorization": "Bearer wrong"})[0] == 401
-        right = {"Authorization": "Bearer secret", "Host": "videos.test"}
+        right = {"Authorization": "bearer secret", "Host": "videos.test"}
         assert client.ask("/api/predict", [clips / "red/0.mp4"], right)[0] == 200
         for route in "/api/learn", "/api/undo":
             assert client.ask(route, [], right) == (403, {"error": "This server is read-only."})
@@ -136,3 +141,43 @@ def test_the_command_names_what_stops_it(cli, model, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "Cannot listen" in cli("serve", model, "--port", taken.getsockname()[1], code=2).err
     assert "no such model" in cli("serve", tmp_path / "typo", "--read-only", code=2).err
+
+
+def test_warnings_reach_the_client_under_its_own_file_names(model, clips, tiny, tmp_path):
+    content = write_recording(tmp_path / "whole.mkv", {"red": 6}).read_bytes()
+    (cut := tmp_path / "cut.mkv").write_bytes(content[: len(content) // 2])
+    with serving(model, tiny) as client:
+        assert client.ask("/api/predict", [clips / "red/0.mp4"])[1]["warnings"] == []
+        for route in "/api/predict", "/api/timeline":
+            (warning,) = client.ask(route, [cut])[1]["warnings"]
+            assert warning.startswith("cut.mkv: cut short")
+        said = "\n".join(client.teach("Red", [clips / "red/0.mp4", cut])["warnings"])
+    assert all(each in said for each in ("only in case", "share 1 clip", "cut.mkv: cut short"))
+
+
+def test_a_server_that_stops_leaves_no_upload_and_the_model_as_it_was(
+    model, clips, tiny, uploads, monkeypatch
+):
+    def endless(before, task, device, progress, checkpoints):
+        with progress.stage("Training", 1) as advance:
+            for _ in range(6000):
+                time.sleep(0.01)
+                advance()
+
+    monkeypatch.setattr(learning, "learn_task", endless)
+    before = contents(model)
+    with serving(model, tiny) as client:
+        assert client.ask("/api/learn", [clips / "green/0.mp4"], label="green")[0] == 202
+        assert list(uploads.iterdir())
+    assert not list(uploads.iterdir()) and contents(model) == before
+
+
+def test_a_killed_servers_uploads_are_deleted_and_a_running_ones_are_not(model, tiny, uploads):
+    script = "import os, reelkeep.serve.uploads as u; held = u.Uploads(); os._exit(0)"
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"TMPDIR": str(uploads)})
+    (abandoned,) = uploads.iterdir()
+    running = Uploads()
+    with serving(model, tiny) as client:
+        assert client.ask("/health")[0] == 200
+    assert not abandoned.exists() and len(list(uploads.iterdir())) == 1
+    running.delete()

@@ -172,3 +172,17 @@ def test_features_kept_on_the_device_train_the_same_head(method, monkeypatch, tm
     monkeypatch.setattr("reelkeep.methods.resident.room_on", lambda _: 2**30)
     monkeypatch.delattr("reelkeep.methods.task.Task.random_views")
     assert predictions() == fetched
+
+
+def test_a_full_gpu_and_a_misspelled_device_get_a_remedy(
+    cli, like_a_gpu, monkeypatch, tiny, tmp_path
+):
+    def full(*_):
+        raise torch.OutOfMemoryError
+
+    clips = write_classes(tmp_path / "clips", ["red"], [0])
+    command = ["extract", clips, "--backbone", tiny, "--out", tmp_path / "f.npz"]
+    assert "'gpu' is none of" in cli(*command, "--speed", "fast", "--device", "gpu", code=2).err
+    like_a_gpu()
+    monkeypatch.setattr(batched.BatchedEncoder, "place", full)
+    assert "ran out of memory. Free some" in cli(*command, code=2).err

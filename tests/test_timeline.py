@@ -4,6 +4,7 @@ import csv
 import io
 import tracemalloc
 
+import av
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from reelkeep import Learner
+from reelkeep.deploy.verdicts import Verdict, steadied
 from reelkeep.deploy.windows import slide
 from reelkeep.testing.material import Clips
 from support.samples import write_classes, write_recording
@@ -41,8 +43,8 @@ def test_segments_have_the_cuts_and_each_frame_is_encoded_once(cli, scene, encod
     timeline = cli("predict", *scene, "--timeline", "--reject-rate", 0, "--json").json
     assert (timeline["duration"], timeline["window"], timeline["stride"]) == (10, 1, 0.125)
     assert len(encoded) == 10
-    long = [part for part in timeline["segments"] if part["end"] - part["start"] > 0.5]
-    assert [part["label"] for part in long] == ["red", "=<b> --> &", "unknown", "green"]
+    labels = [part["label"] for part in timeline["segments"]]
+    assert labels == ["red", "=<b> --> &", "unknown", "green"]
     segments = cli("predict", *scene, "--timeline", "--no-reject", "--json").json["segments"]
     assert not any(part["unknown"] for part in segments)
     assert (segments[0]["start"], segments[0]["end"], segments[-1]["end"]) == (0, 3, 10)
@@ -123,3 +125,38 @@ def test_a_longer_recording_needs_no_more_memory(scene, tmp_path):
 
     frames_of_a_minute = 60 * 8 * 32 * 32 * 3
     assert peak(75) - peak(15) < frames_of_a_minute / 3
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [("", ""), ("a", "a"), ("aaa?aaa", "aaaaaaa"), ("aaa?bbb", "aaaabbb"), ("aaabbbaaa",) * 2],
+)
+def test_slivers_are_absorbed_and_cuts_stay(given, meant):
+    verdicts = steadied((Verdict(label, False, 1) for label in given), reach=2)
+    assert "".join(verdict.label for verdict in verdicts) == meant
+
+
+@pytest.mark.parametrize(
+    ("name", "said", "last_start"),
+    [
+        ("a.mp4", "cannot be decoded and get no label, from 10.", 20),
+        ("a.mkv", "paused or damaged in 1 place", 20),
+        ("a.ts", "paused or damaged in 1 place", 20),
+        ("a.avi", "of its 30.0 s can be read", 10),
+    ],
+)
+def test_a_hole_in_a_recording_is_reported_and_the_rest_is_read(
+    name, said, last_start, cli, scene, tmp_path
+):
+    story = {"red": 10, "blue": 10, "green": 10}
+    path = write_recording(tmp_path / name, story, g="10", bf="0", crf="10", sc_threshold="0")
+    with av.open(str(path)) as video:
+        start, end = [packet.pos for packet in video.demux() if packet.size][100:201:100]
+    content = bytearray(path.read_bytes())
+    content[start : end - 16] = bytes(end - 16 - start)
+    path.write_bytes(content)
+    result = cli("predict", scene[0], path, "--timeline", "--no-reject", "--json")
+    first, *_, last = result.json["segments"]
+    assert said in result.err and (first["label"], last["label"]) == ("red", "green")
+    assert last["start"] == pytest.approx(last_start, abs=1.1)
+    assert name != "a.mp4" or first["end"] == pytest.approx(10, abs=0.3)

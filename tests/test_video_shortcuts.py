@@ -17,6 +17,7 @@ from support.samples import write_video
 
 RATE, FRAMES = 5, 240
 UNEVEN = np.cumsum(np.random.default_rng(0).choice([1, 1, 1, 2, 7], FRAMES)).tolist()
+PAUSED = [number + 20 * RATE * (number > 101) for number in range(FRAMES)]
 H264 = {"g": "20", "bf": "3", "b_strategy": "0", "sc_threshold": "0"}
 HEVC = "log-level=none:pools=none:frame-threads=1:keyint=20"
 INDEXED = {
@@ -25,6 +26,8 @@ INDEXED = {
     "open.mp4": {"x264-params": "open-gop=1"},
     "uneven.mp4": {"ticks": UNEVEN, "g": "4"},
     "uneven.mkv": {"ticks": UNEVEN},
+    "paused.mp4": {"ticks": PAUSED},
+    "paused.mkv": {"ticks": PAUSED},
     "trimmed.mp4": {"ticks": range(-7, FRAMES - 7)},
     "hevc.mp4": {"codec": "libx265", "preset": "ultrafast", "x265-params": HEVC},
 }
@@ -89,6 +92,18 @@ def test_a_seek_that_overshoots_falls_back_to_the_scan(folder, monkeypatch):
     real = quick.packets_from
     monkeypatch.setattr(quick, "packets_from", lambda video, stamp: real(video, 2 * stamp))
     assert numbers_of(read_frames(folder / "closed.mp4", 2)) == [60, 180]
+
+
+def test_a_stream_refreshed_in_stripes_is_not_entered_at_its_false_keyframes(tmp_path):
+    with av.open(str(path := tmp_path / "a.mp4"), "w") as container:
+        options = {"threads": "1", "x264-params": "intra-refresh=1:keyint=50"}
+        video = container.add_stream("libx264", 25, options, width=96, height=32)
+        for number in range(1000):
+            stripes = np.repeat((number >> np.arange(12) & 1) * 200 + 20, 8).astype(np.uint8)
+            picture = np.tile(stripes[:, None], (32, 1, 3))
+            container.mux(video.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+        container.mux(video.encode(None))
+    assert np.array_equal(read_frames(path, 8), plainly(path, centres(8) * 40))
 
 
 def test_a_long_file_that_is_cut_off_is_not_taken_at_its_word(folder, tmp_path):

@@ -26,6 +26,7 @@ from reelkeep.engine.answers import evaluation, predictions
 from reelkeep.engine.corrections import renamed, without_class
 from reelkeep.engine.familiarity import REJECT_RATE
 from reelkeep.engine.feed import Feed
+from reelkeep.engine.naming import for_testing
 from reelkeep.engine.origin import Origin
 from reelkeep.engine.setup import new_record, with_choices, with_settings
 from reelkeep.features.encoding import LocalEncoding
@@ -238,6 +239,7 @@ class Learner:
         `zero_shot`, they are scored by their names instead.
         """
         scorer, offered = self._ready(), take_split(open_data(data), split)
+        offered = for_testing(self._snapshot.record, offered)
         untaught = self._untaught(filter(None, offered.labels) if zero_shot else ())
         known = {"", *scorer.names, *untaught}  # A clip without a label is to be reported.
         unlearned = Counter(label for label in offered.labels if label not in known)

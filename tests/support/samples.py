@@ -17,14 +17,17 @@ INSIDE = {"frames": 2, "epochs": 2, "prompt_epochs": 1, "clips_at_once": 16}
 INSIDE |= {"temporal_layers": 1, "hidden": 32}
 
 
-def write_video(path, frames, rate=10, codec="libx264", **options):
+def write_video(path, frames, rate=10, codec="libx264", ticks=None, **options):
+    """`ticks` are the frames' times, if they are not 0, 1, 2 and so on."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate, options={"threads": "1", **options})
         for number, frame in enumerate(frames):
             if not number:
                 stream.height, stream.width = frame.shape[:2]
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+            picture = av.VideoFrame.from_ndarray(frame, "rgb24")
+            picture.pts = ticks[number] if ticks else None
+            container.mux(stream.encode(picture))
         container.mux(stream.encode(None))
     return path
 
@@ -64,9 +67,9 @@ def write_splits(clips, names):
     return data
 
 
-def write_recording(path, seconds_by_colour):
+def write_recording(path, seconds_by_colour, **options):
     """Like the clips of `write_classes`, one after another."""
     random = np.random.default_rng(0)
     colours = (name for name, seconds in seconds_by_colour.items() for _ in range(10 * seconds))
     frames = (ImageColor.getrgb(name) + random.normal(0, 20, (48, 64, 3)) for name in colours)
-    return write_video(path, (frame.clip(0, 255).astype(np.uint8) for frame in frames))
+    return write_video(path, (frame.clip(0, 255).astype(np.uint8) for frame in frames), **options)

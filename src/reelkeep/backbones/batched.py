@@ -35,7 +35,7 @@ class BatchedEncoder:
         self.clips_a_batch = max(FRAMES_A_BATCH // spec.frames, 1)
 
     def stage(self, frames: Sequence[Pixels], fitted: bool) -> Tensor:
-        """A clip's frames in page-locked memory, which is copied while the GPU computes."""
+        """A clip's frames in page-locked memory, which a GPU copies without the CPU."""
         if not fitted and self._spec.preprocessing.resample not in FILTERS:
             frames = [fit_frame(Image.fromarray(frame), self._spec) for frame in frames]
         clip = torch.from_numpy(np.stack(frames))
@@ -44,11 +44,11 @@ class BatchedEncoder:
     @torch.inference_mode()
     def place(self, clip: Tensor, fitted: bool) -> Tensor:
         """A staged clip on the device: uint8 (frames, size, size, 3)."""
-        clip = clip.to(self._device, non_blocking=True)
         if fitted or self._spec.preprocessing.resample not in FILTERS:
-            return clip
+            return clip.to(self._device, non_blocking=True)
         at_once = max(PIXELS_SCALED_AT_ONCE // (clip.shape[1] * clip.shape[2]), 1)
-        return torch.cat([self._fit(frames) for frames in clip.split(at_once)])
+        pieces = (frames.to(self._device, non_blocking=True) for frames in clip.split(at_once))
+        return torch.cat(list(map(self._fit, pieces)))
 
     @torch.inference_mode()
     def encode(self, clips: Sequence[Tensor]) -> Floats:

@@ -8,7 +8,9 @@ from reelkeep.cli import options
 from reelkeep.cli.output import plain
 from reelkeep.core.errors import SettingsError
 from reelkeep.core.progress import choose_progress
+from reelkeep.core.ranks import rank, rank_count
 from reelkeep.core.text import counted
+from reelkeep.training.torchrun import under_torchrun
 
 RAY = "--ray"
 ADDRESS = re.compile(r"local|auto|ray://.+|[^/\\]+:\d+")
@@ -53,18 +55,23 @@ def extract(
 
     if workers and not ray:
         raise SettingsError("--workers goes with --ray. Add that, or leave it out.")
-    features = extract_to_file(
-        data,
-        out,
-        backbone,
-        options.parse_settings(assignments, speed),
-        model=model,
-        cluster=Cluster(ray, workers) if ray else None,
-        device=device,
-        cache=not no_cache,
-        skip_bad=skip_bad,
-        progress=choose_progress(True),
-    )
+    with under_torchrun(device) as own_device:
+        if ray and rank_count() > 1:
+            raise SettingsError("Ray and torchrun each share out the clips. Use one of them.")
+        features = extract_to_file(
+            data,
+            out,
+            backbone,
+            options.parse_settings(assignments, speed),
+            model=model,
+            cluster=Cluster(ray, workers) if ray else None,
+            device=own_device,
+            cache=not no_cache,
+            skip_bad=skip_bad,
+            progress=choose_progress(True),
+        )
+        if rank():
+            return
     print(plain(f"Wrote {counted(len(features), 'clip')} of {features.shape} to {out}."))
     if features.problems:
         print(f"Skipped {counted(len(features.problems), 'unusable clip')}.")

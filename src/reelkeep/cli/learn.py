@@ -9,6 +9,8 @@ from reelkeep.core.text import byte_size, counted
 from reelkeep.methods.registry import DEFAULT_METHOD, METHODS
 from reelkeep.training.torchrun import under_torchrun
 
+FEW_CLIPS = 20
+
 
 def learn(
     model: options.ModelPath,
@@ -63,12 +65,14 @@ def learn(
         rows = (
             [
                 name,
-                f"{own.accuracy:.0f}%",
+                f"{own.accuracy:.0f}% of {own.clips}",
                 ", ".join(f"{k} ({n})" for k, n in own.confused_with.items()),
             ]
             for name, own in report.cross_validation.items()
         )
         print_table(["new class", "cross-validated", "confused with (clips)"], rows)
+        if min(own.clips for own in report.cross_validation.values()) < FEW_CLIPS:
+            print(f"With under {FEW_CLIPS} clips a class, new footage often does much worse.")
         print()
     info = learner.info()
     knows = f"{counted(len(info.classes), 'class')} from {counted(len(info.tasks), 'task')}"

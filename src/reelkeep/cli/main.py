@@ -101,6 +101,13 @@ def main(arguments: list[str] | None = None) -> None:
         _fail(str(error))
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+    except RuntimeError as error:
+        if not isinstance(error, getattr(sys.modules.get("torch"), "OutOfMemoryError", ())):
+            raise
+        _fail(
+            "The GPU ran out of memory. Free some, or use --device cpu. Training inside the "
+            "encoder needs less with --set clips_at_once=1."
+        )
     finally:
         log.removeHandler(_MESSAGES)
 

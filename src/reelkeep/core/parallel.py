@@ -11,9 +11,13 @@ Result = TypeVar("Result")
 MOST_WORKERS = 8
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` on threads, which stay only a few items ahead of the consumer."""
-    workers = min(os.cpu_count() or 1, MOST_WORKERS)
+    workers = min(usable_cores(), MOST_WORKERS)
     pending: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(workers)
     try:

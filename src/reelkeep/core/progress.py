@@ -48,12 +48,14 @@ class ProgressLines(Progress):
         done = 0
 
         def advance() -> None:
-            nonlocal done, printed
+            nonlocal began, done, printed
             done += 1
             now = time.monotonic()
-            if now - printed >= LINE_EVERY_SECONDS:
+            if done == 1:  # The first step may include starting up.
+                began = now
+            elif now - printed >= LINE_EVERY_SECONDS:
                 printed = now
-                minutes, seconds = divmod(round((now - began) / done * (total - done)), 60)
+                minutes, seconds = divmod(round((now - began) / (done - 1) * (total - done)), 60)
                 left = f"{minutes}:{seconds:02} left"
                 print(f"{description}: {done}/{total}, {left}", file=sys.stderr, flush=True)
 

@@ -4,10 +4,12 @@ Only `working_with` joins others: a program that uses torch.distributed for its 
 reelkeep on one rank alone.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
+
+from reelkeep.core.errors import DataError
 
 Value = TypeVar("Value")
 
@@ -45,3 +47,16 @@ def from_all_ranks(value: Value) -> list[Value]:
     if group := _group.get():
         group.all_gather_object(values, value)
     return values
+
+
+def require_agreement(subject: str, values: Callable[[], object]) -> None:
+    """Ranks share work out by row number, so each must have the same rows."""
+    if rank_count() > 1:
+        from reelkeep.core.digests import digest  # It brings NumPy, which --help does without.
+
+        first, *_ = seen = from_all_ranks(digest(values()))
+        if others := [str(number) for number, own in enumerate(seen) if own != first]:
+            raise DataError(
+                f"Rank {', '.join(others)} and rank 0 differ in {subject}. Give all the same "
+                "command, and the same files."
+            )

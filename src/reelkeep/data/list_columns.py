@@ -8,7 +8,7 @@ from pathlib import Path
 
 from reelkeep.core.errors import DataError
 from reelkeep.data.clips import SPLIT_NAMES
-from reelkeep.data.list_headers import SPELLINGS, named_columns, title_words
+from reelkeep.data.list_headers import SPELLINGS, bare_title, named_columns, title_words
 from reelkeep.data.list_paths import ListPaths, has_video_ending
 from reelkeep.data.list_rows import MOST_CELLS_TRIED
 from reelkeep.data.tables import SAMPLE_LINES, Row
@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 USUAL_ORDER = {name: at for at, name in enumerate(SPELLINGS)}
 TIME_HINTS = {"start": {"start", "begin", "onset"}, "end": {"end", "stop", "offset"}}
+TIME_PAIRS = ("in", "out"), ("inpoint", "outpoint"), ("t0", "t1"), ("t1", "t2")
 LENGTH_HINTS = {"duration", "length", "dur"}
 NO_LABEL_HINTS = LENGTH_HINTS | {"id", "index", "note", "notes", "comment", "date", "size", "fps"}
 
@@ -32,6 +33,7 @@ class Layout:
 
 
 def find_layout(path: Path, rows: list[Row], paths: ListPaths) -> Layout:
+    rows = _without_row_numbers(rows)
     first = _first_clip(rows[:SAMPLE_LINES], paths)
     place = 0 if first is None else _path_column(rows[first : first + SAMPLE_LINES], paths)
     at = _header_row(rows[:SAMPLE_LINES], first, place)
@@ -46,6 +48,16 @@ def find_layout(path: Path, rows: list[Row], paths: ListPaths) -> Layout:
     body = [row for row in rows[at + 1 :] if row.cells != header.cells]
     width = max(at for at, title in enumerate(header.cells) if title) + 1
     return Layout(_by_title(path, header, body, place), width, body)
+
+
+def _without_row_numbers(rows: list[Row]) -> list[Row]:
+    """R numbers its rows, in a column that its header lacks."""
+    if len(rows) < 2 or not {"path", "label"} <= named_columns(rows[0].cells).keys():
+        return rows
+    header, *body = rows
+    wider = (row.cells[0] for row in body if len(row.cells) == len(header.cells) + 1)
+    numbered = len(set(filter(str.isdecimal, wider))) == len(body)
+    return [Row(header.line, ["", *header.cells]), *body] if numbered else rows
 
 
 def _first_clip(rows: list[Row], paths: ListPaths) -> int | None:
@@ -153,7 +165,9 @@ def _refuse_lost_columns(
     """Passing over times would encode whole videos; passing over splits would learn test clips."""
     numbers = [at for at, values in unused.items() if all(map(is_time, values))]
     clocks = [at for at in numbers if any(":" in value for value in unused[at])]
-    pair = numbers if foreign else clocks
+    titles = {bare_title(header.cells[at]): at for at in numbers}
+    paired = [titles[title] for both in TIME_PAIRS if {*both} <= titles.keys() for title in both]
+    pair = numbers if foreign else paired or clocks
     for at, values in unused.items():
         title, words = header.cells[at], title_words(header.cells[at])
         meant = [name for name, hints in TIME_HINTS.items() if hints & words]

@@ -18,12 +18,14 @@ from reelkeep.data.tables import (
 
 UNSPLIT = "\x1f"  # For lists of paths alone.
 MOST_CELLS_TRIED = 32
+WRAPPED = re.compile(r'"((?:[^"]|"")*)"')
 WORD = re.compile(r'"(?:[^"]|"")*"(?!\S)|[^ ]+')
 
 
 def list_rows(path: Path, paths: ListPaths) -> tuple[list[Row], str]:
     """The rows, and their delimiter."""
     lines, delimiters = table_lines(path, DELIMITERS + UNSPLIT + " ")
+    lines = _unwrapped(lines, paths)
 
     def prepared(lines: Sequence[str], delimiter: str) -> Iterable[str]:
         return _with_quoted_paths(lines, paths) if delimiter == " " else lines
@@ -40,6 +42,17 @@ def list_rows(path: Path, paths: ListPaths) -> tuple[list[Row], str]:
 
     best = max(delimiters, key=fit)
     return all_rows(path, prepared(lines, best), best), best
+
+
+def _unwrapped(lines: list[str], paths: ListPaths) -> list[str]:
+    """Excel, set to another delimiter, takes each line for one cell and saves it in quotes."""
+    cells = [WRAPPED.fullmatch(line.strip()) for line in head(lines) if line.strip()]
+    if not all(cell and set(DELIMITERS) & set(cell[1]) for cell in cells) or any(
+        cell and (has_video_ending(cell[1]) or paths.is_clip(cell[1])) for cell in cells
+    ):
+        return lines
+    found = (WRAPPED.fullmatch(line.strip()) or line for line in lines)
+    return [each if isinstance(each, str) else each[1].replace('""', '"') for each in found]
 
 
 def _with_quoted_paths(lines: Iterable[str], paths: ListPaths) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import logging
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -90,7 +91,13 @@ def table_lines(path: Path, delimiters: str) -> tuple[list[str], str]:
             f"{path}: {count:,} lines are over the limit of {limits.MOST_CLIPS:,} clips for a "
             "list. Split it into several."
         )
-    lines = ["" if COMMENT.match(line) else line for line in text.split("\n")]
+    lines = text.split("\n")
+    for at, line in enumerate(lines):
+        if COMMENT.match(line):
+            lines[at] = ""
+            clip = path.parent / re.split(f"[{DELIMITERS}]", line)[0]
+            if os.path.isfile(clip):  # noqa: PTH113  Path's raises on a long name.
+                log.warning("%s, line %d is taken for a comment. Quote its path.", path, at + 1)
     if named := EXCEL_DELIMITER.fullmatch(lines[0]):
         return ["", *lines[1:]], named[1]
     return lines, delimiters

@@ -3,7 +3,7 @@
     pip install av onnxruntime pillow
     python MODEL.onnx.py CLIP...
 
-It reads ordinary video. reelkeep's own reader also copes with damaged, mirrored and HDR files.
+reelkeep's own reader also copes with damaged, mirrored, anamorphic and HDR files.
 """
 
 import json
@@ -20,18 +20,22 @@ import onnxruntime
 
 
 def read_clip(path: str, about: dict[str, Any]) -> Any:
-    """uint8 (frames, size, size, 3): the middle frames of equal parts of the clip."""
+    """uint8 (frames, size, size, 3): what is on screen in the middles of equal parts of it."""
     with av.open(path) as video:
-        total = sum(packet.size > 0 for packet in video.demux(video=0))
-    wanted = [int((i + 0.5) / about["frames"] * total) for i in range(about["frames"])]
-    frames = []
+        in_order = video.format.name == "avi"  # It stores no times but the order of decoding.
+        packets = (p for p in video.demux(video=0) if p.size and not p.is_discard)
+        stamps = [(p.dts if in_order else p.pts, p.duration or 1) for p in packets]
+    if any(start is None for start, _ in stamps):  # A raw stream has no clock.
+        stamps = [(number, 1) for number in range(len(stamps))]
+    starts, lengths = np.array(sorted(stamps)).T
+    middles = (np.arange(about["frames"]) + 0.5) / about["frames"]
+    times = starts[0] + middles * (starts[-1] + lengths[-1] - starts[0])
+    wanted, frames = (np.searchsorted(starts, times, side="right") - 1).tolist(), []
     with av.open(path) as video:
         for number, frame in enumerate(video.decode(video=0)):
-            if number in wanted:
+            if repeats := wanted.count(number):
                 image = Image.fromarray(frame.to_ndarray(format="rgb24"))
-                frames += [fit(image.rotate(frame.rotation, expand=True), about)] * wanted.count(
-                    number
-                )
+                frames += [fit(image.rotate(frame.rotation, expand=True), about)] * repeats
     return np.stack(frames + frames[-1:] * (len(wanted) - len(frames)))
 
 

@@ -2,33 +2,29 @@
 
 import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import groupby, islice
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from reelkeep.core.errors import DataError, SettingsError, VideoError
 from reelkeep.core.progress import Progress
 from reelkeep.core.results import Segment, Timeline
+from reelkeep.core.text import counted
+from reelkeep.deploy.verdicts import Verdict, frame_verdicts, steadied
 from reelkeep.deploy.windows import Window, encoded_windows
-from reelkeep.engine.familiarity import UNKNOWN, unit
+from reelkeep.engine.familiarity import UNKNOWN
 from reelkeep.engine.scorer import Scorer
 from reelkeep.features.encoding import LocalEncoding
 from reelkeep.methods.scoring import BATCH
 from reelkeep.video.reader import duration_seconds
+from reelkeep.video.stream import Flaws
 
 log = logging.getLogger(__name__)
 
 SHORTEST_WINDOW_SECONDS = 0.05
 MOST_FRAMES = 10_000_000
-
-
-class Verdict(NamedTuple):
-    label: str
-    unknown: bool
-    score: float
 
 
 def make_timeline(
@@ -56,39 +52,45 @@ def make_timeline(
         stride = window / 2 if encoding.spec.adapter or scorer.needs_frames else step
     steps = min(max(round(stride / step), 1), frames)
 
-    windows = encoded_windows(path, (np.arange(count) + 0.5) * step, steps, encoding)
+    seconds, flaws = (np.arange(count) + 0.5) * step, Flaws()
+    windows = encoded_windows(path, seconds, steps, encoding, flaws)
     segments, done = [], 0
     with progress.stage("Reading the recording", count) as advance:
-        verdicts = islice(frame_verdicts(_judged(windows, scorer, threshold)), count)
-        for (label, unknown), run in groupby(verdicts, lambda verdict: verdict[:2]):
+        verdicts = steadied(frame_verdicts(_judged(windows, scorer, threshold)), frames // 4)
+        timed = zip(seconds, verdicts, strict=False)
+        for answer, run in groupby(timed, lambda at: at[0] not in flaws.lost and at[1][:2]):
             start, total = done, 0.0
-            for verdict in run:
+            for _, verdict in run:
                 done, total = done + 1, total + verdict.score
                 advance()
-            times = round(start * step, 3), round(done * step, 3)
-            segments.append(Segment(*times, label, total / (done - start), unknown))
+            if answer:
+                times = round(start * step, 3), round(done * step, 3)
+                segments.append(Segment(*times, answer[0], total / (done - start), answer[1]))
     if not done:
         raise VideoError(path, "none of its frames can be decoded")
-    if done < count:
-        log.warning("%s: cut short or damaged; using its first %.1f s", path, done * step)
+    for flaw in _described(flaws, done * step, step, ends_early=done < count):
+        log.warning("%s: %s", path, flaw)
     window, stride = round(frames * step, 3), round(steps * step, 3)
     return Timeline(str(path), round(duration, 3), window, stride, tuple(segments))
 
 
-def frame_verdicts(windows: Iterable[tuple[Window, Verdict]]) -> Iterator[Verdict]:
-    """Each frame takes the verdict of the window that it looks most like, of those that hold it.
-
-    That keeps a window which straddles two actions from blurring the cut between them.
-    """
-    pending: dict[int, tuple[float, Verdict]] = {}
-    for window, verdict in windows:
-        for number in [number for number in pending if number < window.start]:
-            yield pending.pop(number)[1]
-        frames = unit(window.features)
-        for number, likeness in enumerate(frames @ unit(frames.mean(0)), window.start):
-            if number not in pending or likeness > pending[number][0]:
-                pending[number] = likeness, verdict
-    yield from (verdict for _, verdict in pending.values())
+def _described(flaws: Flaws, read: float, step: float, ends_early: bool) -> Iterator[str]:
+    if flaws.stated_seconds:
+        yield (
+            f"cut short or damaged; {read:.1f} s of its {flaws.stated_seconds:.1f} s can be read. "
+            "If the rest is missing from the middle, later times are early"
+        )
+    elif ends_early:
+        yield f"cut short or damaged; using its first {read:.1f} s"
+    if flaws.lost:
+        lost, first = len(flaws.lost) * step, min(flaws.lost) - step / 2
+        yield f"damaged; {lost:.1f} s cannot be decoded and get no label, from {first:.1f} s on"
+    if flaws.frozen:
+        start, end = max(flaws.frozen.items(), key=lambda pause: pause[1] - pause[0])
+        yield (
+            f"paused or damaged in {counted(len(flaws.frozen), 'place')}, longest from "
+            f"{start:.1f} to {end:.1f} s; the last frame before is labelled there"
+        )
 
 
 def _judged(

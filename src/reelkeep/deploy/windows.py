@@ -13,7 +13,7 @@ from reelkeep.backbones.framing import fit_frame
 from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.features.encoding import LocalEncoding
 from reelkeep.features.views import Frames, decoded_side
-from reelkeep.video.stream import stream_frames
+from reelkeep.video.stream import Flaws, stream_frames
 
 Item = TypeVar("Item")
 
@@ -27,11 +27,11 @@ class Window(NamedTuple):
 
 
 def encoded_windows(
-    path: Path, seconds: Floats, stride: int, encoding: LocalEncoding
+    path: Path, seconds: Floats, stride: int, encoding: LocalEncoding, flaws: Flaws
 ) -> Iterator[Window]:
     """Windows over the frames at `seconds`. Without an adapter, each frame is encoded once."""
     spec = encoding.spec
-    stream = stream_frames(path, seconds, decoded_side(spec))
+    stream = stream_frames(path, seconds, decoded_side(spec), flaws)
     pictures = (fit_frame(Image.fromarray(picture), spec) for picture in stream)
 
     def encoded(clips: Iterable[list[Pixels]]) -> Iterator[Floats]:

@@ -7,6 +7,7 @@ from reelkeep.core.errors import DataError
 from reelkeep.core.results import TaskInfo
 from reelkeep.data.clips import class_name
 from reelkeep.engine.familiarity import Familiarity
+from reelkeep.engine.naming import warn_of_names
 from reelkeep.storage.snapshot import FAMILIARITY, ClassRecord, Record, Snapshot
 
 
@@ -25,7 +26,10 @@ def without_class(snapshot: Snapshot, name: str, device: str) -> Snapshot:
     record = snapshot.record
     label = known_label(record, name)
     if len(record.classes) == 1:
-        raise DataError(f"{name!r} is the model's last class. Delete the model's folder instead.")
+        raise DataError(
+            f"{name!r} is the model's last class, so the model is left as it was. Delete its "
+            "folder instead."
+        )
     method = restore(snapshot, device)
     method.forget(label)
     familiarity = Familiarity.of(snapshot).without_class(label)
@@ -44,9 +48,12 @@ def renamed(snapshot: Snapshot, old: str, new: str) -> Snapshot:
         raise DataError("A class name is empty.")
     if new in record.names:
         raise DataError(f"The model has a class {new!r} already. Classes cannot be merged.")
-    classes = list(record.classes)
-    classes[label] = classes[label].model_copy(update={"name": new})
-    old = record.names[label]
+    old, classes = record.names[label], []
+    warn_of_names([new], set(record.names) - {old})
+    for entry in record.classes:  # A name leads to the last class that had it.
+        former = tuple(name for name in entry.former if name not in (old, new))
+        own = {"name": new, "former": (*former, old)} if entry.name == old else {"former": former}
+        classes.append(entry.model_copy(update=own))
     tasks = tuple(
         TaskInfo(tuple(sorted(new if name == old else name for name in task.classes)), task.clips)
         for task in record.tasks

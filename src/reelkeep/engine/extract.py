@@ -7,6 +7,7 @@ from typing import Any
 
 from reelkeep.core.errors import DataError, SettingsError
 from reelkeep.core.progress import Progress
+from reelkeep.core.ranks import rank
 from reelkeep.core.settings import DEFAULT_PRESET, FeatureSettings
 from reelkeep.data.feature_file import write_feature_file
 from reelkeep.data.feature_set import FeatureSet
@@ -44,6 +45,8 @@ def extract_to_file(
     features = feed.features(snapshot, feed.identified(clips), augment=True, skip_bad=skip_bad)
     if not len(features):
         raise DataError(f"{data}: none of the clips can be used.")
+    if rank():
+        return features
     del feed  # Writing gets the backbone's memory.
     try:
         write_feature_file(out, Feed.timed(features))

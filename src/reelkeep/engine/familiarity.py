@@ -28,6 +28,9 @@ FAR = 0.5
 # Real clips that stray from their class's mean also stray from the others', but only by about
 # this share of that distance, since they tend to be plainer.
 STRAYING = 0.5
+# A few clips are more alike than their class is: they often come from one recording. Their
+# distances are widened by this over the square of their number.
+FEW_CLIPS = 15
 # How much a channel's scatter over a clip's frames counts, beside that over a class's clips.
 FRAME_SCATTER = 0.5
 # Added to each channel's scatter, as a share of their mean: few clips may leave one at zero.
@@ -130,6 +133,7 @@ class Familiarity:
     def taught(self) -> Floats:
         """The held-out clips' familiarity among today's classes, estimated since they are gone."""
         means, own = self.direction(self.means), 1 - self.held_out.astype(float)
+        own *= 1 + FEW_CLIPS / np.square(self.counts[self.held_out_labels], dtype=float)
         apart = len(means) - means @ means.sum(0)
         total: Floats = own + apart[self.held_out_labels] + STRAYING * own * (len(means) - 1)
         return familiarity_of(own, total, len(means))

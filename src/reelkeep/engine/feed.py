@@ -5,6 +5,7 @@ from pathlib import Path
 
 from reelkeep.core.errors import ModelError
 from reelkeep.core.progress import Progress
+from reelkeep.core.ranks import require_agreement
 from reelkeep.data.clips import ClipSet
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.identity import identify
@@ -32,7 +33,9 @@ class Feed:
         return self._cache.folder / name if self._cache else None
 
     def identified(self, data: DataSet) -> DataSet:
-        return identify(data, self.progress) if isinstance(data, ClipSet) else data
+        data = identify(data, self.progress) if isinstance(data, ClipSet) else data
+        require_agreement("their clips or labels", lambda: [data.hashes, data.labels, data.splits])
+        return data
 
     def usable(self, record: Record, clips: ClipSet, skip_bad: bool) -> ClipSet:
         return usable_clips(clips, record.features.frames, skip_bad, self.progress)

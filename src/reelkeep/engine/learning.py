@@ -7,12 +7,12 @@ from typing import NamedTuple
 from reelkeep.core.errors import DataError
 from reelkeep.core.results import HeldOut, LearnReport
 from reelkeep.data.clips import ClipSet
-from reelkeep.data.names import lookalikes
 from reelkeep.data.sources import DataSet
 from reelkeep.engine.adapter import with_adapter
 from reelkeep.engine.cross_validation import cross_validate
 from reelkeep.engine.familiarity import calibrated
 from reelkeep.engine.feed import Feed
+from reelkeep.engine.naming import for_learning, warn_of_names
 from reelkeep.engine.needs import made_ready
 from reelkeep.engine.novelty import new_rows
 from reelkeep.engine.origin import Origin
@@ -40,9 +40,8 @@ def learn_from(
     known, labels = snapshot.record.names, sorted(set(offered.labels) - {""})
     record = made_ready(origin.fit(snapshot.record, offered), sorted({*known, *labels}))
     origin.require_views(record, offered)
-    for name, other in lookalikes([name for name in labels if name not in known], known):
-        log.warning("The new class %r differs from %r only in case or separators.", name, other)
-    offered = feed.identified(offered)
+    offered = for_learning(record, feed.identified(offered))
+    warn_of_names(sorted(set(offered.labels) - {"", *known}), known)
     new = offered.select(new_rows(record, offered))
 
     before = Snapshot(record, snapshot.state)

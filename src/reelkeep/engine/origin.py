@@ -6,6 +6,7 @@ from reelkeep.backbones.describe import describe, known_geometry
 from reelkeep.backbones.hub import require_plausible
 from reelkeep.backbones.registry import DEFAULT_BACKBONE, hub_name
 from reelkeep.core.errors import DataError, ModelError
+from reelkeep.core.ranks import require_agreement
 from reelkeep.core.spec import FeatureShape, FeatureSpec
 from reelkeep.data.clips import ClipSet
 from reelkeep.data.feature_set import FeatureSet
@@ -41,6 +42,7 @@ class Origin:
             ),
         )
         require_needs(record, data)
+        require_agreement("their model, backbone or settings", record.identity)
         return record
 
     def located(self, record: Record) -> Record:

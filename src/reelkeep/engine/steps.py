@@ -91,13 +91,7 @@ def learn_task(
     method.learn(replace(task, checkpoints=checkpoints or Checkpoints(), _frames=frames))
 
     classes = (
-        ClassRecord(
-            name=name,
-            clips=(*old.clips, *added.get(name, ())),
-            seconds=(*old.seconds, *lengths[name]),
-            later=old.later
-            | ({task.index: len(added[name])} if old.clips and name in added else {}),
-        )
+        old.with_clips(task.index, added[name], lengths[name]) if name in added else old
         for name, old in earlier.items()
     )
     record = record.changed(

@@ -9,13 +9,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 from unittest import mock
 
-import numpy as np
-
 from reelkeep.core.arrays import Arrays
 from reelkeep.core.errors import BackboneError, SettingsError
 from reelkeep.core.extras import import_extra
 from reelkeep.core.spec import FeatureSpec
-from reelkeep.features.encoding import Encoded, Encoding, LocalEncoding, Work, reference_arithmetic
+from reelkeep.features.cluster_workers import Ledger, Worker, unpack
+from reelkeep.features.encoding import Encoded, Encoding, Work, reference_arithmetic
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +22,7 @@ LOCAL = "local"
 # What a worker that dies must do again. A GPU gets enough to fill its batches.
 CLIPS_A_BLOCK, CLIPS_A_BLOCK_ON_GPU = 8, 128
 CORES_A_GPU = 8
-MOST_RETRIES = 3
+HEAD_NODE = "node:__internal_head__"
 CONNECT_SECONDS = 10
 
 
@@ -66,53 +65,30 @@ class RayEncoding(Encoding):
             size = min(size, -(-len(work) // workers))
             starts = [{"start": start} for start in range(0, len(work), size)]
             log.info("Encoding on %d Ray workers.", workers)
-            setup = self.spec, "cuda" if gpus else "cpu", threads
+            on_head = ray.remote(num_cpus=0, resources={HEAD_NODE: 0.001})
+            ledger = on_head(Ledger).remote(work, size, self.adapter)
             blocks = ray.data.from_items(starts, override_num_blocks=len(starts)).flat_map(
                 Worker,
-                fn_constructor_args=(*setup, ray.put((work, self.adapter)), size),
+                fn_constructor_args=(self.spec, "cuda" if gpus else "cpu", threads, ledger),
                 compute=ray.data.ActorPoolStrategy(size=workers),
                 num_cpus=threads,
                 num_gpus=min(gpus, 1),
-                max_restarts=MOST_RETRIES,
-                max_task_retries=MOST_RETRIES,
             )
             with _our_errors(ray):
                 for row in blocks.iter_rows():
-                    yield int(row["place"]), _unpack(row, self.spec)
+                    yield unpack(row, self.spec)
 
     @property
     def _may_use_gpus(self) -> bool:
         return self.spec.speed == "exact" and self.device != "cpu"
 
 
-class Worker:
-    def __init__(
-        self, spec: FeatureSpec, device: str, threads: int, shared: Any, size: int
-    ) -> None:
-        import ray
-
-        self._work, adapter = ray.get(shared) if isinstance(shared, ray.ObjectRef) else shared
-        self._encoding, self._size = LocalEncoding(spec, device, adapter, threads), size
-
-    def __call__(self, block: dict[str, int]) -> Iterator[dict[str, Any]]:
-        start = int(block["start"])
-        for place, result in self._encoding.run(self._work[start : start + self._size]):
-            values = b"" if result.features is None else result.features.astype("<f4").tobytes()
-            notes = {key: getattr(result, key) or "" for key in ("arithmetic", "damage", "fault")}
-            yield {"place": start + place, "features": values, **notes}
-
-
-def _unpack(row: dict[str, Any], spec: FeatureSpec) -> Encoded:
-    if row["fault"]:
-        return Encoded(fault=row["fault"])
-    features = np.frombuffer(row["features"], "<f4").reshape(spec.shape)
-    return Encoded(features, row["arithmetic"], row["damage"] or None)
-
-
 @contextmanager
 def _connected(cluster: Cluster) -> Iterator[Any]:
     """Ray, connected. A connection that the calling program has made is used as it is."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    # Else every run logs an error about the arguments that Ray Data gives its own actors.
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     if cluster.address == LOCAL:  # Despite its name, this makes Ray use loopback on any system.
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     ray = import_extra("ray", "ray", "--ray")
@@ -156,12 +132,12 @@ def _require_listener(address: str) -> None:
 
 @contextmanager
 def _our_errors(ray: Any) -> Iterator[None]:
-    """Ray wraps what a worker raises, and keeps its text in a traceback."""
+    """For a worker that cannot even start. Ray keeps the cause in a traceback."""
     try:
         yield
     except ray.exceptions.RayError as error:
-        cause = str(error).strip().splitlines()[-1]
+        lines = str(error).strip().splitlines()
+        cause = next((line for line in reversed(lines) if "Error: " in line), lines[0])
         raise BackboneError(
-            f"A Ray worker failed: {cause}\nEach needs this version of reelkeep, the backbone, and "
-            "the clips under the same paths. Finished clips are in the cache."
+            f"A Ray worker failed: {cause}\nEach needs this version of reelkeep."
         ) from None

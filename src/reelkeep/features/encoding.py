@@ -1,5 +1,6 @@
 """Decoding and encoding clips on this machine, the one overlapping the other."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from reelkeep.backbones.quick.store import RECIPE
 from reelkeep.core.arrays import Arrays, Floats, Pixels
-from reelkeep.core.errors import VideoError
+from reelkeep.core.errors import SettingsError, VideoError
 from reelkeep.core.parallel import one_at_a_time, ordered_map
 from reelkeep.core.spec import FeatureSpec
 from reelkeep.data.clips import Clip
@@ -65,6 +66,8 @@ class LocalEncoding(Encoding):
 
             if half := device.half_type(device.choose_device(self.device)):
                 return [str(half).removeprefix("torch.")]
+        elif not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):  # Told without torch.
+            raise SettingsError(f"Device {self.device!r} is none of auto, cpu, mps, cuda, cuda:N.")
         return [reference_arithmetic(self.spec)]
 
     def load(self) -> None:

@@ -59,7 +59,10 @@ class Extractor:
             _require_usable(clips, faults, skip_bad)
         if reused := len({row for row, _ in jobs} - {row for row, _ in missing}):
             log.info("Reusing the cached features of %s.", counted(reused, "clip"))
-        faults |= _of_all_ranks(self._encode(clips, missing, features))
+        late, damaged = map(_of_all_ranks, self._encode(clips, missing, features))
+        for row in sorted(damaged):
+            log.warning("%s", clips.clips[row].problem(damaged[row]))
+        faults |= late
         problems = _require_usable(clips, faults, skip_bad)
         for problem in problems:
             log.warning("Skipped %s", problem)
@@ -67,7 +70,7 @@ class Extractor:
         if rank_count() > 1:
             for owner, own in enumerate(from_all_ranks(features[rank() :: rank_count()])):
                 features[owner :: rank_count()] = own
-        for row in np.flatnonzero(held_out):
+        for row in np.flatnonzero(held_out).tolist():
             features[row, 1:] = features[row, 0]
         kept = [row for row in range(len(clips)) if row not in faults]
         for place, row in enumerate(kept):  # In place: a copy would double the memory.
@@ -105,11 +108,11 @@ class Extractor:
                 jobs = jobs if arithmetic == reference else fill(jobs, arithmetic, self._cache)
         return jobs
 
-    def _encode(self, clips: ClipSet, jobs: list[Job], features: Floats) -> Faults:
-        """Fill in `features`, and return the faults that only showed now."""
+    def _encode(self, clips: ClipSet, jobs: list[Job], features: Floats) -> tuple[Faults, Faults]:
+        """Fill in `features`. Returns the faults that only showed now, and the damage borne."""
         if not jobs:
-            return {}
-        faults = {}
+            return {}, {}
+        faults, damaged = {}, {}
         results = self.encoding.run([(clips.clips[row], view) for row, view in jobs])
         with self._progress.stage("Encoding clips", len(jobs)) as advance:
             for place, (encoded, arithmetic, damage, fault) in results:
@@ -124,9 +127,9 @@ class Extractor:
                         key = cache_key(self.spec, clips.clips[row].hash, str(view), arithmetic)
                         self._cache.put(key, encoded)
                 if damage and not view.number:
-                    log.warning("%s", clips.clips[row].problem(damage))
+                    damaged[row] = damage
                 advance()
-        return faults
+        return faults, damaged
 
 
 def usable_clips(clips: ClipSet, frames: int, skip_bad: bool, progress: Progress) -> ClipSet:

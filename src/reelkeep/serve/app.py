@@ -2,7 +2,8 @@
 
 import base64
 import io
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import asdict
 from importlib import resources
 from pathlib import Path
@@ -13,13 +14,16 @@ from fastapi.responses import Response
 from PIL import Image
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from reelkeep.core.arrays import Pixels
-from reelkeep.core.errors import DataError, ModelBusyError, ReelkeepError, SettingsError
+from reelkeep.core.errors import DataError, ModelBusyError, ModelError, ReelkeepError, SettingsError
 from reelkeep.data.clips import class_name
+from reelkeep.learner import Learner
 from reelkeep.serve.guard import Access, Guard, refused
 from reelkeep.serve.model import ServedModel
-from reelkeep.serve.uploads import Uploads
+from reelkeep.serve.notices import warnings_to
+from reelkeep.serve.uploads import Uploads, delete_abandoned
 from reelkeep.video.reader import centres, sample_clip
 
 Json = dict[str, Any]
@@ -34,8 +38,14 @@ SWITCHES = {"true": True, "1": True, "false": False, "0": False}
 
 
 def make_app(model: ServedModel, access: Access) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        delete_abandoned()
+        yield
+        await run_in_threadpool(model.close)
+
     # FastAPI's own documentation pages load from a CDN.
-    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    app = FastAPI(openapi_url=None, redirect_slashes=False, lifespan=lifespan)
     app.add_middleware(Guard, access=access)
     for route, (name, kind) in PAGE.items():
         app.get(route)(_static(name, kind))
@@ -48,7 +58,11 @@ def make_app(model: ServedModel, access: Access) -> FastAPI:
     def explain(_: Request, error: ReelkeepError) -> Response:
         return refused(HTTPException(409 if isinstance(error, ModelBusyError) else 400, str(error)))
 
-    @app.get("/health")
+    @app.exception_handler(ClientDisconnect)
+    def give_up(_: Request, __: ClientDisconnect) -> Response:
+        return refused(HTTPException(400, "The upload was cancelled."))
+
+    @app.api_route("/health", methods=["GET", "HEAD"])
     async def health() -> Json:
         return {"status": "ok"}
 
@@ -58,10 +72,15 @@ def make_app(model: ServedModel, access: Access) -> FastAPI:
         state = {"read_only": access.read_only, "can_undo": bool(manifest and manifest.previous)}
         return asdict(model.learner().info()) | state | {"max_upload": access.most_bytes}
 
+    def taught() -> Learner:
+        if not (learner := model.learner()).classes:
+            raise ModelError("The model knows no class yet. Teach it one first.")
+        return learner
+
     @app.post("/api/predict")
     async def predict(request: Request) -> Json:
         def work(path: Path, fields: dict[str, str]) -> Json:
-            learner = model.learner()
+            learner = taught()
             reject = _switch(fields, "reject")
             (prediction,) = learner.predict(path, reject=bool(reject))
             positions = centres(learner.info().settings["frames"])
@@ -75,9 +94,7 @@ def make_app(model: ServedModel, access: Access) -> FastAPI:
         def work(path: Path, fields: dict[str, str]) -> Json:
             window, stride = _seconds(fields, "window"), _seconds(fields, "stride")
             reject = _switch(fields, "reject")
-            return asdict(
-                model.learner().timeline(path, window=window, stride=stride, reject=reject)
-            )
+            return asdict(taught().timeline(path, window=window, stride=stride, reject=reject))
 
         return await _with_one_upload(request, work)
 
@@ -108,7 +125,10 @@ async def _with_one_upload(request: Request, work: Callable[[Path, dict[str, str
     uploads = await Uploads.of(request, most=1)
     try:
         ((path, name),) = uploads.names.items()
-        return await run_in_threadpool(work, path, uploads.fields) | {"input": name}
+        heard: list[str] = []
+        with warnings_to(heard.append):
+            answer = await run_in_threadpool(work, path, uploads.fields)
+        return answer | {"input": name, "warnings": list(map(uploads.reworded, heard))}
     except ReelkeepError as error:
         raise HTTPException(400, uploads.reworded(error)) from None
     finally:

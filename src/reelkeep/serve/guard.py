@@ -58,11 +58,12 @@ class Access:
             return HTTPException(403, "This host name is not served. Name it with --allow-host.")
         if origin is not None and origin.lower().partition("://")[2] != host.lower():
             return HTTPException(403, "Requests from other sites' pages are refused.")
-        given = headers.get("authorization", "").encode()
+        scheme, _, secret = headers.get("authorization", "").partition(" ")
+        given = f"{scheme.lower()} {secret}".encode()
         if (
             self.token
             and path.startswith("/api/")
-            and not secrets.compare_digest(given, f"Bearer {self.token}".encode())
+            and not secrets.compare_digest(given, f"bearer {self.token}".encode())
         ):
             needed = (
                 "The token is missing or wrong. Open the address that `reelkeep serve` printed."

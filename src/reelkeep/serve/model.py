@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from reelkeep.core.errors import ModelBusyError, ReelkeepError
-from reelkeep.data.names import lookalikes
 from reelkeep.learner import Learner
 from reelkeep.methods.registry import DEFAULT_METHOD
+from reelkeep.serve.notices import warnings_to
 from reelkeep.serve.teaching import Teaching
 from reelkeep.serve.uploads import Uploads
 from reelkeep.storage.folder import ModelFolder
@@ -33,6 +33,7 @@ class ServedModel:
     ) -> None:
         self.path = path
         self.teaching = Teaching()
+        self._teacher: threading.Thread | None = None
         self._method = method
         # Without the cache, nothing of an upload outlives its request but what was taught.
         self._options: dict[str, Any] = {"backbone": backbone, "settings": settings}
@@ -61,17 +62,22 @@ class ServedModel:
         with self._change():
             ModelFolder(self.path).undo()
 
+    def close(self) -> None:
+        """Stop a teaching that is under way, which leaves the model as it was, and no upload."""
+        if self._teacher and self._teacher.is_alive():
+            log.warning("Stopping the teaching of %r.", self.teaching.label)
+            self.teaching.error = "The server was stopped."
+            self._teacher.join()
+
     def _teach(self, label: str, uploads: Uploads, begun: Future[Teaching]) -> None:
         teaching = Teaching(self.teaching.number + 1, label, "running", "Starting")
         options: dict[str, Any] = self._options | {"progress": teaching}
         try:
             with self._change(), Learner.open(self.path, self._method, **options) as learner:
-                self.teaching = teaching
+                self.teaching, self._teacher = teaching, threading.current_thread()
                 begun.set_result(teaching)
-                known = learner.classes
-                report = learner.learn({label: uploads.paths})
-                for name, other in lookalikes(report.new_classes, known):
-                    teaching.warnings.append(f"{name} is a new class beside {other}.")
+                with warnings_to(lambda text: teaching.warnings.append(uploads.reworded(text))):
+                    report = learner.learn({label: uploads.paths})
             self.learner()
             teaching.report = report
         except Exception as error:

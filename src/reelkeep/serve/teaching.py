@@ -5,13 +5,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
+from reelkeep.core.errors import ModelError
 from reelkeep.core.progress import Advance, Progress
 from reelkeep.core.results import LearnReport
 
 
 @dataclass
 class Teaching(Progress):
-    """`done` of `total` steps of `step` are finished. `number` tells one teaching from the next."""
+    """`done` of `total` steps of `step` are finished. `number` tells one teaching from the next.
+
+    Setting `error` stops it at its next step.
+    """
 
     number: int = 0
     label: str = ""
@@ -26,6 +30,8 @@ class Teaching(Progress):
     @contextmanager
     def stage(self, description: str, total: int) -> Iterator[Advance]:
         def advance() -> None:
+            if self.error:
+                raise ModelError(self.error)
             self.done += 1
 
         self.step, self.done, self.total = description, 0, total

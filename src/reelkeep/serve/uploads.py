@@ -3,9 +3,11 @@
 import re
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+from filelock import BaseFileLock, FileLock
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 from starlette.requests import Request
@@ -15,6 +17,7 @@ from reelkeep.core.text import counted
 
 MOST_FILES = 500  # Each holds a file open while it arrives.
 MOST_FIELDS = 16
+PREFIX, LOCK = "reelkeep-upload-", "in-use"
 
 
 class Uploads:
@@ -24,7 +27,9 @@ class Uploads:
     """
 
     def __init__(self) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="reelkeep-upload-")
+        self._folder = tempfile.TemporaryDirectory(prefix=PREFIX)
+        self._lock = _lock_of(Path(self._folder.name))
+        self._lock.acquire()
         self.names: dict[Path, str] = {}
         self.fields: dict[str, str] = {}
 
@@ -52,8 +57,8 @@ class Uploads:
     def paths(self) -> list[Path]:
         return list(self.names)
 
-    def reworded(self, error: ReelkeepError) -> str:
-        """The error's text, with the names that the user knows."""
+    def reworded(self, error: ReelkeepError | str) -> str:
+        """A message, with the names that the user knows."""
         text = str(error)
         if isinstance(error, UnusableClipsError):
             text = "\n".join(map(str, error.problems))
@@ -61,6 +66,7 @@ class Uploads:
         return re.sub(ours, lambda match: self.names[Path(match[0])], text)
 
     def delete(self) -> None:
+        self._lock.release()
         self._folder.cleanup()
 
     def _keep(self, upload: UploadFile) -> None:
@@ -68,3 +74,17 @@ class Uploads:
         self.names[path] = upload.filename or "upload"
         with path.open("wb") as file:
             shutil.copyfileobj(upload.file, file)
+
+
+def delete_abandoned() -> None:
+    """The uploads of servers that were killed. Those of a running one are locked."""
+    for lock in Path(tempfile.gettempdir()).glob(f"{PREFIX}*/{LOCK}"):
+        if not (lock.parent.is_symlink() or lock.is_symlink()):
+            with suppress(OSError):  # It is in use, or another user's.
+                with _lock_of(lock.parent):
+                    pass
+                shutil.rmtree(lock.parent)
+
+
+def _lock_of(folder: Path) -> BaseFileLock:
+    return FileLock(folder / LOCK, timeout=0, thread_local=False)

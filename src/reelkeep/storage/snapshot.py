@@ -25,6 +25,12 @@ class ClassRecord(BaseModel):
     clips: tuple[str, ...]  # The hashes of the clips learned.
     seconds: tuple[float, ...] = ()  # Their lengths, where known.
     later: dict[int, int] = {}  # How many of the clips each task but the class's first added.
+    former: tuple[str, ...] = ()  # The names that it had before.
+
+    def with_clips(self, task: int, hashes: list[str], seconds: list[float]) -> Self:
+        later = self.later | {task: len(hashes)} if self.clips else {}
+        grown = {"clips": (*self.clips, *hashes), "seconds": (*self.seconds, *seconds)}
+        return self.model_copy(update=grown | {"later": later})
 
 
 class Record(BaseModel):

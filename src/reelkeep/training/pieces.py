@@ -1,8 +1,10 @@
 """A batch in pieces that fit in memory, shared out among ranks. The update stays the batch's."""
 
+import inspect
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,6 +19,7 @@ from reelkeep.training.randomness import reseeded
 
 LossOf = Callable[[Ints, np.random.Generator], Tensor]
 FIRST_SCALE = 4096
+SYNC_BUFFERS = "forward_sync_buffers", "broadcast_buffers"  # In newer and in older torch.
 
 
 class _Loss(nn.Module):
@@ -46,7 +49,10 @@ class Accumulator:
         self._scale = FIRST_SCALE if devices.half_type(self._device) is torch.float16 else 1
         self._parallel = None
         if rank_count() > 1:
-            self._parallel = DistributedDataParallel(self._loss, broadcast_buffers=False)
+            known = inspect.signature(DistributedDataParallel).parameters
+            name = next(name for name in SYNC_BUFFERS if name in known)
+            unsynced: dict[str, Any] = {name: False}
+            self._parallel = DistributedDataParallel(self._loss, **unsynced)
 
     def backward(self, batch: Ints, random: np.random.Generator) -> Tensor:
         """Returns the batch's loss. Each piece has its own seed, whichever rank takes it."""

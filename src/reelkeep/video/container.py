@@ -20,6 +20,8 @@ INDEXED_FORMATS = ("mov", "matroska", "avi")
 # Opening a file decodes a little of it. Given options for that, older versions of PyAV crash on
 # formats that announce their streams late, such as FLV.
 PROBE_TAKES_OPTIONS = tuple(map(int, av.__version__.split(".")[:2])) >= (18, 1)
+# FFmpeg gives up its search for an MPEG-TS packet after twice this, and asks to be called again.
+RESYNC_BYTES = 2**15
 
 Packets = Iterator["av.Packet[av.VideoStream]"]
 
@@ -41,11 +43,13 @@ class Video:
 
     def packets(self) -> Packets:
         """The stream's packets up to the end of the file, or up to damage that hides the rest."""
-        try:
-            for packet in self.container.demux(self.stream):
-                if packet.size:
-                    yield packet
-        except (av.FFmpegError, IndexError):  # IndexError: damage that looks like a new stream
+        for _ in range(1 + max(self.container.size or 0, 0) // RESYNC_BYTES):
+            try:
+                yield from (packet for packet in self.container.demux(self.stream) if packet.size)
+            except BlockingIOError:
+                continue
+            except (av.FFmpegError, IndexError):  # IndexError: damage that looks like a new stream
+                pass
             return
 
     def decode(self, packet: "av.Packet[av.VideoStream] | None") -> list[av.VideoFrame]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import av
+from av.video.frame import PictureType
 
 from reelkeep.core.arrays import Ints, Pixels
 from reelkeep.core.errors import VideoError
@@ -61,7 +62,8 @@ def _decode(
             if seek and key - (ahead or current)[0] >= SEEK_SAVES_FRAMES:
                 frames = _seek(video, index, key)
                 current, ahead = next(frames, None), None
-                if current is None or current[0] > number:
+                # A stream that is refreshed a stripe at a time flags keyframes that are none.
+                if current is None or current[0] > number or current[1].pict_type == PictureType.P:
                     raise DoubtError
             while current[0] < number:
                 ahead = ahead or next(frames, None)

@@ -17,7 +17,7 @@ from reelkeep.video.container import Packets, Video, changes_setup, open_video
 
 FALLBACK_RATE = 25
 MISSING = -(2**63)
-# No frame is stored this long after one that is shown later.
+# No keyframe is stored this long after a frame that is shown later. Beside a pause, others are.
 RESTART_SECONDS = 10
 # Up to this size, a file's packets are kept from the scan for decoding.
 HELD_BYTES = 4 * 2**20
@@ -63,9 +63,14 @@ class FrameIndex:
         return np.searchsorted(self.seconds, seconds + 1e-6, side="right") - 1
 
     @property
-    def cut_short(self) -> bool:
+    def missing_seconds(self) -> float:
+        """By how much the frames end before the header says."""
         end = self.duration_seconds + max(int(self.stamps[0]), 0) * self.tick_seconds
-        return self.declared_seconds is not None and end < 0.9 * self.declared_seconds - 0.1
+        return (self.declared_seconds or end) - end
+
+    @property
+    def cut_short(self) -> bool:
+        return self.missing_seconds > 0.1 * (self.declared_seconds or 0) + 0.1
 
 
 def frame_index(path: Path, unread: Video | None = None) -> FrameIndex:
@@ -102,7 +107,8 @@ def _scan(video: Video) -> FrameIndex:
     usual = max(round(1 / float(stream.guessed_rate or FALLBACK_RATE) / tick), 1)
 
     # Raw streams have no clock, and in joined recordings it starts again.
-    no_clock = bool((shown == MISSING).any() or (np.diff(shown) * tick < -RESTART_SECONDS).any())
+    restarts = (np.diff(shown) * tick < -RESTART_SECONDS) & (is_key[1:] == 1)
+    no_clock = bool((shown == MISSING).any() or restarts.any())
     no_clock |= bool((np.diff(decoded[decoded != MISSING]) * tick < -0.5).any())
     shuffled = is_shuffled(video)
     if no_clock:

@@ -112,7 +112,7 @@ class _Survey:
             raise DoubtError
         if self.recent and stamp < self.recent[-1]:
             self.reordered = True
-            if (self.recent[-1] - stamp) * self.tick > RESTART_SECONDS:
+            if packet.is_keyframe and (self.recent[-1] - stamp) * self.tick > RESTART_SECONDS:
                 raise DoubtError
         self.recent.append(stamp)
         if packet.is_keyframe:

@@ -83,11 +83,13 @@ class QuickDecoder:
         stamps = self.index.stamps[numbers].tolist()
         key_stamp = int(self.index.stamps[key])
         frames = self._decoded(key_stamp, set(stamps))
+        whole = key == 0  # Containers may flag keyframes that are none.
         for stamp in stamps:
             for frame in frames:
-                # Containers may flag keyframes that are none.
-                false_key = key > 0 and frame.pts == key_stamp and frame.pict_type != PictureType.I
-                if frame.pts is None or frame.pts > stamp or frame.is_corrupt or false_key:
+                if frame.pts is None or frame.pts > stamp or frame.is_corrupt:
+                    raise DoubtError
+                whole |= frame.pts == key_stamp and frame.pict_type == PictureType.I
+                if frame.pts >= key_stamp and not whole:
                     raise DoubtError
                 if frame.pts == stamp:
                     yield frame

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.errors import VideoError
-from reelkeep.video.container import open_video
+from reelkeep.video.container import INDEXED_FORMATS, open_video
 from reelkeep.video.decode import LOST_FRAMES_TOLERATED, decode_frames
-from reelkeep.video.index import frame_index
+from reelkeep.video.index import FrameIndex, frame_index
 from reelkeep.video.outline import outline, with_times
 from reelkeep.video.quick import QuickDecoder, plan_runs, require_sound
 from reelkeep.video.reader import reading
@@ -18,15 +19,37 @@ from reelkeep.video.seek import DoubtError
 
 # A long file is indexed for this many times at once.
 TIMES_AT_ONCE = 1024
+FROZEN_SECONDS = 2
+MISSING_SECONDS = 2
 
 
-def stream_frames(path: Path, seconds: Floats, side: int | None = None) -> Iterator[Pixels]:
+@dataclass
+class Flaws:
+    """What a stream has met so far.
+
+    `lost` has the times asked for whose frame does not decode, so that an earlier one stood in.
+    `frozen` has the start of each stretch without a new frame, and the last time asked in it.
+    """
+
+    stated_seconds: float | None = None  # If the file holds less than that.
+    lost: set[float] = field(default_factory=set)
+    frozen: dict[float, float] = field(default_factory=dict)
+
+    def note_frozen(self, index: FrameIndex, seconds: Floats) -> None:
+        since = index.seconds[index.on_screen(seconds)]
+        long = seconds - since > FROZEN_SECONDS
+        self.frozen.update(zip(since[long].tolist(), seconds[long].tolist(), strict=True))
+
+
+def stream_frames(
+    path: Path, seconds: Floats, side: int | None = None, flaws: Flaws | None = None
+) -> Iterator[Pixels]:
     """The frame on screen at each of the ascending `seconds`, counted from the first frame.
 
     Ends early where the video does. The file stays open until the iterator ends or is closed.
     `side` is as in `sample_clip`.
     """
-    seconds = np.asarray(seconds, np.float64)
+    seconds, flaws = np.asarray(seconds, np.float64), flaws or Flaws()
     if not (np.diff(seconds, prepend=0) >= 0).all():
         raise VideoError(path, "the times to read must ascend from 0 or later")
     with reading(path):
@@ -34,14 +57,16 @@ def stream_frames(path: Path, seconds: Floats, side: int | None = None) -> Itera
             raise VideoError(path, "a frame folder has no clock; give a video file")
         done = 0
         with suppress(DoubtError):
-            for picture in _stream_sound_file(path, seconds, side):
+            for picture in _stream_sound_file(path, seconds, side, flaws):
                 yield picture
                 done += 1
             return
-        yield from _stream_any_file(path, seconds[done:], side)
+        yield from _stream_any_file(path, seconds[done:], side, flaws)
 
 
-def _stream_sound_file(path: Path, seconds: Floats, side: int | None) -> Iterator[Pixels]:
+def _stream_sound_file(
+    path: Path, seconds: Floats, side: int | None, flaws: Flaws
+) -> Iterator[Pixels]:
     with open_video(path) as video:
         ends = outline(video)
         require_sound(video, ends)
@@ -50,14 +75,27 @@ def _stream_sound_file(path: Path, seconds: Floats, side: int | None) -> Iterato
         for start in range(0, len(seconds), TIMES_AT_ONCE):
             times = seconds[start : start + TIMES_AT_ONCE]
             decoder.index = index = with_times(video, ends, times)
+            flaws.note_frozen(index, times)
             for run in plan_runs(index, index.on_screen(times)):
                 yield from decoder.pictures(run)
 
 
-def _stream_any_file(path: Path, seconds: Floats, side: int | None) -> Iterator[Pixels]:
-    index = frame_index(path)
-    numbers = index.on_screen(seconds[seconds < index.duration_seconds])
-    for number, decoded in zip(numbers, decode_frames(path, index, numbers, side), strict=True):
+def _stream_any_file(
+    path: Path, seconds: Floats, side: int | None, flaws: Flaws
+) -> Iterator[Pixels]:
+    with open_video(path) as video:
+        # Other formats only estimate their length.
+        states_length, index = video.is_in(*INDEXED_FORMATS), frame_index(path, video)
+    if index.cut_short or (states_length and index.missing_seconds > MISSING_SECONDS):
+        flaws.stated_seconds = index.declared_seconds
+    seconds = seconds[seconds < index.duration_seconds]
+    flaws.note_frozen(index, seconds)
+    numbers = index.on_screen(seconds)
+    pictures = decode_frames(path, index, numbers, side)
+    for time, number, decoded in zip(seconds.tolist(), numbers, pictures, strict=True):
         if decoded.reached < number - LOST_FRAMES_TOLERATED:
             return
+        # A stream that is read by position may repeat a frame on purpose.
+        if decoded.lag > LOST_FRAMES_TOLERATED and not index.by_position:
+            flaws.lost.add(time)
         yield decoded.picture

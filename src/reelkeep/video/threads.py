@@ -1,10 +1,10 @@
 """Sharing one read among threads: a decoder each for runs far apart, or else the decoder's own."""
 
-import os
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
 from reelkeep.core.arrays import Ints, Pixels
+from reelkeep.core.parallel import usable_cores
 from reelkeep.video.container import Video, open_video
 from reelkeep.video.index import FrameIndex
 from reelkeep.video.quick import QuickDecoder, Run, plan_runs
@@ -18,8 +18,7 @@ PIXELS_A_THREAD = 10_000_000
 
 
 def usable_threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MOST_THREADS)
+    return min(usable_cores(), MOST_THREADS)
 
 
 def gather_frames(

@@ -11,6 +11,7 @@ from reelkeep.backbones.quick.ort import import_onnxruntime
 from reelkeep.backbones.quick.store import graph_path, read_graph, write_graph
 from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.extras import import_extra
+from reelkeep.core.parallel import usable_cores
 from reelkeep.core.spec import FeatureSpec
 
 log = logging.getLogger(__name__)
@@ -50,12 +51,12 @@ def load_quick_encoder(
 ) -> QuickEncoder:
     """The encoder for `spec.speed`, converted once and kept in `folder` if there is one.
 
-    `threads` defaults to the cores that this process may use.
+    `threads` defaults to OMP_NUM_THREADS, as in torch, or else to the usable cores.
     """
     if spec.speed == "exact":
         raise ValueError("Speed exact has no quick encoder: only int8 and fast do.")
     import_onnxruntime(_purpose(spec))  # If it is missing, say so before converting.
-    return QuickEncoder(converted_graph(spec, folder), spec, threads or _cores())
+    return QuickEncoder(converted_graph(spec, folder), spec, threads or _threads())
 
 
 def converted_graph(spec: FeatureSpec, folder: Path | None) -> bytes:
@@ -79,7 +80,6 @@ def _purpose(spec: FeatureSpec) -> str:
     return f"Speed {spec.speed}"
 
 
-def _cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+def _threads() -> int:
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return int(asked) if asked.isdecimal() and int(asked) else usable_cores()

@@ -1,9 +1,10 @@
 """A timeline as a picture: a row a class, in the order of their first appearance."""
 
+import math
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import FuncFormatter, MultipleLocator
 
 from reelkeep.core.files import atomic_write
 from reelkeep.core.results import Timeline
@@ -13,6 +14,7 @@ from reelkeep.report.text import printable
 
 SUFFIXES = (".png", ".svg", ".pdf")
 UNKNOWN_COLOUR = "#b0b0b0"
+MOST_TICKS = 10
 
 
 def draw_timeline(timeline: Timeline, path: Path) -> None:
@@ -21,6 +23,7 @@ def draw_timeline(timeline: Timeline, path: Path) -> None:
         row = rows.setdefault((part.unknown, printable(part.label)), [])
         row.append((part.start, part.end - part.start))
     title = printable(Path(timeline.input).name)
+    unit, axis = (60, "Time (h:mm)") if timeline.duration > 3600 else (1, "Time (m:ss)")
     with plot_style([title, *(name for _, name in rows)]):
         figure = Figure((8, 1 + 1.3 * LINE * len(rows)), dpi=150, layout="constrained")
         axes = figure.subplots()
@@ -28,11 +31,21 @@ def draw_timeline(timeline: Timeline, path: Path) -> None:
             colour = UNKNOWN_COLOUR if unknown else COLOURS[number % len(COLOURS)]
             axes.broken_barh(bars, (number - 0.35, 0.7), color=colour, linewidth=0.3)
         axes.set_yticks(range(len(rows)), [label(name) for _, name in rows])
-        axes.set(xlim=(0, timeline.duration), ylim=(len(rows) - 0.5, -0.5), xlabel="Time (m:ss)")
+        axes.set(xlim=(0, timeline.duration), ylim=(len(rows) - 0.5, -0.5), xlabel=axis)
         axes.set_title(label(title, 70))
-        axes.xaxis.set_major_locator(MaxNLocator(steps=[1, 2, 3, 6, 10], integer=True))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda t, _: f"{t // 60:.0f}:{t % 60:02g}"))
+        axes.xaxis.set_major_locator(MultipleLocator(_tick_seconds(timeline.duration)))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda t, _: _clock(t // unit)))
         axes.grid(axis="x")
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(path) as file:
             figure.savefig(file, format=path.suffix[1:].lower())
+
+
+def _tick_seconds(duration: float) -> int:
+    round_times = [unit * count for unit in (1, 60) for count in (1, 2, 5, 10, 15, 30)]
+    hours = 3600 * math.ceil(duration / MOST_TICKS / 3600)
+    return next((each for each in round_times if duration / each <= MOST_TICKS), hours)
+
+
+def _clock(sixtieths: float) -> str:
+    return f"{sixtieths // 60:.0f}:{sixtieths % 60:02g}"

@@ -2,6 +2,7 @@
 const $ = (id) => document.getElementById(id);
 const COLOURS = ["#0072b2", "#b84f00", "#007a59", "#a8527f", "#8a6100", "#332288", "#882255", "#5f5f1f"];
 const UNKNOWN_COLOUR = "#707070";
+const FEW_CLIPS = 20;
 const POLL_MILLISECONDS = 400;
 
 const given = new URLSearchParams(location.hash.slice(1)).get("token");
@@ -43,6 +44,7 @@ function make(tag, properties = {}, ...children) {
 
 const row = (...cells) => make("tr", {}, ...cells.map((cell) => make("td", {}, cell)));
 const counted = (count, one, many = `${one}s`) => `${count} ${count === 1 ? one : many}`;
+const sentence = (text) => text.replace(/\.?$/, ".");
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const clock = (seconds) => {
   const tenths = Math.round(10 * seconds);
@@ -119,11 +121,13 @@ async function recognise(input, route, fields, show) {
   $("prediction").hidden = $("timeline").hidden = true;
   $("player").pause();
   complain("try-error");
+  $("try-warnings").textContent = "";
   $("try-status").textContent = `Looking at ${file.name}…`;
   try {
     const answer = await ask(route, upload([file], fields));
     if (question !== latestQuestion) return;
     $("try-status").textContent = file.name;
+    $("try-warnings").textContent = answer.warnings.map(sentence).join(" ");
     show(answer, file);
   } catch (error) {
     if (question !== latestQuestion) return;
@@ -133,11 +137,12 @@ async function recognise(input, route, fields, show) {
 }
 
 function outcome({ label, report, warnings }) {
-  const lines = [`Learned ${counted(report.learned, "clip")} of ${label}.`, ...warnings];
+  const lines = [`Learned ${counted(report.learned, "clip")} of ${label}.`, ...warnings.map(sentence)];
   if (report.skipped) lines.push(`${counted(report.skipped, "clip")} had been learned already.`);
-  for (const { accuracy, confused_with } of Object.values(report.cross_validation)) {
+  for (const { accuracy, clips, confused_with } of Object.values(report.cross_validation)) {
     const others = Object.keys(confused_with).join(", ");
-    lines.push(`Cross-validated: ${accuracy.toFixed(0)}% right${others && `; confused with ${others}`}.`);
+    lines.push(`Cross-validated: ${accuracy.toFixed(0)}% of ${clips} right${others && `; confused with ${others}`}.`);
+    if (clips < FEW_CLIPS) lines.push("With so few clips, new footage often does much worse.");
   }
   return lines.join(" ");
 }
@@ -181,7 +186,11 @@ async function refresh(route = "model", body = undefined) {
 
 const NONE_CHOSEN = $("chosen").textContent;
 $("clip").onchange = () => recognise($("clip"), "predict", { reject: $("reject").checked }, showPrediction);
-$("recording").onchange = () => recognise($("recording"), "timeline", { window: $("window").value }, showTimeline);
+$("recording").onchange = () => {
+  // Left to the server, it is on if the model can.
+  const reject = $("timeline-reject").checked ? {} : { reject: false };
+  recognise($("recording"), "timeline", { window: $("window").value, ...reject }, showTimeline);
+};
 $("clips").onchange = () => {
   const count = $("clips").files.length;
   $("chosen").textContent = count ? `${counted(count, "clip")} chosen` : NONE_CHOSEN;
