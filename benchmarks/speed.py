@@ -9,6 +9,9 @@ contestant, in a random order, with the backbones loaded. The figures are median
 import argparse
 import os
 import random
+import re
+import select
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -30,6 +33,13 @@ from reelkeep.engine.setup import new_record
 from reelkeep.storage.snapshot import Snapshot
 
 FRAMES, FEW, MANY = 8, 20, 200
+# The command, which stays alive after it so that its peak can be read.
+LINGERING = """
+import atexit, sys, time
+from reelkeep.cli.main import main
+atexit.register(lambda: sys.stdout.flush() or time.sleep(60))
+main()
+"""
 
 
 def plain_script():
@@ -88,22 +98,27 @@ def side_by_side(videos, rounds, clips, scratch):
 
 
 def growth(videos, scratch):
-    """Whole commands, each in a process of its own."""
+    """Whole commands. The peak is followed within one, since runs differ by more than it grows."""
     for count in FEW, MANY:
         listing = scratch / "clips.txt"
         listing.write_text("".join(f"{path.absolute()}\n" for path in videos[:count]))
-        command = ["-m", "reelkeep", "extract", listing, "--out", scratch / "f.npz", "--no-cache"]
-        # A small go-between: a child's peak would count the memory that it is forked with.
-        measure = "import os,sys; p=os.spawnv(os.P_NOWAIT,sys.executable,sys.argv[1:]); "
-        measure += "_,status,use=os.wait4(p,0); print(use.ru_maxrss); sys.exit(bool(status))"
-        began = time.perf_counter()
-        said = subprocess.check_output(
-            [sys.executable, "-c", measure, sys.executable, *command, "--speed", "fast"],
-            stderr=subprocess.DEVNULL,
-        )
-        peak, features = int(said.split()[-1]) / 2**10, count * FRAMES * 768 * 4 / 2**20
-        taken = time.perf_counter() - began
-        print(f"{count} clips: {taken:.1f} s, {peak:.1f} MiB at most, {features:.1f} of features")
+        shutil.rmtree(scratch / "features")
+        command = ["extract", listing, "--out", scratch / "f.npz", "--speed", "fast"]
+        began, peaks = time.perf_counter(), {}
+        run = subprocess.Popen([sys.executable, "-c", LINGERING, *command], stdout=subprocess.PIPE)
+        while not select.select([run.stdout], [], [], 0.2)[0]:
+            peaks[len(list(scratch.glob("features/*/*.f32")))] = peak_mib(run.pid)
+        taken, last = time.perf_counter() - began, peak_mib(run.pid)
+        run.kill()
+        assert run.communicate()[0].startswith(f"Wrote {count} clips".encode())
+        print(f"{count} clips: {taken:.1f} s")
+    early, size = min(done for done in peaks if done >= FEW), FRAMES * 768 * 4 / 2**20
+    for done, peak in (early, peaks[early]), (MANY, last):
+        print(f"after {done} clips: {peak:.1f} MiB at most, {done * size:.1f} of features")
+
+
+def peak_mib(process):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[1]) / 2**10
 
 
 def main():

@@ -11,15 +11,24 @@ from transformers import SiglipVisionModel
 from reelkeep.backbones.blocks import clip_block, part
 from reelkeep.backbones.encoder import FrameEncoder, Parts, pretrained
 
+SLOPE, CUBIC = math.sqrt(8 / math.pi), 0.044715
+VALUES_A_THREAD = 2**16
+
 
 class TanhGelu(nn.Module):
-    """The same function through a sigmoid, which torch computes sooner on a CPU than a tanh."""
+    """The same function through a sigmoid, which torch computes sooner on a CPU than a tanh.
+
+    It overwrites its input, in pieces that stay in the core's cache.
+    """
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.requires_grad or x.device.type != "cpu" or x.dtype != torch.float32:
+        usual = x.requires_grad or torch.compiler.is_compiling() or not x.is_contiguous()
+        if usual or x.device.type != "cpu" or x.dtype != torch.float32:
             return gelu(x, approximate="tanh")
-        slope = math.sqrt(8 / math.pi)
-        return (x * x).mul_(0.044715 * slope).add_(slope).mul_(x).sigmoid_().mul_(x)
+        slope = x.new_tensor(SLOPE)
+        for piece in x.view(-1).split(VALUES_A_THREAD * torch.get_num_threads()):
+            piece.mul_(slope.addcmul(piece, piece, value=CUBIC * SLOPE).mul_(piece).sigmoid_())
+        return x
 
 
 class SiglipEncoder(FrameEncoder):
