@@ -80,7 +80,8 @@ def build_graph(scorer: Scorer, encoding: LocalEncoding) -> onnx.ModelProto:
 
 
 def _traced(module: nn.Module, example: Tensor, name: str, method: str) -> onnx.ModelProto:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # It misses torchvision aloud.
+    for noisy in "torch.onnx", "onnxscript":  # They miss torchvision, and tell of every skip.
+        logging.getLogger(noisy).setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(), torch.no_grad():
             warnings.simplefilter("ignore")
