@@ -22,7 +22,8 @@ def summarise(frames: Tensor) -> Tensor:
     length = frames.shape[1]
     times = (torch.arange(length).to(frames) + 0.5) / length
     orders = torch.arange(COEFFICIENTS).to(frames)[:, None]
-    scale = torch.where(orders == 0, 1, 2**0.5) * (orders < length) / length
+    # Not `where`, which torch 2.11 cannot export with two numbers.
+    scale = (1 + (orders > 0).float()).sqrt() * (orders < length) / length
     coefficients = (scale * torch.cos(torch.pi * orders * times)) @ frames
     spread = (frames - coefficients[:, :1]).square().mean(1, keepdim=True).sqrt()
     return torch.cat([coefficients, spread], 1)
