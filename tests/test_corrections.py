@@ -119,6 +119,8 @@ def test_data_with_a_former_name_still_means_the_renamed_class(cli, teach, tmp_p
     assert Learner.load(model).info().clips == {"z": 3, "b": 2}
     assert "'a' is learned as a new class" in teach({"a": 2}, seed=5).err
     assert Learner.load(model).info().clips == {"z": 3, "b": 2, "a": 2}
+    cli("forget", model, "a")
+    assert cli("evaluate", model, test, "--json").json["unlearned"] == {"a": 2}
 
 
 def test_learn_says_which_classes_a_new_one_is_confused_with(cli, teach, tmp_path):

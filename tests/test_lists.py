@@ -176,6 +176,7 @@ def test_times_that_can_be_read_in_one_way(root, rows, spans):
         ("path,class,action\na.mp4,x,y", "line 1: 'class' and 'action' could each be the label"),
         ("path,label,start,duration\na.mp4,x,1,2", "line 1: the column 'duration' may be"),
         ("path,label,in,out\na.mp4,x,0:01,0:02", "line 1: the column 'in' may be the start"),
+        ("id,path,label\n1,a.mp4,x,good", "line 2: more than 3 values"),
         ("path,label,t0,t1\na.mp4,x,1.5,2", "line 1: the column 't0' may be the start"),
         (b"\xef\xbb\xbfa.mp4,x\na.mp4,\xe9", "line 2: damaged text"),
     ],
@@ -195,6 +196,8 @@ def test_what_is_assumed_is_said(root, caplog):
     "content",
     [
         '"path" "label"\n"1" "a.mp4" "x, y"',  # R's write.table
+        'id,path,label\n1,a.mp4,"x, y",',  # This number has its title.
+        '"label;path"\n"x, y;a.mp4"',
         '"path,label"\n"a.mp4,""x, y"""\n',  # Excel, set to semicolons
         "# " + "long " * 99 + '\na.mp4,"x, y"',
     ],

@@ -1,6 +1,8 @@
 """The speed setting, and the path that a GPU takes, here on the CPU."""
 
 import json
+import multiprocessing
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -17,7 +19,7 @@ from reelkeep.backbones.framing import fit_frame
 from reelkeep.core.parallel import MOST_WORKERS, ordered_map
 from reelkeep.testing.material import Clips
 from reelkeep.testing.toy import write_features
-from support.samples import as_flags, contents, write_classes
+from support.samples import as_flags, contents, write_classes, write_recording
 
 
 @pytest.fixture
@@ -186,3 +188,24 @@ def test_a_full_gpu_and_a_misspelled_device_get_a_remedy(
     like_a_gpu()
     monkeypatch.setattr(batched.BatchedEncoder, "place", full)
     assert "ran out of memory. Free some" in cli(*command, code=2).err
+
+
+def test_a_damaged_clip_is_warned_of_in_every_run(cli, tiny, tmp_path):
+    content = write_recording(tmp_path / "whole.mkv", {"red": 6}).read_bytes()
+    (cut := tmp_path / "cut.mkv").write_bytes(content[: len(content) // 2])
+    cli(
+        "learn", tmp_path / "m", write_classes(tmp_path / "clips", ["red"], [0]), "--backbone", tiny
+    )
+    for _ in range(2):
+        assert "cut.mkv: cut short" in cli("predict", tmp_path / "m", cut).err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+def test_a_forked_child_encodes_on_threads_of_its_own():
+    encode, frames = frame_by_frame(np.negative), np.ones((4, 1))
+    encode(frames)
+    child = multiprocessing.get_context("fork").Process(target=encode, args=(frames,), daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0

@@ -160,3 +160,22 @@ def test_a_hole_in_a_recording_is_reported_and_the_rest_is_read(
     assert said in result.err and (first["label"], last["label"]) == ("red", "green")
     assert last["start"] == pytest.approx(last_start, abs=1.1)
     assert name != "a.mp4" or first["end"] == pytest.approx(10, abs=0.3)
+
+
+def test_an_undecodable_start_gets_no_label(cli, scene, tmp_path):
+    story, options = {"blue": 4, "red": 2}, {"g": "10", "bf": "0", "sc_threshold": "0"}
+    content = bytearray(
+        (path := write_recording(tmp_path / "a.mp4", story, **options)).read_bytes()
+    )
+    with av.open(str(path)) as video:
+        start, end = [packet.pos for packet in video.demux() if packet.size][:41:40]
+    content[start:end] = bytes(end - start)
+    path.write_bytes(content)
+    result = cli("predict", scene[0], path, "--timeline", "--no-reject", "--json")
+    (only,) = result.json["segments"]
+    assert "get no label" in result.err and only["start"] == pytest.approx(4, abs=0.3)
+
+
+def test_a_time_lapse_is_not_taken_for_damage(cli, scene, tmp_path):
+    path = write_recording(tmp_path / "a.mkv", {"red": 1}, ticks=range(0, 500, 50))
+    assert "Warning" not in cli("predict", scene[0], path, "--timeline", "--window", 9).err

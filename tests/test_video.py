@@ -123,7 +123,9 @@ def test_a_late_range_is_reached_by_seeking(long_videos, name, monkeypatch):
 
 def test_a_seek_that_lands_too_late_is_noticed(long_videos, monkeypatch):
     real = decode._seek
-    monkeypatch.setattr(decode, "_seek", lambda video, index, key: real(video, index, 599))
+    monkeypatch.setattr(
+        decode, "_seek", lambda video, index, key, repeats: real(video, index, 599, repeats)
+    )
     assert numbers_of(read_frames(long_videos / "b.ts", 2)) == [150, 450]
 
 

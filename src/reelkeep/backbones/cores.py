@@ -1,13 +1,13 @@
 """Sharing a CPU's cores among frames, which is quicker than spreading each product over them."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from threading import Lock, Thread
 
 import numpy as np
 import torch
 
 from reelkeep.core.arrays import Floats, Pixels
+from reelkeep.core.parallel import lasting_pool
 
 _changing_threads = Lock()
 
@@ -24,8 +24,8 @@ def frame_by_frame(encode: Callable[[Pixels], Floats]) -> Callable[[Pixels], Flo
     """
     with _changing_threads:
         cores = torch.get_num_threads()
-    workers = ThreadPoolExecutor(cores, "reelkeep-encode", _keep_to_one_core)
-    return lambda frames: np.concatenate(list(workers.map(encode, frames[:, None])))
+    workers = lasting_pool(cores, _keep_to_one_core)
+    return lambda frames: np.concatenate(list(workers().map(encode, frames[:, None])))
 
 
 def _keep_to_one_core() -> None:

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -31,7 +32,16 @@ def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
         pool.shutdown(cancel_futures=True)
 
 
+def lasting_pool(
+    threads: int, prepare: Callable[[], None] | None = None
+) -> Callable[[], ThreadPoolExecutor]:
+    """Gives this process's pool: a forked child inherits none of its parent's threads."""
+    of_process = cache(lambda _: ThreadPoolExecutor(threads, "reelkeep-encode", prepare))
+    of_process(os.getpid())
+    return lambda: of_process(os.getpid())
+
+
 def one_at_a_time(work: Callable[[Item], Result]) -> Callable[[Item], Result]:
     """`work`, always on one thread of its own: libraries keep a pool for each calling thread."""
-    thread = ThreadPoolExecutor(1)
-    return lambda item: thread.submit(work, item).result()
+    thread = lasting_pool(1)
+    return lambda item: thread().submit(work, item).result()

@@ -33,7 +33,7 @@ class Layout:
 
 
 def find_layout(path: Path, rows: list[Row], paths: ListPaths) -> Layout:
-    rows = _without_row_numbers(rows)
+    rows = _with_row_numbers(rows, paths)
     first = _first_clip(rows[:SAMPLE_LINES], paths)
     place = 0 if first is None else _path_column(rows[first : first + SAMPLE_LINES], paths)
     at = _header_row(rows[:SAMPLE_LINES], first, place)
@@ -50,14 +50,15 @@ def find_layout(path: Path, rows: list[Row], paths: ListPaths) -> Layout:
     return Layout(_by_title(path, header, body, place), width, body)
 
 
-def _without_row_numbers(rows: list[Row]) -> list[Row]:
+def _with_row_numbers(rows: list[Row], paths: ListPaths) -> list[Row]:
     """R numbers its rows, in a column that its header lacks."""
-    if len(rows) < 2 or not {"path", "label"} <= named_columns(rows[0].cells).keys():
+    if len(rows) < 2 or not {"path", "label"} <= (named := named_columns(rows[0].cells)).keys():
         return rows
-    header, *body = rows
-    wider = (row.cells[0] for row in body if len(row.cells) == len(header.cells) + 1)
-    numbered = len(set(filter(str.isdecimal, wider))) == len(body)
-    return [Row(header.line, ["", *header.cells]), *body] if numbered else rows
+    header, body = rows[0], rows[1:SAMPLE_LINES]
+    numbered = all(len(r.cells) == len(header.cells) + 1 and r.cells[0].isdecimal() for r in body)
+    if numbered and _path_column(body, paths) - 1 in named["path"]:
+        return [Row(header.line, ["", *header.cells]), *rows[1:]]
+    return rows
 
 
 def _first_clip(rows: list[Row], paths: ListPaths) -> int | None:

@@ -47,9 +47,7 @@ def list_rows(path: Path, paths: ListPaths) -> tuple[list[Row], str]:
 def _unwrapped(lines: list[str], paths: ListPaths) -> list[str]:
     """Excel, set to another delimiter, takes each line for one cell and saves it in quotes."""
     cells = [WRAPPED.fullmatch(line.strip()) for line in head(lines) if line.strip()]
-    if not all(cell and set(DELIMITERS) & set(cell[1]) for cell in cells) or any(
-        cell and (has_video_ending(cell[1]) or paths.is_clip(cell[1])) for cell in cells
-    ):
+    if not all(c and set(DELIMITERS) & set(c[1]) and not paths.is_clip(c[1]) for c in cells):
         return lines
     found = (WRAPPED.fullmatch(line.strip()) or line for line in lines)
     return [each if isinstance(each, str) else each[1].replace('""', '"') for each in found]

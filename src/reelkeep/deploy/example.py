@@ -25,21 +25,23 @@ def read_clip(path: str, about: dict[str, Any]) -> Any:
         in_order = video.format.name == "avi"  # It stores no times but the order of decoding.
         packets = (p for p in video.demux(video=0) if p.size and not p.is_discard)
         stamps = [(p.dts if in_order else p.pts, p.duration or 1) for p in packets]
+        # Frames that are stored out of order may come with each other's times, so count those.
+        by_count = video.streams.video[0].codec_context.has_b_frames
     if any(start is None for start, _ in stamps):  # A raw stream has no clock.
-        stamps = [(number, 1) for number in range(len(stamps))]
+        stamps, by_count = [(number, 1) for number in range(len(stamps))], True
     starts, lengths = np.array(sorted(stamps)).T
     middles = (np.arange(about["frames"]) + 0.5) / about["frames"]
-    times = starts[0] + middles * (starts[-1] + lengths[-1] - starts[0])
-    wanted, frames = (np.searchsorted(starts, times, side="right") - 1).tolist(), []
+    times = starts[0] + middles * (starts[-1] + lengths[-1] - starts[0]) + 1e-6  # For rounding.
+    shown: list[Any] = [None] * len(times)
     with av.open(path) as video:
-        for number, frame in enumerate(video.decode(video=0)):
-            if repeats := wanted.count(number):
-                image = Image.fromarray(frame.to_ndarray(format="rgb24"))
-                frames += [fit(image.rotate(frame.rotation, expand=True), about)] * repeats
-    return np.stack(frames + frames[-1:] * (len(wanted) - len(frames)))
+        for start, frame in zip(starts, video.decode(video=0), strict=False):
+            begun = times >= (start if by_count else frame.pts)
+            shown = [frame if now else old or frame for old, now in zip(shown, begun, strict=True)]
+    return np.stack([fit(frame, about) for frame in shown])
 
 
-def fit(image: Image.Image, about: dict[str, Any]) -> Any:
+def fit(frame: av.VideoFrame, about: dict[str, Any]) -> Any:
+    image = Image.fromarray(frame.to_ndarray(format="rgb24")).rotate(frame.rotation, expand=True)
     size = width = height = about["size"]
     if about["framing"] == "crop":
         width, height = (about["resize"] * side // min(image.size) for side in image.size)

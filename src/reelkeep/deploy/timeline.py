@@ -66,8 +66,8 @@ def make_timeline(
             if answer:
                 times = round(start * step, 3), round(done * step, 3)
                 segments.append(Segment(*times, answer[0], total / (done - start), answer[1]))
-    if not done:
-        raise VideoError(path, "none of its frames can be decoded")
+    if not segments:
+        raise VideoError(path, "none of the sampled frames can be decoded")
     for flaw in _described(flaws, done * step, step, ends_early=done < count):
         log.warning("%s: %s", path, flaw)
     window, stride = round(frames * step, 3), round(steps * step, 3)

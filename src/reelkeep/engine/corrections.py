@@ -30,12 +30,12 @@ def without_class(snapshot: Snapshot, name: str, device: str) -> Snapshot:
             f"{name!r} is the model's last class, so the model is left as it was. Delete its "
             "folder instead."
         )
-    method = restore(snapshot, device)
+    gone, method = record.classes[label], restore(snapshot, device)
     method.forget(label)
     familiarity = Familiarity.of(snapshot).without_class(label)
     record = record.changed(
-        classes=record.classes[:label] + record.classes[label + 1 :],
-        tasks=tuple(_tasks_without(record, record.classes[label])),
+        classes=tuple(_giving_up(e, gone.name) for e in record.classes if e is not gone),
+        tasks=tuple(_tasks_without(record, gone)),
     )
     after = snapshot_of(method, record, snapshot)
     return Snapshot(after.record, after.state | {FAMILIARITY: familiarity.arrays()})
@@ -48,12 +48,11 @@ def renamed(snapshot: Snapshot, old: str, new: str) -> Snapshot:
         raise DataError("A class name is empty.")
     if new in record.names:
         raise DataError(f"The model has a class {new!r} already. Classes cannot be merged.")
-    old, classes = record.names[label], []
+    old = record.names[label]
     warn_of_names([new], set(record.names) - {old})
-    for entry in record.classes:  # A name leads to the last class that had it.
-        former = tuple(name for name in entry.former if name not in (old, new))
-        own = {"name": new, "former": (*former, old)} if entry.name == old else {"former": former}
-        classes.append(entry.model_copy(update=own))
+    classes = [_giving_up(entry, old, new) for entry in record.classes]
+    former = (*classes[label].former, old)
+    classes[label] = classes[label].model_copy(update={"name": new, "former": former})
     tasks = tuple(
         TaskInfo(tuple(sorted(new if name == old else name for name in task.classes)), task.clips)
         for task in record.tasks
@@ -61,10 +60,17 @@ def renamed(snapshot: Snapshot, old: str, new: str) -> Snapshot:
     return snapshot.changed(classes=tuple(classes), tasks=tasks)
 
 
+def _giving_up(entry: ClassRecord, *names: str) -> ClassRecord:
+    """A name leads only to the last class that had it."""
+    return entry.model_copy(update={"former": tuple(n for n in entry.former if n not in names)})
+
+
 def _tasks_without(record: Record, entry: ClassRecord) -> Iterator[TaskInfo]:
     """A task that loses every class keeps its place, since methods number their parts by task."""
-    first = len(entry.clips) - sum(entry.later.values())
+    # Older models lack `later`, and then a class of several tasks cannot be taken off any.
+    known = sum(entry.name in task.classes for task in record.tasks) == 1 + len(entry.later)
+    first = len(entry.clips) - sum(entry.later.values()) if known else 0
     for number, task in enumerate(record.tasks):
         lost = entry.later.get(number, first) if entry.name in task.classes else 0
         names = tuple(name for name in task.classes if name != entry.name)
-        yield TaskInfo(names, max(task.clips - lost, len(names)))
+        yield TaskInfo(names, task.clips - lost if names else 0)

@@ -123,7 +123,7 @@ class Extractor:
                     raise BackboneError(f"Backbone {self.spec.backbone} gives NaN features.")
                 else:
                     features[row, view.number] = encoded
-                    if self._cache:
+                    if self._cache and not damage:  # Else its warning would be given only once.
                         key = cache_key(self.spec, clips.clips[row].hash, str(view), arithmetic)
                         self._cache.put(key, encoded)
                 if damage and not view.number:

@@ -21,6 +21,8 @@ Numbered = Iterator[tuple[int, av.VideoFrame]]
 SEEK_SAVES_FRAMES = 48
 # Undamaged streams may lose a frame or two at their end to placeholders and decoder delay.
 LOST_FRAMES_TOLERATED = 2
+# An MPEG-4 packet of this size says only that the picture stays.
+REPEAT_BYTES = 16
 
 
 class Decoded(NamedTuple):
@@ -51,7 +53,8 @@ def _decode(
     path: Path, index: FrameIndex, numbers: Ints, side: int | None, seek: bool
 ) -> Iterator[Decoded]:
     with open_video(path) as video:
-        frames = _numbered(video, index)
+        repeats: set[int] = set()
+        frames = _numbered(video, index, repeats)
         current = next(frames, None)
         if current is None:
             raise VideoError(path, "none of its frames can be decoded")
@@ -60,7 +63,7 @@ def _decode(
         for number in map(int, numbers):
             key = index.keyframe_before(number)
             if seek and key - (ahead or current)[0] >= SEEK_SAVES_FRAMES:
-                frames = _seek(video, index, key)
+                frames = _seek(video, index, key, repeats)
                 current, ahead = next(frames, None), None
                 # A stream that is refreshed a stripe at a time flags keyframes that are none.
                 if current is None or current[0] > number or current[1].pict_type == PictureType.P:
@@ -70,10 +73,11 @@ def _decode(
                 if ahead is None or ahead[0] > number:
                     break
                 current, ahead = ahead, None
-            yield Decoded(display.show(current[1]), (ahead or current)[0], number - current[0])
+            lag = 0 if number in repeats else number - current[0]
+            yield Decoded(display.show(current[1]), (ahead or current)[0], lag)
 
 
-def _seek(video: Video, index: FrameIndex, key: int) -> Numbered:
+def _seek(video: Video, index: FrameIndex, key: int, repeats: set[int]) -> Numbered:
     # Some containers seek by decoding time, which runs a little ahead, or to any packet near the
     # time. Aiming a few frames early lands at or before the keyframe, which is then waited for.
     aim = key if video.is_in(*INDEXED_FORMATS) else max(key - 16, 0)
@@ -81,12 +85,18 @@ def _seek(video: Video, index: FrameIndex, key: int) -> Numbered:
         video.container.seek(int(index.stamps[aim]), stream=video.stream)
     except av.FFmpegError:
         raise DoubtError from None
-    return _numbered(video, index, from_keyframe=True)
+    return _numbered(video, index, repeats, from_keyframe=True)
 
 
-def _numbered(video: Video, index: FrameIndex, from_keyframe: bool = False) -> Numbered:
-    """Decoded frames in display order, each with its number in the index."""
+def _numbered(
+    video: Video, index: FrameIndex, repeats: set[int], from_keyframe: bool = False
+) -> Numbered:
+    """Decoded frames in display order, each with its number in the index.
+
+    `repeats` gets the numbers of those that give no frame because nothing has changed.
+    """
     fed, delay, number = -1, None, -1
+    is_mpeg4 = video.stream.codec_context.name == "mpeg4"
     for packet in chain(video.packets(), [None]):  # None drains the decoder.
         if packet is not None:
             from_keyframe &= not packet.is_keyframe
@@ -97,6 +107,8 @@ def _numbered(video: Video, index: FrameIndex, from_keyframe: bool = False) -> N
             decoded = video.decode(packet)
         except av.FFmpegError:
             continue
+        if packet is not None and packet.size <= REPEAT_BYTES and is_mpeg4 and not decoded:
+            repeats.add(index.number(packet.pts or 0))
         for frame in decoded:
             if index.by_position or frame.pts is None:
                 # The decoder answers a fixed number of packets late, and not at all to a packet

@@ -19,7 +19,7 @@ from reelkeep.video.seek import DoubtError
 
 # A long file is indexed for this many times at once.
 TIMES_AT_ONCE = 1024
-FROZEN_SECONDS = 2
+FROZEN_SECONDS, FROZEN_FRAMES = 2, 4  # A pause is longer than both.
 MISSING_SECONDS = 2
 
 
@@ -27,7 +27,7 @@ MISSING_SECONDS = 2
 class Flaws:
     """What a stream has met so far.
 
-    `lost` has the times asked for whose frame does not decode, so that an earlier one stood in.
+    `lost` has the times asked for whose frame does not decode, so that another stood in.
     `frozen` has the start of each stretch without a new frame, and the last time asked in it.
     """
 
@@ -37,7 +37,8 @@ class Flaws:
 
     def note_frozen(self, index: FrameIndex, seconds: Floats) -> None:
         since = index.seconds[index.on_screen(seconds)]
-        long = seconds - since > FROZEN_SECONDS
+        usual = np.median(np.diff(index.seconds)) if len(index.stamps) > 1 else np.inf
+        long = seconds - since > max(FROZEN_SECONDS, FROZEN_FRAMES * usual)
         self.frozen.update(zip(since[long].tolist(), seconds[long].tolist(), strict=True))
 
 
@@ -96,6 +97,6 @@ def _stream_any_file(
         if decoded.reached < number - LOST_FRAMES_TOLERATED:
             return
         # A stream that is read by position may repeat a frame on purpose.
-        if decoded.lag > LOST_FRAMES_TOLERATED and not index.by_position:
+        if abs(decoded.lag) > LOST_FRAMES_TOLERATED and not index.by_position:
             flaws.lost.add(time)
         yield decoded.picture

@@ -2,7 +2,6 @@
 
 import logging
 import os
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ from reelkeep.backbones.quick.ort import import_onnxruntime
 from reelkeep.backbones.quick.store import graph_path, read_graph, write_graph
 from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.extras import import_extra
-from reelkeep.core.parallel import usable_cores
+from reelkeep.core.parallel import lasting_pool, usable_cores
 from reelkeep.core.spec import FeatureSpec
 
 log = logging.getLogger(__name__)
@@ -29,7 +28,7 @@ class QuickEncoder:
         options = runtime.SessionOptions()
         options.intra_op_num_threads = 1
         self._session = runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-        self._workers = ThreadPoolExecutor(threads, "reelkeep-encode")
+        self._workers = lasting_pool(threads)
         self._size, self._width = spec.preprocessing.size, spec.width
 
     def encode(self, frames: Pixels) -> Floats:
@@ -38,7 +37,7 @@ class QuickEncoder:
                 f"Frames are {frames.dtype} of shape {frames.shape}, "
                 f"not uint8 of shape (frames, {self._size}, {self._size}, 3)."
             )
-        features = list(self._workers.map(self._encode_frame, frames))
+        features = list(self._workers().map(self._encode_frame, frames))
         return np.array(features, np.float32).reshape(len(frames), self._width)
 
     def _encode_frame(self, frame: Pixels) -> Floats:
