@@ -13,6 +13,7 @@ from reelkeep.core.arrays import Arrays
 from reelkeep.core.errors import BackboneError, SettingsError
 from reelkeep.core.extras import import_extra
 from reelkeep.core.spec import FeatureSpec
+from reelkeep.core.text import counted
 from reelkeep.features.cluster_workers import Ledger, Worker, unpack
 from reelkeep.features.encoding import Encoded, Encoding, Work, reference_arithmetic
 
@@ -64,7 +65,7 @@ class RayEncoding(Encoding):
             size = CLIPS_A_BLOCK_ON_GPU if gpus else CLIPS_A_BLOCK
             size = min(size, -(-len(work) // workers))
             starts = [{"start": start} for start in range(0, len(work), size)]
-            log.info("Encoding on %d Ray workers.", workers)
+            log.info("Encoding on %s.", counted(workers, "Ray worker"))
             on_head = ray.remote(num_cpus=0, resources={HEAD_NODE: 0.001})
             ledger = on_head(Ledger).remote(work, size, self.adapter)
             blocks = ray.data.from_items(starts, override_num_blocks=len(starts)).flat_map(
