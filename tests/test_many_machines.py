@@ -22,6 +22,7 @@ from reelkeep.features.cluster_workers import Ledger, Worker, unpack
 from reelkeep.features.views import View
 from reelkeep.storage.folder import ModelFolder
 from reelkeep.testing.material import Clips
+from support.odd_videos import truncate
 from support.samples import INSIDE, as_flags, write_classes, write_recording, write_splits
 
 # Each rank runs the commands one after another, which saves starting torch for each.
@@ -164,8 +165,7 @@ def test_two_ranks_make_the_updates_of_one_process(cli, tiny, tmp_path):
 
     # The second clip is rank 1's to encode.
     write_classes(tmp_path / "cut", ["red"], [0])
-    content = write_recording(tmp_path / "whole.mkv", {"red": 6}).read_bytes()
-    (tmp_path / "cut/red/1.mkv").write_bytes(content[: len(content) // 2])
+    truncate(write_recording(tmp_path / "cut/red/1.mkv", {"red": 6}), 0.5)
     for number, task in enumerate(tasks):
         shutil.copytree(task, tmp_path / f"copy{number}")
     stale = ["learn", tmp_path / "stale", tmp_path / "copyRANK", "--backbone", tiny]

@@ -5,6 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from support.odd_videos import truncate
 from support.samples import write_classes, write_recording
 from support.serving import serving
 
@@ -46,9 +47,7 @@ def test_teach_predict_and_undo(tiny, tmp_path):
         expect(page.locator("#segments")).to_contain_text("unknown")
         page.get_by_text("Options").click()
         page.get_by_label("Mark such stretches").uncheck()
-        (cut := tmp_path / "cut.mkv").write_bytes(
-            recording.read_bytes()[: recording.stat().st_size * 4 // 5]
-        )
+        truncate(cut := shutil.copy(recording, tmp_path / "cut.mkv"), 0.8)
         page.set_input_files("#recording", cut)
         expect(page.locator("#try-warnings")).to_contain_text("cut.mkv: cut short")
         expect(page.locator("#segments")).not_to_contain_text("unknown")

@@ -17,6 +17,7 @@ from reelkeep.engine import learning
 from reelkeep.serve.guard import Access
 from reelkeep.serve.uploads import Uploads
 from reelkeep.storage.folder import ModelFolder
+from support.odd_videos import truncate
 from support.samples import contents, write_classes, write_recording
 from support.serving import serving
 
@@ -144,8 +145,7 @@ def test_the_command_names_what_stops_it(cli, model, tmp_path):
 
 
 def test_warnings_reach_the_client_under_its_own_file_names(model, clips, tiny, tmp_path):
-    content = write_recording(tmp_path / "whole.mkv", {"red": 6}).read_bytes()
-    (cut := tmp_path / "cut.mkv").write_bytes(content[: len(content) // 2])
+    truncate(cut := write_recording(tmp_path / "cut.mkv", {"red": 6}), 0.5)
     with serving(model, tiny) as client:
         assert client.ask("/api/predict", [clips / "red/0.mp4"])[1]["warnings"] == []
         for route in "/api/predict", "/api/timeline":

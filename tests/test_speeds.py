@@ -19,6 +19,7 @@ from reelkeep.backbones.framing import fit_frame
 from reelkeep.core.parallel import MOST_WORKERS, ordered_map
 from reelkeep.testing.material import Clips
 from reelkeep.testing.toy import write_features
+from support.odd_videos import truncate
 from support.samples import as_flags, contents, write_classes, write_recording
 
 
@@ -191,8 +192,7 @@ def test_a_full_gpu_and_a_misspelled_device_get_a_remedy(
 
 
 def test_a_damaged_clip_is_warned_of_in_every_run(cli, tiny, tmp_path):
-    content = write_recording(tmp_path / "whole.mkv", {"red": 6}).read_bytes()
-    (cut := tmp_path / "cut.mkv").write_bytes(content[: len(content) // 2])
+    truncate(cut := write_recording(tmp_path / "cut.mkv", {"red": 6}), 0.5)
     cli(
         "learn", tmp_path / "m", write_classes(tmp_path / "clips", ["red"], [0]), "--backbone", tiny
     )

@@ -26,12 +26,14 @@ def predictions(
 ) -> Iterator[Prediction]:
     """With a `threshold`, a less familiar clip is unknown, unless a zero-shot class has won."""
     names = [*scorer.names, *untaught]
+    rejects = threshold is not None and len(clips) > 0
+    familiarities = scorer.familiarity.measure(clips.features).tolist() if rejects else []
     for row, scores in enumerate(scorer.scores(clips, untaught)):
         ranked = np.argsort(-scores, kind="stable")[:top]
         best = tuple(ClassScore(names[i], float(scores[i])) for i in ranked)
         label, score, familiarity, unknown = best[0].label, best[0].score, None, False
         if threshold is not None:
-            familiarity = float(scorer.familiarity.measure(clips.features[row : row + 1])[0])
+            familiarity = familiarities[row]
             if unknown := familiarity < threshold and label not in untaught:
                 label, score = UNKNOWN, scorer.familiarity.strangeness(familiarity)
         yield Prediction(clips.ids[row], label, score, best, unknown, familiarity)

@@ -26,7 +26,7 @@ REPEAT_BYTES = 16
 
 
 class Decoded(NamedTuple):
-    """`reached` is the last frame decoded so far; `lag` is how far the picture falls short."""
+    """`reached` is the last frame decoded so far; `lag` is how far damage puts the picture off."""
 
     picture: Pixels
     reached: int
@@ -73,7 +73,8 @@ def _decode(
                 if ahead is None or ahead[0] > number:
                     break
                 current, ahead = ahead, None
-            lag = 0 if number in repeats else number - current[0]
+            # A stream that is read by position may repeat any frame on purpose.
+            lag = 0 if index.by_position or number in repeats else number - current[0]
             yield Decoded(display.show(current[1]), (ahead or current)[0], lag)
 
 

@@ -149,8 +149,7 @@ def _sample_any_file(
     damage = None
     if damaged and end > usable:
         damage = f"cut short or damaged; using its first {usable:.1f} s"
-    # A stream that is read by position may repeat a frame on purpose.
-    elif max(each.lag for each in decoded) > LOST_FRAMES_TOLERATED and not index.by_position:
+    elif max(each.lag for each in decoded) > LOST_FRAMES_TOLERATED:
         damage = "damaged; earlier frames stand in for some that cannot be decoded"
     return Sample([each.picture for each in decoded], damage, length)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from reelkeep.core.arrays import Floats, Pixels
+from reelkeep.core.arrays import Floats, Ints, Pixels
 from reelkeep.core.errors import VideoError
 from reelkeep.video.container import INDEXED_FORMATS, open_video
 from reelkeep.video.decode import LOST_FRAMES_TOLERATED, decode_frames
@@ -35,9 +35,10 @@ class Flaws:
     lost: set[float] = field(default_factory=set)
     frozen: dict[float, float] = field(default_factory=dict)
 
-    def note_frozen(self, index: FrameIndex, seconds: Floats) -> None:
-        since = index.seconds[index.on_screen(seconds)]
-        usual = np.median(np.diff(index.seconds)) if len(index.stamps) > 1 else np.inf
+    def note_frozen(self, index: FrameIndex, seconds: Floats, numbers: Ints) -> None:
+        """`numbers` are the frames on screen at `seconds`."""
+        starts = index.seconds
+        since, usual = starts[numbers], np.median(np.diff(starts)) if len(starts) > 1 else np.inf
         long = seconds - since > max(FROZEN_SECONDS, FROZEN_FRAMES * usual)
         self.frozen.update(zip(since[long].tolist(), seconds[long].tolist(), strict=True))
 
@@ -76,8 +77,9 @@ def _stream_sound_file(
         for start in range(0, len(seconds), TIMES_AT_ONCE):
             times = seconds[start : start + TIMES_AT_ONCE]
             decoder.index = index = with_times(video, ends, times)
-            flaws.note_frozen(index, times)
-            for run in plan_runs(index, index.on_screen(times)):
+            numbers = index.on_screen(times)
+            flaws.note_frozen(index, times, numbers)
+            for run in plan_runs(index, numbers):
                 yield from decoder.pictures(run)
 
 
@@ -90,13 +92,12 @@ def _stream_any_file(
     if index.cut_short or (states_length and index.missing_seconds > MISSING_SECONDS):
         flaws.stated_seconds = index.declared_seconds
     seconds = seconds[seconds < index.duration_seconds]
-    flaws.note_frozen(index, seconds)
     numbers = index.on_screen(seconds)
+    flaws.note_frozen(index, seconds, numbers)
     pictures = decode_frames(path, index, numbers, side)
     for time, number, decoded in zip(seconds.tolist(), numbers, pictures, strict=True):
         if decoded.reached < number - LOST_FRAMES_TOLERATED:
             return
-        # A stream that is read by position may repeat a frame on purpose.
-        if abs(decoded.lag) > LOST_FRAMES_TOLERATED and not index.by_position:
+        if abs(decoded.lag) > LOST_FRAMES_TOLERATED:
             flaws.lost.add(time)
         yield decoded.picture
