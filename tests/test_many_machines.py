@@ -27,18 +27,36 @@ from support.samples import INSIDE, as_flags, write_classes, write_recording, wr
 
 # Each rank runs the commands one after another, which saves starting torch for each.
 RANK = """
-import json, sys
+import json, sys, weakref
+from torch import distributed
+from reelkeep.cli.main import main
+from reelkeep.training.torchrun import under_torchrun
+
+with under_torchrun("cpu"):
+    group = weakref.ref(distributed.group.WORLD)
+    for command in json.loads(sys.argv[1]):
+        try:
+            main([word.replace("RANK", str(distributed.get_rank())) for word in command])
+        except SystemExit as stop:
+            assert bool(stop.code) == any("RANK" in word for word in command)
+        distributed.barrier()
+assert group() is None, "The group lives on, and its threads may abort the process as it ends."
+"""
+# The last of the exit handlers says whether the process group is gone.
+FAILING_RANK = """
+import atexit, gc, os, sys, weakref
 from torch import distributed
 from reelkeep.cli.main import main
 
-distributed.init_process_group("gloo")
-for command in json.loads(sys.argv[1]):
-    try:
-        main([word.replace("RANK", str(distributed.get_rank())) for word in command])
-    except SystemExit as stop:
-        assert bool(stop.code) == any("RANK" in word for word in command)
-    distributed.barrier()
-distributed.destroy_process_group()
+def init_and_watch(*given, init=distributed.init_process_group, **named):
+    global group
+    init(*given, **named)
+    group = weakref.ref(distributed.group.WORLD)
+
+gc.disable()  # Or a collection might free it by chance.
+distributed.init_process_group = init_and_watch
+atexit.register(lambda: os.write(1, b"held " if group() else b"freed "))
+main(sys.argv[1:])
 """
 PLAIN = {"frames": 2, "clips_at_once": 1, "views": 1, "batch_size": 5, "epochs": 2}
 # Unlike Adam's, SGD's update shows a gradient of the wrong size.
@@ -143,6 +161,15 @@ def test_a_worker_names_what_stops_it(name, tries, cause, tiny, tmp_path, monkey
         unpack(last, spec)
 
 
+def run_two_ranks(folder, script, *arguments):
+    (folder / "rank.py").write_text(script)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    loopback = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+    command = [*torchrun, folder / "rank.py", *map(str, arguments)]
+    return subprocess.run(command, env=loopback, capture_output=True, text=True)
+
+
 def test_two_ranks_make_the_updates_of_one_process(cli, tiny, tmp_path):
     clips = Clips(tmp_path, tiny)
     tasks = clips.write({"a": 3, "b": 2}, 0), clips.write({"c": 1}, 1)
@@ -172,14 +199,8 @@ def test_two_ranks_make_the_updates_of_one_process(cli, tiny, tmp_path):
 
     for command in commands("one"):
         cli(*command)
-    (tmp_path / "rank.py").write_text(RANK)
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     given = json.dumps([list(map(str, command)) for command in [*commands("two"), stale]])
-    loopback = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
-    run = subprocess.run(
-        [*torchrun, tmp_path / "rank.py", given], env=loopback, capture_output=True, text=True
-    )
+    run = run_two_ranks(tmp_path, RANK, given)
     assert run.returncode == 0, run.stderr
     assert run.stdout.count("Learned 5 clips") == len(SETTINGS)
     assert run.stdout.count("Wrote 2 clips") == run.stderr.count("1.mkv: cut short") == 1
@@ -198,3 +219,13 @@ def test_two_ranks_make_the_updates_of_one_process(cli, tiny, tmp_path):
         json.loads((tmp_path / n / "bench/results.json").read_text()) for n in ("one", "two")
     )
     assert one["runs"][0]["confusions"] == two["runs"][0]["confusions"]
+
+
+def test_ranks_that_fail_say_why_and_free_their_group(tiny, tmp_path):
+    clips = Clips(tmp_path, tiny).write({"a": 3, "b": 2}, 0)
+    wild = as_flags(SETTINGS["l2p"] | {"learning_rate": 1e38})
+    command = ["learn", tmp_path / "model", clips, "--method", "l2p", "--backbone", tiny, *wild]
+    run = run_two_ranks(tmp_path, FAILING_RANK, *command)
+    assert run.returncode and "training diverged" in run.stderr, run.stderr
+    # torchrun may stop the second rank as soon as the first has ended.
+    assert set(run.stdout.split()) == {"freed"}, run.stderr

@@ -113,5 +113,6 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _fail(message: str) -> None:
-    print("Error: " + plain(message, keep="\n"), file=sys.stderr)
+    # In one write, since ranks share the stream.
+    sys.stderr.write("Error: " + plain(message, keep="\n") + "\n")
     sys.exit(2)

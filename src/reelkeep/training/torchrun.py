@@ -1,5 +1,7 @@
 """Joining the processes that torchrun started."""
 
+import atexit
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,10 +29,27 @@ def under_torchrun(device: str) -> Iterator[str]:
             raise SettingsError(f"Each rank needs a GPU. Give torchrun --nproc-per-node {gpus}.")
         torch.cuda.set_device(device := f"cuda:{own}")
     if ours := not distributed.is_initialized():
+        # Every optimiser imports this. Imported later, its default arguments would hold the group.
+        import torch.distributed.nn.functional
+
         # With both, features and other objects go round without passing through a GPU.
         distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=PATIENCE)
-    with working_with(distributed):
-        yield "cpu" if device == "auto" else device
-    # Not after an error: NCCL would wait for the others, who are waiting for this rank.
+    try:
+        with working_with(distributed):
+            yield "cpu" if device == "auto" else device
+    except BaseException:
+        # Only once the error is told. NCCL would wait for the others, who wait for this rank.
+        if ours and not on_gpu:
+            atexit.register(_leave)
+        raise
     if ours:
+        _leave()
+
+
+def _leave() -> None:
+    """Frees the group: Gloo's threads can abort a process that ends while they run."""
+    from torch import distributed
+
+    gc.collect()  # DistributedDataParallel holds the group, from within a cycle.
+    if distributed.is_initialized():
         distributed.destroy_process_group()
