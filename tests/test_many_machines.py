@@ -44,7 +44,7 @@ assert group() is None, "The group lives on, and its threads may abort the proce
 """
 # The last of the exit handlers says whether the process group is gone.
 FAILING_RANK = """
-import atexit, gc, os, sys, weakref
+import atexit, os, sys, weakref
 from torch import distributed
 from reelkeep.cli.main import main
 
@@ -53,7 +53,6 @@ def init_and_watch(*given, init=distributed.init_process_group, **named):
     init(*given, **named)
     group = weakref.ref(distributed.group.WORLD)
 
-gc.disable()  # Or a collection might free it by chance.
 distributed.init_process_group = init_and_watch
 atexit.register(lambda: os.write(1, b"held " if group() else b"freed "))
 main(sys.argv[1:])

@@ -50,6 +50,6 @@ def _leave() -> None:
     """Frees the group: Gloo's threads can abort a process that ends while they run."""
     from torch import distributed
 
-    gc.collect()  # DistributedDataParallel holds the group, from within a cycle.
+    gc.collect()  # Torch's lazy imports leave cycles of frames, which may hold it.
     if distributed.is_initialized():
         distributed.destroy_process_group()
