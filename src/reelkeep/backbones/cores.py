@@ -8,6 +8,7 @@ import torch
 
 from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.parallel import lasting_pool
+from reelkeep.core.quota import within_quota
 
 _changing_threads = Lock()
 
@@ -20,10 +21,10 @@ def has_threads_of_its_own() -> bool:
 def frame_by_frame(encode: Callable[[Pixels], Floats]) -> Callable[[Pixels], Floats]:
     """`encode`, with each frame on one core, so that the number of cores changes no bit.
 
-    However many threads call it, it uses as many cores as torch would.
+    However many threads call it, it uses as many cores as torch would, within a CPU quota.
     """
     with _changing_threads:
-        cores = torch.get_num_threads()
+        cores = within_quota(torch.get_num_threads())
     workers = lasting_pool(cores, _keep_to_one_core)
     return lambda frames: np.concatenate(list(workers().map(encode, frames[:, None])))
 
