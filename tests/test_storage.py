@@ -58,11 +58,11 @@ def test_saving_no_change_keeps_the_previous_snapshot(model):
     assert contents(model) == before
 
 
-# Saves the model in argv[1] to argv[2], and dies at the argv[3]-th thing it does to that folder.
+# For each line of "folder step", a fork saves the model in argv[1] to the folder, and dies at that
+# step of what it does there. Its exit code is the answer.
 SAVE_AND_DIE = """
 import os, signal, sys
 from reelkeep import Learner
-learner, target, left = Learner.load(sys.argv[1]), sys.argv[2], int(sys.argv[3])
 def hook(event, arguments):
     global left
     writes = event in ("os.rename", "os.remove", "os.mkdir") or event == "open" and arguments[2] & 3
@@ -70,26 +70,34 @@ def hook(event, arguments):
         left -= 1
         if not left:
             os.kill(os.getpid(), signal.SIGKILL)
-sys.addaudithook(hook)
-learner.save(target, overwrite=True)
+learner = Learner.load(sys.argv[1])
+for line in sys.stdin:
+    target, step = line.rsplit(maxsplit=1)
+    left = int(step)
+    if not os.fork():
+        sys.addaudithook(hook)
+        learner.save(target, overwrite=True)
+        os._exit(0)
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
 """
 
 
 @posix
 @pytest.mark.parametrize("first_save", [True, False])
-def test_a_kill_at_any_step_of_saving_leaves_a_whole_model(model, tmp_path, first_save):
+def test_a_kill_at_any_step_of_saving_leaves_a_whole_model(model, tmp_path, first_save, request):
     add_class(model, "c")
     new = shutil.copytree(model, tmp_path / "new")
     add_class(new, "d")
+    command = [sys.executable, "-c", SAVE_AND_DIE, new]
+    saver = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    request.addfinalizer(saver.communicate)
     outcomes = []
     for step in range(1, 100):
         target = tmp_path / f"target{step}"
         if not first_save:
             shutil.copytree(model, target)
-        code = subprocess.run(
-            [sys.executable, "-c", SAVE_AND_DIE, new, target, str(step)]
-        ).returncode
-        if code == 0:
+        print(target, step, file=saver.stdin, flush=True)
+        if (code := int(saver.stdout.readline())) == 0:
             break
         assert code == -signal.SIGKILL
         outcomes.append(
