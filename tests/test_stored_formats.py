@@ -11,11 +11,14 @@ from reelkeep import Learner
 from reelkeep.core.progress import Progress
 from reelkeep.data.identity import identify
 from reelkeep.data.sources import open_data
+from reelkeep.engine.familiarity import Familiarity
+from reelkeep.storage.folder import ModelFolder
 from reelkeep.testing.toy import write_features
 
 V1 = Path(__file__).parent / "stored/v1"
 SCORES = json.loads((V1 / "scores.json").read_text())
 INSIDE = V1.with_name("v1-inside")
+DAILY = V1.with_name("v1-daily")
 INSIDE_SCORES = json.loads((INSIDE / "scores.json").read_text())
 
 
@@ -60,3 +63,19 @@ def test_a_version_1_model_with_prompts_or_an_adapter_does_too(name, tmp_path):
             assert {c.label: c.score for c in prediction.top} == pytest.approx(then, abs=1e-3)
         learner.learn({"z": INSIDE / "probe/z"})
     assert Learner.load(model).classes == list("abcz")
+
+
+def test_a_version_1_model_keeps_its_calibration_lengths_former_names_and_undo(tmp_path):
+    model = shutil.copytree(DAILY / "model", tmp_path / "model")
+    then, video = json.loads((DAILY / "answers.json").read_text()), V1 / "red.mp4"
+    learner = Learner.load(model, backbone=INSIDE / "backbone")
+    answers = learner.predict([video, INSIDE / "probe"], reject=True)
+    assert [answer.label for answer in answers] == then["labels"]
+    assert [a.familiarity for a in answers] == pytest.approx(then["familiarity"], abs=1e-4)
+    snapshot = ModelFolder(model).load()[0]
+    assert Familiarity.of(snapshot).threshold(5) == pytest.approx(then["threshold"], abs=2e-6)
+    assert snapshot.record.median_seconds == 1
+    assert learner.evaluate({"red": video}).per_class == {"warm": 100}
+    learner.forget("warm")
+    assert [task.clips for task in learner.info().tasks] == [3, 2]
+    assert Learner.undo(model).classes == ["blue", "red", "green"]
