@@ -19,6 +19,7 @@ V1 = Path(__file__).parent / "stored/v1"
 SCORES = json.loads((V1 / "scores.json").read_text())
 INSIDE = V1.with_name("v1-inside")
 DAILY = V1.with_name("v1-daily")
+SPEEDS = V1.with_name("v1-speeds")
 INSIDE_SCORES = json.loads((INSIDE / "scores.json").read_text())
 
 
@@ -79,3 +80,13 @@ def test_a_version_1_model_keeps_its_calibration_lengths_former_names_and_undo(t
     learner.forget("warm")
     assert [task.clips for task in learner.info().tasks] == [3, 2]
     assert Learner.undo(model).classes == ["blue", "red", "green"]
+
+
+@pytest.mark.parametrize("speed", ["int8", "fast"])
+def test_the_quick_speeds_give_the_features_that_were_stored(speed, cli, tmp_path):
+    options = ["--backbone", SPEEDS / "backbone", "--speed", speed]
+    cli("extract", SPEEDS / "clips", *options, "--out", tmp_path / "now.npz")
+    then, now = open_data(SPEEDS / f"{speed}.npz"), open_data(tmp_path / "now.npz")
+    assert now.spec.identity() == then.spec.identity()
+    # Another CPU may round the odd value the other way. Another recipe moves most frames by 0.01.
+    assert np.median(np.abs(now.features[0] - then.features[0]).max(-1)) < 0.003
