@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from reelkeep.backbones import cores
+from reelkeep.backbones.quick import runtime
 from reelkeep.core import quota
 from reelkeep.core.parallel import usable_cores
 
@@ -47,3 +48,11 @@ def test_decoding_and_encoding_keep_to_the_lowest_limit(limits, threads, monkeyp
     monkeypatch.setattr(cores, "lasting_pool", lambda count, _: pools.append(count) or real(count))
     cores.frame_by_frame(np.sum)
     assert [usable_cores()] == pools == [threads]
+
+
+@pytest.mark.parametrize(("asked", "threads"), [("32", 3), ("2", 2), ("", 3), ("0", 3)])
+def test_the_quick_speeds_keep_to_both_limits(asked, threads, monkeypatch):
+    monkeypatch.setattr(quota, "quotas", lambda _: [3])
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", asked)
+    assert runtime._threads() == threads

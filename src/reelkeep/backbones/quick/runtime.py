@@ -11,6 +11,7 @@ from reelkeep.backbones.quick.store import graph_path, read_graph, write_graph
 from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.extras import import_extra
 from reelkeep.core.parallel import lasting_pool, usable_cores
+from reelkeep.core.quota import within_quota
 from reelkeep.core.spec import FeatureSpec
 
 log = logging.getLogger(__name__)
@@ -81,4 +82,4 @@ def _purpose(spec: FeatureSpec) -> str:
 
 def _threads() -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    return int(asked) if asked.isdecimal() and int(asked) else usable_cores()
+    return within_quota(int(asked)) if asked.isdecimal() and int(asked) else usable_cores()
