@@ -3,12 +3,9 @@
 import json
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import sys
-import time
-from contextlib import suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -25,6 +22,38 @@ from reelkeep.testing.material import Clips
 from support.odd_videos import truncate
 from support.samples import INSIDE, as_flags, write_classes, write_recording, write_splits
 
+# The first two workers to get halfway through a second block are killed there. Each leaves a note
+# of the cluster's processes.
+KILLED_WORKERS = """
+import os, signal, sys
+from contextlib import suppress
+from reelkeep.cli.main import main
+from reelkeep.features import cluster
+
+notes, driver = sys.argv[1], os.getpid()
+
+def die(note):
+    import psutil  # Ray brings it.
+
+    for child in psutil.Process(driver).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            print(*child.cmdline(), file=note, flush=True)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+class Mortal(cluster.Worker):
+    clips = 0
+
+    def __call__(self, block):
+        for row in super().__call__(block):
+            yield row
+            self.clips += 1
+            for name in ("first", "second") if self.clips == 12 else ():
+                with suppress(FileExistsError):
+                    die(open(os.path.join(notes, name), "x"))
+
+cluster.Worker = Mortal
+main(sys.argv[2:])
+"""
 # Each rank runs the commands one after another, which saves starting torch for each.
 RANK = """
 import json, sys, weakref
@@ -43,10 +72,11 @@ with under_torchrun("cpu"):
 assert group() is None, "The group lives on, and its threads may abort the process as it ends."
 """
 # The last of the exit handlers says whether the process group is gone.
-FAILING_RANK = """
+WATCH = """
 import atexit, os, sys, weakref
 from torch import distributed
 from reelkeep.cli.main import main
+from reelkeep.training.torchrun import under_torchrun
 
 def init_and_watch(*given, init=distributed.init_process_group, **named):
     global group
@@ -55,7 +85,14 @@ def init_and_watch(*given, init=distributed.init_process_group, **named):
 
 distributed.init_process_group = init_and_watch
 atexit.register(lambda: os.write(1, b"held " if group() else b"freed "))
-main(sys.argv[1:])
+"""
+# Python keeps the traceback of an uncaught error, whose frames hold the group.
+CRASH = """
+def train(held):
+    raise KeyError("unforeseen")
+
+with under_torchrun("cpu"):
+    train(distributed.group.WORLD)
 """
 PLAIN = {"frames": 2, "clips_at_once": 1, "views": 1, "batch_size": 5, "epochs": 2}
 # Unlike Adam's, SGD's update shows a gradient of the wrong size.
@@ -102,35 +139,22 @@ def test_ray_gives_one_processs_features_though_its_workers_are_killed(
     cli, tiny, tmp_path, cache_folder
 ):
     pytest.importorskip("ray")
-    import psutil  # Ray brings it.
-
-    clips = Clips(tmp_path, tiny).write({"a": 80, "b": 80}, 0)
+    clips = Clips(tmp_path, tiny).write({"a": 32, "b": 32}, 0)
     (clips / "a/bad.mp4").write_text("no video")
     command = ["extract", clips, "--backbone", tiny, "--speed", "int8", "--skip-bad"]
     cli(*command, "--out", tmp_path / "one.npz")
     shutil.rmtree(cache_folder / "features")
 
     command += ["--out", tmp_path / "ray.npz", "--ray", "--workers", 2]
-    run = psutil.Popen(
-        [sys.executable, "-m", "reelkeep", *map(str, command)],
-        stderr=subprocess.PIPE,
-        text=True,
-    )
-    while run.poll() is None and not any(cache_folder.glob("features/*/*.f32")):
-        time.sleep(0.01)
-    children = {}
-    for child in run.children(recursive=True):
-        with suppress(psutil.NoSuchProcess):  # It has just ended.
-            children[child] = " ".join(child.cmdline())
-    workers = [child for child, line in children.items() if "MapWorker" in line]
-    for worker in workers:  # Both, or the other one might do all the rest.
-        worker.send_signal(signal.SIGKILL)
-    done = len(list(cache_folder.glob("features/*/*.f32")))
-    # It would ask the clouds' metadata services where it runs.
-    assert not any("dashboard.py" in line for line in children.values())
-    said = run.communicate(timeout=300)[1]
+    (notes := tmp_path / "notes").mkdir()
+    script = [sys.executable, "-c", KILLED_WORKERS, notes, *map(str, command)]
+    run = subprocess.run(script, capture_output=True, text=True, timeout=600)
+    said = run.stderr
     assert run.returncode == 0, said
-    assert len(workers) == 2 and 0 < done < 120 and "bad.mp4: not a video" in said
+    assert "2 Ray workers" in said and "bad.mp4: not a video" in said
+    for processes in ((notes / name).read_text() for name in ("first", "second")):
+        # The dashboard would ask the clouds' metadata services where it runs.
+        assert "raylet" in processes and "dashboard.py" not in processes
     assert "Warning: `" not in said and "core_worker" not in said
     one, many = np.load(tmp_path / "one.npz"), np.load(tmp_path / "ray.npz")
     assert all(np.array_equal(one[key], many[key]) for key in ("features", "ids", "spec"))
@@ -224,7 +248,13 @@ def test_ranks_that_fail_say_why_and_free_their_group(tiny, tmp_path):
     clips = Clips(tmp_path, tiny).write({"a": 3, "b": 2}, 0)
     wild = as_flags(SETTINGS["l2p"] | {"learning_rate": 1e38})
     command = ["learn", tmp_path / "model", clips, "--method", "l2p", "--backbone", tiny, *wild]
-    run = run_two_ranks(tmp_path, FAILING_RANK, *command)
+    run = run_two_ranks(tmp_path, WATCH + "main(sys.argv[1:])", *command)
     assert run.returncode and "training diverged" in run.stderr, run.stderr
     # torchrun may stop the second rank as soon as the first has ended.
+    assert set(run.stdout.split()) == {"freed"}, run.stderr
+
+
+def test_ranks_that_crash_free_their_group(tmp_path):
+    run = run_two_ranks(tmp_path, WATCH + CRASH)
+    assert run.returncode and "KeyError: 'unforeseen'" in run.stderr, run.stderr
     assert set(run.stdout.split()) == {"freed"}, run.stderr

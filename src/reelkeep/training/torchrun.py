@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -40,10 +41,17 @@ def under_torchrun(device: str) -> Iterator[str]:
     except BaseException:
         # Only once the error is told. NCCL would wait for the others, who wait for this rank.
         if ours and not on_gpu:
-            atexit.register(_leave)
+            atexit.register(_leave_after_error)
         raise
     if ours:
         _leave()
+
+
+def _leave_after_error() -> None:
+    # Python keeps an uncaught error for debuggers, and its frames may hold the group.
+    for name in ("last_exc", "last_type", "last_value", "last_traceback"):
+        vars(sys).pop(name, None)
+    _leave()
 
 
 def _leave() -> None:
