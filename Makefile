@@ -20,6 +20,6 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints-dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --constraint constraints-dev.txt --editable '.[dev]'
-	@# On all cores, unlike pip. Some packages carry files for a newer Python, which fail.
-	@$(BIN)/python -W ignore -m compileall -qq -j0 .venv/lib src || true
+	@# On several cores, unlike pip. Some packages carry files for a newer Python, which fail.
+	@$(BIN)/python -W ignore -m compileall -qq -j4 .venv/lib src || true
 	touch $@

@@ -44,7 +44,12 @@ def uploads(tmp_path, monkeypatch):
 
 def test_predictions_during_a_learn_get_the_old_or_the_new_answer(model, clips, tiny, monkeypatch):
     probe, go, real = clips / "green/0.mp4", threading.Event(), learning.calibrated
-    monkeypatch.setattr(learning, "calibrated", lambda *given: go.wait(60) and real(*given))
+
+    def held_back(*given):
+        assert go.wait(300), "The first predictions did not end while the learn was under way."
+        return real(*given)
+
+    monkeypatch.setattr(learning, "calibrated", held_back)
     with serving(model, tiny) as client:
 
         def predict(number):
