@@ -1,13 +1,20 @@
 PYTHON ?= python3
+NEWEST_PYTHON ?= $(shell .ci/newest-python)
 BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints-dev.txt
+UV := UV_PYTHON_DOWNLOADS=never $(BIN)/uv --quiet
+# Compiles on several cores, unlike pip. Some packages carry files for a newer Python, which fail.
+COMPILE := python -W ignore -m compileall -qq -j4
+PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(PYTEST_ARGS)
+WITHOUT_TORCH := $(wildcard $(addprefix tests/test_,video*.py data.py lists.py check.py feature_limits.py))
 
-.PHONY: demo test lint install
+.PHONY: demo test lint install test-without-torch test-newest test-lowest
 
-demo: install
+demo: .venv/package-installed
 	$(BIN)/reelkeep demo
 
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/$(PYTEST)
 
 lint: install
 	$(BIN)/ruff check .
@@ -15,11 +22,35 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-install: .venv/installed
+install: .venv/tools-installed
 
-.venv/installed: pyproject.toml constraints-dev.txt
+# The newest Python and libraries, without torch's download of several GB.
+test-without-torch: install
+	$(UV) venv --clear --python $(NEWEST_PYTHON) .venv-without-torch
+	echo torch | $(UV) pip install --python .venv-without-torch --upgrade --excludes - --editable '.[test]'
+	.venv-without-torch/bin/$(PYTEST) $(WITHOUT_TORCH)
+
+test-newest: install
+	$(UV) venv --clear --python $(NEWEST_PYTHON) .venv-newest
+	$(UV) pip install --python .venv-newest --upgrade --editable '.[all,test]'
+	@.venv-newest/bin/$(COMPILE) .venv-newest/lib || true
+	OMP_NUM_THREADS=1 .venv-newest/bin/$(PYTEST)
+
+# The lower bounds in pyproject.toml. PYTHON should be the oldest supported one.
+test-lowest: install
+	$(UV) venv --clear --python $(BIN)/python .venv-lowest
+	$(UV) pip install --python .venv-lowest --resolution lowest-direct --editable '.[all,test]'
+	@.venv-lowest/bin/$(COMPILE) .venv-lowest/lib || true
+	OMP_NUM_THREADS=1 .venv-lowest/bin/$(PYTEST)
+
+.venv/package-installed: pyproject.toml constraints-dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --constraint constraints-dev.txt --editable '.[dev]'
-	@# On several cores, unlike pip. Some packages carry files for a newer Python, which fail.
-	@$(BIN)/python -W ignore -m compileall -qq -j4 .venv/lib src || true
+	$(PIP) --editable .
+	@$(BIN)/$(COMPILE) .venv/lib src || true
 	touch $@
+
+.venv/tools-installed: pyproject.toml constraints-dev.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) --editable '.[dev]'
+	@$(BIN)/$(COMPILE) .venv/lib src || true
+	touch .venv/package-installed $@

@@ -51,7 +51,11 @@ def encode(path):
     options = {"preset": "superfast", "b": "5M", "g": str(GOP), "bf": "3", "sc_threshold": "0"}
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", RATE, options=options)
-        stream.width, stream.height, stream.thread_type = WIDTH, HEIGHT, "FRAME"
+        (
+            stream.codec_context.width,
+            stream.codec_context.height,
+            stream.codec_context.thread_type,
+        ) = WIDTH, HEIGHT, "FRAME"
         for n in range(SOURCE_FRAMES):
             top = round(HEIGHT * (0.5 + 0.3 * np.sin(n / 90)))
             picture = scene[top : top + HEIGHT, 3 * n : 3 * n + WIDTH].copy()

@@ -1,4 +1,5 @@
 import json
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import pytest
@@ -28,7 +29,7 @@ def cache_folder(tmp_path_factory, monkeypatch):
 def without_tsne(request):
     """It would be most of the time of every bench run. A module that looks at it says so."""
     with pytest.MonkeyPatch.context() as patch:
-        if not getattr(request.module, "WITH_TSNE", False):
+        if find_spec("torch") and not getattr(request.module, "WITH_TSNE", False):
             patch.setattr("reelkeep.bench.diagnostics._views", lambda *_: {})
         yield
 

@@ -179,6 +179,7 @@ def test_random_damage_gives_frames_or_a_video_error(odd, tmp_path_factory, seed
 
 def test_only_the_sampled_frames_are_held(tmp_path):
     path = write_video(tmp_path / "a.mp4", [np.zeros((240, 320, 3), np.uint8)] * 300)
+    read_frames(path, 1)  # Imports are not what is measured.
     tracemalloc.start()
     frames = read_frames(path, 4)
     peak = tracemalloc.get_traced_memory()[1]
@@ -189,7 +190,7 @@ def test_only_the_sampled_frames_are_held(tmp_path):
 def test_high_definition_colours_use_their_own_matrix(tmp_path):
     with av.open(str(tmp_path / "a.mp4"), "w") as container:
         stream = container.add_stream("libx264", 10, options={"colorspace": "bt709", "crf": "5"})
-        stream.width = stream.height = 64
+        stream.codec_context.width = stream.codec_context.height = 64
         yuv = np.concatenate(
             [np.full(n, v, np.uint8) for n, v in ((4096, 173), (1024, 42), (1024, 26))]
         )

@@ -41,7 +41,11 @@ def write_patches(path, signal, transfer):
     options["x265-params"] = "log-level=none:pools=none:lossless=1:bframes=0"
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx265", 10, options=options)
-        stream.width, stream.height, stream.pix_fmt = frame.width, frame.height, "yuv420p10le"
+        stream.codec_context.width, stream.codec_context.height, stream.codec_context.pix_fmt = (
+            frame.width,
+            frame.height,
+            "yuv420p10le",
+        )
         container.mux(stream.encode(frame) + stream.encode(None))
     return path
 

@@ -50,7 +50,7 @@ def test_large_frames_are_refused_undecoded(tmp_path, monkeypatch, name, codec):
 def test_pixels_that_stretch_past_the_limit_are_refused(tmp_path):
     with av.open(str(tmp_path / "a.mp4"), "w") as container:
         stream = container.add_stream("libx264", 10)
-        stream.width = stream.height = 1024
+        stream.codec_context.width = stream.codec_context.height = 1024
         stream.codec_context.sample_aspect_ratio = 100
         frame = av.VideoFrame.from_ndarray(black(1024, 1024)[0], "rgb24")
         container.mux(stream.encode(frame) + stream.encode(None))

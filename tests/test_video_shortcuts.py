@@ -37,7 +37,7 @@ SCANNED = {"stream.ts": {}}
 def write(path, codec="libx264", ticks=range(FRAMES), **options):
     with av.open(str(path), "w") as container:
         video = container.add_stream(codec, RATE, options={"threads": "1", **H264, **options})
-        video.height, video.width = numbered(0).shape[:2]
+        video.codec_context.height, video.codec_context.width = numbered(0).shape[:2]
         for number, tick in enumerate(ticks):
             frame = av.VideoFrame.from_ndarray(numbered(number), "rgb24")
             frame = frame.reformat(format="yuv420p", threads=1)

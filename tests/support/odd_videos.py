@@ -60,9 +60,9 @@ def playable(size: Size = SIZE, duration: float | None = FRAMES / FPS) -> Entry:
 
 
 def tone(stream: av.AudioStream, seconds: float) -> list[av.Packet]:
-    wave = 0.1 * np.sin(np.arange(round(seconds * stream.rate), dtype=np.float32) / 3)
+    wave = 0.1 * np.sin(np.arange(round(seconds * stream.codec_context.rate), dtype=np.float32) / 3)
     frame = av.AudioFrame.from_ndarray(wave[None], format="fltp", layout="mono")
-    frame.sample_rate, frame.pts = stream.rate, 0
+    frame.sample_rate, frame.pts = stream.codec_context.rate, 0
     return stream.encode(frame) + stream.encode(None)
 
 
@@ -91,15 +91,19 @@ def write(
     and `sar` (pixel width over height) undone. `title` is stored as Latin-1.
     """
     options = {"fflags": "+bitexact", **(muxer or {})}
-    with av.open(str(path), "w", container_options=options, metadata_encoding="latin-1") as out:
+    with av.open(str(path), "w", container_options=options) as out:
         packets: list[av.Packet] = []
         if title:
-            out.metadata["title"] = title
+            out.metadata["title"] = "@" * len(title)
         if codec:
             settings = {"threads": "1", **ENCODERS[codec], **(encoder or {})}
             video: Any = out.add_stream(codec, rate, options=settings)
             width, height = size[::-1] if rotation % 180 else size
-            video.width, video.height, video.pix_fmt = width // sar, height, pix_fmt
+            video.codec_context.width, video.codec_context.height, video.codec_context.pix_fmt = (
+                width // sar,
+                height,
+                pix_fmt,
+            )
             video.codec_context.sample_aspect_ratio = Fraction(sar)
             video.codec_context.color_range = color_range = 2 if full_range else 1
         if audio:
@@ -111,7 +115,9 @@ def write(
                 if mirror:
                     image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
                 image = image.rotate(-rotation, expand=True)
-                image = image.resize((video.width, video.height), Image.Resampling.BOX)
+                image = image.resize(
+                    (video.codec_context.width, video.codec_context.height), Image.Resampling.BOX
+                )
                 frame = av.video.reformatter.VideoReformatter().reformat(
                     av.VideoFrame.from_image(image), format=pix_fmt,
                     dst_color_range=color_range, threads=1,
@@ -124,6 +130,8 @@ def write(
                 packet.duration = spans[packet.pts]
             packets += coded
         out.mux(sorted(packets, key=lambda p: p.dts * p.time_base))
+    if title:  # PyAV writes only UTF-8, so the title replaces a placeholder.
+        path.write_bytes(path.read_bytes().replace(b"@" * len(title), title.encode("latin-1"), 1))
     if rotation or mirror:
         set_matrix(path, rotation, mirror)
     return playable(size, length / rate)

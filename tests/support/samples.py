@@ -24,7 +24,7 @@ def write_video(path, frames, rate=10, codec="libx264", ticks=None, **options):
         stream = container.add_stream(codec, rate, options={"threads": "1", **options})
         for number, frame in enumerate(frames):
             if not number:
-                stream.height, stream.width = frame.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = frame.shape[:2]
             picture = av.VideoFrame.from_ndarray(frame, "rgb24")
             picture.pts = ticks[number] if ticks else None
             container.mux(stream.encode(picture))

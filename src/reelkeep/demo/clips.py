@@ -42,7 +42,7 @@ def _render(clip: Clip, random: np.random.Generator) -> None:
             "libx264" if "libx264" in av.codecs_available else "mpeg4", RATE
         )
         assert isinstance(stream, av.VideoStream)
-        stream.width = stream.height = SIDE
+        stream.codec_context.width = stream.codec_context.height = SIDE
         stream.codec_context.thread_count = 1
         for number in range(FRAMES):
             image = Image.new("RGB", (SIDE, SIDE), background)

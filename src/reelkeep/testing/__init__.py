@@ -1,9 +1,21 @@
 """The contract that every method must keep, as pytest tests. `MethodContract` is public."""
 
+from typing import TYPE_CHECKING, Any
+
 import pytest
+
+if TYPE_CHECKING:
+    from reelkeep.testing.contract import MethodContract
 
 pytest.register_assert_rewrite("reelkeep.testing.contract")
 
-from reelkeep.testing.contract import MethodContract  # noqa: E402
-
 __all__ = ["MethodContract"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import the contract on first use, so that the toy data in this package needs no torch."""
+    if name not in __all__:
+        raise AttributeError(f"module 'reelkeep.testing' has no attribute {name!r}")
+    from reelkeep.testing.contract import MethodContract
+
+    return MethodContract

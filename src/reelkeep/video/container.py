@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -17,9 +18,12 @@ from reelkeep.video import limits
 # FFmpeg can draw text files as moving pictures.
 TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}
 INDEXED_FORMATS = ("mov", "matroska", "avi")
+PYAV_VERSION = tuple(map(int, av.__version__.split(".")[:2]))
 # Opening a file decodes a little of it. Given options for that, older versions of PyAV crash on
 # formats that announce their streams late, such as FLV.
-PROBE_TAKES_OPTIONS = tuple(map(int, av.__version__.split(".")[:2])) >= (18, 1)
+PROBE_TAKES_OPTIONS = PYAV_VERSION >= (18, 1)
+# Old files have tags that are not UTF-8. PyAV 19 accepts them, and has dropped this argument.
+LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if PYAV_VERSION < (19,) else {}
 # FFmpeg gives up its search for an MPEG-TS packet after twice this, and asks to be called again.
 RESYNC_BYTES = 2**15
 
@@ -104,11 +108,7 @@ def _open(path: Path, options: dict[str, str], probe_options: dict[str, str]) ->
     with path.open("rb") as file:
         try:
             container = av.open(
-                file,
-                "r",
-                metadata_errors="replace",
-                container_options=options,
-                options=probe_options,
+                file, "r", container_options=options, options=probe_options, **LENIENT_TAGS
             )
         except (av.FFmpegError, OSError):
             raise VideoError(path, _why_unreadable(path)) from None
