@@ -1,17 +1,16 @@
 """CLIP. A frame's feature is the class token after the last LayerNorm, before the projection."""
 
-from pathlib import Path
-
 from torch import nn
 from transformers import CLIPVisionModel
 
 from reelkeep.backbones.blocks import clip_block, part
 from reelkeep.backbones.encoder import FrameEncoder, Parts, pretrained
+from reelkeep.backbones.hub import Checkpoint
 
 
 class ClipEncoder(FrameEncoder):
-    def load(self, folder: Path) -> nn.Module:
-        return pretrained(CLIPVisionModel, folder)
+    def load(self, checkpoint: Checkpoint) -> nn.Module:
+        return pretrained(CLIPVisionModel, checkpoint)
 
     def take_apart(self, heads: int) -> Parts:
         tower = getattr(self.model, "vision_model", self.model)

@@ -1,12 +1,20 @@
 """A backbone's feature spec, from its own config files and without loading it."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from reelkeep.backbones.hub import Checkpoint, checkpoint_of, find_checkpoint
-from reelkeep.backbones.registry import FAMILIES, GEOMETRIES, Family, hub_name
-from reelkeep.core.errors import BackboneError
+from reelkeep.backbones.hub import (
+    CONFIG,
+    PROCESSOR_CONFIGS,
+    Checkpoint,
+    checkpoint_of,
+    config_folder,
+    find_checkpoint,
+)
+from reelkeep.backbones.registry import FAMILIES, GEOMETRIES, KNOWN_FAMILIES, Family, hub_name
+from reelkeep.core.errors import BackboneError, DataError
 from reelkeep.core.spec import FeatureSpec, Framing, Geometry, Preprocessing, Speed
 
 # transformers leaves default values out of a saved config; these hold for all four families.
@@ -14,12 +22,28 @@ DEFAULT_WIDTH, DEFAULT_LAYERS, DEFAULT_SIZE = 768, 12, 224
 DEFAULT_CLIP_PROJECTION = 512
 
 
-def describe(backbone: str, framing: Framing, frames: int, speed: Speed = "exact") -> FeatureSpec:
-    checkpoint = find_checkpoint(backbone)
+def describe(
+    backbone: str, framing: Framing, frames: int, speed: Speed = "exact", weights: str | None = None
+) -> FeatureSpec:
+    checkpoint = find_checkpoint(backbone, weights)
     try:
         return _describe(checkpoint, framing, frames).model_copy(update={"speed": speed})
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise BackboneError(f"Backbone {backbone}: its config is damaged ({error}).") from None
+
+
+def require_family(backbone: str, spec: FeatureSpec) -> None:
+    """Refuse a backbone of another family than the spec's, before its weights are downloaded."""
+    family = KNOWN_FAMILIES.get(hub_name(backbone))
+    if family is None:
+        with suppress(ValueError, AttributeError):  # `describe` reports a damaged config.
+            config = json.loads((config_folder(backbone) / CONFIG).read_bytes())
+            family = _family(backbone, config)
+    if family not in (None, spec.family):
+        raise DataError(
+            f"--backbone {backbone}: it is a {family} model, but these features come from "
+            f"{spec.backbone}, a {spec.family} model. Leave --backbone out, or start a new model."
+        )
 
 
 def known_geometry(backbone: str) -> Geometry | None:
@@ -48,20 +72,27 @@ def require_text(backbone: str, sizes: Geometry, purpose: str) -> None:
         )
 
 
-def _describe(checkpoint: Checkpoint, framing: Framing, frames: int) -> FeatureSpec:
-    config = json.loads((checkpoint.folder / "config.json").read_bytes())
-    processor = json.loads((checkpoint.folder / "preprocessor_config.json").read_bytes())
+def _family(backbone: str, config: dict[str, Any]) -> str:
     kind = config.get("model_type")
-    name = next((name for name, family in FAMILIES.items() if kind in family.model_types), None)
-    if name is None:
-        raise BackboneError(
-            f"Backbone {checkpoint.name} is a {kind} model. Supported: {', '.join(FAMILIES)}."
-        )
+    for name, family in FAMILIES.items():
+        if kind in family.model_types:
+            return name
+    raise BackboneError(f"Backbone {backbone} is a {kind} model. Supported: {', '.join(FAMILIES)}.")
+
+
+def _describe(checkpoint: Checkpoint, framing: Framing, frames: int) -> FeatureSpec:
+    config = json.loads((checkpoint.folder / CONFIG).read_bytes())
+    own, combined = (checkpoint.folder / name for name in PROCESSOR_CONFIGS)
+    if own.is_file():
+        processor = json.loads(own.read_bytes())
+    else:
+        processor = json.loads(combined.read_bytes())["image_processor"]
+    name = _family(checkpoint.name, config)
     return FeatureSpec(
         backbone=checkpoint.name,
         revision=checkpoint.revision,
         family=name,
-        weights=checkpoint.weights_hash(),
+        weights=checkpoint.weights,
         pooling=FAMILIES[name].pooling,
         width=config.get("vision_config", config).get("hidden_size", DEFAULT_WIDTH),
         preprocessing=_preprocessing(processor, FAMILIES[name]),

@@ -1,17 +1,16 @@
 """DINOv2. A frame's feature is the class token after the last LayerNorm."""
 
-from pathlib import Path
-
 from torch import nn
 from transformers import Dinov2Model
 
 from reelkeep.backbones.blocks import Block, part, vit_projections
 from reelkeep.backbones.encoder import FrameEncoder, Parts, pretrained
+from reelkeep.backbones.hub import Checkpoint
 
 
 class Dinov2Encoder(FrameEncoder):
-    def load(self, folder: Path) -> nn.Module:
-        return pretrained(Dinov2Model, folder)
+    def load(self, checkpoint: Checkpoint) -> nn.Module:
+        return pretrained(Dinov2Model, checkpoint)
 
     def take_apart(self, heads: int) -> Parts:
         return Parts(

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any, cast
 from weakref import WeakValueDictionary
 
@@ -13,7 +12,7 @@ from torch import Tensor, nn
 from transformers.utils import logging as transformers_logging
 
 from reelkeep.backbones.blocks import Block, Layer, part
-from reelkeep.backbones.hub import checkpoint_of
+from reelkeep.backbones.hub import Checkpoint, checkpoint_of
 from reelkeep.backbones.registry import FAMILIES
 from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.errors import BackboneError
@@ -41,13 +40,13 @@ class FrameEncoder(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, folder: Path, preprocessing: Preprocessing) -> None:
+    def __init__(self, checkpoint: Checkpoint, preprocessing: Preprocessing) -> None:
         super().__init__()
-        self.model = self.load(folder)
+        self.model = self.load(checkpoint)
         self.register_buffer("mean", torch.tensor(preprocessing.mean))
         self.register_buffer("std", torch.tensor(preprocessing.std))
 
-    def load(self, folder: Path) -> nn.Module:
+    def load(self, checkpoint: Checkpoint) -> nn.Module:
         raise NotImplementedError
 
     def take_apart(self, heads: int) -> Parts:
@@ -82,18 +81,19 @@ def load_encoder(spec: FeatureSpec, device: torch.device) -> FrameEncoder:
     """The encoder with exactly the weights that `spec` names. It is shared: never change it."""
     if spec.family not in FAMILIES:
         raise BackboneError(f"This reelkeep cannot run {spec.family} backbones. Upgrade reelkeep.")
-    folder = checkpoint_of(spec).folder
-    key = folder, spec.weights, spec.preprocessing, device
+    checkpoint = checkpoint_of(spec)
+    key = checkpoint.folder, spec.weights, spec.preprocessing, device
     if (encoder := _in_use.get(key)) is None:
         family: type[FrameEncoder] = import_string(FAMILIES[spec.family].encoder)
         with torch.inference_mode(False):  # Else nothing could be trained through it later.
-            encoder = family(folder, spec.preprocessing).requires_grad_(False).eval().to(device)
+            encoder = family(checkpoint, spec.preprocessing).requires_grad_(False).eval().to(device)
         _in_use[key] = encoder
     return encoder
 
 
-def pretrained(model_class: Any, folder: Path, **options: Any) -> nn.Module:
+def pretrained(model_class: Any, checkpoint: Checkpoint, **options: Any) -> nn.Module:
     """Load in float32. Weights that are not used (a text tower) are fine; missing ones are not."""
+    folder, options["use_safetensors"] = checkpoint.folder, checkpoint.safetensors
     try:
         with _quiet(), torch.random.fork_rng([]):
             model, report = model_class.from_pretrained(

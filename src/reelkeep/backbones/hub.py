@@ -1,36 +1,38 @@
 """Finding a backbone's files: in a folder, in the hub's local cache, or on the hub."""
 
-import hashlib
 import logging
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from reelkeep.backbones.registry import ALIASES, hub_name
+from reelkeep.backbones.weight_files import (
+    WEIGHT_PATTERNS,
+    missing_weights,
+    weight_sets,
+    weights_hash,
+)
 from reelkeep.core.errors import BackboneError
 from reelkeep.core.spec import FeatureSpec
 
 log = logging.getLogger(__name__)
 
-CONFIGS = ["config.json", "preprocessor_config.json"]
-# Some publishers ship only the second kind. transformers reads it without running any code.
-WEIGHT_PATTERNS = ["model*.safetensors", "pytorch_model*.bin"]
+CONFIG = "config.json"
+# transformers 5 saves a processor's image settings inside the second file.
+PROCESSOR_CONFIGS = ["preprocessor_config.json", "processor_config.json"]
 TOKENIZER = ["tokenizer.json", "tokenizer_config.json"]
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`name` finds the checkpoint again: an alias, a hub name or an absolute path."""
+    """A backbone's files. `name` finds them again: an alias, a hub name or an absolute path."""
 
     name: str
     folder: Path
     revision: str | None
-
-    def weights_hash(self) -> str:
-        hashes = [_file_hash(file) for file in _weight_files(self.folder)]
-        return (
-            hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
-        )
+    weights: str  # The hash of the weight files that are to be loaded.
+    safetensors: bool
 
 
 def require_plausible(name: str) -> None:
@@ -42,29 +44,35 @@ def require_plausible(name: str) -> None:
         )
 
 
-def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
-    """The hub is contacted only for files that are not on this machine yet."""
+def find_checkpoint(name: str, weights: str | None = None) -> Checkpoint:
+    """Find a backbone, and download it only if it is not complete on this machine.
+
+    If its folder holds weights in several formats, those with the hash `weights` are preferred.
+    """
     require_plausible(name)
-    if name not in ALIASES and Path(name).is_dir():
-        checkpoint = Checkpoint(str(Path(name).resolve()), Path(name).resolve(), None)
-    else:
-        folder = _cached(hub_name(name), revision) or _download_weights(hub_name(name), revision)
-        checkpoint = Checkpoint(name, folder, folder.name)
-    if missing := _missing(checkpoint.folder):
-        raise BackboneError(f"Backbone {name}: it has no {' and no '.join(missing)}.")
-    return checkpoint
+    return _checkpoint(name, _on_disk(name, None) or _download_weights(name, None), weights)
 
 
 def checkpoint_of(spec: FeatureSpec) -> Checkpoint:
-    """The checkpoint with exactly the weights that `spec` names."""
-    for revision in dict.fromkeys([None, spec.revision]):
-        checkpoint = find_checkpoint(spec.backbone, revision)
-        if checkpoint.weights_hash() == spec.weights:
+    """Find the checkpoint with exactly the weights that `spec` names."""
+    require_plausible(spec.backbone)
+    for folder in _possible_folders(spec.backbone, spec.revision):
+        checkpoint = _checkpoint(spec.backbone, folder, spec.weights)
+        if checkpoint.weights == spec.weights:
             return checkpoint
     raise BackboneError(
         f"Backbone {spec.backbone} has changed since these features were made. "
         "Give --backbone a folder that holds the original weights."
     )
+
+
+def config_folder(name: str) -> Path:
+    """Return a folder with the backbone's config.json, without downloading its weights."""
+    require_plausible(name)
+    folder = _on_disk(name, None) or _download(hub_name(name), None, [CONFIG])
+    if not (folder / CONFIG).is_file():
+        raise BackboneError(f"Backbone {name}: it has no {CONFIG}.")
+    return folder
 
 
 def require_tokenizer(checkpoint: Checkpoint) -> None:
@@ -79,23 +87,62 @@ def require_tokenizer(checkpoint: Checkpoint) -> None:
         )
 
 
-def _cached(repository: str, revision: str | None) -> Path | None:
+def _is_folder(name: str) -> bool:
+    return name not in ALIASES and Path(name).is_dir()
+
+
+def _possible_folders(name: str, revision: str | None) -> Iterator[Path]:
+    """Yield what is on disk before anything is downloaded, each with the pinned revision first."""
+    on_disk = {each: _on_disk(name, each) for each in (revision, None)}
+    yield from dict.fromkeys(filter(None, on_disk.values()))
+    absent = [each for each, folder in on_disk.items() if folder is None]
+    for each in absent:
+        try:
+            yield _download_weights(name, each)
+        except BackboneError:  # A mirror may serve only the main branch.
+            if each == absent[-1]:
+                raise
+
+
+def _checkpoint(name: str, folder: Path, wanted: str | None) -> Checkpoint:
+    if missing := _missing(folder):
+        raise BackboneError(f"Backbone {name}: it has no {' and no '.join(missing)}.")
+    name, revision = (str(folder), None) if _is_folder(name) else (name, folder.name)
+    found = []
+    for files in weight_sets(folder):
+        safetensors = files[0].suffix == ".safetensors"
+        found.append(Checkpoint(name, folder, revision, weights_hash(files), safetensors))
+        if wanted in (None, found[-1].weights):
+            return found[-1]
+    return found[0]
+
+
+def _on_disk(name: str, revision: str | None) -> Path | None:
+    """Return the user's own folder, or else a complete copy in the hub's cache."""
+    if _is_folder(name):
+        return Path(name).resolve()
     from huggingface_hub import try_to_load_from_cache
 
     try:
-        config = try_to_load_from_cache(repository, CONFIGS[0], revision=revision)
+        config = try_to_load_from_cache(hub_name(name), CONFIG, revision=revision)
     except ValueError as error:
-        raise BackboneError(f"Backbone {repository!r} is not a hub name: {error}") from None
+        raise BackboneError(f"Backbone {name!r} is not a hub name: {error}") from None
     complete = isinstance(config, str) and not _missing(Path(config).parent)
     return Path(str(config)).parent if complete else None
 
 
-def _download_weights(repository: str, revision: str | None) -> Path:
-    log.info("Downloading %s from the model hub.", repository)
+def _download_weights(name: str, revision: str | None) -> Path:
+    log.info("Downloading %s from the model hub.", repository := hub_name(name))
     for pattern in WEIGHT_PATTERNS:
-        folder = _download(repository, revision, [*CONFIGS, pattern, pattern + ".index.json"])
-        if _weight_files(folder):
+        wanted = [CONFIG, *PROCESSOR_CONFIGS, pattern, pattern + ".index.json"]
+        folder = _download(repository, revision, wanted)
+        if weight_sets(folder):
             break
+    if missing := _missing(folder):  # Without a network, the client returns what it has cached.
+        raise BackboneError(
+            f"Backbone {repository} could not be downloaded whole: it has no {missing[0]}.\n"
+            "Check the name and your connection, or give --backbone a folder that holds its files."
+        )
     return folder
 
 
@@ -112,18 +159,7 @@ def _download(repository: str, revision: str | None, wanted: list[str]) -> Path:
         ) from None
 
 
-def _weight_files(folder: Path) -> list[Path]:
-    return next(filter(None, (sorted(folder.glob(pattern)) for pattern in WEIGHT_PATTERNS)), [])
-
-
 def _missing(folder: Path) -> list[str]:
-    missing = [name for name in CONFIGS if not (folder / name).is_file()]
-    return missing if _weight_files(folder) else [*missing, "model.safetensors"]
-
-
-def _file_hash(file: Path) -> str:
-    blob = file.readlink() if file.is_symlink() else file
-    if blob.parent.name == "blobs" and re.fullmatch("[0-9a-f]{64}", blob.name):
-        return blob.name  # The hub's cache names a large file by its SHA-256.
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
+    configs = [CONFIG], PROCESSOR_CONFIGS
+    missing = [names[0] for names in configs if not any((folder / n).is_file() for n in names)]
+    return missing + missing_weights(folder)

@@ -24,6 +24,8 @@ GEOMETRIES = {
     ALIASES["dinov2-small"]: Geometry(384, 12, 224, 0),
 }
 
+KNOWN_FAMILIES = dict(zip(GEOMETRIES, ["siglip", "clip", "clip", "vit", "dinov2"], strict=True))
+
 Colour = tuple[float, float, float]
 HALF: Colour = (0.5, 0.5, 0.5)
 CLIP_MEAN: Colour = (0.48145466, 0.4578275, 0.40821073)

@@ -1,7 +1,6 @@
 """SigLIP. It has no class token: a frame's feature is the output of its attention pooling."""
 
 import math
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +9,7 @@ from transformers import SiglipVisionModel
 
 from reelkeep.backbones.blocks import clip_block, part
 from reelkeep.backbones.encoder import FrameEncoder, Parts, pretrained
+from reelkeep.backbones.hub import Checkpoint
 
 SLOPE, CUBIC = math.sqrt(8 / math.pi), 0.044715
 VALUES_A_THREAD = 2**16
@@ -32,8 +32,8 @@ class TanhGelu(nn.Module):
 
 
 class SiglipEncoder(FrameEncoder):
-    def load(self, folder: Path) -> nn.Module:
-        model = pretrained(SiglipVisionModel, folder)
+    def load(self, checkpoint: Checkpoint) -> nn.Module:
+        model = pretrained(SiglipVisionModel, checkpoint)
         if part(model, "config.hidden_act") == "gelu_pytorch_tanh":
             for module in list(model.modules()):
                 if hasattr(module, "activation_fn"):

@@ -25,7 +25,7 @@ class TextEncoder:
     def __init__(self, checkpoint: Checkpoint, family: str) -> None:
         require_tokenizer(checkpoint)
         model_class = import_string(f"transformers:{FAMILIES[family].with_text}")
-        self._model = cast(Any, pretrained(model_class, checkpoint.folder).eval())
+        self._model = cast(Any, pretrained(model_class, checkpoint).eval())
         del self._model.vision_model
         # SigLIP reads its last token, and was trained on text padded to the full length.
         self._tokenizer = _tokenizer(

@@ -1,6 +1,5 @@
 """ViT. A frame's feature is the class token; classification checkpoints have no pooling layer."""
 
-from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
@@ -8,11 +7,12 @@ from transformers import ViTModel
 
 from reelkeep.backbones.blocks import Block, part, vit_projections
 from reelkeep.backbones.encoder import FrameEncoder, Parts, pretrained
+from reelkeep.backbones.hub import Checkpoint
 
 
 class VitEncoder(FrameEncoder):
-    def load(self, folder: Path) -> nn.Module:
-        return pretrained(ViTModel, folder, add_pooling_layer=False)
+    def load(self, checkpoint: Checkpoint) -> nn.Module:
+        return pretrained(ViTModel, checkpoint, add_pooling_layer=False)
 
     def pool(self, output: Any) -> Tensor:
         tokens: Tensor = output.last_hidden_state

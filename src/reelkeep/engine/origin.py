@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from reelkeep.backbones.describe import describe, known_geometry
+from reelkeep.backbones.describe import describe, known_geometry, require_family
 from reelkeep.backbones.hub import require_plausible
 from reelkeep.backbones.registry import DEFAULT_BACKBONE, hub_name
 from reelkeep.core.errors import DataError, ModelError
@@ -115,7 +115,8 @@ class Origin:
         backbone = backbone or self.backbone
         if not backbone or hub_name(backbone) == hub_name(spec.backbone):
             return spec
-        named = describe(backbone, spec.framing, spec.frames, spec.speed)
+        require_family(backbone, spec)
+        named = describe(backbone, spec.framing, spec.frames, spec.speed, spec.weights)
         named = named.model_copy(update={"adapter": spec.adapter})
         spec.require_same(named, f"--backbone {backbone}")
         return named
