@@ -145,3 +145,13 @@ def test_long_work_reports_the_time_left(monkeypatch, capsys):
             advance()
     monkeypatch.undo()
     assert capsys.readouterr() == ("", "Encoding: 2/20, 1:48 left\n")
+
+
+def test_names_that_reverse_the_text_or_are_very_long_do_not_spoil_a_table(cli, tmp_path):
+    data = write_features(tmp_path / "f.npz", {"a\u202eb": 3, "x" * 3999 + "y": 3})
+    model = tmp_path / "m"
+    for command in ["learn", model, data], ["info", model], ["evaluate", model, data]:
+        printed = cli(*command).out
+        assert "a\\u202eb" in printed and "\u202e" not in printed and "xy" in printed
+        assert max(map(len, printed.splitlines())) < 300
+    assert "x" * 3999 + "y" in cli("predict", model, data).out  # Programs read these lines.

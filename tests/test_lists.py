@@ -263,3 +263,14 @@ def test_a_list_past_a_limit_is_refused_unparsed(tmp_path):
         file.truncate(limits.MOST_LIST_BYTES + 1)
     with pytest.raises(DataError, match=r"over the limit of 1\.0 GiB"):
         open_data(tmp_path / "l.csv")
+
+
+@pytest.mark.parametrize("top", ["", "path,label\n", "My clips\n\npath,label\n"])
+def test_the_limit_counts_clips_exactly(top, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_CLIPS", 300)
+    rows = [f"{number}.mp4,a\n" for number in range(301)]
+    (path := tmp_path / "long.csv").write_text(top + "".join(rows[1:]) + ",\n\n")
+    assert len(open_data(path)) == 300
+    path.write_text(top + "".join(rows))
+    with pytest.raises(DataError, match="301 rows are over the limit of 300 clips"):
+        open_data(path)

@@ -258,3 +258,13 @@ def test_ranks_that_crash_free_their_group(tmp_path):
     run = run_two_ranks(tmp_path, WATCH + CRASH)
     assert run.returncode and "KeyError: 'unforeseen'" in run.stderr, run.stderr
     assert set(run.stdout.split()) == {"freed"}, run.stderr
+
+
+def test_a_ray_whose_dashboard_cannot_be_stopped_is_never_started(cli, tiny, tmp_path, monkeypatch):
+    ray = pytest.importorskip("ray")
+    monkeypatch.delattr("ray._private.node.Node.start_api_server")
+    monkeypatch.setattr(ray, "init", lambda *_, **__: pytest.fail("Ray was started."))
+    clips = Clips(tmp_path, tiny).write({"a": 1}, 0)
+    flags = ["--backbone", tiny, "--out", tmp_path / "f.npz", "--ray"]
+    said = cli("extract", clips, *flags, code=2).err
+    assert f"Ray {ray.__version__} is not supported" in said and "cannot be reached" not in said

@@ -9,6 +9,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -19,7 +20,7 @@ from reelkeep.serve.uploads import Uploads
 from reelkeep.storage.folder import ModelFolder
 from support.odd_videos import truncate
 from support.samples import contents, write_classes, write_recording
-from support.serving import serving
+from support.serving import Client, serving
 
 
 @pytest.fixture(scope="module")
@@ -186,3 +187,21 @@ def test_a_killed_servers_uploads_are_deleted_and_a_running_ones_are_not(model, 
         assert client.ask("/health")[0] == 200
     assert not abandoned.exists() and len(list(uploads.iterdir())) == 1
     running.delete()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="uses POSIX limits")
+@pytest.mark.parametrize(("limit", "status"), [("-S -n", 202), ("-n", 413)])
+def test_more_large_uploads_than_open_files(limit, status, clips, tmp_path):
+    large = tmp_path / "large.mp4"  # Only a file of over 1 MiB is kept open while the rest arrive.
+    large.write_bytes((clips / "red/0.mp4").read_bytes() + bytes(2**20))
+    command = ["sh", "-c", f'ulimit {limit} 48; exec "$@"', "sh", sys.executable, "-m", "reelkeep"]
+    command += ["serve", tmp_path / "new", "--port", "0", "--backbone", tmp_path]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as server:
+        try:
+            client = Client(urlsplit(server.stdout.readline()).port)
+            answer = client.ask("/api/learn", [large] * 60, label="red")
+            assert client.ask("/api/model")[0] == 200
+        finally:
+            server.kill()
+    assert answer[0] == status and (status == 202 or "Send fewer files" in answer[1]["error"])

@@ -16,7 +16,7 @@ from pydantic import TypeAdapter
 from reelkeep.bench.folder import FORMAT_VERSION, RESULTS, discard_report
 from reelkeep.bench.runner import Run
 from reelkeep.core.errors import ModelBusyError
-from reelkeep.core.files import atomic_write
+from reelkeep.core.files import atomic_write, move
 from reelkeep.core.version import VERSION
 
 log = logging.getLogger(__name__)
@@ -83,4 +83,5 @@ def set_aside(folder: Path) -> Path | None:
     number = 1
     while (target := folder / f"results.{number}.json").exists():
         number += 1
-    return (folder / RESULTS).rename(target)
+    move(folder / RESULTS, target)
+    return target

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from reelkeep.cli import options
-from reelkeep.cli.output import plain, print_json, print_table
+from reelkeep.cli.output import print_json, print_table
 from reelkeep.core.errors import SettingsError
 from reelkeep.core.progress import choose_progress
 from reelkeep.core.ranks import rank
-from reelkeep.core.text import byte_size
+from reelkeep.core.text import byte_size, printable
 from reelkeep.methods.registry import METHODS
 from reelkeep.training.torchrun import under_torchrun
 
@@ -134,9 +134,9 @@ def bench(
     if protocol:
         print()
         print_table(*beside_published(runs, request.metric))
-    print(f"\nResults: {plain(out / RESULTS)}")
+    print(f"\nResults: {printable(out / RESULTS)}")
     if report:
-        print(f"Report:  {plain(report)}")
+        print(f"Report:  {printable(report)}")
 
 
 def _numbers(seeds: str) -> list[int]:
@@ -150,7 +150,9 @@ def _numbers(seeds: str) -> list[int]:
 
 def _print_plan(plan: dict[str, Any]) -> None:
     keys = ("protocol", "name", "preset", "backbone", "seed")
-    print(plain(", ".join(f"{key} {plan[key]}" for key in keys if plan[key] is not None)) + "\n")
+    print(
+        printable(", ".join(f"{key} {plan[key]}" for key in keys if plan[key] is not None)) + "\n"
+    )
     columns = ["train", "test", *["missing"] * (plan["clips"]["missing"] is not None)]
 
     def row(title: str, classes: int, counts: dict[str, int | None]) -> list[object]:

@@ -1,8 +1,8 @@
 import typer
 
 from reelkeep.cli import options
-from reelkeep.cli.output import plain, print_json
-from reelkeep.core.text import byte_size, counted
+from reelkeep.cli.output import print_json
+from reelkeep.core.text import byte_size, counted, printable
 
 app = typer.Typer(rich_markup_mode=None)
 
@@ -24,7 +24,7 @@ def info(as_json: options.Json = False) -> None:
     if as_json:
         print_json({"folder": str(folder), "entries": entries, "bytes": size})
     else:
-        print(plain(f"{folder}: {counted(entries, 'encoded clip')}, {byte_size(size)}."))
+        print(printable(f"{folder}: {counted(entries, 'encoded clip')}, {byte_size(size)}."))
 
 
 @app.command()

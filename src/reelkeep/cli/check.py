@@ -1,9 +1,9 @@
 import typer
 
 from reelkeep.cli import options
-from reelkeep.cli.output import plain, print_json, print_table
+from reelkeep.cli.output import print_json, print_table
 from reelkeep.core.progress import choose_progress
-from reelkeep.core.text import counted
+from reelkeep.core.text import counted, printable
 
 
 def check(data: options.DataPath, as_json: options.Json = False) -> None:
@@ -29,10 +29,10 @@ def check(data: options.DataPath, as_json: options.Json = False) -> None:
         print(f"\n{usable}, {len(unusable)} unusable.")
         for kind, problems in ("Unusable", unusable), ("Damaged", report.warnings):
             for problem in problems:
-                print(f"{kind}: {plain(problem)}")
+                print(f"{kind}: {printable(problem)}")
         if others := [problem for problem in report.problems if problem.kind != "unusable"]:
             print(f"\n{counted(len(others), 'finding')} to look at, which will not stop learning:")
             for finding in others:
-                print(f"{finding.kind.capitalize()}: {plain(finding)}")
+                print(f"{finding.kind.capitalize()}: {printable(finding)}")
     if unusable:
         raise typer.Exit(2)

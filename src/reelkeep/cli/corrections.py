@@ -4,8 +4,7 @@ from typing import Annotated
 from typer import Argument
 
 from reelkeep.cli import options
-from reelkeep.cli.output import plain
-from reelkeep.core.text import counted
+from reelkeep.core.text import counted, printable
 
 
 def undo(model: options.ModelPath) -> None:
@@ -14,7 +13,7 @@ def undo(model: options.ModelPath) -> None:
 
     info = Learner.undo(model).info()
     knows = f"{counted(len(info.classes), 'class')} from {counted(len(info.tasks), 'task')}"
-    print(plain(f"Took back the last change. {model} knows {knows}."))
+    print(printable(f"Took back the last change. {model} knows {knows}."))
 
 
 def forget(
@@ -30,7 +29,7 @@ def forget(
         for name in dict.fromkeys(names):
             learner.forget(name)
     knows = counted(len(learner.classes), "class")
-    print(plain(f"Forgot {', '.join(names)}. This cannot be undone. {model} knows {knows}."))
+    print(printable(f"Forgot {', '.join(names)}. This cannot be undone. {model} knows {knows}."))
     print("The feature cache may still hold features of those clips: see `reelkeep cache clear`.")
 
 
@@ -45,7 +44,7 @@ def rename(
     _require_model(model)
     with Learner.open(model) as learner:
         learner.rename(old, new)
-    print(plain(f"Renamed {old} to {new}."))
+    print(printable(f"Renamed {old} to {new}."))
 
 
 def _require_model(model: Path) -> None:

@@ -4,9 +4,9 @@ from typing import Annotated
 from typer import Option
 
 from reelkeep.cli import options
-from reelkeep.cli.output import plain, print_table
+from reelkeep.cli.output import print_table
 from reelkeep.core.progress import choose_progress
-from reelkeep.core.text import byte_size
+from reelkeep.core.text import byte_size, printable
 
 NEXT_STEPS = """\
 These clips are synthetic, and easier than real footage. For your own, make a folder for each
@@ -41,5 +41,5 @@ def demo(
         for run in runs
     )
     print_table(header, rows)
-    print(plain(f"\nPlot:  {out / PLOT}\nClips: {out / 'clips'}\n", keep="\n"))
+    print(printable(f"\nPlot:  {out / PLOT}\nClips: {out / 'clips'}\n", keep="\n"))
     print(NEXT_STEPS)

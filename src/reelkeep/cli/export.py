@@ -4,8 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from reelkeep.cli import options
-from reelkeep.cli.output import plain
-from reelkeep.core.text import byte_size
+from reelkeep.core.text import byte_size, printable
 
 
 def export(
@@ -24,5 +23,5 @@ def export(
     learner = Learner.load(model, method=method, backbone=backbone, settings=settings)
     named = model if model.name not in ("", "..") else model.resolve()
     graph, description, example = learner.export(out or f"{named}.onnx")
-    print(plain(f"Wrote {graph} ({byte_size(graph.stat().st_size)}) and {description}."))
-    print(plain(f"Run it without torch: python {example} CLIP"))
+    print(printable(f"Wrote {graph} ({byte_size(graph.stat().st_size)}) and {description}."))
+    print(printable(f"Run it without torch: python {example} CLIP"))

@@ -5,11 +5,10 @@ from typing import Annotated
 from typer import Option
 
 from reelkeep.cli import options
-from reelkeep.cli.output import plain
 from reelkeep.core.errors import SettingsError
 from reelkeep.core.progress import choose_progress
 from reelkeep.core.ranks import rank, rank_count
-from reelkeep.core.text import counted
+from reelkeep.core.text import counted, printable
 from reelkeep.training.torchrun import under_torchrun
 
 RAY = "--ray"
@@ -72,6 +71,6 @@ def extract(
         )
         if rank():
             return
-    print(plain(f"Wrote {counted(len(features), 'clip')} of {features.shape} to {out}."))
+    print(printable(f"Wrote {counted(len(features), 'clip')} of {features.shape} to {out}."))
     if features.problems:
         print(f"Skipped {counted(len(features.problems), 'unusable clip')}.")

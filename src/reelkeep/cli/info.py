@@ -1,8 +1,8 @@
 from dataclasses import asdict
 
 from reelkeep.cli import options
-from reelkeep.cli.output import plain, print_json, print_table
-from reelkeep.core.text import byte_size
+from reelkeep.cli.output import print_json, print_table
+from reelkeep.core.text import byte_size, printable
 
 
 def info(model: options.ModelPath, as_json: options.Json = False) -> None:
@@ -24,7 +24,7 @@ def info(model: options.ModelPath, as_json: options.Json = False) -> None:
         "settings": " ".join(f"{key}={value}" for key, value in about.settings.items()),
     }
     for name, fact in facts.items():
-        print(f"{name:10}{plain(fact)}")
+        print(f"{name:10}{printable(fact)}")
     print()
     tasks: dict[str, list[str]] = {name: [] for name in about.classes}
     for number, task in enumerate(about.tasks, 1):

@@ -3,9 +3,9 @@ from typing import Annotated
 from typer import Option
 
 from reelkeep.cli import options
-from reelkeep.cli.output import plain, print_json, print_table
+from reelkeep.cli.output import print_json, print_table
 from reelkeep.core.ranks import rank
-from reelkeep.core.text import byte_size, counted
+from reelkeep.core.text import byte_size, counted, printable, shortened
 from reelkeep.methods.registry import DEFAULT_METHOD, METHODS
 from reelkeep.training.torchrun import under_torchrun
 
@@ -51,9 +51,10 @@ def learn(
         print_json(report)
         return
     if report.learned:
-        new = f"new: {', '.join(report.new_classes)}" if report.new_classes else "none new"
+        names = ", ".join(map(shortened, report.new_classes))
+        new = f"new: {names}" if names else "none new"
         classes = counted(len(report.per_class), "class")
-        print(plain(f"Learned {counted(report.learned, 'clip')} of {classes} ({new})."))
+        print(printable(f"Learned {counted(report.learned, 'clip')} of {classes} ({new})."))
     else:
         print("Nothing new to learn.")
     if report.skipped:
@@ -76,4 +77,4 @@ def learn(
         print()
     info = learner.info()
     knows = f"{counted(len(info.classes), 'class')} from {counted(len(info.tasks), 'task')}"
-    print(plain(f"{model} knows {knows}, with {byte_size(info.memory.total)} of memory."))
+    print(printable(f"{model} knows {knows}, with {byte_size(info.memory.total)} of memory."))

@@ -1,118 +1,40 @@
-"""The `reelkeep` command."""
+"""The entry point. It imports next to nothing, so that Ctrl-C is handled from the start."""
 
-import io
-import logging
 import os
+import signal
 import sys
-from typing import Annotated
+import threading
 
-import typer
-
-from reelkeep.cli import (
-    bench,
-    cache,
-    check,
-    corrections,
-    demo,
-    evaluate,
-    export,
-    extract,
-    info,
-    learn,
-    predict,
-    report,
-    serve,
-)
-from reelkeep.cli.output import plain
-from reelkeep.core.errors import ReelkeepError
-from reelkeep.core.ranks import rank
-from reelkeep.core.version import VERSION
-
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (
-    demo.demo,
-    learn.learn,
-    predict.predict,
-    evaluate.evaluate,
-    info.info,
-    corrections.undo,
-    corrections.forget,
-    corrections.rename,
-    serve.serve,
-    export.export,
-    check.check,
-    extract.extract,
-    bench.bench,
-    report.report,
-):
-    app.command()(command)
-app.add_typer(cache.app, name="cache")
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"reelkeep {VERSION}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print the version."
-        ),
-    ] = False,
-) -> None:
-    """Teach a video classifier new actions, task after task, without keeping the old videos."""
-
-
-class _Messages(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        if rank():  # The first rank speaks for all.
-            return
-        # sys.stderr is looked up each time: a progress bar redirects it to print above itself.
-        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + plain(record.getMessage()), file=sys.stderr, flush=True)
-
-
-_MESSAGES = _Messages()
+INTERRUPTED = 130
+# By default, torch's and NumPy's idle threads spin. Beside a busy program, they then take the cores
+# from the threads that they wait for. These are read once, when the libraries load.
+SHORT_SPINNING = {"GOMP_SPINCOUNT": "1000", "KMP_BLOCKTIME": "0", "OPENBLAS_THREAD_TIMEOUT": "16"}
 
 
 def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot spell.
-        sys.stdout.reconfigure(errors="backslashreplace")
-    log = logging.getLogger("reelkeep")
-    log.addHandler(_MESSAGES)
-    log.setLevel(logging.INFO)
+    if "OMP_WAIT_POLICY" not in os.environ:  # The user's own choice wins.
+        for name, value in SHORT_SPINNING.items():
+            os.environ.setdefault(name, value)
+    interrupted = threading.Event()
+
+    def interrupt(*_: object) -> None:
+        interrupted.set()
+        raise KeyboardInterrupt
+
+    ours = threading.current_thread() is threading.main_thread()
+    if ours := ours and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, interrupt)
     try:
-        app(
-            extract.with_ray_address(sys.argv[1:] if arguments is None else arguments),
-            prog_name="reelkeep",
-        )
-    except ReelkeepError as error:
-        _fail(str(error))
-    except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
-    except RuntimeError as error:
-        if not isinstance(error, getattr(sys.modules.get("torch"), "OutOfMemoryError", ())):
+        from reelkeep.cli.app import run
+
+        run(sys.argv[1:] if arguments is None else arguments)
+    except BaseException:
+        # A library that is being imported may turn the interrupt into an error of any type.
+        if not interrupted.is_set():
             raise
-        _fail(
-            "The GPU ran out of memory. Free some, or use --device cpu. Training inside the "
-            "encoder needs less with --set clips_at_once=1."
-        )
+        sys.stderr.write("Interrupted.\n")
+        sys.exit(INTERRUPTED)
     finally:
-        log.removeHandler(_MESSAGES)
-
-
-def _fail(message: str) -> None:
-    # In one write, since ranks share the stream.
-    sys.stderr.write("Error: " + plain(message, keep="\n") + "\n")
-    sys.exit(2)
+        if ours:
+            signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -4,9 +4,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from reelkeep.cli import options
-from reelkeep.cli.output import plain, print_json
+from reelkeep.cli.output import print_json
 from reelkeep.cli.timeline import Format, show_timelines
 from reelkeep.core.errors import DataError, SettingsError
+from reelkeep.core.text import printable
 
 
 def predict(
@@ -101,4 +102,4 @@ def predict(
         if as_json:
             print_json(each)
         else:
-            print(plain(each.input), plain(each.label), f"{each.score:.3f}", sep="\t")
+            print(printable(each.input), printable(each.label), f"{each.score:.3f}", sep="\t")

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from reelkeep.cli.output import plain
+from reelkeep.core.text import printable
 
 
 def report(
@@ -12,4 +12,4 @@ def report(
     """Write a bench's HTML report, plots and tables again, from its results.json."""
     from reelkeep.report.write import write_report
 
-    print(f"Report: {plain(write_report(folder))}")
+    print(f"Report: {printable(write_report(folder))}")

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from enum import StrEnum
 from pathlib import Path
 
-from reelkeep.cli.output import plain, print_json, print_table
+from reelkeep.cli.output import print_json, print_table
 from reelkeep.core.errors import DataError, SettingsError, VideoError
 from reelkeep.core.results import Timeline
+from reelkeep.core.text import printable
 
 
 class Format(StrEnum):
@@ -49,7 +50,7 @@ def show_timelines(
         elif form is Format.VTT:
             print(as_webvtt(timeline), end="")
         else:
-            print("\n" * bool(done) + plain(timeline.input))
+            print("\n" * bool(done) + printable(timeline.input))
             rows = (
                 [s.label, clock(s.start), clock(s.end), f"{s.score:.3f}"] for s in timeline.segments
             )

@@ -1,13 +1,16 @@
 """Writing files so that a reader sees the old content or the new, whole."""
 
+import errno
 import os
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 TEMPORARY_GLOB = ".reelkeep-*.tmp"
+RETRY_SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 1)
 
 
 @contextmanager
@@ -19,12 +22,24 @@ def atomic_write(path: Path, *, sync: bool = True) -> Iterator[BinaryIO]:
             yield file
             if sync:
                 file.flush()
-                os.fsync(file.fileno())
-        temporary.replace(path)
+                _sync(file.fileno())
+        move(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
     if sync:
         sync_folder(path.parent)
+
+
+def move(source: Path, target: Path) -> None:
+    """Rename a file over another. Windows refuses while a reader or virus scanner has one open."""
+    for seconds in RETRY_SECONDS:
+        try:
+            source.replace(target)
+        except PermissionError:
+            time.sleep(seconds)
+        else:
+            return
+    source.replace(target)
 
 
 def sync_folder(folder: Path) -> None:
@@ -33,6 +48,14 @@ def sync_folder(folder: Path) -> None:
         return
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        _sync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _sync(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    except OSError as error:  # Some network file systems, such as SMB, cannot sync.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):
+            raise

@@ -1,4 +1,10 @@
-"""Small pieces of wording."""
+"""Small pieces of wording, and users' text made safe to show."""
+
+import re
+
+# Control codes, line separators, overrides of the writing direction, and what neither UTF-8 nor
+# XML can hold.
+UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def counted(count: int, noun: str) -> str:
@@ -22,3 +28,20 @@ def words(name: str) -> str:
         new_number = letter.isdigit() and before.islower()
         spaced.append(" " * (new_word or new_number) + (" " if letter in "_-" else letter))
     return " ".join("".join(spaced).lower().split())
+
+
+def spelt(character: str) -> str:
+    """Write a character as its escape sequence."""
+    return character.encode("unicode_escape").decode()
+
+
+def printable(text: object, keep: str = "") -> str:
+    """Escape what could disturb a terminal or a file, except for the characters in `keep`."""
+    return UNPRINTABLE.sub(
+        lambda found: found[0] if found[0] in keep else spelt(found[0]), str(text)
+    )
+
+
+def shortened(text: str, length: int = 100) -> str:
+    """Cut the middle out of a long text, since long names tend to differ at one end."""
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"

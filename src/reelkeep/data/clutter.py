@@ -28,3 +28,8 @@ def is_clutter(path: Path) -> bool:
     """For a path that is spelt out, which may well lead through a folder such as ~/.cache."""
     in_clutter = not CLUTTER.isdisjoint(map(str.lower, path.parts))
     return in_clutter or (path.name.startswith(".") and not path.is_dir())
+
+
+def is_model(folder: Path) -> bool:
+    """Tell a reelkeep model from a folder of clips."""
+    return (folder / "model.json").is_file() and (folder / "snapshots").is_dir()

@@ -39,7 +39,7 @@ class FeatureSet:
 
     def select(self, rows: Sequence[int]) -> Self:
         rows = list(rows)
-        if rows == list(range(len(self))):
+        if len(rows) == len(self) and rows == list(range(len(self))):
             return self
         return replace(
             self,

@@ -1,13 +1,13 @@
 """Judging a feature file by its headers, before any array is read."""
 
 import math
-import os
 import zipfile
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
+from reelkeep.core.machine import memory_bytes
 from reelkeep.core.text import byte_size
 from reelkeep.data import limits
 from reelkeep.data.stored_rows import HEADER_READERS
@@ -47,13 +47,6 @@ def check_sizes(archive: zipfile.ZipFile, keys: Iterable[str], file_bytes: int) 
             f"it must be loaded whole, and its {byte_size(loaded)} do not fit this machine's "
             "memory; write it with numpy.savez, uncompressed and in C order"
         )
-
-
-def memory_bytes() -> float:
-    try:
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    except (AttributeError, ValueError, OSError):  # Windows does not tell.
-        return math.inf
 
 
 def _declared(archive: zipfile.ZipFile, key: str, file_bytes: int) -> _Array:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from reelkeep.data.clips import SPLIT_NAMES, Clip, class_name
-from reelkeep.data.clutter import is_hidden, is_sidecar
+from reelkeep.data.clutter import is_hidden, is_model, is_sidecar
 from reelkeep.video.frame_folder import is_image, natural_key
 from reelkeep.video.reader import unreadable
 
@@ -33,6 +33,9 @@ def find_clips(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[
     if real in _above:  # A link that leads back up.
         return
     try:
+        if is_model(folder):
+            yield Clip(folder, fault="a reelkeep model, not clips; keep it outside the data")
+            return
         entries = _entries(folder)
     except OSError as error:
         yield Clip(folder, fault=unreadable(folder, error).problem.cause)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from reelkeep.data import limits
 from reelkeep.data.list_headers import named_columns
 from reelkeep.data.list_paths import ListPaths, has_video_ending
 from reelkeep.data.tables import (
@@ -14,6 +15,7 @@ from reelkeep.data.tables import (
     head,
     sample_rows,
     table_lines,
+    too_many_rows,
 )
 
 UNSPLIT = "\x1f"  # For lists of paths alone.
@@ -41,7 +43,18 @@ def list_rows(path: Path, paths: ListPaths) -> tuple[list[Row], str]:
         return sum(clips), named if alike and named > 1 else 0, alike
 
     best = max(delimiters, key=fit)
+    if len(lines) > limits.MOST_CLIPS:
+        _check_length(path, lines, sample_rows(prepared(head(lines), best), best), paths)
     return all_rows(path, prepared(lines, best), best), best
+
+
+def _check_length(path: Path, lines: list[str], top: list[Row], paths: ListPaths) -> None:
+    """Count the clips without parsing them. The rows above the first clip are headings."""
+    clips = (at for at, row in enumerate(top) if any(map(paths.evidence, row.cells)))
+    headings = next(clips, any("path" in named_columns(row.cells) for row in top[:1]))
+    padding = DELIMITERS + " "
+    if (count := sum(1 for line in lines if line.strip(padding)) - headings) > limits.MOST_CLIPS:
+        raise too_many_rows(path, count)
 
 
 def _unwrapped(lines: list[str], paths: ListPaths) -> list[str]:

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar, cast
 
 from reelkeep.core.errors import DataError
 from reelkeep.data.clips import Clip, ClipSet, class_name
-from reelkeep.data.clutter import is_clutter, is_hidden
+from reelkeep.data.clutter import is_clutter, is_hidden, is_model
 from reelkeep.data.feature_file import read_feature_file
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.folders import find_clips, read_class_folders
@@ -33,6 +34,7 @@ def open_data(data: Data, need_labels: bool = True) -> DataSet:
     path = Path(data)
     if not path.exists():
         raise DataError(f"{path}: no such file or folder. Give {KINDS}.")
+    _refuse_model(path)
     found = ClipSet(str(path), tuple(read_class_folders(path))) if path.is_dir() else _listed(path)
     if found is None:
         raise DataError(f"{path}: this is not {KINDS}.")
@@ -50,6 +52,7 @@ def open_inputs(inputs: Paths) -> list[DataSet]:
     """Clips to predict, in the order given: files, folders, list files and feature files."""
     sets: list[DataSet] = []
     for path in _paths(inputs):
+        _refuse_model(path)
         found = _listed(path, partly_labelled=True) if path.is_file() else None
         if found is None:
             found = ClipSet(str(path), tuple(_clips_at(path)))
@@ -71,6 +74,12 @@ def take_split(data: EitherSet, split: str) -> EitherSet:
         raise DataError(f"{data.source}: no {split} clips, only {' and '.join(present)}.")
     rows = [row for row, name in enumerate(data.splits) if name == split]
     return cast(EitherSet, data.select(rows))
+
+
+def _refuse_model(path: Path) -> None:
+    with suppress(OSError):  # The cause is reported when the clips are read.
+        if is_model(path):
+            raise DataError(f"{path}: this is a model, not data. Give {KINDS}.")
 
 
 def _listed(path: Path, partly_labelled: bool = False) -> DataSet | None:

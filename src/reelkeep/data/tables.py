@@ -87,12 +87,9 @@ def table_lines(path: Path, delimiters: str) -> tuple[list[str], str]:
     text = read_text(path)
     # A few more lines leave room for a title and a header.
     if (count := text.count("\n")) > limits.MOST_CLIPS + SAMPLE_LINES:
-        raise DataError(
-            f"{path}: {count:,} lines are over the limit of {limits.MOST_CLIPS:,} clips for a "
-            "list. Split it into several."
-        )
+        raise too_many_rows(path, count)
     lines = text.split("\n")
-    for at, line in enumerate(lines):
+    for at, line in enumerate(lines if "# " in text or "```" in text else ()):
         if COMMENT.match(line):
             lines[at] = ""
             clip = path.parent / re.split(f"[{DELIMITERS}]", line)[0]
@@ -101,6 +98,13 @@ def table_lines(path: Path, delimiters: str) -> tuple[list[str], str]:
     if named := EXCEL_DELIMITER.fullmatch(lines[0]):
         return ["", *lines[1:]], named[1]
     return lines, delimiters
+
+
+def too_many_rows(path: Path, count: int) -> DataError:
+    return DataError(
+        f"{path}: {count:,} rows are over the limit of {limits.MOST_CLIPS:,} clips for a list. "
+        "Split it into several."
+    )
 
 
 def head(lines: Sequence[str]) -> Sequence[str]:

@@ -125,9 +125,10 @@ class Familiarity:
     def measure(self, features: Rows) -> Floats:
         """One less each clip's cosine distance to the nearest class, over its mean one to all."""
         means = self.direction(self.means)
-        distances: Floats = 1 - np.array([means @ clip for clip in self.direction(looks(features))])
-        nearest: Floats = distances.min(1)
-        return familiarity_of(nearest, distances.sum(1), len(means))
+        distances = (1 - means @ clip for clip in self.direction(looks(features)))
+        nearest, total = np.array([(each.min(), each.sum()) for each in distances]).T
+        familiarity: Floats = familiarity_of(nearest, total, len(means))
+        return familiarity
 
     @cached_property
     def taught(self) -> Floats:

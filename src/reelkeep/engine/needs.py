@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from reelkeep.backbones.describe import describe, geometry, known_geometry, require_text
 from reelkeep.backbones.hub import checkpoint_of, require_tokenizer
 from reelkeep.core.errors import DataError, SettingsError
+from reelkeep.core.machine import memory_bytes
 from reelkeep.core.spec import FeatureSpec
+from reelkeep.core.text import byte_size
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import DataSet
 from reelkeep.engine.setup import method_settings
@@ -44,6 +46,12 @@ def made_ready(record: Record, names: Sequence[str]) -> Record:
         require_tokenizer(checkpoint_of(spec))
         record, text_width = record.changed(text_weights=spec.weights), sizes.text_width
     settings.require_fit(names, text_width)
+    if record.shape and (needed := settings.least_working_bytes(record.shape)) > memory_bytes():
+        raise DataError(
+            f"Features of width {record.shape.width:,} are too wide: {record.method} needs at "
+            f"least {byte_size(needed)} of memory for them, and this process may use "
+            f"{byte_size(memory_bytes())}. Reduce the width, for example with PCA."
+        )
     return record
 
 
@@ -56,7 +64,8 @@ def text_spec(record: Record, purpose: str) -> FeatureSpec:
         )
     if record.backbone is None:
         raise _unknown_origin(purpose)
-    spec = record.spec or describe(record.backbone, record.features.framing, record.features.frames)
+    framing, frames = record.features.framing, record.features.frames
+    spec = record.spec or describe(record.backbone, framing, frames, weights=record.text_weights)
     if record.shape and spec.width != record.shape.width:
         raise DataError(
             f"The features have width {record.shape.width}, but those of {spec.backbone} have "

@@ -1,6 +1,6 @@
 """A snapshot, ready to predict."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,8 @@ from reelkeep.features.frames import ClipFrames
 from reelkeep.methods.scoring import FramesOf, score, score_frames
 from reelkeep.storage.snapshot import Snapshot
 
+CLIPS_PER_CHUNK = 256
+
 
 class Scorer:
     def __init__(self, snapshot: Snapshot, device: str, progress: Progress | None = None) -> None:
@@ -29,15 +31,20 @@ class Scorer:
         self.familiarity = Familiarity.of(snapshot)
         self._progress = progress or Progress()
 
-    def scores(self, clips: FeatureSet, untaught: Sequence[str] = ()) -> Floats:
-        """Probabilities (clips, classes), for the classes in `names` and then the `untaught`."""
-        if not len(clips):
-            return np.empty((0, len(self.names) + len(untaught)))
-        frames = ClipFrames(clips.clips, clips.spec, hold=False) if clips.spec else None
-        scores = self.scores_of(clips.features, frames, self._progress)
-        if untaught:
-            return self.zero_shot.beside(scores, clips.features, self.names, untaught)
-        return scores
+    def scores(self, clips: FeatureSet, untaught: Sequence[str] = ()) -> Iterator[Floats]:
+        """Yield each clip's probabilities, for the classes in `names` and then the `untaught`.
+
+        They are computed in chunks, so that memory does not grow with clips x classes.
+        """
+        # A method that runs the encoder shares all clips out among ranks, under one progress bar.
+        size = len(clips) if self.needs_frames else CLIPS_PER_CHUNK
+        for start in range(0, len(clips), max(size, 1)):
+            chunk = clips.select(range(start, min(start + size, len(clips))))
+            frames = ClipFrames(chunk.clips, chunk.spec, hold=False) if chunk.spec else None
+            scores = self.scores_of(chunk.features, frames, self._progress)
+            if untaught:
+                scores = self.zero_shot.beside(scores, chunk.features, self.names, untaught)
+            yield from scores
 
     def scores_of(
         self, features: Rows, frames: FramesOf | None, progress: Progress | None = None
@@ -52,14 +59,16 @@ class Scorer:
 
     def labels(self, clips: FeatureSet, untaught: Sequence[str] = ()) -> list[str]:
         names = [*self.names, *untaught]
-        return [names[best] for best in self.scores(clips, untaught).argmax(1)]
+        return [names[scores.argmax()] for scores in self.scores(clips, untaught)]
 
     def selector_accuracy(self, *sets: FeatureSet) -> float | None:
         """How many clips of taught classes get their own task's prompts, if the method selects."""
         number = {name: label for label, name in enumerate(self.record.names)}
         hits: list[bool] = []
         for clips in sets:
-            if rows := [row for row, name in enumerate(clips.labels) if name in number]:
+            taught = [row for row, name in enumerate(clips.labels) if name in number]
+            for start in range(0, len(taught), CLIPS_PER_CHUNK):
+                rows = taught[start : start + CLIPS_PER_CHUNK]
                 labels = np.array([number[clips.labels[row]] for row in rows])
                 found = self._method.selects_own_task(subset(clips.features, rows), labels)
                 if found is None:

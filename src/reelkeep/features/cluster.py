@@ -2,9 +2,10 @@
 
 import logging
 import os
+import pkgutil
 import socket
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 from unittest import mock
@@ -25,6 +26,7 @@ CLIPS_A_BLOCK, CLIPS_A_BLOCK_ON_GPU = 8, 128
 CORES_A_GPU = 8
 HEAD_NODE = "node:__internal_head__"
 CONNECT_SECONDS = 10
+START_DASHBOARD = "ray._private.node.Node.start_api_server"
 
 
 @dataclass(frozen=True)
@@ -102,14 +104,14 @@ def _connected(cluster: Cluster) -> Iterator[Any]:
     options = {"logging_level": logging.ERROR, "log_to_driver": False}
     try:
         if cluster.address == LOCAL:
-            # Ray's dashboard process asks the clouds' metadata services where it is running, even
-            # with the dashboard and usage statistics off. Ray Data does not need it.
-            with mock.patch("ray._private.node.Node.start_api_server"):
+            with _without_dashboard(ray):
                 ray.init(LOCAL, num_cpus=cluster.workers, include_dashboard=False, **options)
         else:
             _require_listener(cluster.address)
             ray.init(cluster.address, **options)
-    except (OSError, ValueError, RuntimeError, AttributeError) as error:
+    except SettingsError:
+        raise
+    except (OSError, ValueError, RuntimeError) as error:
         raise SettingsError(
             f"Ray cannot be reached at {cluster.address} ({error}). Start a cluster with "
             "`ray start --head`, and run this on one of its machines, with the head's HOST:PORT."
@@ -118,6 +120,22 @@ def _connected(cluster: Cluster) -> Iterator[Any]:
         yield ray
     finally:
         ray.shutdown()
+
+
+def _without_dashboard(ray: Any) -> AbstractContextManager[Any]:
+    """Keep Ray from starting its dashboard process, which Ray Data does not need.
+
+    It asks the clouds' metadata services where it runs, even with usage statistics off.
+    """
+    try:
+        pkgutil.resolve_name(START_DASHBOARD)
+    except (ImportError, AttributeError):
+        raise SettingsError(
+            f"Ray {ray.__version__} is not supported for a local cluster: reelkeep cannot keep "
+            "this version from asking the clouds' metadata services. Install another version of "
+            "Ray, or start a cluster yourself and give --ray its address."
+        ) from None
+    return mock.patch(START_DASHBOARD)
 
 
 def _require_listener(address: str) -> None:

@@ -24,9 +24,9 @@ def load_custom(name: str) -> "type[Method[Any]]":
     from reelkeep.methods.settings.base import MethodSettings
 
     file, _, attribute = name.rpartition(":")
-    path = Path(file).resolve()
-    if not path.is_file():
+    if not Path(file).is_file():
         raise SettingsError(f"{file}: no such file. Give a method as FILE.py:CLASS.")
+    path = Path(file).resolve()
     module_name = (
         "reelkeep_method_" + hashlib.sha256(bytes(path) + path.read_bytes()).hexdigest()[:16]
     )

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from reelkeep.report.text import printable
+from reelkeep.core.text import printable
 
 Text = Annotated[str, BeforeValidator(lambda v: printable(v) if isinstance(v, str) else v)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]

@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 from statistics import fmean
 
+from reelkeep.core.text import printable
 from reelkeep.report.results import METRICS, Group, Results
 from reelkeep.report.schema import Memory
 from reelkeep.report.table import Column, Table
-from reelkeep.report.text import printable
 
 NAME, TASK = Column("Method", "text"), Column("Task", "count")
 MEMORY = Column("Memory, total", "bytes"), Column("Memory, paper's formula", "bytes")

@@ -2,8 +2,6 @@
 
 import re
 
-# Control codes, overrides of the writing direction, and what neither UTF-8 nor XML can hold.
-UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 LATEX = str.maketrans(
     {character: "\\" + character for character in "#$%&_{}"}
     # After the `\\` that ends a row, a bare `[` or `*` would be read as its argument.
@@ -18,14 +16,6 @@ LATEX = str.maketrans(
         "±": r"$\pm$",
     }
 )
-
-
-def spelt(character: str) -> str:
-    return character.encode("unicode_escape").decode()
-
-
-def printable(text: str) -> str:
-    return UNPRINTABLE.sub(lambda match: spelt(match[0]), text)
 
 
 def for_csv(text: str) -> str:

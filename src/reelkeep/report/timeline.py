@@ -5,7 +5,8 @@ import html
 import io
 
 from reelkeep.core.results import Timeline
-from reelkeep.report.text import for_csv, printable
+from reelkeep.core.text import printable
+from reelkeep.report.text import for_csv
 
 
 def clock(seconds: float) -> str:

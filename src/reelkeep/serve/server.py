@@ -10,6 +10,7 @@ from reelkeep.core.errors import SettingsError
 from reelkeep.serve.app import make_app
 from reelkeep.serve.guard import Access
 from reelkeep.serve.model import ServedModel
+from reelkeep.serve.uploads import allow_open_files
 from reelkeep.storage.manifest import read_manifest
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ def run_server(model: ServedModel, access: Access, host: str, port: int) -> None
     print(address + (f"#token={quote(access.token, '')}" if access.token else ""), flush=True)
     if not access.loopback:
         log.warning("This is plain HTTP. Beyond a network that you trust, put TLS in front of it.")
+    allow_open_files()
     config = uvicorn.Config(make_app(model, access), log_level="warning", ws="none")
     with listener:
         uvicorn.Server(config).run([listener])

@@ -1,8 +1,11 @@
 """Uploaded clips on disk, for as long as they are needed."""
 
+import errno
 import re
 import shutil
+import sys
 import tempfile
+import traceback
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -10,12 +13,14 @@ from typing import Self
 from filelock import BaseFileLock, FileLock
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from reelkeep.core.errors import DataError, ReelkeepError, UnusableClipsError
 from reelkeep.core.text import counted
 
 MOST_FILES = 500  # Each holds a file open while it arrives.
+OPEN_FILES = 4096
 MOST_FIELDS = 16
 PREFIX, LOCK = "reelkeep-upload-", "in-use"
 
@@ -48,9 +53,16 @@ class Uploads:
                 raise DataError(
                     f"Upload {wanted} as multipart/form-data. Paths and URLs are not read."
                 )
-        except BaseException:
+        except BaseException as error:
+            if not isinstance(error, OSError):
+                uploads.delete()
+                raise
+            traceback.clear_frames(error.__traceback__)  # They may hold the parser's open files.
             uploads.delete()
-            raise
+            crowded = error.errno in (errno.EMFILE, errno.ENFILE)
+            remedy = "Send fewer files at a time" if crowded else "Make room on the server"
+            cause = f"The upload cannot be stored: {error.strerror}. {remedy}."
+            raise HTTPException(413, cause) from None
         return uploads
 
     @property
@@ -74,6 +86,17 @@ class Uploads:
         self.names[path] = upload.filename or "upload"
         with path.open("wb") as file:
             shutil.copyfileobj(upload.file, file)
+
+
+def allow_open_files() -> None:
+    """Raise the limit on open files, which macOS sets too low for one large request."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+        if soft != resource.RLIM_INFINITY and soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def delete_abandoned() -> None:

@@ -80,6 +80,8 @@ def _read(folder: Path, kind: str, digest: str) -> bytes:
         content = (folder / name).read_bytes()
     except FileNotFoundError:
         raise damaged(folder, f"{name} is missing") from None
+    if kind == "snapshots":  # Git may have converted the line ends. It leaves binary files alone.
+        content = content.replace(b"\r\n", b"\n")
     if hashlib.sha256(content).hexdigest() != digest:
         raise damaged(folder, f"{name} is cut off or was changed")
     return content

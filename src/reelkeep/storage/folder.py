@@ -1,6 +1,7 @@
 """The model folder: one writer at a time, any number of readers, and never half a model."""
 
 import logging
+import os
 from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -27,7 +28,12 @@ LOCK = ".lock"
 # Present until a model's first snapshot is complete. It tells the leftovers of a killed first run,
 # which can go, from a model that has lost its model.json, which must stay.
 UNFINISHED = ".unfinished"
-IGNORED = {LOCK, UNFINISHED, ".DS_Store", "Thumbs.db"}
+# A folder that holds only what version control or a file system put there counts as empty.
+IGNORED = {
+    *(LOCK, UNFINISHED, ".git", ".gitattributes", ".gitignore", ".gitkeep", ".keep"),
+    *(".DS_Store", "._.DS_Store", ".Spotlight-V100", ".Trashes", ".fseventsd", "lost+found"),
+    *("Thumbs.db", "desktop.ini", "$RECYCLE.BIN", "System Volume Information", "@eaDir"),
+}
 
 
 class ModelFolder:
@@ -53,11 +59,12 @@ class ModelFolder:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Hold the writer's lock, which the system frees if the process dies. Calls may nest."""
-        lock = FileLock(self.path.resolve() / LOCK, timeout=0, is_singleton=True)
-        existed = self.path.exists()
         try:
-            if not existed:
+            if not (existed := self.path.exists()):
+                with suppress(FileNotFoundError):
+                    self.path.stat()  # Raises the real cause, such as a loop of links.
                 self.path.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.path.resolve() / LOCK, timeout=0, is_singleton=True)
             if not (self.path / LOCK).exists():  # Leave no lock file in a folder that is not ours.
                 self._require_ours()
             lock.acquire()
@@ -67,7 +74,8 @@ class ModelFolder:
                 "Try again when that has finished."
             ) from None
         except OSError as error:
-            raise ModelError(f"{self.path}: cannot be written: {error.strerror}.") from None
+            kept = " The model is unchanged." if os.access(self.path / MANIFEST, os.F_OK) else ""
+            raise ModelError(f"{self.path}: cannot be written: {error.strerror}.{kept}") from None
         try:
             self._require_ours()
             yield
@@ -106,7 +114,13 @@ class ModelFolder:
                     "first task or a `forget`."
                 )
             snapshot = read_snapshot(self.path, previous)  # A damaged one must not become current.
-            self._name(Manifest(current=previous, previous=None), snapshot)
+            try:
+                self._name(Manifest(current=previous, previous=None), snapshot)
+            except OSError as error:
+                raise ModelError(
+                    f"{self.path}: the last change cannot be undone: {error.strerror}. The model "
+                    "is unchanged. Make room or fix the cause, and run the command again."
+                ) from None
             self._tidy()
 
     def _commit(

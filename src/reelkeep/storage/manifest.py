@@ -32,6 +32,8 @@ def read_manifest(folder: Path) -> Manifest:
     except (FileNotFoundError, NotADirectoryError):
         cause = f"not a model (it has no {MANIFEST})" if folder.exists() else "no such model"
         raise ModelError(f"{folder}: {cause}. `reelkeep learn` makes one.") from None
+    except OSError as error:
+        raise ModelError(f"{folder}: cannot be read: {error.strerror}.") from None
     except ValueError:
         raise damaged(folder, f"{MANIFEST} is not JSON") from None
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:

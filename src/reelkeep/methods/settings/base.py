@@ -29,6 +29,10 @@ class MethodSettings(Settings):
     def require_fit(self, names: Sequence[str], text_width: int) -> None:
         """Refuse, before any long work, classes or a text encoder that these cannot serve."""
 
+    def least_working_bytes(self, shape: FeatureShape) -> int:
+        """Return a lower bound on the RAM that learning and predicting need."""
+        return 0
+
     def planned_memory(self, shape: FeatureShape, tasks: TaskSizes) -> Memory | None:
         """The memory after these tasks, worked out without learning them. None if unknown."""
         return None

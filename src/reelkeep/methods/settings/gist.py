@@ -29,5 +29,8 @@ class GistSettings(MethodSettings):
         scales: Floats = confidence * boosts / boosts.mean()
         return scales
 
+    def least_working_bytes(self, shape: FeatureShape) -> int:
+        return 4 * 8 * shape.width**2  # Whitening holds four square matrices in float64.
+
     def planned_memory(self, shape: FeatureShape, tasks: TaskSizes) -> Memory:
         return Memory(statistics=statistics_bytes(sum(map(len, tasks)), shape.width))

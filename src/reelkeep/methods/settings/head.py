@@ -66,6 +66,10 @@ class HeadSettings(TrainingSettings, MethodSettings):
     dropout: float = Field(default=0.2, ge=0, lt=1)
     drop_path: float = Field(default=0.0, ge=0, lt=1)
 
+    def least_working_bytes(self, shape: FeatureShape) -> int:
+        # Each layer has four square matrices in float32, and saving them makes a copy.
+        return 2 * self.temporal_layers * 4 * 4 * shape.width**2
+
 
 class FinetuneSettings(HeadSettings):
     def planned_memory(self, shape: FeatureShape, tasks: TaskSizes) -> Memory:

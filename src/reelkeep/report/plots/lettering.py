@@ -1,24 +1,28 @@
 """Users' text in plots: never mathematics, and never an empty box for a missing glyph."""
 
+import logging
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 
 from matplotlib import font_manager, rcParams
 from rich.cells import cell_len
 
-from reelkeep.report.text import spelt
+from reelkeep.core.text import spelt
 
 FONT = "DejaVu Sans"  # It comes with matplotlib.
 
 
 def fonts_for(texts: Iterable[str]) -> list[str]:
-    """The usual font, then such installed fonts as have the characters that it lacks."""
+    """List the usual font, and then installed fonts that have the characters which it lacks."""
     fonts, missing = [FONT], {ord(c) for text in texts for c in text} - _characters(FONT)
+    if missing:
+        _register_new_fonts()
     installed = {
         font.name
         for font in font_manager.fontManager.ttflist
         # Last Resort has a box for every character.
-        if font.style == "normal" and font.weight == 400 and "Last Resort" not in font.name
+        if font.style == "normal" and "Last Resort" not in font.name
     }
     for name in sorted(installed, key=lambda name: ("Sans" not in name, "Mono" in name, name)):
         if missing and missing & _characters(name):
@@ -39,6 +43,19 @@ def label(text: str, width: int = 40) -> str:
         letters.insert((len(letters) + 1) // 2, "…")
     # A legend leaves out what starts with an underscore.
     return " " * text.startswith("_") + "".join(letters)
+
+
+@cache
+def _register_new_fonts() -> None:
+    """matplotlib lists the system's fonts only once, and so misses those installed later."""
+    known = {font.fname for font in font_manager.fontManager.ttflist}
+    for path in sorted(set(font_manager.findSystemFonts()) - known):
+        with suppress(OSError, RuntimeError):  # A damaged font, or one that cannot be scaled.
+            font_manager.fontManager.addfont(path)
+    # Many Chinese fonts have no regular weight, which matplotlib would report for every label.
+    logging.getLogger(font_manager.__name__).addFilter(
+        lambda record: "font weight" not in record.getMessage()
+    )
 
 
 @cache

@@ -8,9 +8,9 @@ from matplotlib.ticker import FuncFormatter, MultipleLocator
 
 from reelkeep.core.files import atomic_write
 from reelkeep.core.results import Timeline
+from reelkeep.core.text import printable
 from reelkeep.report.plots.canvas import COLOURS, LINE, plot_style
 from reelkeep.report.plots.lettering import label
-from reelkeep.report.text import printable
 
 SUFFIXES = (".png", ".svg", ".pdf")
 UNKNOWN_COLOUR = "#b0b0b0"

@@ -1,0 +1,121 @@
+"""The commands of `reelkeep`, and how their messages and errors are shown."""
+
+import io
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from reelkeep.cli import (
+    bench,
+    cache,
+    check,
+    corrections,
+    demo,
+    evaluate,
+    export,
+    extract,
+    info,
+    learn,
+    predict,
+    report,
+    serve,
+)
+from reelkeep.core.errors import ReelkeepError
+from reelkeep.core.ranks import rank
+from reelkeep.core.text import printable
+from reelkeep.core.version import VERSION
+
+OUT_OF_MEMORY = "The memory ran out. Free some, or give fewer or narrower features at a time."
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    demo.demo,
+    learn.learn,
+    predict.predict,
+    evaluate.evaluate,
+    info.info,
+    corrections.undo,
+    corrections.forget,
+    corrections.rename,
+    serve.serve,
+    export.export,
+    check.check,
+    extract.extract,
+    bench.bench,
+    report.report,
+):
+    app.command()(command)
+app.add_typer(cache.app, name="cache")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"reelkeep {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Teach a video classifier new actions, task after task, without keeping the old videos."""
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if rank():  # The first rank speaks for all.
+            return
+        # sys.stderr is looked up each time: a progress bar redirects it to print above itself.
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+_MESSAGES = _Messages()
+
+
+def run(arguments: list[str]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Results in a file or pipe are UTF-8 in every locale. A terminal keeps its own encoding.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+    log = logging.getLogger("reelkeep")
+    log.addHandler(_MESSAGES)
+    log.setLevel(logging.INFO)
+    try:
+        app(extract.with_ray_address(arguments), prog_name="reelkeep")
+    except ReelkeepError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+    except MemoryError:
+        _fail(OUT_OF_MEMORY)
+    except RuntimeError as error:
+        if "DefaultCPUAllocator" in str(error):  # torch has no error type for this.
+            _fail(OUT_OF_MEMORY)
+        if not isinstance(error, getattr(sys.modules.get("torch"), "OutOfMemoryError", ())):
+            raise
+        _fail(
+            "The GPU ran out of memory. Free some, or use --device cpu. Training inside the "
+            "encoder needs less with --set clips_at_once=1."
+        )
+    finally:
+        log.removeHandler(_MESSAGES)
+
+
+def _fail(message: str) -> None:
+    # In one write, since ranks share the stream.
+    sys.stderr.write("Error: " + printable(message, keep="\n") + "\n")
+    sys.exit(2)
