@@ -6,7 +6,7 @@ UV := UV_PYTHON_DOWNLOADS=never $(BIN)/uv --quiet
 # Compiles on several cores, unlike pip. Some packages carry files for a newer Python, which fail.
 COMPILE := python -W ignore -m compileall -qq -j4
 PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(PYTEST_ARGS)
-WITHOUT_TORCH := $(wildcard $(addprefix tests/test_,video*.py data.py lists.py check.py feature_limits.py))
+WITHOUT_TORCH := tests/core tests/video tests/data
 
 .PHONY: demo test lint install test-without-torch test-newest test-lowest
 

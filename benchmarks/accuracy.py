@@ -15,19 +15,24 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 import numpy as np
-from sets import CLASSES_A_TASK, SEEDS, few_clips, load_set, trials
+from sets import CLASSES_PER_TASK, SEEDS, few_clips, load_set, trials
 
-from reelkeep.bench.ablations import ABLATIONS
-from reelkeep.bench.runner import of_classes
+from reelkeep.bench.paper.ablations import ABLATIONS
+from reelkeep.bench.request import resolved
+from reelkeep.bench.runner.tasks import of_classes
 from reelkeep.bench.schedule import class_order, split_tasks
 from reelkeep.core.progress import Progress
 from reelkeep.core.text import byte_size
-from reelkeep.engine.scorer import Scorer
-from reelkeep.engine.setup import new_record
-from reelkeep.engine.steps import learn_task, restore
+from reelkeep.engine.configure import new_record
+from reelkeep.engine.evaluate import accuracy
+from reelkeep.engine.learn import learn_task
+from reelkeep.engine.predict import Scorer
+from reelkeep.engine.restore import restore
+from reelkeep.features.resolve import Asked
+from reelkeep.methods.diagnostics import Retrieves
 from reelkeep.storage.snapshot import Snapshot
 
-ALL_SETS = tuple(CLASSES_A_TASK)
+ALL_SETS = tuple(CLASSES_PER_TASK)
 TEN_BY_ONE = {"exemplars": 10, "stored_frames": 1}
 # The authors' recipe, shortened for a CPU, at the peak rate that their UCF-101 runs have.
 SHORT_AUTHORS = TEN_BY_ONE | {"epochs": 15, "rehearsal_epochs": 20, "warmup_epochs": 2}
@@ -93,18 +98,15 @@ def measure(record, train, test, increment, device):
     result = {"cpu seconds": time.process_time() - began, **snapshot.record.memory}
 
     scorer = Scorer(snapshot, device)
-    truth, scores = np.searchsorted(scorer.names, test.labels), scorer.scores(test)
+    truth, scores = np.searchsorted(scorer.names, test.labels), np.array([*scorer.scores(test)])
     result["accuracy"] = 100 * np.mean(scores.argmax(1) == truth)
     result["calibration error"] = calibration_error(scores, truth)
     if record.settings.get("statistics"):
         # The statistics play no part in training, so this is the run with statistics=false.
         alone = snapshot.changed(settings=record.settings | {"statistics": False})
-        result["statistics off"] = 100 * np.mean(
-            Scorer(alone, device).scores(test).argmax(1) == truth
-        )
-
+        result["statistics off"] = accuracy(test.labels, Scorer(alone, device).labels(test))
     method = restore(snapshot, device)
-    for number, names in enumerate(tasks):
+    for number, names in enumerate(tasks if isinstance(method, Retrieves) else []):
         unseen = of_classes(test, names)
         labels = np.array([snapshot.record.names.index(label) for label in unseen.labels])
         probe = method.probe_retrieval(number, unseen.features, labels, record.seed)
@@ -120,7 +122,7 @@ def runs_of(row, set_name, arguments):
     for seed, train, test in trials(
         load_set(arguments.features, set_name), arguments.cross_validate
     ):
-        record = new_record(row.method, row.preset, row.settings, seed).changed(shape=train.shape)
+        record = resolved(new_record(row.method, row.preset, row.settings, seed), Asked(), train)
         train = few_clips(train, row.clips, seed) if row.clips else train
         identity = [
             row.method,
@@ -132,7 +134,7 @@ def runs_of(row, set_name, arguments):
         ]
         name = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
         if not arguments.keep:
-            yield measure(record, train, test, CLASSES_A_TASK[set_name], arguments.device)
+            yield measure(record, train, test, CLASSES_PER_TASK[set_name], arguments.device)
             continue
         file = arguments.keep / f"{name}.json"
         if not file.exists():
@@ -140,7 +142,7 @@ def runs_of(row, set_name, arguments):
             try:
                 file.write_text(
                     json.dumps(
-                        measure(record, train, test, CLASSES_A_TASK[set_name], arguments.device)
+                        measure(record, train, test, CLASSES_PER_TASK[set_name], arguments.device)
                     )
                 )
             except BaseException:

@@ -16,18 +16,18 @@ import numpy as np
 from sets import trials
 
 from reelkeep import Learner
-from reelkeep.bench.runner import of_classes
+from reelkeep.bench.runner.tasks import of_classes
 from reelkeep.bench.schedule import class_order, split_tasks
-from reelkeep.data.feature_file import read_feature_file, write_feature_file
+from reelkeep.data.feature_files.archive import read_feature_file, write_feature_file
 
-WITHHELD, CLASSES_A_TASK, RATE = 4, 4, 25
+WITHHELD, CLASSES_PER_TASK, RATE = 4, 4, 25
 
 
 def reject(path, cross_validate, scratch):
     rows, file = [], scratch / "clips.npz"
     for seed, train, test in trials(read_feature_file(path), cross_validate):
         taught, learner = class_order(train.labels, seed)[:-WITHHELD], Learner(progress=False)
-        for names in split_tasks(taught, CLASSES_A_TASK, None):
+        for names in split_tasks(taught, CLASSES_PER_TASK, None):
             write_feature_file(file, of_classes(train, names))
             learner.learn(file)
         write_feature_file(file, test)

@@ -12,12 +12,12 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from reelkeep.bench.bench import Bench
+from reelkeep.bench.runner.bench import Bench
 from reelkeep.core.progress import ProgressLines
 from reelkeep.core.text import byte_size
 from reelkeep.data.sources import open_data
 
-CLASSES, CLASSES_A_TASK, TRAINING_CLIPS = 6, 3, 6
+CLASSES, CLASSES_PER_TASK, TRAINING_CLIPS = 6, 3, 6
 SETTINGS = {
     "finetune": {},
     "pivot": {"prompt_epochs": 4, "batch_size": 6},
@@ -48,14 +48,14 @@ def main():
     print("| method | by task | final | selector | zero-shot | memory | CPU minutes |")
     for method in arguments.methods:
         began = time.process_time()
-        bench = Bench([method], CLASSES_A_TASK, settings=SETTINGS[method])
+        bench = Bench([method], CLASSES_PER_TASK, settings=SETTINGS[method])
         (run,) = bench.run(clips, arguments.out / method, ProgressLines())
         figures = run.final_accuracy, run.selector_accuracy, run.zero_shot_accuracy
         cells = [
             method,
             "; ".join(" ".join(f"{each:.1f}" for each in row) for row in run.accuracy_matrix),
             *("" if each is None else f"{each:.1f}" for each in figures),
-            byte_size(run.memory["total"]),
+            byte_size(run.memory.total),
             f"{(time.process_time() - began) / 60:.1f}",
         ]
         print(f"| {' | '.join(cells)} |", flush=True)

@@ -12,15 +12,15 @@ from pathlib import Path
 
 import numpy as np
 
-CLASSES, CLIPS_A_CLASS, TEST_CLIPS, FRAMES, WIDTH = 400, 600, 50, 8, 768
+CLASSES, CLIPS_PER_CLASS, TEST_CLIPS, FRAMES, WIDTH = 400, 600, 50, 8, 768
 
 
 def generate(path):
     """Written a class at a time, so that making the file needs little memory too."""
     random = np.random.default_rng(0)
-    noise = random.standard_normal((4 * CLIPS_A_CLASS, FRAMES, WIDTH), np.float32)
-    splits = ["test"] * TEST_CLIPS + ["train"] * (CLIPS_A_CLASS - TEST_CLIPS)
-    labels = np.repeat([f"class {i}" for i in range(CLASSES)], CLIPS_A_CLASS)
+    noise = random.standard_normal((4 * CLIPS_PER_CLASS, FRAMES, WIDTH), np.float32)
+    splits = ["test"] * TEST_CLIPS + ["train"] * (CLIPS_PER_CLASS - TEST_CLIPS)
+    labels = np.repeat([f"class {i}" for i in range(CLASSES)], CLIPS_PER_CLASS)
     np.savez(path, labels=labels, splits=np.tile(splits, CLASSES))
     header = {"descr": "<f2", "fortran_order": False, "shape": (len(labels), FRAMES, WIDTH)}
     with (
@@ -30,7 +30,7 @@ def generate(path):
         np.lib.format.write_array_header_1_0(file, header)
         for _ in range(CLASSES):
             centre = 0.2 * random.standard_normal(WIDTH, np.float32)
-            clips = centre + noise[random.permutation(len(noise))[:CLIPS_A_CLASS]]
+            clips = centre + noise[random.permutation(len(noise))[:CLIPS_PER_CLASS]]
             file.write(clips.astype("<f2").tobytes())
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from reelkeep.data.feature_file import read_feature_file
+from reelkeep.data.feature_files.archive import read_feature_file
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import take_split
 
-CLASSES_A_TASK = {"ucf16": 4, "handwash12": 3, "ucf16-reversed": 8}
+CLASSES_PER_TASK = {"ucf16": 4, "handwash12": 3, "ucf16-reversed": 8}
 SEEDS = (1000, 1993, 2021)
 
 

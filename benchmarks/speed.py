@@ -25,12 +25,10 @@ from small_frames import write_small_siglip
 from transformers import AutoImageProcessor, SiglipVisionModel
 
 from reelkeep.backbones.hub import find_checkpoint
-from reelkeep.core.progress import Progress
+from reelkeep.core.settings import FeatureSettings
+from reelkeep.core.source import SourceSpec
 from reelkeep.data.clips import Clip, ClipSet
-from reelkeep.engine.feed import Feed
-from reelkeep.engine.origin import Origin
-from reelkeep.engine.setup import new_record
-from reelkeep.storage.snapshot import Snapshot
+from reelkeep.features.source import FeatureSource
 
 FRAMES, FEW, MANY = 8, 20, 200
 # The command, which stays alive after it so that its peak can be read.
@@ -59,12 +57,12 @@ def plain_script():
 
 
 def reelkeep_at(speed, backbone="siglip"):
-    feed, origin = Feed("cpu", True, Progress()), Origin(backbone, ["speed"])
-    record = origin.fit(new_record("gist", "default", {"speed": speed}, 0), ClipSet("", ()))
+    spec = SourceSpec(settings=FeatureSettings(speed=speed), backbone=backbone)
+    source = FeatureSource(spec, device="cpu").for_video
 
     def run(paths):
-        clips = feed.identified(ClipSet("", tuple(map(Clip, paths))))
-        feed.features(Snapshot(record), clips, augment=False, skip_bad=False)
+        clips = source.identify(ClipSet("", tuple(map(Clip, paths))))
+        source.features(clips, augment=False, skip_bad=False)
 
     return run
 

@@ -15,13 +15,15 @@ from pathlib import Path
 
 import numpy as np
 
+from reelkeep.bench.request import resolved
 from reelkeep.core.progress import Progress
-from reelkeep.data.feature_file import read_feature_file
+from reelkeep.data.feature_files.archive import read_feature_file
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import take_split
-from reelkeep.engine.scorer import Scorer
-from reelkeep.engine.setup import new_record
-from reelkeep.engine.steps import learn_task
+from reelkeep.engine.configure import new_record
+from reelkeep.engine.learn import learn_task
+from reelkeep.engine.predict import Scorer
+from reelkeep.features.resolve import Asked
 from reelkeep.methods.registry import DEFAULT_METHOD
 from reelkeep.storage.snapshot import Snapshot
 
@@ -47,7 +49,7 @@ def groups_of(data: FeatureSet) -> np.ndarray:
 def cross_validate(data: FeatureSet) -> np.ndarray:
     """100 for each clip that is classified right while its group is held out, else 0."""
     groups, points = groups_of(data), np.zeros(len(data))
-    record = new_record(DEFAULT_METHOD, "default", {}, 0).changed(shape=data.shape)
+    record = resolved(new_record(DEFAULT_METHOD, "default", {}, 0), Asked(), data)
     for group in np.unique(groups):
         rest, held_out = (
             data.select(np.flatnonzero(mask).tolist())
@@ -80,7 +82,7 @@ def main():
     if arguments.train_only:
         files = [take_split(data, "train") for data in files]
     exact = files[0]
-    if exact.spec is None or exact.spec.speed != "exact":
+    if {spec.speed for spec in exact.encoders} != {"exact"}:
         parser.error(f"{exact.source} was not extracted with --speed exact")
     for data in files:
         if data.hashes != exact.hashes or data.shape != exact.shape:

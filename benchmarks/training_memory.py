@@ -12,9 +12,10 @@ import resource
 import numpy as np
 import torch
 
-from reelkeep.backbones.adapter import Adapter
 from reelkeep.backbones.backbone import GPU_CLIPS_AT_ONCE, Backbone
 from reelkeep.backbones.describe import describe
+from reelkeep.backbones.vit.adapter import Adapter
+from reelkeep.core.settings import FeatureSettings
 
 CASES = {
     "prompts (L2P's 40 tokens)": lambda n: {"prompts": torch.randn(n, 40, 768, requires_grad=True)},
@@ -23,7 +24,7 @@ CASES = {
 
 
 def peak_gib(case):
-    backbone = Backbone(lambda: describe("siglip", "squash", 8), torch.device("cpu"))
+    backbone = Backbone(lambda: describe("siglip", FeatureSettings()), torch.device("cpu"))
     clips = np.zeros((GPU_CLIPS_AT_ONCE, 8, 224, 224, 3), np.uint8)
     backbone.encode(clips, **CASES[case](len(clips))).square().mean().backward()
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20

@@ -30,7 +30,7 @@ def without_tsne(request):
     """It would be most of the time of every bench run. A module that looks at it says so."""
     with pytest.MonkeyPatch.context() as patch:
         if find_spec("torch") and not getattr(request.module, "WITH_TSNE", False):
-            patch.setattr("reelkeep.bench.diagnostics._views", lambda *_: {})
+            patch.setattr("reelkeep.bench.runner.diagnostics._views", lambda *_: {})
         yield
 
 

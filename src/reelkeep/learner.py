@@ -19,23 +19,22 @@ from reelkeep.core.results import (
     Timeline,
 )
 from reelkeep.core.settings import DEFAULT_PRESET
-from reelkeep.data.clips import ClipSet, class_name
+from reelkeep.data.clips import class_name
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import Data, DataSet, PathLike, Paths, open_data, open_inputs, take_split
-from reelkeep.engine.answers import evaluation, predictions
-from reelkeep.engine.corrections import renamed, without_class
-from reelkeep.engine.familiarity import REJECT_RATE
-from reelkeep.engine.feed import Feed
-from reelkeep.engine.naming import for_testing
-from reelkeep.engine.origin import Origin
-from reelkeep.engine.setup import new_record, with_choices, with_settings
-from reelkeep.features.encoding import LocalEncoding
+from reelkeep.engine.configure import check_requirements, new_record, with_choices, with_settings
+from reelkeep.engine.edit import renamed, without_class
+from reelkeep.engine.evaluate import evaluation
+from reelkeep.engine.match import labels_for_testing
+from reelkeep.engine.rejection import REJECT_RATE
+from reelkeep.features.resolve import Asked
+from reelkeep.features.source import FeatureSource
 from reelkeep.methods.registry import DEFAULT_METHOD, admit
 from reelkeep.storage.folder import ModelFolder
 from reelkeep.storage.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from reelkeep.engine.scorer import Scorer
+    from reelkeep.engine.predict import Scorer
     from reelkeep.training.resume import Checkpoints
 
 log = logging.getLogger(__name__)
@@ -44,14 +43,23 @@ log = logging.getLogger(__name__)
 class Learner:
     """A video classifier that learns new classes task after task.
 
-    `backbone` defaults to the one that a feature file names, or else to SigLIP. `settings` go on
-    top of the `preset`. `cache` keeps encoded clips on disk; `progress` shows long work on
-    standard error.
+    Args:
+        method: A method's name, or `FILE.py:CLASS` for a custom one.
+        backbone: An alias, hub name or folder, or several joined by `+`. The default is the one
+            that a feature file names, or else `siglip`.
+        preset: A named set of the method's settings.
+        settings: Settings of the features or the method, on top of the preset.
+        seed: Seeds all randomness.
+        device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
+        cache: Whether to keep encoded clips in the feature cache.
+        progress: Whether to show long work on standard error.
+
+    Raises:
+        SettingsError: The method, the preset or a setting does not exist or is out of range.
     """
 
     _snapshot: Snapshot
-    _origin: Origin
-    _feed: Feed
+    _source: FeatureSource
     _scorer: "Scorer | None"
     _lineage: set[str]  # The digests of the snapshots that it was loaded from or saved as.
     _erased: set[str]  # Those of them that hold a class which it has forgotten since.
@@ -86,9 +94,19 @@ class Learner:
     ) -> Self:
         """Open a saved model.
 
-        `backbone` says where its weights now are, or names the origin of features that came
-        without a spec. `settings` apply to the tasks to come. `method` is needed only for a
-        custom one, whose file a model never runs unasked.
+        Args:
+            path: The model's folder.
+            method: Needed only for a custom method, whose file a model never runs unasked.
+            backbone: Where the backbone's weights are now, or what made features without a spec.
+            settings: Settings for the tasks to come.
+            device: As for the constructor, like `cache` and `progress`.
+
+        Returns:
+            A learner with the model's current state.
+
+        Raises:
+            ModelError: The folder is not a model, is damaged, or needs a newer reelkeep.
+            SettingsError: The method or a setting does not fit the model.
         """
         snapshot, digest = ModelFolder(Path(path)).load()
         record = with_settings(with_choices(snapshot.record, method=method), settings or {})
@@ -113,7 +131,20 @@ class Learner:
         cache: bool = True,
         progress: bool = True,
     ) -> Iterator[Self]:
-        """Load or start the model at `path`, keep other writers out, and save it on success."""
+        """Load or start a model, keep other writers out, and save it if the block succeeds.
+
+        Args:
+            path: The model's folder, which may be new or empty. The other arguments are the
+                constructor's; an existing model supplies those that are left out.
+
+        Yields:
+            The learner.
+
+        Raises:
+            ModelBusyError: Another writer holds the model.
+            ModelError: The folder holds something else, or cannot be written.
+            SettingsError: The method, the preset or a setting does not fit the model.
+        """
         options: dict[str, Any] = {"backbone": backbone, "settings": settings}
         options |= {"device": device, "cache": cache, "progress": progress}
         folder = ModelFolder(Path(path))
@@ -138,28 +169,70 @@ class Learner:
     def learn(self, data: Data, *, skip_bad: bool = False) -> LearnReport:
         """Learn one task from the training clips that are new to the model.
 
-        If it fails, the learner is as it was. With `skip_bad`, unusable clips are left out.
+        If it fails, the learner is as it was.
+
+        Args:
+            data: Class folders, a list file, a feature file, or paths by class name.
+            skip_bad: Whether to go on without clips that cannot be used.
+
+        Returns:
+            What was learned and skipped, and the cross-validation of new classes.
+
+        Raises:
+            DataError: The data cannot be read, or does not fit the model's features.
+            UnusableClipsError: Some clips cannot be used, and `skip_bad` is off.
+            BackboneError: The backbone cannot be fetched or loaded.
+            TrainingError: Training diverged.
         """
-        from reelkeep.engine.learning import learn_from
+        from reelkeep.engine.learn import learn_from
 
         offered = take_split(open_data(data), "train")
-        learned = learn_from(self._snapshot, offered, self._origin, self._feed, skip_bad)
-        self._snapshot, self._scorer = learned.snapshot, None
+        learned = learn_from(self._snapshot, self._source, offered, skip_bad)
+        self._snapshot, self._source, self._scorer = learned.snapshot, learned.source, None
         self._checkpoints.append(learned.checkpoints)
         return learned.report
 
     def forget(self, name: str) -> None:
-        """Remove a class and what is stored of its clips. Saving then deletes the undo copy too."""
+        """Remove a class and what is stored of its clips. Saving then deletes the undo copy too.
+
+        Args:
+            name: The class to remove.
+
+        Raises:
+            DataError: The model has no such class, or no other class.
+        """
         self._require_learned()
-        self._snapshot, self._scorer = without_class(self._snapshot, name, self._feed.device), None
+        self._snapshot, self._scorer = (
+            without_class(self._snapshot, name, self._source.device),
+            None,
+        )
         self._erased |= self._lineage
 
     def rename(self, old: str, new: str) -> None:
+        """Give a class another name. Data that uses the old name can still be evaluated.
+
+        Args:
+            old: The class's name.
+            new: Its new name.
+
+        Raises:
+            DataError: The model has no class `old`, or `new` is empty or taken.
+        """
         self._snapshot, self._scorer = renamed(self._snapshot, old, new), None
 
     @classmethod
     def undo(cls, path: PathLike) -> Self:
-        """Take back the last saved change of the model at `path`, and load what is left."""
+        """Take back the last saved change of a model. One step is kept.
+
+        Args:
+            path: The model's folder.
+
+        Returns:
+            A learner with the state before that change.
+
+        Raises:
+            ModelError: There is nothing to undo, or the folder cannot be written.
+        """
         ModelFolder(Path(path)).undo()
         return cls.load(path)
 
@@ -173,13 +246,27 @@ class Learner:
         reject: bool = False,
         reject_rate: float = REJECT_RATE,
     ) -> list[Prediction]:
-        """A prediction for each clip in video files, folders, list files and feature files.
+        """Name the action in each clip.
 
-        With `skip_bad`, an unusable clip gets a warning and none: match them up by `input`.
-        `zero_shot` names classes that were never taught, which then compete with the others.
-        With `reject`, a clip unlike every class is unknown, as are about `reject_rate` percent of
-        the clips of taught classes.
+        Args:
+            inputs: Video files, folders, list files or feature files.
+            top: How many classes to list in each prediction's `top`.
+            skip_bad: Whether an unusable clip only gets a warning. It then has no prediction, so
+                match predictions to clips by their `input`.
+            zero_shot: Names of classes that were never taught, which compete with the others.
+            reject: Whether to answer `unknown` for a clip that is unlike every class.
+            reject_rate: The percentage of taught classes' clips that rejection may lose.
+
+        Returns:
+            One prediction per clip, in the order of the inputs.
+
+        Raises:
+            DataError: An input cannot be read, or does not fit the model's features.
+            ModelError: The model knows no class, or cannot reject yet.
+            BackboneError: The backbone cannot be fetched or loaded.
         """
+        from reelkeep.engine.predict import predictions
+
         if top < 1:
             raise SettingsError(f"top must be at least 1, not {top}.")
         scorer, untaught = self._ready(), self._untaught(zero_shot)
@@ -201,45 +288,85 @@ class Learner:
         reject: bool | None = None,
         reject_rate: float = REJECT_RATE,
     ) -> Timeline:
-        """The segments of a video file of any length. Times are in seconds.
+        """Split a recording of any length into labelled segments.
 
-        `window` is by default the median training clip's length. `reject` is on if the model can.
+        Args:
+            recording: A video file.
+            window: The seconds that one prediction sees. The default is the median training clip.
+            stride: The seconds between windows.
+            reject: Whether to mark unknown stretches. By default they are, if the model can.
+            reject_rate: As for `predict`.
+
+        Returns:
+            The segments, with times in seconds.
+
+        Raises:
+            VideoError: The recording cannot be read.
+            DataError: No window was given, and the training clips' lengths are not known.
+            SettingsError: The window or the stride is out of range.
         """
-        from reelkeep.deploy.timeline import make_timeline
+        from reelkeep.timeline.segments import make_timeline
 
         scorer = self._ready()
-        if reject is None and (obstacle := scorer.familiarity.obstacle):
-            log.warning("Nothing is marked unknown: %s.", obstacle)
+        if reject is None and (uncalibrated_reason := scorer.familiarity.uncalibrated_reason):
+            log.warning("Nothing is marked unknown: %s.", uncalibrated_reason)
             reject = False
         threshold = None if reject is False else scorer.familiarity.threshold(reject_rate)
         options = {"window": window, "stride": stride, "threshold": threshold}
-        return make_timeline(
-            Path(recording), scorer, self._encoding(), self._feed.progress, **options
-        )
+        return make_timeline(Path(recording), scorer, self._source.for_video, **options)
 
     def export(self, path: PathLike) -> list[Path]:
-        """Write an ONNX model, its description and an example that runs it. Returns their paths."""
-        from reelkeep.deploy.export import export_model
-        from reelkeep.engine.scorer import Scorer
+        """Write the encoder and the classifier as one ONNX model.
+
+        Args:
+            path: The file to write, ending in `.onnx`.
+
+        Returns:
+            The paths of the model, its description, and an example that runs it.
+
+        Raises:
+            ModelError: The method or the backbone cannot be exported.
+            DataError: The path does not end in `.onnx`.
+        """
+        from reelkeep.engine.predict import Scorer
+        from reelkeep.export.files import export_model
 
         self._require_learned()
-        return export_model(Scorer(self._located(), "cpu"), self._encoding(), Path(path))
+        scorer = Scorer(self._located(), "cpu")
+        return export_model(scorer, self._source.for_video.local_encodings(), Path(path))
 
     def prepare(self) -> None:
-        """Load all that predicting video needs now. After it, threads may predict side by side."""
+        """Load everything that predicting video needs. Threads may then predict side by side.
+
+        Raises:
+            ModelError: The model knows no class, or does not know its backbone.
+            BackboneError: The backbone cannot be fetched or loaded.
+        """
         self._ready()
-        self._encoding().load()
+        for encoding in self._source.for_video.local_encodings():
+            encoding.load()
 
     def evaluate(
         self, data: Data, *, split: str = "test", skip_bad: bool = False, zero_shot: bool = False
     ) -> Evaluation:
-        """Accuracy on one split, or on all of data that has none.
+        """Measure accuracy on labelled clips.
 
-        Clips of classes that the model has not learned are left out, and counted. With
-        `zero_shot`, they are scored by their names instead.
+        Args:
+            data: As for `learn`.
+            split: The split to use. Data without splits is used whole.
+            skip_bad: Whether to go on without clips that cannot be used.
+            zero_shot: Whether to score untaught classes by their names. Otherwise their clips are
+                left out, and counted.
+
+        Returns:
+            The accuracy in percent, overall and for each class.
+
+        Raises:
+            DataError: The data cannot be read, or has no clip of a known class.
+            ModelError: The model knows no class.
         """
         scorer, offered = self._ready(), take_split(open_data(data), split)
-        offered = for_testing(self._snapshot.record, offered)
+        offered = labels_for_testing(self._snapshot.record, offered)
         untaught = self._untaught(filter(None, offered.labels) if zero_shot else ())
         known = {"", *scorer.names, *untaught}  # A clip without a label is to be reported.
         unlearned = Counter(label for label in offered.labels if label not in known)
@@ -248,24 +375,31 @@ class Learner:
         return evaluation(scorer, clips, untaught, unlearned)
 
     def info(self) -> ModelInfo:
+        """Return the model's method, backbone, classes, tasks, memory and settings."""
         record = self._snapshot.record
         return ModelInfo(
             method=record.method,
-            backbone=record.backbone if record.tasks else self._origin.backbone,
+            backbone=record.source.backbone if record.tasks else self._source.asked.backbone,
             classes=tuple(record.names),
             tasks=record.tasks,
             memory=Memory(**{k: v for k, v in record.memory.items() if k != "total"}),
             clips={entry.name: len(entry.clips) for entry in record.classes},
             preset=record.preset,
             seed=record.seed,
-            settings=record.settings | record.features.model_dump(),
-            spec=record.spec.model_dump(mode="json") if record.spec else None,
+            settings=record.settings | record.source.shown_settings(),
+            spec=record.source.shown_spec(),
         )
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Save to a new or empty folder, or over an earlier state of this model.
+        """Save the model, either whole or not at all.
 
-        Only with `overwrite` is another model replaced; it stays as the previous snapshot.
+        Args:
+            path: A new or empty folder, or one that holds an earlier state of this model.
+            overwrite: Whether to replace another model, which then stays as the undo copy.
+
+        Raises:
+            ModelBusyError: The folder holds another model, or has changed since it was loaded.
+            ModelError: The model knows no class, or the folder cannot be written.
         """
         self._require_learned()
         replaceable = None if overwrite else self._lineage
@@ -282,10 +416,15 @@ class Learner:
         cache: bool,
         progress: bool,
     ) -> None:
-        name = None if backbone is None else str(backbone)
         self._snapshot = snapshot
-        self._origin = Origin(name, settings or {})
-        self._feed = Feed(str(device), cache, choose_progress(progress))
+        self._source = FeatureSource(
+            snapshot.record.source,
+            snapshot.adapter,
+            asked=Asked(None if backbone is None else str(backbone), set(settings or {})),
+            device=str(device),
+            use_cache=cache,
+            progress=choose_progress(progress),
+        )
         self._scorer = None
         self._lineage, self._erased = set(), set()
         self._checkpoints = []
@@ -299,25 +438,19 @@ class Learner:
         return untaught
 
     def _features(self, data: DataSet, skip_bad: bool) -> FeatureSet:
-        record = self._origin.fit(self._snapshot.record, data)
-        data = self._feed.identified(data)
-        return self._feed.features(
-            self._snapshot.changed(spec=record.spec), data, augment=False, skip_bad=skip_bad
-        )
-
-    def _encoding(self) -> LocalEncoding:
-        record = self._origin.fit(self._snapshot.record, ClipSet("video", ()))
-        return self._feed.encoding(Snapshot(record, self._snapshot.state))
+        source = self._source.resolved_for(data)
+        check_requirements(self._snapshot.record, data)
+        return source.features(source.identify(data), augment=False, skip_bad=skip_bad)
 
     def _located(self) -> Snapshot:
-        return Snapshot(self._origin.located(self._snapshot.record), self._snapshot.state)
+        return self._snapshot.changed(source=self._source.located.spec)
 
     def _ready(self) -> "Scorer":
-        from reelkeep.engine.scorer import Scorer
+        from reelkeep.engine.predict import Scorer
 
         self._require_learned()
         if self._scorer is None:
-            self._scorer = Scorer(self._located(), self._feed.device, self._feed.progress)
+            self._scorer = Scorer(self._located(), self._source.device, self._source.progress)
         return self._scorer
 
     def _require_learned(self) -> None:

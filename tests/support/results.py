@@ -2,7 +2,7 @@
 
 import json
 
-from reelkeep.bench.bench import Bench
+from reelkeep.bench.runner.bench import Bench
 from reelkeep.core.progress import Progress
 
 

@@ -7,8 +7,11 @@ import av
 import numpy as np
 from PIL import ImageColor
 
+from reelkeep.backbones.describe import describe
+from reelkeep.core.settings import FeatureSettings
 from reelkeep.testing.toy import toy_features
 
+STORED = Path(__file__).parents[1] / "stored"
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 # Settings under which each trained method learns the toy features in a moment.
 QUICK = {"epochs": 15, "learning_rate": 0.01}
@@ -73,3 +76,7 @@ def write_recording(path, seconds_by_colour, **options):
     colours = (name for name, seconds in seconds_by_colour.items() for _ in range(10 * seconds))
     frames = (ImageColor.getrgb(name) + random.normal(0, 20, (48, 64, 3)) for name in colours)
     return write_video(path, (frame.clip(0, 255).astype(np.uint8) for frame in frames), **options)
+
+
+def spec_of(backbone, framing="squash", frames=8, **settings):
+    return describe(str(backbone), FeatureSettings(framing=framing, frames=frames, **settings))

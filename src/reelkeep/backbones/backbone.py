@@ -14,14 +14,14 @@ from reelkeep.core.arrays import Pixels
 from reelkeep.core.spec import FeatureSpec
 
 if TYPE_CHECKING:
-    from reelkeep.backbones.encoder import FrameEncoder
+    from reelkeep.backbones.encoder import PretrainedEncoder
     from reelkeep.backbones.text import TextEncoder
 
 GPU_CLIPS_AT_ONCE = 4
 
 
 class Backbone:
-    """Nothing is looked for until it is used: a model that has its keys needs no text encoder."""
+    """Loads each tower on first use, so that predicting does not load the text encoder."""
 
     def __init__(
         self,
@@ -58,14 +58,14 @@ class Backbone:
 
     def encode(self, clips: Pixels | Tensor, **inserts: Any) -> Tensor:
         """Features (clips, frames, width), with the `inserts` that `encode_with` takes."""
-        from reelkeep.backbones.inside import encode_with
+        from reelkeep.backbones.vit.inside import encode_with
 
         encoder = self._encoder
         with mixed_precision(self.device):
             return encode_with(encoder, torch.as_tensor(clips).to(self.device), **inserts)
 
     @cached_property
-    def _encoder(self) -> "FrameEncoder":
-        from reelkeep.backbones.encoder import load_encoder
+    def _encoder(self) -> "PretrainedEncoder":
+        from reelkeep.backbones.encoder import load_pretrained
 
-        return load_encoder(self.spec, self.device)
+        return load_pretrained(self.spec, self.device)

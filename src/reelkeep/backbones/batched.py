@@ -9,33 +9,30 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import interpolate, pad
 
-from reelkeep.backbones.adapter import Adapter
 from reelkeep.backbones.device import mixed_precision
-from reelkeep.backbones.encoder import FrameEncoder
+from reelkeep.backbones.encoder import Encoder
 from reelkeep.backbones.framing import fit_frame, scaled_size
-from reelkeep.backbones.inside import encode_with
-from reelkeep.core.arrays import Arrays, Floats, Pixels
+from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.errors import BackboneError
 from reelkeep.core.spec import FeatureSpec
 
 log = logging.getLogger(__name__)
 
-FRAMES_A_BATCH = 256
+FRAMES_PER_BATCH = 256
 PIXELS_SCALED_AT_ONCE = 2**24
 # With antialiasing, these are Pillow's filters of the same name.
 FILTERS = {Image.Resampling.BILINEAR.value: "bilinear", Image.Resampling.BICUBIC.value: "bicubic"}
 
 
 class BatchedEncoder:
-    """`clips_a_batch` halves whenever the device's memory runs out."""
+    """Runs an encoder in batches. `clips_per_batch` halves whenever memory runs out."""
 
-    def __init__(self, encoder: FrameEncoder, spec: FeatureSpec, adapter: Arrays | None) -> None:
-        self._encoder, self._spec, self._device = encoder, spec, encoder.mean.device
-        self._adapter = Adapter.from_arrays(adapter).to(self._device) if adapter else None
-        self.clips_a_batch = max(FRAMES_A_BATCH // spec.frames, 1)
+    def __init__(self, encoder: Encoder, spec: FeatureSpec) -> None:
+        self._encoder, self._spec, self._device = encoder, spec, encoder.device
+        self.clips_per_batch = max(FRAMES_PER_BATCH // spec.frames, 1)
 
     def stage(self, frames: Sequence[Pixels], fitted: bool) -> Tensor:
-        """A clip's frames in page-locked memory, which a GPU copies without the CPU."""
+        """Put a clip's frames in page-locked memory, which a GPU can copy without the CPU."""
         if not fitted and self._spec.preprocessing.resample not in FILTERS:
             frames = [fit_frame(Image.fromarray(frame), self._spec) for frame in frames]
         clip = torch.from_numpy(np.stack(frames))
@@ -43,7 +40,7 @@ class BatchedEncoder:
 
     @torch.inference_mode()
     def place(self, clip: Tensor, fitted: bool) -> Tensor:
-        """A staged clip on the device: uint8 (frames, size, size, 3)."""
+        """Move a staged clip to the device, and fit it there: uint8 (frames, size, size, 3)."""
         if fitted or self._spec.preprocessing.resample not in FILTERS:
             return clip.to(self._device, non_blocking=True)
         at_once = max(PIXELS_SCALED_AT_ONCE // (clip.shape[1] * clip.shape[2]), 1)
@@ -51,30 +48,31 @@ class BatchedEncoder:
         return torch.cat(list(map(self._fit, pieces)))
 
     @torch.inference_mode()
-    def encode(self, clips: Sequence[Tensor]) -> Floats:
-        """Placed clips -> (clips, frames, width)."""
-        done: list[Tensor] = []
+    def encode(self, clips: Sequence[Tensor]) -> list[list[Floats]]:
+        """Encode placed clips, and return each one's streams."""
+        done: list[list[Floats]] = []
         while len(done) < len(clips):
             try:
-                done.extend(self._pass(clips[len(done) :][: self.clips_a_batch]))
+                done.extend(self._pass(clips[len(done) :][: self.clips_per_batch]))
             except torch.OutOfMemoryError:
-                if self.clips_a_batch == 1:
+                if self.clips_per_batch == 1:
                     raise BackboneError(
                         f"{self._device} has too little free memory for one clip. "
                         "Free some, or use --device cpu."
                     ) from None
-                self.clips_a_batch //= 2
-                log.info("Out of GPU memory; going on with batches of %d.", self.clips_a_batch)
-        return torch.stack(done).cpu().numpy()
+                self.clips_per_batch //= 2
+                log.info("Out of GPU memory; going on with batches of %d.", self.clips_per_batch)
+        return done
 
-    def _pass(self, clips: Sequence[Tensor]) -> Tensor:
+    def _pass(self, clips: Sequence[Tensor]) -> list[list[Floats]]:
         # Always a full batch: other sizes use other kernels, which round differently.
-        batch = torch.stack([*clips, *[clips[0]] * (self.clips_a_batch - len(clips))])
+        batch = torch.stack([*clips, *[clips[0]] * (self.clips_per_batch - len(clips))])
         with mixed_precision(self._device):
-            return encode_with(self._encoder, batch, adapter=self._adapter)[: len(clips)]
+            streams = [stream.cpu().numpy() for stream in self._encoder(batch)]
+        return [[stream[row] for stream in streams] for row in range(len(clips))]
 
     def _fit(self, frames: Tensor) -> Tensor:
-        """`fit_frame`, but for rounding."""
+        """Do what `fit_frame` does, on the device. The results differ only by rounding."""
         setup = self._spec.preprocessing
         width, height = scaled_size(frames.shape[2], frames.shape[1], self._spec)
         pixels = frames.permute(0, 3, 1, 2).float()  # channels first

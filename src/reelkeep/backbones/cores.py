@@ -1,14 +1,13 @@
 """Sharing a CPU's cores among frames, which is quicker than spreading each product over them."""
 
-from collections.abc import Callable
 from threading import Lock, Thread
 
 import numpy as np
 import torch
 
-from reelkeep.core.arrays import Floats, Pixels
+from reelkeep.core.arrays import EncodeClip
+from reelkeep.core.machine import within_quota
 from reelkeep.core.parallel import lasting_pool
-from reelkeep.core.quota import within_quota
 
 _changing_threads = Lock()
 
@@ -18,15 +17,15 @@ def has_threads_of_its_own() -> bool:
     return "parallel backend: OpenMP" in torch.__config__.parallel_info()
 
 
-def frame_by_frame(encode: Callable[[Pixels], Floats]) -> Callable[[Pixels], Floats]:
-    """`encode`, with each frame on one core, so that the number of cores changes no bit.
+def frame_by_frame(encode: EncodeClip) -> EncodeClip:
+    """Run `encode` on one core per frame, so that results do not depend on the core count.
 
     However many threads call it, it uses as many cores as torch would, within a CPU quota.
     """
     with _changing_threads:
         cores = within_quota(torch.get_num_threads())
     workers = lasting_pool(cores, _keep_to_one_core)
-    return lambda frames: np.concatenate(list(workers().map(encode, frames[:, None])))
+    return lambda clip: [np.concatenate([one for (one,) in workers().map(encode, clip[:, None])])]
 
 
 def _keep_to_one_core() -> None:

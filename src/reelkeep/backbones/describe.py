@@ -1,67 +1,79 @@
-"""A backbone's feature spec, from its own config files and without loading it."""
+"""A backbone's feature spec and sizes, from its config files and without loading it."""
 
-import json
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from reelkeep.backbones.hub import (
-    CONFIG,
-    PROCESSOR_CONFIGS,
-    Checkpoint,
-    checkpoint_of,
-    config_folder,
-    find_checkpoint,
-)
-from reelkeep.backbones.registry import FAMILIES, GEOMETRIES, KNOWN_FAMILIES, Family, hub_name
-from reelkeep.core.errors import BackboneError, DataError
-from reelkeep.core.spec import FeatureSpec, Framing, Geometry, Preprocessing, Speed
-
-# transformers leaves default values out of a saved config; these hold for all four families.
-DEFAULT_WIDTH, DEFAULT_LAYERS, DEFAULT_SIZE = 768, 12, 224
-DEFAULT_CLIP_PROJECTION = 512
+from reelkeep.backbones.families.base import read_config
+from reelkeep.backbones.hub import checkpoint_of, config_folder, find_checkpoint
+from reelkeep.backbones.registry import FAMILIES, KNOWN_CHECKPOINTS, family_named, hub_name
+from reelkeep.core.errors import BackboneError, ReelkeepError
+from reelkeep.core.settings import FeatureSettings
+from reelkeep.core.spec import FeatureShape, FeatureSpec, Geometry, joined_shape
 
 
-def describe(
-    backbone: str, framing: Framing, frames: int, speed: Speed = "exact", weights: str | None = None
-) -> FeatureSpec:
+def split_backbones(backbone: str) -> list[str]:
+    """Split A+B into its backbones. The name of an existing folder may hold a plus."""
+    names = [backbone] if Path(backbone).is_dir() else [n.strip() for n in backbone.split("+")]
+    if "" in names or len(set(map(hub_name, names))) < len(names):
+        raise BackboneError(f"Backbone {backbone!r}: join different backbones, as in siglip+vit.")
+    return names
+
+
+def describe(backbone: str, settings: FeatureSettings, weights: str | None = None) -> FeatureSpec:
+    """Make the spec of one backbone. `weights` is the hash to prefer if it has several formats."""
     checkpoint = find_checkpoint(backbone, weights)
-    try:
-        return _describe(checkpoint, framing, frames).model_copy(update={"speed": speed})
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise BackboneError(f"Backbone {backbone}: its config is damaged ({error}).") from None
-
-
-def require_family(backbone: str, spec: FeatureSpec) -> None:
-    """Refuse a backbone of another family than the spec's, before its weights are downloaded."""
-    family = KNOWN_FAMILIES.get(hub_name(backbone))
-    if family is None:
-        with suppress(ValueError, AttributeError):  # `describe` reports a damaged config.
-            config = json.loads((config_folder(backbone) / CONFIG).read_bytes())
-            family = _family(backbone, config)
-    if family not in (None, spec.family):
-        raise DataError(
-            f"--backbone {backbone}: it is a {family} model, but these features come from "
-            f"{spec.backbone}, a {spec.family} model. Leave --backbone out, or start a new model."
+    with _reading_config(backbone):
+        family = FAMILIES[name := _family_in(checkpoint.folder, backbone)]
+        sizes = family.geometry(checkpoint.folder)
+        frames, streams = family.layout(sizes, settings)
+        return FeatureSpec(
+            backbone=checkpoint.name,
+            revision=checkpoint.revision,
+            family=name,
+            weights=checkpoint.weights,
+            pooling=family.pooling,
+            width=sizes.width,
+            preprocessing=family.preprocessing(checkpoint.folder),
+            framing=settings.framing,
+            frames=frames,
+            speed=settings.speed,
+            streams=tuple(streams),
         )
 
 
-def known_geometry(backbone: str) -> Geometry | None:
-    """None where it would take a download."""
-    known = GEOMETRIES.get(hub_name(backbone))
-    if known is None and Path(backbone).is_dir():
-        return geometry(describe(backbone, "crop", 1))
-    return known
+def family_of(backbone: str) -> str:
+    """Name a backbone's family. At most its config.json is downloaded for that."""
+    if hub_name(backbone) in KNOWN_CHECKPOINTS:
+        return KNOWN_CHECKPOINTS[hub_name(backbone)][0]
+    with _reading_config(backbone):
+        return _family_in(config_folder(backbone), backbone)
 
 
 def geometry(spec: FeatureSpec) -> Geometry:
-    config = json.loads((checkpoint_of(spec).folder / "config.json").read_bytes())
-    family, text_width = FAMILIES[spec.family], 0
-    if family.with_text and config["model_type"] == family.model_types[0]:
-        projected = config.get("projection_dim", DEFAULT_CLIP_PROJECTION)
-        text_width = projected if spec.family == "clip" else spec.width
-    layers = config.get("vision_config", config).get("num_hidden_layers", DEFAULT_LAYERS)
-    return Geometry(spec.width, layers, spec.preprocessing.size, text_width)
+    return family_named(spec.family).geometry(checkpoint_of(spec).folder)
+
+
+def known_geometry(backbone: str) -> Geometry | None:
+    """Return the sizes of a single backbone, or None if finding them would take a download."""
+    if hub_name(backbone) in KNOWN_CHECKPOINTS:
+        return KNOWN_CHECKPOINTS[hub_name(backbone)][1].geometry
+    if not Path(backbone).is_dir():
+        return None
+    with _reading_config(backbone):
+        return FAMILIES[family_of(backbone)].geometry(Path(backbone))
+
+
+def known_shape(backbone: str, settings: FeatureSettings) -> FeatureShape | None:
+    """Return the shape of the features of A or A+B, or None if that would take a download."""
+    shapes = []
+    for name in split_backbones(backbone):
+        if (sizes := known_geometry(name)) is None:
+            return None
+        frames, streams = FAMILIES[family_of(name)].layout(sizes, settings)
+        declared = [FeatureShape(stream.steps, stream.width) for stream in streams]
+        shapes += declared or [FeatureShape(frames, sizes.width)]
+    return joined_shape(shapes)
 
 
 def require_text(backbone: str, sizes: Geometry, purpose: str) -> None:
@@ -72,47 +84,23 @@ def require_text(backbone: str, sizes: Geometry, purpose: str) -> None:
         )
 
 
-def _family(backbone: str, config: dict[str, Any]) -> str:
-    kind = config.get("model_type")
+def _family_in(folder: Path, backbone: str) -> str:
+    kind = read_config(folder).get("model_type")
     for name, family in FAMILIES.items():
         if kind in family.model_types:
             return name
     raise BackboneError(f"Backbone {backbone} is a {kind} model. Supported: {', '.join(FAMILIES)}.")
 
 
-def _describe(checkpoint: Checkpoint, framing: Framing, frames: int) -> FeatureSpec:
-    config = json.loads((checkpoint.folder / CONFIG).read_bytes())
-    own, combined = (checkpoint.folder / name for name in PROCESSOR_CONFIGS)
-    if own.is_file():
-        processor = json.loads(own.read_bytes())
-    else:
-        processor = json.loads(combined.read_bytes())["image_processor"]
-    name = _family(checkpoint.name, config)
-    return FeatureSpec(
-        backbone=checkpoint.name,
-        revision=checkpoint.revision,
-        family=name,
-        weights=checkpoint.weights,
-        pooling=FAMILIES[name].pooling,
-        width=config.get("vision_config", config).get("hidden_size", DEFAULT_WIDTH),
-        preprocessing=_preprocessing(processor, FAMILIES[name]),
-        framing=framing,
-        frames=frames,
-    )
-
-
-def _preprocessing(config: dict[str, Any], family: Family) -> Preprocessing:
-    resize = _side(config.get("size", DEFAULT_SIZE))
-    crops = config.get("crop_size") and config.get("do_center_crop", True)
-    normalises = config.get("do_normalize", True)
-    return Preprocessing(
-        size=_side(config["crop_size"]) if crops else resize,
-        resize=resize,
-        resample=config.get("resample", family.resample),
-        mean=config.get("image_mean", family.mean) if normalises else (0, 0, 0),
-        std=config.get("image_std", family.std) if normalises else (1, 1, 1),
-    )
-
-
-def _side(size: int | dict[str, int]) -> int:
-    return size if isinstance(size, int) else size.get("shortest_edge") or size["height"]
+@contextmanager
+def _reading_config(backbone: str) -> Iterator[None]:
+    try:
+        yield
+    except ReelkeepError:
+        raise
+    except FileNotFoundError as error:
+        raise BackboneError(
+            f"Backbone {backbone}: it has no {Path(error.filename).name}."
+        ) from None
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise BackboneError(f"Backbone {backbone}: its config is damaged ({error}).") from None

@@ -1,124 +1,72 @@
-"""The frozen frame encoder: what the families have in common."""
+"""The frozen encoder: whole clips in, streams out."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor, nn
-from transformers.utils import logging as transformers_logging
 
-from reelkeep.backbones.blocks import Block, Layer, part
-from reelkeep.backbones.hub import Checkpoint, checkpoint_of
-from reelkeep.backbones.registry import FAMILIES
+from reelkeep.backbones.checkpoint import Checkpoint
+from reelkeep.backbones.families.base import ImageFamily
+from reelkeep.backbones.hub import checkpoint_of
+from reelkeep.backbones.registry import family_named
+from reelkeep.backbones.vit.blocks import Parts
 from reelkeep.core.arrays import Floats, Pixels
-from reelkeep.core.errors import BackboneError
-from reelkeep.core.imports import import_string
-from reelkeep.core.spec import FeatureSpec, Preprocessing
+from reelkeep.core.spec import FeatureSpec
 
 
-@dataclass(frozen=True)
-class Parts:
-    """A vision transformer's steps. `embed` gives tokens with their positions added.
+class Encoder(nn.Module):
+    """Turns uint8 (clips, frames, size, size, 3) into streams, each (clips, steps, width)."""
 
-    Without `pooling` over all tokens, the first token is a class token and is the feature.
-    """
+    @property
+    def device(self) -> torch.device:
+        return next(self.buffers()).device
 
-    embed: Layer
-    blocks: list[Block]
-    last_norm: Layer
-    first_norm: Layer = field(default_factory=nn.Identity)
-    pooling: Layer | None = None
+    @torch.inference_mode()
+    def encode(self, clip: Pixels) -> list[Floats]:
+        """Encode one clip (frames, size, size, 3) into streams (steps, width)."""
+        streams = self(torch.from_numpy(clip)[None].to(self.device))
+        return [stream[0].cpu().numpy() for stream in streams]
 
 
-class FrameEncoder(nn.Module):
-    """uint8 frames (frames, size, size, 3) -> features (frames, width)."""
+class PretrainedEncoder(Encoder):
+    """A family's model as transformers loads it."""
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, checkpoint: Checkpoint, preprocessing: Preprocessing) -> None:
+    def __init__(self, checkpoint: Checkpoint, spec: FeatureSpec) -> None:
         super().__init__()
-        self.model = self.load(checkpoint)
-        self.register_buffer("mean", torch.tensor(preprocessing.mean))
-        self.register_buffer("std", torch.tensor(preprocessing.std))
-
-    def load(self, checkpoint: Checkpoint) -> nn.Module:
-        raise NotImplementedError
-
-    def take_apart(self, heads: int) -> Parts:
-        raise NotImplementedError
+        self._spec, self._family = spec, family_named(spec.family)
+        self.model = self._family.load(checkpoint, spec)
+        self.register_buffer("mean", torch.tensor(spec.preprocessing.mean))
+        self.register_buffer("std", torch.tensor(spec.preprocessing.std))
 
     @cached_property
     def parts(self) -> Parts:
-        return self.take_apart(part(self.model, "config.num_attention_heads"))
-
-    def pool(self, output: Any) -> Tensor:
-        """The frame's feature, out of the model's output."""
-        pooled: Tensor = output.pooler_output
-        return pooled
+        assert isinstance(self._family, ImageFamily)
+        return self._family.take_apart(self.model)
 
     def normalise(self, frames: Tensor) -> Tensor:
         pixels = (frames / 255 - self.mean) / self.std
-        return pixels.permute(0, 3, 1, 2).contiguous()  # channels first
+        return pixels.movedim(-1, -3).contiguous()  # channels first
 
-    def forward(self, frames: Tensor) -> Tensor:
-        return self.pool(self.model(pixel_values=self.normalise(frames)))
-
-    @torch.inference_mode()
-    def encode(self, frames: Pixels) -> Floats:
-        features: Tensor = self(torch.from_numpy(frames).to(self.mean.device))
-        return features.cpu().numpy()
+    def forward(self, clips: Tensor) -> list[Tensor]:
+        streams = self._family.encode(self.model, self.normalise(clips), self._spec)
+        return [stream.float() for stream in streams]
 
 
-_in_use: WeakValueDictionary[tuple[Any, ...], FrameEncoder] = WeakValueDictionary()
+_in_use: WeakValueDictionary[tuple[Any, ...], PretrainedEncoder] = WeakValueDictionary()
 
 
-def load_encoder(spec: FeatureSpec, device: torch.device) -> FrameEncoder:
-    """The encoder with exactly the weights that `spec` names. It is shared: never change it."""
-    if spec.family not in FAMILIES:
-        raise BackboneError(f"This reelkeep cannot run {spec.family} backbones. Upgrade reelkeep.")
+def load_pretrained(spec: FeatureSpec, device: torch.device) -> PretrainedEncoder:
+    """Load exactly the weights that `spec` names. The result is shared, so never change it."""
+    family_named(spec.family)
     checkpoint = checkpoint_of(spec)
-    key = checkpoint.folder, spec.weights, spec.preprocessing, device
+    key = checkpoint.folder, spec.weights, spec.preprocessing, spec.streams, device
     if (encoder := _in_use.get(key)) is None:
-        family: type[FrameEncoder] = import_string(FAMILIES[spec.family].encoder)
-        with torch.inference_mode(False):  # Else nothing could be trained through it later.
-            encoder = family(checkpoint, spec.preprocessing).requires_grad_(False).eval().to(device)
+        with torch.inference_mode(False):  # Otherwise nothing could be trained through it later.
+            encoder = PretrainedEncoder(checkpoint, spec).requires_grad_(False).eval().to(device)
         _in_use[key] = encoder
     return encoder
-
-
-def pretrained(model_class: Any, checkpoint: Checkpoint, **options: Any) -> nn.Module:
-    """Load in float32. Weights that are not used (a text tower) are fine; missing ones are not."""
-    folder, options["use_safetensors"] = checkpoint.folder, checkpoint.safetensors
-    try:
-        with _quiet(), torch.random.fork_rng([]):
-            model, report = model_class.from_pretrained(
-                folder, dtype=torch.float32, output_loading_info=True, **options
-            )
-    except Exception as error:  # safetensors, pickle and transformers share no error type.
-        raise BackboneError(
-            f"The backbone in {folder} cannot be loaded ({error}). Delete it and fetch it again."
-        ) from None
-    if missing := sorted(report["missing_keys"]):
-        raise BackboneError(f"The backbone in {folder} lacks weights, such as {missing[0]}.")
-    return cast(nn.Module, model)
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    level, bars = (
-        transformers_logging.get_verbosity(),
-        transformers_logging.is_progress_bar_enabled(),
-    )
-    transformers_logging.set_verbosity_error()
-    transformers_logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        transformers_logging.set_verbosity(level)
-        if bars:
-            transformers_logging.enable_progress_bar()

@@ -3,36 +3,24 @@
 import logging
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
-from reelkeep.backbones.registry import ALIASES, hub_name
-from reelkeep.backbones.weight_files import (
+from reelkeep.backbones.checkpoint import (
     WEIGHT_PATTERNS,
+    Checkpoint,
     missing_weights,
     weight_sets,
     weights_hash,
 )
+from reelkeep.backbones.registry import ALIASES, hub_name
 from reelkeep.core.errors import BackboneError
 from reelkeep.core.spec import FeatureSpec
 
 log = logging.getLogger(__name__)
 
 CONFIG = "config.json"
-# transformers 5 saves a processor's image settings inside the second file.
-PROCESSOR_CONFIGS = ["preprocessor_config.json", "processor_config.json"]
+PROCESSOR_CONFIGS = "*processor_config.json"
 TOKENIZER = ["tokenizer.json", "tokenizer_config.json"]
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    """A backbone's files. `name` finds them again: an alias, a hub name or an absolute path."""
-
-    name: str
-    folder: Path
-    revision: str | None
-    weights: str  # The hash of the weight files that are to be loaded.
-    safetensors: bool
 
 
 def require_plausible(name: str) -> None:
@@ -134,7 +122,7 @@ def _on_disk(name: str, revision: str | None) -> Path | None:
 def _download_weights(name: str, revision: str | None) -> Path:
     log.info("Downloading %s from the model hub.", repository := hub_name(name))
     for pattern in WEIGHT_PATTERNS:
-        wanted = [CONFIG, *PROCESSOR_CONFIGS, pattern, pattern + ".index.json"]
+        wanted = [CONFIG, PROCESSOR_CONFIGS, pattern, pattern + ".index.json"]
         folder = _download(repository, revision, wanted)
         if weight_sets(folder):
             break
@@ -160,6 +148,6 @@ def _download(repository: str, revision: str | None, wanted: list[str]) -> Path:
 
 
 def _missing(folder: Path) -> list[str]:
-    configs = [CONFIG], PROCESSOR_CONFIGS
-    missing = [names[0] for names in configs if not any((folder / n).is_file() for n in names)]
+    wanted = {CONFIG: CONFIG, "preprocessor_config.json": PROCESSOR_CONFIGS}
+    missing = [name for name, pattern in wanted.items() if not any(folder.glob(pattern))]
     return missing + missing_weights(folder)

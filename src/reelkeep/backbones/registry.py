@@ -1,88 +1,28 @@
-"""The backbone families, and what must be known of each before torch is loaded."""
+"""The backbone families by name. A new one is a file in `families` and a line here."""
 
-from dataclasses import dataclass
-
-from reelkeep.core.spec import Geometry
+from reelkeep.backbones.families import clip, dinov2, siglip, vit
+from reelkeep.backbones.families.base import Family, Published
+from reelkeep.core.errors import BackboneError
 
 DEFAULT_BACKBONE = "siglip"
-
-ALIASES = {
-    "siglip": "google/siglip-base-patch16-224",
-    "clip": "openai/clip-vit-base-patch16",
-    "vit": "google/vit-base-patch16-224",
-    "dinov2-small": "facebook/dinov2-small",
+FAMILIES: dict[str, Family] = {
+    "siglip": siglip.SiglipFamily(),
+    "clip": clip.ClipFamily(),
+    "vit": vit.VitFamily(),
+    "dinov2": dinov2.Dinov2Family(),
 }
-
-PIVOT_BACKBONE = "openai/clip-vit-base-patch32"
-
-# Known without a download.
-GEOMETRIES = {
-    ALIASES["siglip"]: Geometry(768, 12, 224, 768),
-    ALIASES["clip"]: Geometry(768, 12, 224, 512),
-    PIVOT_BACKBONE: Geometry(768, 12, 224, 512),
-    ALIASES["vit"]: Geometry(768, 12, 224, 0),
-    ALIASES["dinov2-small"]: Geometry(384, 12, 224, 0),
+KNOWN_CHECKPOINTS: dict[str, tuple[str, Published]] = {
+    each.hub_name: (name, each) for name, family in FAMILIES.items() for each in family.published
 }
-
-KNOWN_FAMILIES = dict(zip(GEOMETRIES, ["siglip", "clip", "clip", "vit", "dinov2"], strict=True))
-
-Colour = tuple[float, float, float]
-HALF: Colour = (0.5, 0.5, 0.5)
-CLIP_MEAN: Colour = (0.48145466, 0.4578275, 0.40821073)
-CLIP_STD: Colour = (0.26862954, 0.26130258, 0.27577711)
-BILINEAR, BICUBIC = 2, 3
-
-
-@dataclass(frozen=True)
-class Family:
-    """`resample`, `mean` and `std` are transformers' defaults, for configs that omit them.
-
-    `with_text` is transformers' class for both towers, which `model_types[0]` has.
-    """
-
-    encoder: str
-    model_types: tuple[str, ...]
-    pooling: str
-    resample: int
-    mean: Colour
-    std: Colour
-    with_text: str | None = None
-
-
-FAMILIES = {
-    "siglip": Family(
-        "reelkeep.backbones.siglip:SiglipEncoder",
-        ("siglip", "siglip_vision_model"),
-        "attention",
-        BICUBIC,
-        HALF,
-        HALF,
-        "SiglipModel",
-    ),
-    "clip": Family(
-        "reelkeep.backbones.clip:ClipEncoder",
-        ("clip", "clip_vision_model"),
-        "class-token",
-        BICUBIC,
-        CLIP_MEAN,
-        CLIP_STD,
-        "CLIPModel",
-    ),
-    "vit": Family(
-        "reelkeep.backbones.vit:VitEncoder", ("vit",), "class-token", BILINEAR, HALF, HALF
-    ),
-    # DINOv2 uses BiT's image processor, whose defaults are CLIP's.
-    "dinov2": Family(
-        "reelkeep.backbones.dinov2:Dinov2Encoder",
-        ("dinov2",),
-        "class-token",
-        BICUBIC,
-        CLIP_MEAN,
-        CLIP_STD,
-    ),
-}
+ALIASES = {each.alias: each.hub_name for _, each in KNOWN_CHECKPOINTS.values() if each.alias}
 
 
 def hub_name(backbone: str) -> str:
-    """What an alias stands for. Any other name stays as it is."""
+    """Return what an alias stands for. Any other name stays as it is."""
     return ALIASES.get(backbone, backbone)
+
+
+def family_named(name: str) -> Family:
+    if name not in FAMILIES:
+        raise BackboneError(f"This reelkeep cannot run {name} backbones. Upgrade reelkeep.")
+    return FAMILIES[name]

@@ -2,19 +2,18 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any, cast
 
 import numpy as np
 import torch
 from tokenizers import Tokenizer
 from torch.nn.functional import normalize
 
-from reelkeep.backbones.encoder import pretrained
-from reelkeep.backbones.hub import Checkpoint, require_tokenizer
+from reelkeep.backbones.checkpoint import Checkpoint
+from reelkeep.backbones.families.base import ImageFamily
+from reelkeep.backbones.hub import require_tokenizer
 from reelkeep.backbones.registry import FAMILIES
 from reelkeep.core.arrays import Floats
 from reelkeep.core.errors import BackboneError
-from reelkeep.core.imports import import_string
 from reelkeep.core.text import words
 
 
@@ -24,12 +23,12 @@ class TextEncoder:
 
     def __init__(self, checkpoint: Checkpoint, family: str) -> None:
         require_tokenizer(checkpoint)
-        model_class = import_string(f"transformers:{FAMILIES[family].with_text}")
-        self._model = cast(Any, pretrained(model_class, checkpoint).eval())
+        own = FAMILIES[family]
+        assert isinstance(own, ImageFamily) and own.text_model
+        self._model = checkpoint.load(own.text_model).eval()
         del self._model.vision_model
-        # SigLIP reads its last token, and was trained on text padded to the full length.
         self._tokenizer = _tokenizer(
-            checkpoint, self._model.config.text_config.max_position_embeddings, family == "siglip"
+            checkpoint, self._model.config.text_config.max_position_embeddings, own.pads_text
         )
         projection = getattr(self._model, "visual_projection", None)
         self.projection: Floats = (

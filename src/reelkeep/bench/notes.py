@@ -4,11 +4,11 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from reelkeep.bench.departures import code_differences, departures
-from reelkeep.bench.material import Material
+from reelkeep.bench.dataset import BenchDataset
+from reelkeep.bench.paper.departures import code_differences, departures
 from reelkeep.bench.request import Entrant
 from reelkeep.core.text import counted
-from reelkeep.data.annotations.names import source_video
+from reelkeep.data.benchmarks.listing import source_video
 from reelkeep.data.clips import ClipSet
 from reelkeep.data.feature_set import FeatureSet
 
@@ -35,31 +35,31 @@ class Notes:
                 log.warning("%s", line)
 
 
-def take_notes(material: Material, entrants: Sequence[Entrant]) -> Notes:
-    warnings = [*material.gaps, *_leaks(material)]
-    if material.doubled:
-        taken = "largest file" if isinstance(material.data, ClipSet) else "first row"
+def take_notes(dataset: BenchDataset, entrants: Sequence[Entrant]) -> Notes:
+    warnings = [*dataset.gaps, *_leaks(dataset)]
+    if dataset.doubled:
+        taken = "largest file" if isinstance(dataset.data, ClipSet) else "first row"
         warnings.append(
-            f"Found more than once: {counted(material.doubled, 'clip')}. The {taken} is used."
+            f"Found more than once: {counted(dataset.doubled, 'clip')}. The {taken} is used."
         )
-    data, record = material.data, entrants[0].record
-    if isinstance(data, FeatureSet) and data.spec is None and record.backbone:
+    data, record = dataset.data, entrants[0].record
+    if isinstance(data, FeatureSet) and not data.encoders and record.source.backbone:
         warnings.append(
-            f"The feature file has no spec, so its backbone ({record.backbone}) and framing "
-            f"({record.features.framing}) are declared, not verified."
+            f"The feature file has no spec, so its backbone ({record.source.backbone}) and framing "
+            f"({record.source.settings.framing}) are declared, not verified."
         )
-    return Notes(departures(material, entrants), warnings, code_differences(material, entrants))
+    return Notes(departures(dataset, entrants), warnings, code_differences(dataset, entrants))
 
 
-def _leaks(material: Material) -> Iterator[str]:
+def _leaks(dataset: BenchDataset) -> Iterator[str]:
     """Clips share a source if their names say so, or if their content is the same."""
     at_hand: list[tuple[str, str, str]] = []
-    if data := material.data:
+    if data := dataset.data:
         names = [clip.name for clip in data.clips] if isinstance(data, ClipSet) else data.ids
         at_hand = list(zip(data.splits, map(source_video, names), data.hashes, strict=True))
     listed = at_hand
-    if material.listing:
-        listed = [(e.split, source_video(e.video), "") for e in material.listing.entries]
+    if dataset.listing:
+        listed = [(e.split, source_video(e.video), "") for e in dataset.listing.entries]
     sources = {source for split, source, _ in (*listed, *at_hand) if split == "train"}
     contents = {content for split, _, content in at_hand if split == "train" and content}
     tests = [source for split, source, _ in listed if split == "test"]

@@ -6,13 +6,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from reelkeep.bench import protocols
-from reelkeep.bench.ablations import ABLATIONS, PINNED, Ablation, Variant
-from reelkeep.bench.protocols import Protocol
-from reelkeep.bench.published import published_row, published_variant
+from reelkeep.bench.paper import protocols
+from reelkeep.bench.paper.ablations import ABLATIONS, PINNED, Ablation, Variant
+from reelkeep.bench.paper.protocols import Protocol
+from reelkeep.bench.paper.published import published_row, published_variant
 from reelkeep.core.errors import SettingsError
 from reelkeep.core.settings import DEFAULT_PRESET, FeatureSettings
-from reelkeep.engine.setup import checked_seed, new_record
+from reelkeep.data.feature_set import FeatureSet
+from reelkeep.data.sources import DataSet
+from reelkeep.engine.configure import check_requirements, checked_seed, new_record
+from reelkeep.features.resolve import Asked
+from reelkeep.features.source import FeatureSource
 from reelkeep.methods.registry import admit, settings_class
 from reelkeep.storage.snapshot import Record
 
@@ -133,3 +137,17 @@ class Request:
 def _required(method: str, key: str) -> bool:
     fields = settings_class(method).model_fields
     return key in fields and fields[key].is_required()
+
+
+def resolved(record: Record, asked: Asked, data: DataSet) -> Record:
+    """Resolve a run's feature source, with the same refusals in a plan as in a run."""
+    source = FeatureSource(record.source, asked=asked).resolved_for(data)
+    check_requirements(record := record.changed(source=source.spec), data)
+    source.require_views(data)
+    return record
+
+
+def shown_settings(record: Record, data: DataSet | None) -> dict[str, Any]:
+    """Return every setting, resolved. A feature file's views are used without being asked for."""
+    views = {"views": data.views.shape[1]} if isinstance(data, FeatureSet) else {}
+    return record.settings | record.source.shown_settings() | views

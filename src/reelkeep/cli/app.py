@@ -76,7 +76,7 @@ def _root(
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        if rank():  # The first rank speaks for all.
+        if rank():  # Only rank 0 prints.
             return
         # sys.stderr is looked up each time: a progress bar redirects it to print above itself.
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
@@ -116,6 +116,6 @@ def run(arguments: list[str]) -> None:
 
 
 def _fail(message: str) -> None:
-    # In one write, since ranks share the stream.
+    # One write keeps the message whole, since ranks share the stream.
     sys.stderr.write("Error: " + printable(message, keep="\n") + "\n")
     sys.exit(2)

@@ -86,8 +86,8 @@ def bench(
     skip_bad: options.SkipBad = False,
 ) -> None:
     """Compare methods on data with train and test clips, split into tasks."""
+    from reelkeep.bench.paper.protocols import find_protocol
     from reelkeep.bench.plan import make_plan
-    from reelkeep.bench.protocols import find_protocol
     from reelkeep.bench.request import Request
 
     request = Request(
@@ -109,11 +109,16 @@ def bench(
         lacking = "DATA" if data is None else "--out DIR"
         raise SettingsError(f"A run needs {lacking}. Give it, or add --plan to see only the tasks.")
 
-    from reelkeep.bench.bench import Bench
-    from reelkeep.bench.comparison import beside_published
-    from reelkeep.bench.folder import RESULTS
-    from reelkeep.bench.summary import HEADER, TEXT_HEADER, summary_rows, text_rows
-    from reelkeep.bench.tensorboard import TensorBoardLog
+    from reelkeep.bench.results.files import RESULTS
+    from reelkeep.bench.results.summary import (
+        HEADER,
+        TEXT_HEADER,
+        beside_published,
+        summary_rows,
+        text_rows,
+    )
+    from reelkeep.bench.runner.bench import Bench
+    from reelkeep.bench.runner.tensorboard import TensorBoardLog
     from reelkeep.report.write import write_report
 
     with under_torchrun(device) as own_device:

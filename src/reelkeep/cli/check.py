@@ -11,11 +11,11 @@ def check(data: options.DataPath, as_json: options.Json = False) -> None:
 
     Exits with 2 only if a clip is unusable.
     """
-    from reelkeep.core.settings import FeatureSettings
+    from reelkeep.core.settings import DEFAULT_FRAMES
     from reelkeep.data.check import check_data
     from reelkeep.data.sources import open_data
 
-    report = check_data(open_data(data), FeatureSettings().frames, choose_progress(True))
+    report = check_data(open_data(data), DEFAULT_FRAMES, choose_progress(True))
     unusable = [problem for problem in report.problems if problem.kind == "unusable"]
     if as_json:
         print_json(report)

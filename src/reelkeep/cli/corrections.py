@@ -48,7 +48,7 @@ def rename(
 
 
 def _require_model(model: Path) -> None:
-    """`Learner.open` would start a new one."""
+    """Refuse a missing model, for which `Learner.open` would start a new one."""
     from reelkeep.storage.manifest import read_manifest
 
     read_manifest(model)

@@ -36,7 +36,7 @@ def demo(
         [
             run.method,
             *(f"{step:.0f}%" for step in run.step_accuracies),
-            byte_size(run.memory["total"]),
+            byte_size(run.memory.total),
         ]
         for run in runs
     )

@@ -41,7 +41,7 @@ def extract(
         ),
     ] = None,
     workers: Annotated[
-        int | None, Option(min=1, help="With --ray. The default is one a GPU, or else one a core.")
+        int | None, Option(min=1, help="With --ray. The default is one per GPU, or else per core.")
     ] = None,
     assignments: options.Assignments = None,
     device: options.Device = "auto",
@@ -49,26 +49,26 @@ def extract(
     skip_bad: options.SkipBad = False,
 ) -> None:
     """Encode clips into a feature file, which the other commands take in their place."""
-    from reelkeep.engine.extract import extract_to_file
+    from reelkeep.engine.extract import extract_to_file, source_to_extract
     from reelkeep.features.cluster import Cluster
+    from reelkeep.features.resolve import Asked
+    from reelkeep.features.source import FeatureSource
 
     if workers and not ray:
         raise SettingsError("--workers goes with --ray. Add that, or leave it out.")
     with under_torchrun(device) as own_device:
         if ray and rank_count() > 1:
             raise SettingsError("Ray and torchrun each share out the clips. Use one of them.")
-        features = extract_to_file(
-            data,
-            out,
-            backbone,
-            options.parse_settings(assignments, speed),
-            model=model,
-            cluster=Cluster(ray, workers) if ray else None,
+        settings = options.parse_settings(assignments, speed)
+        source = FeatureSource(
+            *source_to_extract(model, settings),
+            asked=Asked(backbone, set(settings)),
             device=own_device,
-            cache=not no_cache,
-            skip_bad=skip_bad,
+            use_cache=not no_cache,
             progress=choose_progress(True),
+            cluster=Cluster(ray, workers) if ray else None,
         )
+        features = extract_to_file(source, data, out, skip_bad)
         if rank():
             return
     print(printable(f"Wrote {counted(len(features), 'clip')} of {features.shape} to {out}."))

@@ -26,7 +26,7 @@ def predict(
     ] = None,
     reject_rate: Annotated[
         float | None,
-        Option(metavar="PERCENT", help="How many clips of taught classes may be lost to it: 5."),
+        Option(metavar="PERCENT", help="The share of taught clips that may be rejected: 5."),
     ] = None,
     zero_shot: Annotated[
         list[str] | None,
@@ -40,12 +40,12 @@ def predict(
     ] = False,
     window: Annotated[
         float | None,
-        Option(metavar="SECONDS", help="Of a timeline. The default is the median training clip."),
+        Option(metavar="SECONDS", help="A timeline's window. The default is the median clip."),
     ] = None,
     stride: Annotated[
-        float | None, Option(metavar="SECONDS", help="Between a timeline's windows.")
+        float | None, Option(metavar="SECONDS", help="The time between a timeline's windows.")
     ] = None,
-    form: Annotated[Format | None, Option("--format", help="Of a timeline.")] = None,
+    form: Annotated[Format | None, Option("--format", help="The format of a timeline.")] = None,
     picture: Annotated[
         Path | None, Option(metavar="FILE", help="Also draw the timeline: .png, .svg or .pdf.")
     ] = None,
@@ -57,8 +57,8 @@ def predict(
     skip_bad: options.SkipBad = False,
     as_json: options.Json = False,
 ) -> None:
-    """Name the action in each clip: a line a clip, with its input, label and score."""
-    from reelkeep.engine.familiarity import REJECT_RATE
+    """Name the action in each clip: one line per clip, with its input, label and score."""
+    from reelkeep.engine.rejection import REJECT_RATE
     from reelkeep.learner import Learner
 
     of_timelines = {"window": window, "stride": stride, "format": form, "picture": picture}

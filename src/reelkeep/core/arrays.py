@@ -1,5 +1,6 @@
 """The kinds of array that cross module boundaries."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Pixels = NDArray[np.uint8]
 
+EncodeClip = Callable[[Pixels], list[Floats]]
+"""From one clip (frames, size, size, 3) to its streams (steps, width)."""
 Arrays = dict[str, NDArray[Any]]
 State = dict[str, Arrays]
 """A method's state, in parts. Each part is one file, which snapshots share while it is the same."""

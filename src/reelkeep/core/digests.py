@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import zlib
 
 import numpy as np
 
@@ -14,11 +13,6 @@ DIGITS = 24
 def digest(*parts: object) -> str:
     """Of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:DIGITS]
-
-
-def checksum(content: bytes) -> bytes:
-    """The four bytes of CRC-32 that end each file in the cache."""
-    return zlib.crc32(content).to_bytes(4, "little")
 
 
 def arrays_hash(arrays: Arrays) -> str:

@@ -7,16 +7,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
-from reelkeep.core.quota import within_quota
+from reelkeep.core.machine import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 MOST_WORKERS = 8
-
-
-def usable_cores() -> int:
-    seen = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return within_quota(seen or 1)
 
 
 def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -10,6 +10,7 @@ from reelkeep.core.errors import SettingsError
 from reelkeep.core.spec import Framing, Speed
 
 DEFAULT_PRESET = "default"
+DEFAULT_FRAMES = 8
 
 
 class Settings(BaseModel):
@@ -70,7 +71,8 @@ class FeatureSettings(Settings):
     """How clips become features, whatever the method."""
 
     framing: Framing = Field(default="squash", frozen=True)
-    frames: int = Field(default=8, ge=1, le=256, frozen=True)
+    # None: the backbone's usual number, or as many as a feature file has.
+    frames: int | None = Field(default=None, ge=1, le=256, frozen=True)
     speed: Speed = Field(default="exact", frozen=True)
     views: int = Field(default=0, ge=0, le=64)
     flip: bool = False
@@ -80,7 +82,7 @@ class FeatureSettings(Settings):
     # None: the method's `epochs`, or the training loop's default.
     adapter_epochs: int | None = Field(default=None, ge=1, frozen=True)
     adapter_rate: float = Field(default=3e-4, gt=0, frozen=True)
-    # Of training through the encoder. None: 1 on a CPU, 4 on a GPU.
+    # The size of a micro-batch in training through the encoder. None: 1 on a CPU, 4 on a GPU.
     clips_at_once: int | None = Field(default=None, ge=1)
 
     def bottleneck(self, width: int) -> int:

@@ -1,9 +1,10 @@
-"""The feature spec: everything that decides which features a clip gives."""
+"""The feature spec: everything that decides which features one encoder gives for a clip."""
 
 import json
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, PositiveInt
+from pydantic import BaseModel, ConfigDict, PositiveInt, model_serializer
 
 from reelkeep.core.errors import DataError
 
@@ -12,11 +13,38 @@ Speed = Literal["exact", "int8", "fast"]
 
 
 class FeatureShape(NamedTuple):
+    """The shape of one clip's features. `frames` counts their steps in time.
+
+    An image encoder gives one step per frame; a video encoder may give fewer.
+    """
+
     frames: int
     width: int
 
+    @property
+    def streams(self) -> tuple["FeatureShape", ...]:
+        """The shapes of the streams that lie side by side in these features."""
+        return (self,)
+
     def __str__(self) -> str:
         return f"{self.frames} frames x width {self.width}"
+
+
+class _JoinedShape(FeatureShape):
+    parts: tuple[FeatureShape, ...]
+
+    @property
+    def streams(self) -> tuple[FeatureShape, ...]:
+        return self.parts
+
+
+def joined_shape(streams: Sequence[FeatureShape]) -> FeatureShape:
+    """Return the shape of streams side by side, with as many steps as the longest has."""
+    if len(streams) == 1:
+        return streams[0]
+    shape = _JoinedShape(max(each.frames for each in streams), sum(each.width for each in streams))
+    shape.parts = tuple(streams)
+    return shape
 
 
 class Geometry(NamedTuple):
@@ -28,11 +56,16 @@ class Geometry(NamedTuple):
     text_width: int
 
 
-class Preprocessing(BaseModel):
-    """The encoder sees `size` x `size` pixels. Crop framing first scales the short side to
-    `resize`. `resample` is a Pillow filter; `mean` and `std` apply to values from 0 to 1."""
-
+class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Preprocessing(_Frozen):
+    """How frames are prepared. The encoder sees `size` x `size` pixels.
+
+    Crop framing first scales the short side to `resize`. `resample` is a Pillow filter. `mean` and
+    `std` apply to values from 0 to 1.
+    """
 
     size: PositiveInt
     resize: PositiveInt
@@ -41,15 +74,34 @@ class Preprocessing(BaseModel):
     std: tuple[float, float, float]
 
 
-class FeatureSpec(BaseModel):
-    """`backbone` and `revision` only say where the weights were found; `weights` is their hash."""
+class Stream(_Frozen):
+    """One output of an encoder: `steps` vectors for each clip."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    name: str
+    steps: PositiveInt
+    width: PositiveInt
+
+
+class Region(_Frozen):
+    """The part of each frame that is encoded, in pixels or in fractions of the frame's sides."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+    unit: Literal["pixels", "fractions"]
+
+
+class FeatureSpec(_Frozen):
+    """One encoder and its input. `backbone` and `revision` only say where the weights were found.
+
+    An image encoder has no `streams`: it gives one vector of `width` for each of the `frames`.
+    """
 
     backbone: str
     revision: str | None
     family: str
-    weights: str
+    weights: str  # The hash of the backbone's weights.
     pooling: str
     width: PositiveInt
     preprocessing: Preprocessing
@@ -57,14 +109,32 @@ class FeatureSpec(BaseModel):
     frames: PositiveInt
     sampling: Literal["centres"] = "centres"
     speed: Speed = "exact"
-    adapter: str | None = None  # The hash of its weights.
+    adapter: str | None = None  # The hash of the adapter's weights.
+    streams: tuple[Stream, ...] = ()
+    region: Region | None = None
+
+    @model_serializer(mode="wrap")
+    def _without_unused(self, serialise: Any) -> dict[str, Any]:
+        """Leave out what format version 1 lacks, unless it is used: cache keys depend on this."""
+        fields = serialise(self).items()
+        return {key: value for key, value in fields if value or key not in ("streams", "region")}
+
+    @property
+    def per_frame(self) -> bool:
+        """Whether each frame's feature depends on that frame alone, and so can be reused."""
+        return not (self.streams or self.adapter)
+
+    @property
+    def stream_shapes(self) -> list[FeatureShape]:
+        declared = [FeatureShape(stream.steps, stream.width) for stream in self.streams]
+        return declared or [FeatureShape(self.frames, self.width)]
 
     @property
     def shape(self) -> FeatureShape:
-        return FeatureShape(self.frames, self.width)
+        return joined_shape(self.stream_shapes)
 
     def identity(self) -> dict[str, Any]:
-        """The fields on which two specs must agree for their features to mix."""
+        """Return the fields on which two specs must agree for their features to mix."""
         return self.model_dump(mode="json", exclude={"backbone", "revision"})
 
     def require_same(self, other: "FeatureSpec", source: str) -> None:
@@ -74,12 +144,21 @@ class FeatureSpec(BaseModel):
             causes = [f"the weights of {other.backbone} differ from the model's ({self.backbone})"]
         else:
             causes = [
-                f"{key} is {json.dumps(theirs[key])}, the model's is {json.dumps(value)}"
-                for key, value in ours.items()
-                if theirs[key] != value
+                f"{key} is {json.dumps(theirs.get(key))}, "
+                f"the model's is {json.dumps(ours.get(key))}"
+                for key in ours | theirs
+                if theirs.get(key) != ours.get(key)
             ]
         if causes:
-            raise DataError(
-                f"{source}: these are not the features that the model uses: {'; '.join(causes)}. "
-                "Use the model's backbone and settings, or start a new model."
-            )
+            raise other_features(source, "; ".join(causes))
+
+
+def other_features(source: str, cause: str) -> DataError:
+    return DataError(
+        f"{source}: these are not the features that the model uses: {cause}. "
+        "Use the model's backbone and settings, or start a new model."
+    )
+
+
+def shape_of(encoders: Sequence[FeatureSpec]) -> FeatureShape:
+    return joined_shape([shape for spec in encoders for shape in spec.stream_shapes])

@@ -10,6 +10,7 @@ from reelkeep.core.arrays import Floats
 from reelkeep.core.results import Problem
 from reelkeep.video.reader import Sample, sample_clip
 
+MOST_CLIPS = 5_000_000  # In one list or feature file. Kinetics-700 has 650,000.
 SPLIT_NAMES = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["val", "valid", "validation", "dev", "eval"], "val"),

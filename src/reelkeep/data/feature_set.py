@@ -1,13 +1,20 @@
-"""Labelled clips, after they are encoded."""
+"""Labelled clips after they are encoded, and their folds for cross-validation."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
+from reelkeep.core.arrays import Ints
 from reelkeep.core.results import Problem
-from reelkeep.core.spec import FeatureShape, FeatureSpec
+from reelkeep.core.spec import FeatureShape, FeatureSpec, shape_of
 from reelkeep.data.clips import Clip
-from reelkeep.data.stored_rows import Rows, subset
+from reelkeep.data.feature_files.stored_rows import Rows, subset
+
+FOLDS = 5
+MOST_CLIPS_PER_CLASS = 100
 
 
 @dataclass(frozen=True)
@@ -25,7 +32,7 @@ class FeatureSet:
     labels: list[str]
     splits: list[str]
     hashes: list[str]
-    spec: FeatureSpec | None
+    encoders: tuple[FeatureSpec, ...]  # Empty if it is not known what made the features.
     problems: tuple[Problem, ...] = ()
     clips: tuple[Clip, ...] = ()
     seconds: tuple[float, ...] = ()
@@ -35,7 +42,7 @@ class FeatureSet:
 
     @property
     def shape(self) -> FeatureShape:
-        return FeatureShape(*self.features.shape[1:])
+        return shape_of(self.encoders) if self.encoders else FeatureShape(*self.features.shape[1:])
 
     def select(self, rows: Sequence[int]) -> Self:
         rows = list(rows)
@@ -52,3 +59,20 @@ class FeatureSet:
             clips=tuple(self.clips[row] for row in rows if self.clips),
             seconds=tuple(self.seconds[row] for row in rows if self.seconds),
         )
+
+
+def rows_by_class(data: FeatureSet) -> dict[str, Ints]:
+    """Each class's rows, in the order of the clips' names."""
+    rows = defaultdict(list)
+    for row in sorted(range(len(data)), key=data.ids.__getitem__):
+        rows[data.labels[row]].append(row)
+    return {name: np.array(own) for name, own in rows.items()}
+
+
+def in_folds(rows: Ints) -> list[Ints]:
+    """Up to a hundred of a class's rows, in five folds of which some may be empty.
+
+    Clips cut from one recording tend to have neighbouring names, so neighbours stay together.
+    """
+    kept = np.linspace(0, len(rows) - 1, min(len(rows), MOST_CLIPS_PER_CLASS)).round().astype(int)
+    return np.array_split(rows[kept], FOLDS)

@@ -1,6 +1,8 @@
-"""Knowing a clip by its content, wherever it lies and whatever it is called."""
+"""Measuring clips: the hash that identifies one wherever it lies, and its length."""
 
 import hashlib
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,8 +10,9 @@ from reelkeep.core.errors import VideoError
 from reelkeep.core.parallel import ordered_map
 from reelkeep.core.progress import Progress
 from reelkeep.data.clips import Clip, ClipSet
+from reelkeep.data.feature_set import FeatureSet
 from reelkeep.video.frame_folder import frame_files
-from reelkeep.video.reader import unreadable
+from reelkeep.video.reader import duration_seconds, unreadable
 
 
 def identify(clips: ClipSet, progress: Progress) -> ClipSet:
@@ -49,3 +52,25 @@ def _file_hash(path: Path) -> str:
         raise VideoError(path, "not a regular file")
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def with_lengths(data: FeatureSet) -> FeatureSet:
+    """Add the clips' lengths, from which a timeline takes its default window."""
+    return replace(data, seconds=tuple(_clip_seconds(data.clips))) if data.clips else data
+
+
+def _clip_seconds(clips: Sequence[Clip]) -> list[float]:
+    """0 where it is not known, as for a frame folder."""
+    paths = list(dict.fromkeys(clip.path for clip in clips))
+    files = dict(zip(paths, ordered_map(_file_seconds, paths), strict=True))
+    return [
+        max(min(clip.end_seconds or math.inf, files[clip.path]) - (clip.start_seconds or 0), 0)
+        for clip in clips
+    ]
+
+
+def _file_seconds(path: Path) -> float:
+    try:
+        return duration_seconds(path) or 0
+    except VideoError:
+        return 0

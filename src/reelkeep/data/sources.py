@@ -9,11 +9,10 @@ from typing import TypeVar, cast
 
 from reelkeep.core.errors import DataError
 from reelkeep.data.clips import Clip, ClipSet, class_name
-from reelkeep.data.clutter import is_clutter, is_hidden, is_model
-from reelkeep.data.feature_file import read_feature_file
+from reelkeep.data.feature_files.archive import read_feature_file
 from reelkeep.data.feature_set import FeatureSet
-from reelkeep.data.folders import find_clips, read_class_folders
-from reelkeep.data.lists import read_list
+from reelkeep.data.folders import find_clips, is_clutter, is_hidden, is_model, read_class_folders
+from reelkeep.data.lists.reader import read_list
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]

@@ -12,14 +12,14 @@ from reelkeep.data.clips import Clip, ClipSet
 from reelkeep.demo.actions import ACTIONS, Pen
 
 SIDE, RATE, FRAMES = 224, 12, 24
-CLIPS_A_CLASS = {"train": 8, "test": 4}
+CLIPS_PER_CLASS = {"train": 8, "test": 4}
 
 
 def render_clips(folder: Path, progress: Progress) -> ClipSet:
     """Write SPLIT/CLASS/N.mp4, the same on every run."""
     clips = [
         Clip(folder / split / action / f"{number + 1}.mp4", action, split)
-        for split, count in CLIPS_A_CLASS.items()
+        for split, count in CLIPS_PER_CLASS.items()
         for action in ACTIONS
         for number in range(count)
     ]

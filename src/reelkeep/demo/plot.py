@@ -5,7 +5,7 @@ from itertools import accumulate, cycle
 
 from matplotlib.figure import Figure
 
-from reelkeep.bench.runner import Run
+from reelkeep.bench.results.schema import Run
 
 
 def accuracy_over_tasks(runs: Sequence[Run], title: str) -> Figure:

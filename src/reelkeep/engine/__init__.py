@@ -1,1 +1,1 @@
-"""What the public API and the bench share: steps from one snapshot to the next."""
+"""What the public API and the bench do with a model, with one file per verb."""

@@ -1,22 +1,19 @@
-"""Features on disk, a file a clip and view. Safe to delete, to interrupt and to share."""
+"""The feature cache on disk. Safe to delete, to interrupt and to share."""
 
-import hashlib
-import json
-import logging
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import platformdirs
 
-from reelkeep.backbones.quick.store import GRAPH_GLOB
+from reelkeep.backbones.onnx.runtime import GRAPH_GLOB
 from reelkeep.core.arrays import Floats
-from reelkeep.core.digests import DIGITS, checksum
-from reelkeep.core.files import TEMPORARY_GLOB, atomic_write
+from reelkeep.core.digests import DIGITS
+from reelkeep.core.files import TEMPORARY_GLOB
 from reelkeep.core.spec import FeatureSpec
-
-log = logging.getLogger(__name__)
+from reelkeep.core.store import ChecksummedStore
 
 # Raise this whenever reading, framing or augmenting starts to give other pixels.
 PIPELINE_VERSION = 3
@@ -36,45 +33,40 @@ def cache_folder() -> Path:
 
 
 def graph_folder() -> Path:
-    """It is used even where features are not cached: converted encoders hold nothing of clips."""
+    """Converted encoders hold nothing of any clip, so they are kept even with --no-cache."""
     return cache_folder() / GRAPHS
 
 
-def cache_key(spec: FeatureSpec, clip_hash: str, view: str, arithmetic: str) -> str:
-    parts = [PIPELINE_VERSION, spec.identity(), clip_hash, view, arithmetic]
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+def pack_streams(streams: Sequence[Floats]) -> bytes:
+    """Lay one clip's streams end to end, as little-endian float32."""
+    return b"".join(stream.astype("<f4").tobytes() for stream in streams)
+
+
+def unpack_streams(content: bytes, spec: FeatureSpec) -> list[Floats] | None:
+    """Undo `pack_streams`, or return None if the content has another length than the spec's."""
+    shapes = spec.stream_shapes
+    ends = np.cumsum([steps * width for steps, width in shapes])
+    if len(content) != 4 * ends[-1]:
+        return None
+    parts = np.split(np.frombuffer(content, "<f4"), ends[:-1])
+    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
 
 
 class FeatureCache:
-    """An entry is little-endian float32 values and their CRC-32. A damaged entry is a miss."""
+    """Keeps one entry per encoder, clip and view. A damaged entry is a miss."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._warned = False
+        self._store = ChecksummedStore(folder, "Features cannot be cached in %s: %s.")
 
-    def get(self, key: str, spec: FeatureSpec) -> Floats | None:
-        try:
-            content = self._path(key).read_bytes()
-        except OSError:
-            return None
-        values = content[:-4]
-        if len(values) != 4 * spec.frames * spec.width or content[-4:] != checksum(values):
-            return None
-        return np.frombuffer(values, "<f4").reshape(spec.shape)
+    def get(self, key: str, spec: FeatureSpec) -> list[Floats] | None:
+        return unpack_streams(self._store.read(self._name(key)) or b"", spec)
 
-    def put(self, key: str, features: Floats) -> None:
-        values, path = features.astype("<f4").tobytes(), self._path(key)
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with atomic_write(path, sync=False) as file:
-                file.write(values + checksum(values))
-        except OSError as error:
-            if not self._warned:
-                log.warning("Features cannot be cached in %s: %s.", self.folder, error.strerror)
-            self._warned = True
+    def put(self, key: str, streams: Sequence[Floats]) -> None:
+        self._store.write(self._name(key), pack_streams(streams))
 
     def usage(self) -> tuple[int, int]:
-        """The number of encoded clips, and the bytes of all that it holds."""
+        """Return the number of encoded clips, and the size of the whole cache in bytes."""
         clips = size = 0
         for folders, entries in LAYOUT.items():
             for file in self.folder.glob(f"{folders}/{entries}"):
@@ -93,5 +85,5 @@ class FeatureCache:
                 with suppress(OSError):
                     folder.rmdir()
 
-    def _path(self, key: str) -> Path:
-        return self.folder / "features" / key[:2] / f"{key}.f32"
+    def _name(self, key: str) -> str:
+        return f"features/{key[:2]}/{key}.f32"

@@ -16,14 +16,14 @@ from reelkeep.core.extras import import_extra
 from reelkeep.core.spec import FeatureSpec
 from reelkeep.core.text import counted
 from reelkeep.features.cluster_workers import Ledger, Worker, unpack
-from reelkeep.features.encoding import Encoded, Encoding, Work, reference_arithmetic
+from reelkeep.features.encoding import Encoded, Encoding, Work, reference_precision
 
 log = logging.getLogger(__name__)
 
 LOCAL = "local"
 # What a worker that dies must do again. A GPU gets enough to fill its batches.
-CLIPS_A_BLOCK, CLIPS_A_BLOCK_ON_GPU = 8, 128
-CORES_A_GPU = 8
+CLIPS_PER_BLOCK, CLIPS_PER_BLOCK_ON_GPU = 8, 128
+CORES_PER_GPU = 8
 HEAD_NODE = "node:__internal_head__"
 CONNECT_SECONDS = 10
 START_DASHBOARD = "ray._private.node.Node.start_api_server"
@@ -31,7 +31,7 @@ START_DASHBOARD = "ray._private.node.Node.start_api_server"
 
 @dataclass(frozen=True)
 class Cluster:
-    """`address` is Ray's, or "local" to start one. `workers` is by default one a GPU or core."""
+    """`address` is Ray's, or "local" to start one. `workers` is by default one per GPU or core."""
 
     address: str = LOCAL
     workers: int | None = None
@@ -46,9 +46,9 @@ class RayEncoding(Encoding):
     device: str
     adapter: Arrays | None = None
 
-    def arithmetics(self) -> list[str]:
+    def precisions(self) -> list[str]:
         halves = ["bfloat16", "float16"] if self._may_use_gpus else []
-        return [reference_arithmetic(self.spec), *halves]
+        return [reference_precision(self.spec), *halves]
 
     def run(self, work: Sequence[Work]) -> Iterator[tuple[int, Encoded]]:
         work = [(replace(clip, path=clip.path.absolute()), view) for clip, view in work]
@@ -63,8 +63,8 @@ class RayEncoding(Encoding):
                 raise SettingsError(
                     f"The Ray cluster has room for {gpus or cores} workers, not {workers}."
                 )
-            threads = max(min(cores // gpus, CORES_A_GPU), 1) if gpus else 1
-            size = CLIPS_A_BLOCK_ON_GPU if gpus else CLIPS_A_BLOCK
+            threads = max(min(cores // gpus, CORES_PER_GPU), 1) if gpus else 1
+            size = CLIPS_PER_BLOCK_ON_GPU if gpus else CLIPS_PER_BLOCK
             size = min(size, -(-len(work) // workers))
             starts = [{"start": start} for start in range(0, len(work), size)]
             log.info("Encoding on %s.", counted(workers, "Ray worker"))
@@ -88,7 +88,7 @@ class RayEncoding(Encoding):
 
 @contextmanager
 def _connected(cluster: Cluster) -> Iterator[Any]:
-    """Ray, connected. A connection that the calling program has made is used as it is."""
+    """Connect to Ray. A connection that the calling program has made is used as it is."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     # Else every run logs an error about the arguments that Ray Data gives its own actors.
     os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
@@ -139,7 +139,7 @@ def _without_dashboard(ray: Any) -> AbstractContextManager[Any]:
 
 
 def _require_listener(address: str) -> None:
-    """Ray itself goes on trying a wrong address for many minutes."""
+    """Check that the address answers, since Ray retries a wrong one for many minutes."""
     if address.startswith("ray://"):
         raise ValueError("Ray Data does not run through Ray Client")
     host, _, port = address.rpartition(":")
@@ -151,7 +151,7 @@ def _require_listener(address: str) -> None:
 
 @contextmanager
 def _our_errors(ray: Any) -> Iterator[None]:
-    """For a worker that cannot even start. Ray keeps the cause in a traceback."""
+    """Report a worker that cannot start, with the cause from the traceback that Ray keeps."""
     try:
         yield
     except ray.exceptions.RayError as error:

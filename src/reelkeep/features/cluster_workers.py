@@ -5,21 +5,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from reelkeep.core.arrays import Arrays
 from reelkeep.core.errors import BackboneError, DataError, ReelkeepError
 from reelkeep.core.spec import FeatureSpec
+from reelkeep.features.cache import pack_streams, unpack_streams
 from reelkeep.features.encoding import Encoded, LocalEncoding, Work
 
 MOST_RETRIES = 3
-NOTES = ("arithmetic", "damage", "fault")
+NOTES = ("precision", "damage", "fault")
 
 Row = dict[str, Any]
 
 
 class Ledger:
-    """Ray would give a block that kills its worker to the next one for ever."""
+    """Counts the attempts at each block, since Ray would retry a fatal one for ever."""
 
     def __init__(self, work: Sequence[Work], size: int, adapter: Arrays | None) -> None:
         self._work, self._size, self._adapter = work, size, adapter
@@ -29,13 +28,13 @@ class Ledger:
         return self._adapter
 
     def block(self, start: int) -> tuple[Sequence[Work], int]:
-        """Its work, and how often it was handed out before."""
+        """Return a block's work, and how often it was handed out before."""
         self._handed_out[start] += 1
         return self._work[start : start + self._size], self._handed_out[start] - 1
 
 
 class Worker:
-    """An error comes back as a row, since Ray would bury it in tracebacks."""
+    """Encodes blocks of clips. An error is returned as a row, which Ray leaves readable."""
 
     def __init__(self, spec: FeatureSpec, device: str, threads: int, ledger: Any) -> None:
         import ray
@@ -74,11 +73,10 @@ def unpack(row: Row, spec: FeatureSpec) -> tuple[int, Encoded]:
         raise BackboneError(f"{row['error']}\nFinished clips are in the cache, if it is on.")
     if row["fault"]:
         return int(row["place"]), Encoded(fault=row["fault"])
-    features = np.frombuffer(row["features"], "<f4").reshape(spec.shape)
-    return int(row["place"]), Encoded(features, row["arithmetic"], row["damage"] or None)
+    streams = unpack_streams(row["streams"], spec)
+    return int(row["place"]), Encoded(streams, row["precision"], row["damage"] or None)
 
 
 def _row(place: int, result: Encoded, error: str = "") -> Row:
-    values = b"" if result.features is None else result.features.astype("<f4").tobytes()
     notes = {key: getattr(result, key) or "" for key in NOTES}
-    return {"place": place, "features": values, "error": error, **notes}
+    return {"place": place, "streams": pack_streams(result.streams or []), "error": error, **notes}

@@ -1,6 +1,7 @@
 """The plain view of a clip and its augmented views, as the encoder sees them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,7 +9,8 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
 from reelkeep.backbones.framing import fit_frame
-from reelkeep.core.arrays import Pixels
+from reelkeep.core.arrays import Ints, Pixels
+from reelkeep.core.parallel import ordered_map
 from reelkeep.core.spec import FeatureSpec
 from reelkeep.data.clips import Clip
 from reelkeep.video.reader import centres
@@ -17,6 +19,7 @@ SMALLEST_AREA = 0.5
 MOST_STRETCH = 4 / 3
 MOST_COLOUR_CHANGE = 0.3
 ENHANCERS = (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
+HELD_BYTES = 2**29
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Frames(NamedTuple):
 
 
 def decoded_side(spec: FeatureSpec) -> int | None:
-    """The quick speeds let the decoder shrink large frames, to twice what the encoder sees."""
+    """Return the side that the decoder may shrink frames to, which `exact` does not allow."""
     return None if spec.speed == "exact" else 2 * spec.preprocessing.resize
 
 
@@ -85,3 +88,31 @@ def _random_box(width: int, height: int, random: np.random.Generator) -> tuple[i
     down = min(math.ceil(height * math.sqrt(area / stretch)), height)
     left, top = int(random.integers(width - across + 1)), int(random.integers(height - down + 1))
     return left, top, left + across, top + down
+
+
+class ClipFrames:
+    """Decodes clips on demand. With `hold`, up to 0.5 GiB of them stay for the next epoch."""
+
+    def __init__(
+        self,
+        clips: Sequence[Clip],
+        spec: FeatureSpec,
+        views: Sequence[View] = (),
+        hold: bool = True,
+    ) -> None:
+        self._room = HELD_BYTES if hold else 0
+        self._clips, self._spec, self._views = clips, spec, [View(), *views]
+        self._held: dict[tuple[int, int], Pixels] = {}
+
+    def __call__(self, rows: Ints, views: Ints | int = 0) -> Pixels:
+        """uint8 (rows, frames, size, size, 3), each row in its view. View 0 is the plain one."""
+        wanted = list(zip(rows.tolist(), np.broadcast_to(views, len(rows)).tolist(), strict=True))
+        on_threads = sum(key not in self._held for key in wanted) > 1
+        return np.stack(list((ordered_map if on_threads else map)(self._one, wanted)))
+
+    def _one(self, key: tuple[int, int]) -> Pixels:
+        if (frames := self._held.get(key)) is None:
+            frames = render(self._clips[key[0]], self._views[key[1]], self._spec)
+            if (len(self._held) + 1) * frames.nbytes <= self._room:
+                self._held[key] = frames
+        return frames

@@ -6,10 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reelkeep.core.arrays import Floats, Ints
+from reelkeep.core.arrays import Floats, Ints, State
+from reelkeep.core.results import Memory
+from reelkeep.memory.accounting import paper_bytes, stored_bytes
 from reelkeep.memory.episodic import Exemplars
 from reelkeep.memory.selection import best_frames, share_slots, uniform_frames
-from reelkeep.methods.episodic_method import EpisodicMethod
+from reelkeep.methods.head_method import HeadMethod
 from reelkeep.methods.settings.head import ExemplarSettings
 from reelkeep.methods.task import Task
 from reelkeep.nn.head import Head
@@ -17,7 +19,26 @@ from reelkeep.nn.head import Head
 S = TypeVar("S", bound=ExemplarSettings)
 
 
-class ExemplarMethod(EpisodicMethod[S]):
+class ExemplarMethod(HeadMethod[S]):
+    """A trained head, with stored features of some clips of each class."""
+
+    exemplars: Exemplars
+
+    def forget(self, label: int) -> None:
+        super().forget(label)
+        self.exemplars = self.exemplars.without_class(label)
+
+    def memory(self) -> Memory:
+        paper = paper_bytes(self.exemplars.frames.size, self.shape.width)
+        return Memory(episodic=stored_bytes(self.exemplars.arrays()), paper=paper)
+
+    def state(self) -> State:
+        return super().state() | {"episodic": self.exemplars.arrays()}
+
+    def load_state(self, state: State) -> None:
+        super().load_state(state)
+        self.exemplars = Exemplars(**state["episodic"])
+
     @property
     def stored_frames(self) -> int:
         return self.settings.budget(self.shape.frames).stored_frames

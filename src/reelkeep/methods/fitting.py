@@ -6,8 +6,8 @@ import torch
 from torch import nn
 
 from reelkeep.methods.task import Task
-from reelkeep.training.loop import Long, train
-from reelkeep.training.pieces import LossOf
+from reelkeep.training.accumulate import LossOf
+from reelkeep.training.loop import LongStage, train
 from reelkeep.training.settings import TrainingSettings
 
 
@@ -33,5 +33,5 @@ def fit_resumably(
             random=random,
             progress=task.progress,
             description=f"Task {task.index + 1}, {stage}",
-            long=Long(task.checkpoints, clips_at_once, rate_name),
+            long=LongStage(task.checkpoints, clips_at_once, rate_name),
         )

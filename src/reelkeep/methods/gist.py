@@ -14,6 +14,7 @@ from reelkeep.methods.task import Task
 
 class Gist(Method[GistSettings]):
     settings_type = GistSettings
+    cheap_to_learn = True
     statistics: ClassStatistics
 
     def learn(self, task: Task) -> None:

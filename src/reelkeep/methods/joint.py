@@ -3,24 +3,30 @@
 It forgets nothing, so it shows what the head can do. Only plain views are kept and used.
 """
 
+from typing import Any
+
 import numpy as np
 from torch import Tensor
 
 from reelkeep.core.arrays import Ints
 from reelkeep.memory.episodic import Exemplars
-from reelkeep.methods.episodic_method import EpisodicMethod
+from reelkeep.methods.exemplar_method import ExemplarMethod
 from reelkeep.methods.settings.head import JointSettings
 from reelkeep.methods.task import Task
 
 
-class Joint(EpisodicMethod[JointSettings]):
+class Joint(ExemplarMethod[Any]):
     settings_type = JointSettings
+    settings: JointSettings
 
-    def learn(self, task: Task) -> None:
+    def write_memory(self, task: Task) -> None:
+        """Keep every frame of every clip."""
         frames = np.tile(np.arange(self.shape.frames), (len(task), 1))
         new = Exemplars.of(task.features(np.arange(len(task))), frames, task.labels, task.index)
         self.exemplars = Exemplars.joined([self.exemplars, new]) if task.index else new
 
+    def learn(self, task: Task) -> None:
+        self.write_memory(task)
         balanced = self.balanced_loss(self.exemplars.labels)
 
         def loss(batch: Ints, _: np.random.Generator) -> Tensor:

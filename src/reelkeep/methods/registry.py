@@ -1,9 +1,9 @@
 """The methods by name."""
 
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from reelkeep.core.errors import SettingsError
-from reelkeep.core.imports import import_string
 from reelkeep.methods.custom import is_custom, load_custom
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def admit(name: str) -> str:
 
 def method_class(name: str) -> "type[Method[Any]]":
     if name in METHODS:
-        found: type[Method[Any]] = import_string(f"reelkeep.methods.{METHODS[name].method}")
+        found: type[Method[Any]] = resolve_name(f"reelkeep.methods.{METHODS[name].method}")
         return found
     if name in _admitted:
         return _admitted[name]
@@ -66,7 +66,7 @@ def method_class(name: str) -> "type[Method[Any]]":
 
 def settings_class(name: str) -> "type[MethodSettings]":
     if name in METHODS and (shortcut := METHODS[name].settings):
-        found: type[MethodSettings] = import_string(f"reelkeep.methods.{shortcut}")
+        found: type[MethodSettings] = resolve_name(f"reelkeep.methods.{shortcut}")
         return found
     return method_class(name).settings_type
 

@@ -9,7 +9,7 @@ from torch import nn
 from reelkeep.core.arrays import Floats, Ints, Pixels
 from reelkeep.core.progress import Progress
 from reelkeep.core.ranks import from_all_ranks, rank, rank_count
-from reelkeep.data.stored_rows import Rows
+from reelkeep.data.feature_files.stored_rows import Rows
 
 BATCH = 32
 FramesOf = Callable[[Ints], Pixels]

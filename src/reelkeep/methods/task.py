@@ -9,7 +9,7 @@ import torch
 from reelkeep.core.arrays import Floats, Ints, Pixels
 from reelkeep.core.progress import Progress
 from reelkeep.data.feature_set import FeatureSet
-from reelkeep.features.frames import ClipFrames
+from reelkeep.features.views import ClipFrames
 from reelkeep.training.randomness import seeded
 from reelkeep.training.resume import Checkpoints
 

@@ -3,7 +3,7 @@
 from pathlib import PureWindowsPath
 from statistics import fmean
 
-from reelkeep.bench.figures import mean_and_spread, spread
+from reelkeep.bench.results.summary import mean_and_spread, spread
 from reelkeep.core.text import byte_size, counted
 from reelkeep.report.results import METRICS, Results
 

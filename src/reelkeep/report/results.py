@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from reelkeep.bench.figures import formula_applies
-from reelkeep.bench.folder import FORMAT_VERSION, RESULTS
+from reelkeep.bench.results.files import FORMAT_VERSION, RESULTS
+from reelkeep.bench.results.schema import PublishedFigure, ResultsFile, Run, Setup
+from reelkeep.bench.results.summary import formula_applies
 from reelkeep.core.arrays import Floats
 from reelkeep.core.errors import DataError
-from reelkeep.report.schema import Published, ResultsFile, Run, Setup
+from reelkeep.core.text import printable
 from reelkeep.report.text import for_file
 
 METRICS = {
@@ -39,7 +40,7 @@ class Group:
         return for_file(self.index + 1, self.name)
 
     @property
-    def published(self) -> Published | None:
+    def published(self) -> PublishedFigure | None:
         return self.runs[0].published
 
     @property
@@ -155,8 +156,19 @@ def _parse(path: Path) -> ResultsFile:
             f"format {FORMAT_VERSION}. Upgrade with: pip install --upgrade reelkeep"
         )
     try:
-        return ResultsFile.model_validate(content)
+        return ResultsFile.model_validate(_escaped(content))
+    except RecursionError:
+        raise damaged("it is nested too deeply") from None
     except ValidationError as error:
         first = error.errors()[0]
         where, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
         raise damaged(f"{where}: {cause}" if where else cause) from None
+
+
+def _escaped(value: Any) -> Any:
+    """Make all text in parsed JSON printable."""
+    if isinstance(value, dict):
+        return {printable(key): _escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_escaped, value))
+    return printable(value) if isinstance(value, str) else value

@@ -8,7 +8,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
-from reelkeep.bench.figures import mean_and_spread, spread
+from reelkeep.bench.results.summary import mean_and_spread, spread
 from reelkeep.core.text import byte_size
 from reelkeep.report.text import for_csv, for_latex
 

@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from statistics import fmean
 
+from reelkeep.bench.results.schema import MemoryFigures
 from reelkeep.core.text import printable
 from reelkeep.report.results import METRICS, Group, Results
-from reelkeep.report.schema import Memory
 from reelkeep.report.table import Column, Table
 
 NAME, TASK = Column("Method", "text"), Column("Task", "count")
@@ -175,7 +175,7 @@ def _memory(group: Group) -> tuple[float, float | None]:
     return _sizes(group, group.values("memory"))
 
 
-def _sizes(group: Group, seeds: Sequence[Memory]) -> tuple[float, float | None]:
+def _sizes(group: Group, seeds: Sequence[MemoryFigures]) -> tuple[float, float | None]:
     """The total, and the paper's formula where it applies."""
     paper = fmean(memory.paper for memory in seeds) if group.has_formula else None
     return fmean(memory.total for memory in seeds), paper

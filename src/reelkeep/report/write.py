@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from reelkeep.bench.folder import PLOTS, REPORT, TABLES, WRITTEN, discard_written
+from reelkeep.bench.results.files import PLOTS, REPORT, TABLES, WRITTEN, discard_written
 from reelkeep.core.errors import DataError
 from reelkeep.core.files import atomic_write
 from reelkeep.report import overview, tables

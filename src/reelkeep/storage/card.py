@@ -9,15 +9,16 @@ CARD = "MODEL_CARD.md"
 
 
 def model_card(snapshot: Snapshot) -> str:
-    record, spec = snapshot.record, snapshot.record.spec
+    record, specs = snapshot.record, snapshot.record.source.encoders
+    inputs = (f"{counted(s.frames, 'frame')}, {s.framing}, speed {s.speed}" for s in specs)
     arrays = (array for part in snapshot.state.values() for array in part.values())
     pictures = any(array.dtype == "uint8" and array.shape[4:] == (3,) for array in arrays)
     facts = {
         "Method": f"{record.method}, {record.preset} preset, seed {record.seed}",
-        "Backbone": record.backbone or "unknown",
-        "Backbone's weights": spec and f"SHA-256 {spec.weights}",
-        "Input": spec and f"{counted(spec.frames, 'frame')}, {spec.framing}, speed {spec.speed}",
-        "Adapter": spec and spec.adapter and "trained on the first task",
+        "Backbone": record.source.backbone or "unknown",
+        "Backbone's weights": "; ".join(f"SHA-256 {spec.weights}" for spec in specs),
+        "Input": "; ".join(inputs),
+        "Adapter": any(spec.adapter for spec in specs) and "trained on the first task",
         "Median clip": record.median_seconds and f"{record.median_seconds:.1f} s",
         "Memory": byte_size(record.memory.get("total", 0)),
     }

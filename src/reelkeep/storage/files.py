@@ -1,8 +1,10 @@
 """The files of snapshots. Each is named by its SHA-256, so it never changes and damage shows."""
 
 import hashlib
+import json
 import re
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import safetensors.numpy
@@ -11,12 +13,14 @@ from pydantic import BaseModel, ValidationError
 from reelkeep.core.errors import ModelError
 from reelkeep.core.files import TEMPORARY_GLOB, atomic_write
 from reelkeep.storage.manifest import Digest, damaged
+from reelkeep.storage.migrations import migrated
 from reelkeep.storage.snapshot import Record, Snapshot
 
 SUFFIXES = {"snapshots": ".json", "arrays": ".safetensors"}
 
 
 class _Index(BaseModel):
+    format_version: Literal[2] = 2
     record: Record
     parts: dict[str, Digest]
 
@@ -88,8 +92,9 @@ def _read(folder: Path, kind: str, digest: str) -> bytes:
 
 
 def _read_index(folder: Path, digest: str) -> _Index:
+    content = json.loads(_read(folder, "snapshots", digest))
     try:
-        return _Index.model_validate_json(_read(folder, "snapshots", digest))
+        return _Index.model_validate(migrated(content))
     except ValidationError as error:
         field = ".".join(map(str, error.errors()[0]["loc"]))
         raise ModelError(

@@ -10,14 +10,14 @@ from reelkeep.core.errors import ModelError
 
 MANIFEST = "model.json"
 FORMAT = "reelkeep-model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Digest = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
 
 
 class Manifest(BaseModel):
     format: Literal["reelkeep-model"] = "reelkeep-model"
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     current: Digest
     previous: Digest | None
 

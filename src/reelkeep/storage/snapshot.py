@@ -2,41 +2,46 @@
 
 import statistics
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
 from reelkeep.core.arrays import Arrays, State
 from reelkeep.core.results import TaskInfo
-from reelkeep.core.settings import FeatureSettings
-from reelkeep.core.spec import FeatureShape, FeatureSpec
+from reelkeep.core.source import SourceSpec
 
-# Of a clip's hash, 64 bits are kept: among a million clips of one class, two collide with a
-# chance of 3 in 100 million.
+# Clips are compared by this many digits of their hash, which is all that format version 1 kept.
+# Among a million clips of one class, two collide with a chance of 3 in 100 million.
 HASH_DIGITS = 16
 # The parts of a state that are not the method's.
 ADAPTER, FAMILIARITY = OWN_PARTS = "reelkeep.adapter", "reelkeep.familiarity"
+
+
+class LearnedClip(NamedTuple):
+    """A clip that a class has learned. `task` counts from 0. None means that it is not known."""
+
+    hash: str
+    task: int | None
+    group: str | None = None  # The person, site or recording that it comes from.
+    seconds: float | None = None
 
 
 class ClassRecord(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
-    clips: tuple[str, ...]  # The hashes of the clips learned.
-    seconds: tuple[float, ...] = ()  # Their lengths, where known.
-    later: dict[int, int] = {}  # How many of the clips each task but the class's first added.
+    clips: tuple[LearnedClip, ...] = ()
     former: tuple[str, ...] = ()  # The names that it had before.
+    # Lengths that format version 1 kept without saying which clips they belong to.
+    unmatched_seconds: tuple[float, ...] = ()
 
-    def with_clips(self, task: int, hashes: list[str], seconds: list[float]) -> Self:
-        later = self.later | {task: len(hashes)} if self.clips else {}
-        grown = {"clips": (*self.clips, *hashes), "seconds": (*self.seconds, *seconds)}
-        return self.model_copy(update=grown | {"later": later})
+    @property
+    def short_hashes(self) -> set[str]:
+        return {clip.hash[:HASH_DIGITS] for clip in self.clips}
 
 
 class Record(BaseModel):
-    """`shape` is None before the first task. `spec` is None while the features' origin is not
-    established; `backbone` may then name it, to be checked when video first comes.
-    `text_weights` is the hash of the weights that have read class names, if any have."""
+    """All that a model knows besides its arrays. A class's label is its place in `classes`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -44,11 +49,7 @@ class Record(BaseModel):
     preset: str
     seed: NonNegativeInt
     settings: dict[str, Any]
-    features: FeatureSettings
-    backbone: str | None = None
-    spec: FeatureSpec | None = None
-    text_weights: str | None = None
-    shape: FeatureShape | None = None
+    source: SourceSpec
     classes: tuple[ClassRecord, ...] = ()
     tasks: tuple[TaskInfo, ...] = ()
     memory: dict[str, int] = {}
@@ -59,14 +60,13 @@ class Record(BaseModel):
 
     @property
     def median_seconds(self) -> float | None:
-        lengths = [seconds for entry in self.classes for seconds in entry.seconds]
+        lengths = [clip.seconds for entry in self.classes for clip in entry.clips if clip.seconds]
+        lengths += (seconds for entry in self.classes for seconds in entry.unmatched_seconds)
         return statistics.median(lengths) if lengths else None
 
     def identity(self) -> dict[str, Any]:
-        """All that it holds, but for where the weights were found and how work is cut up."""
-        spec = self.spec.identity() if self.spec else None
-        left_out: Any = {"backbone": True, "features": {"clips_at_once"}}
-        return self.model_dump(mode="json", exclude=left_out) | {"spec": spec}
+        """Return all that affects results, which leaves out where the weights were found."""
+        return self.model_dump(mode="json", exclude={"source"}) | self.source.identity()
 
     def changed(self, **fields: Any) -> Self:
         return self.model_copy(update=fields)

@@ -8,13 +8,13 @@ import pytest
 import torch
 
 from reelkeep.backbones.describe import geometry
-from reelkeep.engine.setup import method_settings, new_record
-from reelkeep.engine.steps import restore
+from reelkeep.engine.configure import method_settings, new_record
+from reelkeep.engine.restore import restore
 from reelkeep.learner import Learner
 from reelkeep.methods.registry import admit
 from reelkeep.storage.folder import ModelFolder
 from reelkeep.storage.snapshot import FAMILIARITY, Snapshot
-from reelkeep.testing.material import Clips, Features
+from reelkeep.testing.datasets import Clips, Features
 
 Tasks = Sequence[Mapping[str, int]]
 
@@ -32,21 +32,24 @@ class MethodContract:
     """Subclass it as `TestSomething` in a test file, and set `method`.
 
     `settings` must let the method learn a few easy clips of width 24. `least_accuracy` is what
-    every class must keep after every task; it is 0 for a method that forgets by design. A method
-    that needs text or frames is taught clips of plain colours, through a tiny random CLIP.
+    every class must keep after every task; it is 0 for a method that forgets by design. Such a
+    method should set `least_latest_accuracy`, which the largest class of each task must reach when
+    it is learned. A method that needs text or frames is taught clips of plain colours, through a
+    tiny random CLIP.
     """
 
     method: ClassVar[str]
     preset: ClassVar[str] = "default"
     settings: ClassVar[Mapping[str, Any]] = {}
     least_accuracy: ClassVar[float] = 80
+    least_latest_accuracy: ClassVar[float] = 0
 
     @pytest.fixture(autouse=True)
     def _prepare(self, tmp_path: Path, tmp_path_factory: pytest.TempPathFactory) -> None:
         self.folder, self.data = tmp_path, Features(tmp_path)
         record = new_record(admit(self.method), self.preset, self.settings, 0)
         self.needs = method_settings(record).needs()
-        if self.needs.text or self.needs.frames or record.features.adapter:
+        if self.needs.text or self.needs.frames or record.source.settings.adapter:
             from reelkeep.testing.tiny import save_tiny_backbone
 
             if not (backbone := tmp_path_factory.getbasetemp() / "contract-backbone").exists():
@@ -60,7 +63,9 @@ class MethodContract:
             self._teach(learner, [counts])
             test = self.data.write(dict.fromkeys(learner.classes, self.data.test_clips), 99)
             assert all(sum(row.values()) == pytest.approx(1) for row in _scores(learner, test))
-            assert min(learner.evaluate(test).per_class.values()) >= self.least_accuracy
+            accuracies = learner.evaluate(test).per_class
+            assert min(accuracies.values()) >= self.least_accuracy
+            assert accuracies[max(counts, key=counts.__getitem__)] >= self.least_latest_accuracy
         assert sorted(learner.classes) == sorted({name for counts in tasks for name in counts})
 
     @pytest.mark.parametrize("shape", [{"frames": 1}, {"frames": 3, "width": 35}, {"noise": 0}])
@@ -104,7 +109,7 @@ class MethodContract:
         parts = [arrays for name, arrays in snapshot.state.items() if name not in UNCOUNTED]
         stored = sum(array.nbytes for part in parts for array in part.values())
         assert snapshot.record.memory["total"] == stored
-        method, spec = restore(snapshot, "auto"), snapshot.record.spec
+        method, spec = restore(snapshot, "auto"), next(iter(snapshot.record.source.encoders), None)
         given = method.shape, [list(counts.values()) for counts in tasks]
         if spec:
             planned = method.settings.planned_memory_in(geometry(spec), *given)
@@ -125,7 +130,7 @@ class MethodContract:
 
     def test_the_predictor_gives_logits_and_an_embedding(self) -> None:
         snapshot = self._taught([{"a": 3, "b": 3}])
-        method, spec = restore(snapshot, "auto"), snapshot.record.spec
+        method, spec = restore(snapshot, "auto"), next(iter(snapshot.record.source.encoders), None)
         inputs = [torch.randn(5, *method.shape)]
         if spec and self.needs.frames:
             side = spec.preprocessing.size

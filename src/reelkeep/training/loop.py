@@ -12,14 +12,14 @@ from torch import nn
 
 from reelkeep.core.errors import TrainingError
 from reelkeep.core.progress import Progress
-from reelkeep.training.pieces import Accumulator, LossOf
+from reelkeep.training.accumulate import Accumulator, LossOf
 from reelkeep.training.resume import Checkpoints, Resumable
 from reelkeep.training.settings import TrainingSettings
 
 log = logging.getLogger(__name__)
 
 
-class Long(NamedTuple):
+class LongStage(NamedTuple):
     """Makes a stage save each epoch, and share its work among ranks.
 
     With `clips_at_once`, its loss must be a mean over clips, and a batch goes through in pieces.
@@ -40,7 +40,7 @@ def train(
     random: np.random.Generator,
     progress: Progress,
     description: str,
-    long: Long | None = None,
+    long: LongStage | None = None,
 ) -> None:
     """Train `modules` with a new optimiser. `loss_of` takes a batch of indices below `clips`."""
     together = nn.ModuleList(modules).train()

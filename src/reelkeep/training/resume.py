@@ -1,14 +1,23 @@
-"""What lets a stage of training go on after its last finished epoch."""
+"""Saving unfinished training, so that the same command goes on after its last finished epoch."""
 
+import hashlib
 import json
+import shutil
+import time
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+import safetensors.numpy
 import torch
 from torch import nn
 
 from reelkeep.core.arrays import Arrays
 from reelkeep.core.ranks import from_first_rank, rank
+from reelkeep.core.store import ChecksummedStore
+
+KEPT_SECONDS = 30 * 24 * 3600
 
 
 class Checkpoints:
@@ -60,3 +69,35 @@ class Resumable:
         notes = json.dumps({"random": self.random.bit_generator.state, "losses": losses})
         arrays = {name: values.cpu().numpy() for name, values in tensors.items()}
         self.checkpoints.save(self.stage, arrays | {"notes": np.frombuffer(notes.encode(), "u1")})
+
+
+class CheckpointFolder(Checkpoints):
+    """Keeps one file per stage. The folder's name must follow from all inputs of the training."""
+
+    def __init__(self, folder: Path) -> None:
+        warning = "Training cannot be saved in %s: %s. It will not resume."
+        self._store = ChecksummedStore(folder, warning)
+
+    def load(self, stage: str) -> Arrays | None:
+        content = self._store.read(self._name(stage))
+        return safetensors.numpy.load(content) if content else None
+
+    def save(self, stage: str, arrays: Arrays) -> None:
+        self._store.write(self._name(stage), safetensors.numpy.save(arrays))
+
+    def discard(self) -> None:
+        shutil.rmtree(self._store.folder, ignore_errors=True)
+
+    def _name(self, stage: str) -> str:
+        return f"{hashlib.sha256(stage.encode()).hexdigest()[:16]}.arrays"
+
+
+def checkpoints_in(parent: Path | None, key: str) -> Checkpoints:
+    """Those that nobody came back to for a month are deleted."""
+    if parent is None:
+        return Checkpoints()
+    for folder in {file.parent for file in parent.glob("*/*.arrays")}:
+        with suppress(OSError):
+            if folder.name != key and time.time() - folder.stat().st_mtime > KEPT_SECONDS:
+                CheckpointFolder(folder).discard()
+    return CheckpointFolder(parent / key)

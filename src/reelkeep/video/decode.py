@@ -13,7 +13,7 @@ from reelkeep.core.errors import VideoError
 from reelkeep.video.container import INDEXED_FORMATS, Video, open_video
 from reelkeep.video.display import Display
 from reelkeep.video.index import FrameIndex
-from reelkeep.video.seek import DoubtError
+from reelkeep.video.seek import ShortcutError
 
 Numbered = Iterator[tuple[int, av.VideoFrame]]
 
@@ -45,7 +45,7 @@ def decode_frames(
         for decoded in _decode(path, index, numbers, side, seek=not index.by_position):
             yield decoded
             done += 1
-    except DoubtError:
+    except ShortcutError:
         yield from _decode(path, index, numbers[done:], side, seek=False)
 
 
@@ -67,7 +67,7 @@ def _decode(
                 current, ahead = next(frames, None), None
                 # A stream that is refreshed a stripe at a time flags keyframes that are none.
                 if current is None or current[0] > number or current[1].pict_type == PictureType.P:
-                    raise DoubtError
+                    raise ShortcutError
             while current[0] < number:
                 ahead = ahead or next(frames, None)
                 if ahead is None or ahead[0] > number:
@@ -85,7 +85,7 @@ def _seek(video: Video, index: FrameIndex, key: int, repeats: set[int]) -> Numbe
     try:
         video.container.seek(int(index.stamps[aim]), stream=video.stream)
     except av.FFmpegError:
-        raise DoubtError from None
+        raise ShortcutError from None
     return _numbered(video, index, repeats, from_keyframe=True)
 
 

@@ -16,7 +16,7 @@ from reelkeep.video.index import (
     frame_index,
     is_shuffled,
 )
-from reelkeep.video.seek import DoubtError, packets_from
+from reelkeep.video.seek import ShortcutError, packets_from
 
 # Shorter files are quicker to scan.
 LONG_SECONDS = 30
@@ -34,7 +34,7 @@ def outline(video: Video) -> FrameIndex:
     survey = _Survey(video)
     survey.read_past(-math.inf)
     if not survey.places:
-        raise DoubtError
+        raise ShortcutError
     first = min(survey.places)
     survey.seek(first + round(promised / survey.tick))
     survey.read_past(math.inf)
@@ -44,7 +44,7 @@ def outline(video: Video) -> FrameIndex:
     # Headers count from the first frame or from zero. Sound may outlast the picture.
     error = min(abs(duration - promised), abs(end - promised))
     if error > HEADER_ERROR_SECONDS or survey.last_length <= 0 or stamps[0] != first:
-        raise DoubtError
+        raise ShortcutError
     return FrameIndex(
         stamps=stamps,
         keyframes=np.array(sorted(survey.keyframes), np.int64),
@@ -71,7 +71,7 @@ def with_times(video: Video, index: FrameIndex, seconds: Floats) -> FrameIndex:
         survey.read_past(stamp + 1)
     stamps = np.union1d(index.stamps, np.fromiter(survey.places, np.int64))
     if stamps[0] != first or stamps[-1] != index.stamps[-1]:
-        raise DoubtError
+        raise ShortcutError
     keyframes = np.union1d(index.keyframes, np.fromiter(survey.keyframes, np.int64))
     return replace(
         index, stamps=stamps, keyframes=keyframes, reordered=index.reordered or survey.reordered
@@ -107,13 +107,13 @@ class _Survey:
     def _note(self, packet: "av.Packet[av.VideoStream]") -> None:
         stamp = packet.pts
         if stamp is None or changes_setup(packet):
-            raise DoubtError
+            raise ShortcutError
         if self.places.setdefault(stamp, packet.pos) != packet.pos:
-            raise DoubtError
+            raise ShortcutError
         if self.recent and stamp < self.recent[-1]:
             self.reordered = True
             if packet.is_keyframe and (self.recent[-1] - stamp) * self.tick > RESTART_SECONDS:
-                raise DoubtError
+                raise ShortcutError
         self.recent.append(stamp)
         if packet.is_keyframe:
             self.keyframes.add(stamp)

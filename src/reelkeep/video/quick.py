@@ -12,7 +12,7 @@ from reelkeep.core.arrays import Ints, Pixels
 from reelkeep.video.container import INDEXED_FORMATS, Video
 from reelkeep.video.display import Display
 from reelkeep.video.index import FrameIndex
-from reelkeep.video.seek import DoubtError, packets_from
+from reelkeep.video.seek import ShortcutError, packets_from
 
 # Their keyframes need nothing from earlier packets, such as a palette or the previous picture.
 CODECS = {"h264", "hevc", "mpeg4", "vp8", "vp9", "av1", "prores", "mjpeg"}
@@ -20,7 +20,7 @@ SEEK_SAVES_FRAMES = 3
 
 
 @dataclass
-class Run:
+class FrameRun:
     """Frames that are decoded in one go from the keyframe `key`, by their numbers."""
 
     key: int
@@ -31,28 +31,28 @@ class Run:
         return self.numbers[-1] - self.key + 1
 
 
-def require_sound(video: Video, index: FrameIndex) -> None:
+def require_intact(video: Video, index: FrameIndex) -> None:
     codec = video.stream.codec_context.codec.canonical_name
     known = video.is_in(*INDEXED_FORMATS) and codec in CODECS
     if not known or index.by_position or index.cut_short or not np.diff(index.stamps).all():
-        raise DoubtError
+        raise ShortcutError
     # AVI's clock is a count of packets, so one that the scan missed shifts all that follow.
     if video.is_in("avi") and len(video.stream.index_entries) != len(index.stamps):
-        raise DoubtError
+        raise ShortcutError
 
 
-def plan_runs(index: FrameIndex, numbers: Ints) -> list[Run]:
-    runs: list[Run] = []
+def plan_runs(index: FrameIndex, numbers: Ints) -> list[FrameRun]:
+    runs: list[FrameRun] = []
     for number in numbers.tolist():
         key = index.keyframe_before(number)
         if not runs or key - runs[-1].numbers[-1] > SEEK_SAVES_FRAMES:
-            runs.append(Run(key))
+            runs.append(FrameRun(key))
         runs[-1].numbers.append(number)
     return runs
 
 
 class QuickDecoder:
-    """Decodes runs in any order. Raises `DoubtError` unless every frame comes as indexed."""
+    """Decodes runs in any order. Raises `ShortcutError` unless every frame comes as indexed."""
 
     def __init__(self, video: Video, index: FrameIndex, side: int | None) -> None:
         self.video, self.index, self.side = video, index, side
@@ -64,12 +64,12 @@ class QuickDecoder:
         if codec.name != "h264":
             codec.options = {**codec.options, "err_detect": "explode"}
 
-    def pictures(self, run: Run) -> Iterator[Pixels]:
+    def pictures(self, run: FrameRun) -> Iterator[Pixels]:
         repeats = Counter(run.numbers)
         numbers = list(repeats)
         # The file's first frame sets the size, and tells the decoder of its encoder's quirks.
         if self.display is None and run.key > 0:
-            list(self.pictures(Run(0, [0])))
+            list(self.pictures(FrameRun(0, [0])))
         elif self.display is None and numbers[0] > 0:
             numbers.insert(0, 0)
         for number, frame in zip(numbers, self._frames(run.key, numbers), strict=True):
@@ -87,15 +87,15 @@ class QuickDecoder:
         for stamp in stamps:
             for frame in frames:
                 if frame.pts is None or frame.pts > stamp or frame.is_corrupt:
-                    raise DoubtError
+                    raise ShortcutError
                 whole |= frame.pts == key_stamp and frame.pict_type == PictureType.I
                 if frame.pts >= key_stamp and not whole:
-                    raise DoubtError
+                    raise ShortcutError
                 if frame.pts == stamp:
                     yield frame
                     break
             else:
-                raise DoubtError
+                raise ShortcutError
 
     def _decoded(self, key_stamp: int, wanted: set[int]) -> Iterator[av.VideoFrame]:
         codec = self.video.stream.codec_context
@@ -109,7 +109,7 @@ class QuickDecoder:
                     break  # Draining releases the last frame without decoding those after it.
             yield from self.video.decode(None)
         except av.FFmpegError:
-            raise DoubtError from None
+            raise ShortcutError from None
 
     def _may_skip(self, first: av.VideoFrame) -> bool:
         """Whether the frames that no other refers to can be left out."""

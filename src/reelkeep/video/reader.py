@@ -20,8 +20,8 @@ from reelkeep.video.frame_folder import read_folder
 from reelkeep.video.index import frame_index
 from reelkeep.video.limits import check_count, check_sample_size
 from reelkeep.video.outline import outline, with_times
-from reelkeep.video.quick import require_sound
-from reelkeep.video.seek import DoubtError
+from reelkeep.video.quick import require_intact
+from reelkeep.video.seek import ShortcutError
 from reelkeep.video.threads import gather_frames, usable_threads
 
 log = logging.getLogger(__name__)
@@ -88,8 +88,8 @@ def sample_clip(
         start, end = start_seconds or 0.0, math.inf if end_seconds is None else end_seconds
         if not 0 <= start < end:
             raise VideoError(path, f"the time range {start:g} to {end:g} s is empty or negative")
-        with suppress(DoubtError):
-            return _sample_sound_file(path, positions, start, end, side, threads)
+        with suppress(ShortcutError):
+            return _sample_intact_file(path, positions, start, end, side, threads)
         return _sample_any_file(path, positions, start, end, side)
 
 
@@ -98,7 +98,7 @@ def duration_seconds(path: Path) -> float | None:
     with reading(path):
         if path.is_dir():
             return None
-        with suppress(DoubtError), open_video(path) as video:
+        with suppress(ShortcutError), open_video(path) as video:
             return outline(video).duration_seconds
         return frame_index(path).duration_seconds
 
@@ -118,7 +118,7 @@ def unreadable(path: Path, error: OSError) -> VideoError:
     return VideoError(path, (error.strerror or str(error)).lower())
 
 
-def _sample_sound_file(
+def _sample_intact_file(
     path: Path, positions: Floats, start: float, end: float, side: int | None, threads: int
 ) -> Sample:
     with open_video(path) as video:
@@ -126,7 +126,7 @@ def _sample_sound_file(
         size = fitted(video.shown_width(codec.width), codec.height, side)
         check_sample_size(path, len(positions), *size)
         index = outline(video)
-        require_sound(video, index)
+        require_intact(video, index)
         length = _length(path, start, end, index.duration_seconds)
         seconds = start + positions * length
         index = with_times(video, index, seconds)

@@ -10,7 +10,7 @@ from reelkeep.video.container import Packets, Video
 EARLIER_BY_SECONDS = (0, 0.25, 2, 16)
 
 
-class DoubtError(Exception):
+class ShortcutError(Exception):
     """A shortcut met something unexpected, so the file must be read the long way."""
 
 
@@ -19,7 +19,7 @@ def packets_from(video: Video, stamp: int) -> Packets:
     if video.held:
         starts = [i for i, packet in enumerate(video.held) if _starts_by(packet, stamp)]
         if not starts:
-            raise DoubtError
+            raise ShortcutError
         video.stream.codec_context.flush_buffers()
         return islice(video.held, starts[-1], None)
     for seconds in EARLIER_BY_SECONDS:
@@ -32,7 +32,7 @@ def packets_from(video: Video, stamp: int) -> Packets:
         first = next(packets, None)
         if first is not None and _starts_by(first, stamp):
             return chain([first], packets)
-    raise DoubtError
+    raise ShortcutError
 
 
 def _starts_by(packet: "av.Packet[av.VideoStream]", stamp: int) -> bool:

@@ -13,9 +13,9 @@ from reelkeep.video.container import INDEXED_FORMATS, open_video
 from reelkeep.video.decode import LOST_FRAMES_TOLERATED, decode_frames
 from reelkeep.video.index import FrameIndex, frame_index
 from reelkeep.video.outline import outline, with_times
-from reelkeep.video.quick import QuickDecoder, plan_runs, require_sound
+from reelkeep.video.quick import QuickDecoder, plan_runs, require_intact
 from reelkeep.video.reader import reading
-from reelkeep.video.seek import DoubtError
+from reelkeep.video.seek import ShortcutError
 
 # A long file is indexed for this many times at once.
 TIMES_AT_ONCE = 1024
@@ -58,20 +58,20 @@ def stream_frames(
         if path.is_dir():
             raise VideoError(path, "a frame folder has no clock; give a video file")
         done = 0
-        with suppress(DoubtError):
-            for picture in _stream_sound_file(path, seconds, side, flaws):
+        with suppress(ShortcutError):
+            for picture in _stream_intact_file(path, seconds, side, flaws):
                 yield picture
                 done += 1
             return
         yield from _stream_any_file(path, seconds[done:], side, flaws)
 
 
-def _stream_sound_file(
+def _stream_intact_file(
     path: Path, seconds: Floats, side: int | None, flaws: Flaws
 ) -> Iterator[Pixels]:
     with open_video(path) as video:
         ends = outline(video)
-        require_sound(video, ends)
+        require_intact(video, ends)
         seconds = seconds[seconds < ends.duration_seconds]
         decoder = QuickDecoder(video, ends, side)
         for start in range(0, len(seconds), TIMES_AT_ONCE):

@@ -4,17 +4,17 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
 from reelkeep.core.arrays import Ints, Pixels
-from reelkeep.core.parallel import usable_cores
+from reelkeep.core.machine import usable_cores
 from reelkeep.video.container import Video, open_video
 from reelkeep.video.index import FrameIndex
-from reelkeep.video.quick import QuickDecoder, Run, plan_runs
+from reelkeep.video.quick import FrameRun, QuickDecoder, plan_runs
 
 MOST_THREADS = 4
 # Simpler codecs decode a frame in less time than it takes to hand it to a thread.
 FRAME_THREAD_CODECS = {"h264", "hevc"}
 # A thread must open the file and decode its first frame, so it needs this much work to pay.
-FRAMES_A_THREAD = 16
-PIXELS_A_THREAD = 10_000_000
+FRAMES_PER_THREAD = 16
+PIXELS_PER_THREAD = 10_000_000
 
 
 def usable_threads() -> int:
@@ -27,7 +27,9 @@ def gather_frames(
     """The frames of a sound file with these ascending numbers."""
     runs = plan_runs(index, numbers)
     codec, frames = video.stream.codec_context, sum(run.length for run in runs)
-    worth = min(frames // FRAMES_A_THREAD, frames * codec.width * codec.height // PIXELS_A_THREAD)
+    worth = min(
+        frames // FRAMES_PER_THREAD, frames * codec.width * codec.height // PIXELS_PER_THREAD
+    )
     helpers = min(threads, len(runs), worth) - 1
     if helpers < 1:
         if threads > 1 and codec.name in FRAME_THREAD_CODECS:
@@ -60,7 +62,7 @@ def gather_frames(
     return [picture for pictures in done for picture in pictures]
 
 
-def _take(waiting: deque[tuple[int, Run]]) -> tuple[int, Run] | None:
+def _take(waiting: deque[tuple[int, FrameRun]]) -> tuple[int, FrameRun] | None:
     try:
         return waiting.popleft()
     except IndexError:

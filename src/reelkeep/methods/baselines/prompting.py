@@ -17,7 +17,7 @@ from reelkeep.methods.task import Task
 from reelkeep.methods.video_replay import Mixture
 from reelkeep.nn.classifier import CosineClassifier, GrowingClassifier
 from reelkeep.nn.weights import load_arrays, to_arrays
-from reelkeep.training.pieces import in_pieces
+from reelkeep.training.accumulate import in_micro_batches
 from reelkeep.training.randomness import own_torch_randomness
 
 S = TypeVar("S", bound=PromptPoolSettings)
@@ -95,8 +95,8 @@ class PromptPoolMethod(Method[S]):
         ):
             for label in new:
                 rows = random.permutation(np.flatnonzero(task.labels == label))[:IMPRINTED_CLIPS]
-                clips = in_pieces(
-                    lambda piece, rows=rows: embed(rows[piece]),  # type: ignore[misc]
+                clips = in_micro_batches(
+                    lambda micro_batch, rows=rows: embed(rows[micro_batch]),  # type: ignore[misc]
                     (len(rows), width),
                     at_once,
                     self.device,

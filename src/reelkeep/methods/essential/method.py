@@ -13,7 +13,7 @@ from reelkeep.core.results import Memory
 from reelkeep.core.spec import FeatureShape
 from reelkeep.memory.accounting import stored_bytes
 from reelkeep.memory.selection import uniform_frames
-from reelkeep.methods.base import RetrievalProbe
+from reelkeep.methods.diagnostics import RetrievalProbe
 from reelkeep.methods.essential.bank import Owner, RetrievalBank, Retriever
 from reelkeep.methods.essential.predictors import ThroughRetrieval, WithStatistics
 from reelkeep.methods.gist import Gist

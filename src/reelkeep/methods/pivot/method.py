@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from reelkeep.core.arrays import Ints, State
 from reelkeep.core.results import Memory
-from reelkeep.data.stored_rows import Rows
+from reelkeep.data.feature_files.stored_rows import Rows
 from reelkeep.memory.videos import VideoStore
 from reelkeep.methods.fitting import fit_resumably
 from reelkeep.methods.pivot.no_prompts import NearestText, NoPrompts
@@ -18,7 +18,7 @@ from reelkeep.methods.scoring import score
 from reelkeep.methods.settings.pivot import PivotSettings
 from reelkeep.methods.task import Task
 from reelkeep.methods.video_replay import Mixture, write_videos
-from reelkeep.training.pieces import in_pieces
+from reelkeep.training.accumulate import in_micro_batches
 
 
 class Pivot(NoPrompts[PivotSettings]):
@@ -57,11 +57,13 @@ class Pivot(NoPrompts[PivotSettings]):
         def loss(batch: Ints, random: np.random.Generator) -> Tensor:
             clips, views = rows[batch], random.integers(1 + task.views, size=len(batch))
 
-            def encode(piece: Ints) -> Tensor:
-                frames = task.frames(clips[piece], views[piece])
-                return self.backbone.encode(frames, prompts=own.spatial.expand(len(piece), -1, -1))
+            def encode(micro_batch: Ints) -> Tensor:
+                frames = task.frames(clips[micro_batch], views[micro_batch])
+                return self.backbone.encode(
+                    frames, prompts=own.spatial.expand(len(micro_batch), -1, -1)
+                )
 
-            features = in_pieces(
+            features = in_micro_batches(
                 encode, (len(batch), *self.shape), self.backbone.clips_at_once, self.device
             )
             return self.loss(self.encoder(features, own.temporal[None]), task.labels[clips])
@@ -105,8 +107,8 @@ class Pivot(NoPrompts[PivotSettings]):
                 keys = list(zip(batch.tolist(), views.tolist(), tasks.tolist(), strict=True))
                 if new := [key for key in dict.fromkeys(keys) if key not in encoded]:
                     wanted, shape = np.array(new), (len(new), *self.shape)
-                    features = in_pieces(
-                        lambda piece: encode(wanted[piece]),
+                    features = in_micro_batches(
+                        lambda micro_batch: encode(wanted[micro_batch]),
                         shape,
                         self.backbone.clips_at_once,
                         self.device,

@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from reelkeep.bench.figures import spread
+from reelkeep.bench.results.schema import PublishedFigure
+from reelkeep.bench.results.summary import spread
 from reelkeep.core.text import byte_size
 from reelkeep.report.plots.canvas import (
     Entry,
@@ -20,7 +21,6 @@ from reelkeep.report.plots.canvas import (
     whole_ticks,
 )
 from reelkeep.report.results import METRICS, Group, Results
-from reelkeep.report.schema import Published
 
 PARTS = {"total": "Total", "paper": "By the paper's formula"}
 ONE_AXIS = {"average_accuracy", "average_accuracy_unweighted"}
@@ -57,7 +57,7 @@ class ByteScale:
             line(self.gap, color="#999999", lw=0.8, ls=":")
 
 
-def starred(results: Results) -> list[tuple[Group, Published]]:
+def starred(results: Results) -> list[tuple[Group, PublishedFigure]]:
     """The published figures that have a place in `against_accuracy`."""
     metric = results.setup.metric
     return [

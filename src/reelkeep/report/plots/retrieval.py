@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from reelkeep.bench.figures import spread
+from reelkeep.bench.results.schema import Points
+from reelkeep.bench.results.summary import spread
 from reelkeep.report.plots.canvas import COLOURS, LINE, Entry, new_figure
 from reelkeep.report.plots.lettering import label
 from reelkeep.report.results import Group
-from reelkeep.report.schema import Points
 from reelkeep.report.tables import DISTANCES
 
 COLOUR = {"upsampled": COLOURS[4], "learned": COLOURS[0], "random": COLOURS[3]}

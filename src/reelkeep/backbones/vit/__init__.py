@@ -1,0 +1,1 @@
+"""A vision transformer taken apart, for prompts, adapters and token merging."""

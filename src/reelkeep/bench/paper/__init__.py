@@ -1,0 +1,1 @@
+"""What the ESSENTIAL paper ran and reports, and how a run departs from it."""

@@ -1,0 +1,128 @@
+"""How a run of a protocol differs from the paper's, in sentences."""
+
+from collections.abc import Iterator, Sequence
+
+from reelkeep.backbones.families.clip import PIVOT_BACKBONE
+from reelkeep.bench.dataset import BenchDataset
+from reelkeep.bench.paper import protocols
+from reelkeep.bench.paper.protocols import PIVOT_BUDGETS, Protocol
+from reelkeep.bench.paper.published import same_backbone
+from reelkeep.bench.paper.recipe import from_code, from_text
+from reelkeep.bench.request import Entrant
+from reelkeep.core.text import counted
+from reelkeep.data.benchmarks.datasets import DATASETS
+from reelkeep.data.feature_set import FeatureSet
+
+EXAMPLES = 3
+TITLES = {"clip": "CLIP ViT-B/16", "vit": "ViT-B/16", PIVOT_BACKBONE: "CLIP ViT-B/32"}
+
+
+def departures(dataset: BenchDataset, entrants: Sequence[Entrant]) -> list[str]:
+    """The entrants' records must already say where the features come from."""
+    protocol = dataset.request.protocol
+    if protocol is None:
+        return []
+    found = [
+        *(line for entrant in entrants for line in _of_features(dataset, protocol, entrant)),
+        *from_text(protocol, entrants),
+        *(line for entrant in entrants for line in _of_method(protocol, entrant)),
+        *_of_tasks(dataset, protocol),
+        *_of_clips(dataset),
+    ]
+    return list(dict.fromkeys(found))
+
+
+def code_differences(dataset: BenchDataset, entrants: Sequence[Entrant]) -> list[str]:
+    """Where the run follows the paper's text and not the authors' code. No departures."""
+    protocol = dataset.request.protocol
+    return list(dict.fromkeys(from_code(protocol, entrants))) if protocol else []
+
+
+def _of_features(dataset: BenchDataset, protocol: Protocol, entrant: Entrant) -> Iterator[str]:
+    record, usual = entrant.record, protocol.backbone(entrant.record.method)
+    data, features = dataset.data, record.source.settings
+    figure = dataset.request.published(entrant.variant, record)
+    with_vit = figure and figure["source"].endswith("(ViT)")
+    as_published = with_vit and same_backbone(record.source.backbone, "vit")
+    if record.source.backbone is None:
+        yield f"The features are of unknown origin; the paper's are {TITLES[usual]}'s."
+    elif not as_published and not same_backbone(record.source.backbone, usual):
+        yield f"The backbone is {record.source.backbone}, not {TITLES[usual]}."
+    if features.framing != protocols.FRAMING:
+        yield f"The framing is {features.framing}, not {protocols.FRAMING}."
+    if features.speed != "exact":
+        yield f"The speed is {features.speed}, which approximates the backbone."
+    if record.source.frames != protocols.FRAMES:
+        yield f"A clip has {counted(record.source.frames, 'frame')}, not {protocols.FRAMES}."
+    views = data.views.shape[1] if isinstance(data, FeatureSet) else features.views
+    ours = f"Augmentation is {counted(views, 'cached view')} a clip" if views else "No augmentation"
+    yield f"{ours}; the authors augment each clip afresh at every step."
+    flip = protocol.settings(protocols.PRESET)["flip"]
+    if views and features.flip != flip:
+        yield f"The setting flip is {features.flip}, not {flip}."
+    adapts = protocol.adapts(protocols.METHOD if dataset.request.study else record.method)
+    if adapts and features.adapter:
+        yield "The adapter is trained before the base task, under a linear classifier of its own."
+    elif adapts:
+        yield "No adapter; the paper trains one inside the backbone on the base task."
+    elif features.adapter:
+        yield f"{record.method} has an adapter, which the paper gives only to ESSENTIAL on SSv2."
+
+
+def _of_method(protocol: Protocol, entrant: Entrant) -> Iterator[str]:
+    record = entrant.record
+    if record.method in protocols.BASELINES:
+        yield (
+            f"{record.method} keeps features of a frozen backbone; the published one keeps frames "
+            "and trains its backbone."
+        )
+    if record.method in protocols.PIVOTS:
+        kept = "frames" if record.method == "pivot" else "frames' features"
+        yield f"{record.method} stores a video's sampled {kept}; the published one, all its frames."
+        budget = record.settings["budget"]
+        if protocol.dataset != "activitynet" and budget == PIVOT_BUDGETS.get(protocol.dataset):
+            yield f"The budget of {budget} stored videos is inferred, not published."
+    if record.method in ("l2p", "coda-prompt"):
+        yield f"How the paper adapts {record.method} to video and trains it is not stated."
+
+
+def _of_tasks(dataset: BenchDataset, protocol: Protocol) -> Iterator[str]:
+    listing, seeds = dataset.listing, dataset.request.chosen_seeds
+    if not protocol.vclimb and set(seeds) != set(protocol.seeds):
+        ours, theirs = (", ".join(map(str, each)) for each in (seeds, protocol.seeds))
+        yield f"The class orders are those of seeds {ours}; TCD's are {theirs}."
+    if not protocol.vclimb or listing is None:
+        return
+    sizes = [len(task) for task in listing.tasks]
+    if not sizes:
+        yield "No vCLIMB file: the split is the publisher's, and the seed orders the classes."
+    elif len(sizes) != len(protocol.sizes):
+        yield (
+            f"{listing.files[0].name} has {counted(len(sizes), 'task')}. Its classes are regrouped "
+            f"into {len(protocol.sizes)}, which are not the tasks of vCLIMB's own file for that."
+        )
+    elif sizes != list(protocol.sizes):
+        yield f"The tasks have {sizes} classes, not {protocol.sizes}."
+    if len(listing.classes) != (classes := DATASETS[protocol.dataset].classes):
+        yield f"The annotations list {len(listing.classes)} classes, not {classes}."
+
+
+def _of_clips(dataset: BenchDataset) -> Iterator[str]:
+    listed = len(dataset.listing.entries) if dataset.listing else 0
+    problems = dataset.data.problems if dataset.data else ()
+    for names, cause in (
+        ([entry.name for entry in dataset.missing], "missing"),
+        ([entry.name for entry in dataset.empty], "empty segments"),
+        ([problem.input for problem in problems], "unusable"),
+    ):
+        if names:
+            yield f"Left out as {cause}: {len(names)} of {listed} listed clips ({_some(names)})."
+    if lost := dataset.lost_classes():
+        yield (
+            f"Left out for lack of train or test clips: {counted(len(lost), 'class')} "
+            f"({_some(lost)}). Their tasks are smaller or gone, so the benchmark is easier."
+        )
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:EXAMPLES]) + ", ..." * (len(names) > EXAMPLES)

@@ -1,0 +1,1 @@
+"""A bench's results: their schema, files, metrics and summary. Nothing here loads torch."""

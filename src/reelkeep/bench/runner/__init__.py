@@ -1,0 +1,1 @@
+"""Running a bench: its jobs, their tasks, checkpoints and diagnostics."""

@@ -1,0 +1,95 @@
+"""Finding annotation files, and reading them with errors that say where they go wrong."""
+
+import filecmp
+import json
+import math
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from reelkeep.core.errors import DataError
+from reelkeep.data.folders import is_hidden
+from reelkeep.data.lists.tables import COMMENT, read_text
+
+T = TypeVar("T")
+
+SUFFIXES = (".txt", ".json", ".csv", ".pkl", ".pickle")
+REMEDY = "Use the publisher's file, unchanged."
+
+
+def walk(folder: Path, suffixes: tuple[str, ...], depth: float = math.inf) -> Iterator[Path]:
+    """Files with these suffixes, at most `depth` folders down. Links are followed, once each."""
+    seen = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        here, real = Path(parent), os.path.realpath(parent)
+        deeper = real not in seen and len(here.relative_to(folder).parts) < depth
+        folders[:] = sorted(name for name in folders if deeper and not is_hidden(name))
+        if real not in seen:
+            seen.add(real)
+            wanted = (n for n in names if n.lower().endswith(suffixes) and not is_hidden(n))
+            yield from (here / name for name in sorted(wanted))
+
+
+class Files:
+    """The annotation files below a folder, or one `named` file and those beside it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.named = None if path.is_dir() else path
+        self._files = list(walk(path.parent, SUFFIXES, 0) if self.named else walk(path, SUFFIXES))
+
+    def all(self, pattern: str) -> list[Path]:
+        return [file for file in self._files if re.fullmatch(pattern, file.name, re.IGNORECASE)]
+
+    def one(self, pattern: str) -> Path | None:
+        found = self.all(pattern)
+        if self.named in found:
+            return self.named
+        for other in found[1:]:
+            if not filecmp.cmp(found[0], other, shallow=False):
+                raise self.ambiguous(found[0], other)
+        return found[0] if found else None
+
+    def ambiguous(self, first: Path, second: Path) -> DataError:
+        return DataError(
+            f"{self.path}: both {first} and {second} could be meant, and they differ. "
+            "Give --annotations the right file, or a folder with only one of them."
+        )
+
+
+def read_lines(path: Path, pattern: str, example: str) -> list[tuple[str, ...]]:
+    """The groups of `pattern` in each line that is not empty or a comment."""
+    rows = []
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        text = unicodedata.normalize("NFC", line.strip())
+        if not text or COMMENT.match(text):
+            continue
+        if not (match := re.fullmatch(pattern, text)):
+            raise DataError(
+                f"{path}, line {number}: {text[:80]!r} is not like {example!r}. {REMEDY}"
+            )
+        rows.append(match.groups())
+    if not rows:
+        raise DataError(f"{path}: the file is empty. {REMEDY}")
+    return rows
+
+
+def read_json(path: Path, kind: type[T]) -> T:
+    try:
+        return checked(path, json.loads(read_text(path)), kind)
+    except json.JSONDecodeError as error:
+        raise DataError(f"{path}, line {error.lineno}: not JSON, or cut off. {REMEDY}") from None
+
+
+def checked(path: Path, content: Any, kind: type[T]) -> T:
+    try:
+        return TypeAdapter(kind).validate_python(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = "/".join(map(str, first["loc"])) or "the top"
+        raise DataError(f"{path}, at {place}: {first['msg']}. {REMEDY}") from None

@@ -1,0 +1,1 @@
+"""Feature files: NumPy archives of features and labels."""

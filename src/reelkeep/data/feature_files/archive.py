@@ -1,0 +1,179 @@
+"""Feature files: NumPy archives of features and labels."""
+
+import hashlib
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from reelkeep.core.arrays import Arrays, Floats
+from reelkeep.core.errors import DataError
+from reelkeep.core.files import atomic_write
+from reelkeep.core.spec import FeatureSpec, shape_of
+from reelkeep.data.clips import SPLIT_NAMES, class_name
+from reelkeep.data.feature_files.limits import check_sizes
+from reelkeep.data.feature_files.stored_rows import Rows, StoredRows, read_header
+from reelkeep.data.feature_set import FeatureSet
+
+FORMAT_VERSION = 2
+SPECS: TypeAdapter[FeatureSpec | list[FeatureSpec]] = TypeAdapter(FeatureSpec | list[FeatureSpec])
+BULK_KEYS = ("features", "views")
+OTHER_KEYS = ("ids", "labels", "splits", "hashes", "seconds", "spec", "format_version")
+# Encoders give values below a few hundred. Far larger ones overflow when they are squared.
+LARGEST_VALUE = 1e9
+
+
+def write_feature_file(path: Path, data: FeatureSet) -> None:
+    """Write format version 1 where that is enough, so that older readers can open the file."""
+    specs = data.encoders
+    version = FORMAT_VERSION if specs[1:] or any(s.streams or s.region for s in specs) else 1
+    arrays: dict[str, Any] = {"format_version": version, "features": data.features[:]}
+    columns = {"ids": data.ids, "labels": data.labels, "splits": data.splits, "hashes": data.hashes}
+    arrays |= {key: np.array(values) for key, values in columns.items() if any(values)}
+    if data.views.shape[1]:
+        arrays["views"] = data.views[:]
+    if any(data.seconds):
+        arrays["seconds"] = np.array(data.seconds)
+    if specs:
+        arrays["spec"] = SPECS.dump_json(list(specs) if specs[1:] else specs[0]).decode()
+    with atomic_write(path) as file:
+        np.savez(file, **arrays)
+
+
+def read_feature_file(path: Path) -> FeatureSet:
+    """Every value is checked now. Those of a large file are then left on disk."""
+    try:
+        return _parse(str(path), *_load(path))
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise DataError(f"{path}: damaged ({error}); write it again.") from None
+    except ValueError as error:
+        raise DataError(f"{path}: {error}.") from None
+    except MemoryError:
+        raise DataError(
+            f"{path}: too large for the free memory; write it with numpy.savez, uncompressed."
+        ) from None
+
+
+def _load(path: Path) -> tuple[dict[str, Rows], Arrays]:
+    with path.open("rb") as file:
+        # NumPy goes by the first bytes, and would load a bare array of any declared size.
+        if file.read(2) != b"PK" or not zipfile.is_zipfile(file):
+            raise ValueError("not a NumPy .npz archive, or cut off; write it again")
+    with np.load(path, allow_pickle=False) as archive:
+        members = {key: f"{key}.npy" for key in BULK_KEYS + OTHER_KEYS}
+        members = {key: name for key, name in members.items() if name in archive.zip.namelist()}
+        headers = {key: read_header(archive.zip, name) for key, name in members.items()}
+        check_sizes(headers, path.stat().st_size)
+        try:
+            bulk: dict[str, Rows] = {
+                key: StoredRows.open(path, header) or archive[members[key]]
+                for key, header in headers.items()
+                if key in BULK_KEYS
+            }
+            return bulk, {key: archive[members[key]] for key in OTHER_KEYS if key in members}
+        except ValueError as error:
+            raise ValueError(f"damaged ({error}); write it again") from None
+
+
+def _parse(source: str, bulk: dict[str, Rows], arrays: Arrays) -> FeatureSet:
+    version = arrays.get("format_version", np.array(FORMAT_VERSION))
+    if version.tolist() not in (1, FORMAT_VERSION):
+        raise ValueError(f"written by a newer reelkeep (format {version}); upgrade reelkeep")
+    if "features" not in bulk:
+        raise ValueError("no array named 'features'")
+    features = bulk["features"]
+    if len(features.shape) != 3 or 0 in features.shape:
+        raise ValueError(f"'features' has shape {features.shape}, not clips x frames x width")
+    count, *shape = features.shape
+    views = bulk.get("views", np.empty((count, 0, *shape), np.float32))
+    if len(views.shape) != 4 or [len(views), *views.shape[2:]] != [count, *shape]:
+        raise ValueError(f"'views' has shape {views.shape}, not clips x views x frames x width")
+
+    ids = _column(arrays, "ids", count) or [f"{source}[{row}]" for row in range(count)]
+    labels = [class_name(label) for label in _column(arrays, "labels", count)]
+    if "" in labels:
+        raise ValueError(f"the label of {ids[labels.index('')]} is empty")
+    splits = [split.strip().lower() for split in _column(arrays, "splits", count)]
+    for split in sorted(set(splits) - SPLIT_NAMES.keys()):
+        raise ValueError(f"'splits' holds {split!r}, not train, val or test")
+    # Models store these hashes, so the way to compute them must never change.
+    hashes = [
+        hashlib.sha256(row.tobytes()).hexdigest() for row in _checked("features", features, ids)
+    ]
+    for _ in _checked("views", views, ids):
+        pass
+    return FeatureSet(
+        source=source,
+        features=_in_float32(features),
+        views=_in_float32(views),
+        ids=ids,
+        labels=labels or [""] * count,
+        splits=[SPLIT_NAMES[split] for split in splits] or [""] * count,
+        hashes=_given_hashes(_column(arrays, "hashes", count)) or hashes,
+        encoders=_encoders(str(arrays["spec"]), features) if "spec" in arrays else (),
+        seconds=_seconds(arrays.get("seconds", np.empty(0)), count),
+    )
+
+
+def _column(arrays: Arrays, key: str, count: int) -> list[str]:
+    if key not in arrays:
+        return []
+    values = arrays[key]
+    if values.shape != (count,):
+        raise ValueError(f"{key!r} has shape {values.shape}, but there are {count} clips")
+    if values.dtype.kind == "f":
+        if not np.isfinite(values).all() or (values % 1).any():
+            raise ValueError(f"{key!r} must hold text or whole numbers")
+        values = values.astype(np.int64)
+    return [v.decode() if isinstance(v, bytes) else str(v) for v in values.tolist()]
+
+
+def _given_hashes(hashes: list[str]) -> list[str]:
+    """Those that `extract` wrote. Another program's array of that name means something else."""
+    ours = all(len(text) == 64 and not text.strip("0123456789abcdef") for text in hashes)
+    return hashes if ours else []
+
+
+def _seconds(values: Floats, count: int) -> tuple[float, ...]:
+    """Likewise only if they can be the clips' lengths."""
+    ours = values.shape == (count,) and values.dtype.kind in "fiu"
+    return (
+        tuple(values.tolist()) if ours and np.isfinite(values).all() and values.min() >= 0 else ()
+    )
+
+
+def _checked(key: str, values: Rows, ids: list[str]) -> Iterator[Floats]:
+    """Each clip's values in float32. After the last, raises if any were unusable."""
+    if values.dtype.kind not in "fiu":
+        raise ValueError(f"{key!r} holds {values.dtype} values, not numbers")
+    usable: list[bool] = []
+    for piece in values.scan() if isinstance(values, StoredRows) else [values]:
+        with np.errstate(over="ignore"):
+            rows = piece.astype("<f4", copy=False)
+        usable += (np.abs(rows) <= LARGEST_VALUE).all(tuple(range(1, rows.ndim))).tolist()
+        yield from rows
+    if bad := [name for name, fine in zip(ids, usable, strict=True) if not fine]:
+        raise ValueError(
+            f"{key!r} holds NaN, infinite or huge values in {len(bad)} of {len(ids)} clips "
+            f"({', '.join(bad[:5])}{', ...' * (len(bad) > 5)}); remove or extract them again"
+        )
+
+
+def _in_float32(values: Rows) -> Rows:
+    return values if isinstance(values, StoredRows) else values.astype(np.float32, copy=False)
+
+
+def _encoders(text: str, features: Rows) -> tuple[FeatureSpec, ...]:
+    try:
+        parsed = SPECS.validate_json(text)
+        specs = tuple(parsed) if isinstance(parsed, list) else (parsed,)
+        shape = shape_of(specs)
+    except ValueError:
+        raise ValueError("its 'spec' is damaged, or was written by a newer reelkeep") from None
+    if shape != features.shape[1:]:
+        raise ValueError(f"'features' has shape {features.shape}, but its spec says {shape}")
+    return specs

@@ -1,0 +1,114 @@
+"""Features that stay in their file until they are asked for."""
+
+import io
+import math
+import weakref
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from reelkeep.core.arrays import Floats, Ints
+from reelkeep.core.errors import DataError
+
+LARGE_BYTES = 2**27  # Smaller arrays are simply loaded.
+SCAN_BYTES = 2**24
+HEADER_READERS = {
+    (1, 0): np.lib.format.read_array_header_1_0,
+    (2, 0): np.lib.format.read_array_header_2_0,
+    (3, 0): np.lib.format.read_array_header_2_0,  # Differs only for arrays with named fields.
+}
+
+
+class Header(NamedTuple):
+    """What an array in an .npz file declares. `length` is the size of the header itself."""
+
+    entry: zipfile.ZipInfo
+    shape: tuple[int, ...]
+    fortran_order: bool
+    dtype: np.dtype[Any]
+    length: int
+
+    @property
+    def bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def compressed(self) -> bool:
+        return self.entry.compress_type != zipfile.ZIP_STORED
+
+
+def read_header(archive: zipfile.ZipFile, name: str) -> Header:
+    try:
+        with archive.open(name) as member:
+            declared = HEADER_READERS[np.lib.format.read_magic(member)](member)
+            return Header(archive.getinfo(name), *declared, member.tell())
+    except (KeyError, ValueError, RuntimeError):  # The last: a password, or an unknown compression.
+        key = name.removesuffix(".npy")
+        raise ValueError(f"{key!r} is damaged, or not a NumPy array; write it again") from None
+
+
+class _OpenFile:
+    """Stays open, so that it is the same file even if its name is given to another."""
+
+    def __init__(self, path: Path) -> None:
+        self.file = io.FileIO(path)
+        weakref.finalize(self, self.file.close)
+
+
+@dataclass(frozen=True)
+class StoredRows:
+    """Rows of an uncompressed array in an .npz file. Indexing reads them as float32."""
+
+    source: _OpenFile
+    header: Header
+    offset: int
+    rows: Ints = field(repr=False)
+
+    @classmethod
+    def open(cls, path: Path, header: Header) -> Self | None:
+        """Return None if the array is small, or is stored so that single rows cannot be read."""
+        plain = header.shape and header.dtype.kind in "fiu" and not header.fortran_order
+        if header.compressed or header.entry.file_size < LARGE_BYTES or not plain:
+            return None
+        source = _OpenFile(path)
+        with zipfile.ZipFile(source.file) as archive, archive.open(header.entry):
+            offset = source.file.tell() + header.length
+        return cls(source, header, offset, np.arange(header.shape[0]))
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.header.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.rows), *self.header.shape[1:])
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: Ints | list[int] | slice) -> Floats:
+        file = self.source.file
+        try:  # Mapped anew each time, since mapped pages count as the process's memory.
+            mapped = np.memmap(file, self.dtype, "r", self.offset, self.header.shape)
+        except ValueError:
+            raise DataError(f"{file.name}: the file was cut short while it was in use.") from None
+        return np.asarray(mapped[self.rows[rows]], np.float32)
+
+    def scan(self) -> Iterator[Floats]:
+        """Yield the whole array in chunks, as stored. Reading to its end verifies its checksum."""
+        size = math.prod(self.shape[1:]) * self.dtype.itemsize
+        with zipfile.ZipFile(self.source.file) as archive, archive.open(self.header.entry) as array:
+            array.read(self.header.length)
+            while content := array.read(max(SCAN_BYTES // size, 1) * size):
+                yield np.frombuffer(content, self.dtype).reshape(-1, *self.shape[1:])
+
+
+Rows = Floats | StoredRows
+
+
+def subset(rows: Rows, chosen: list[int]) -> Rows:
+    return replace(rows, rows=rows.rows[chosen]) if isinstance(rows, StoredRows) else rows[chosen]

@@ -1,0 +1,1 @@
+"""List files: one clip per row, as spreadsheets and scripts save them."""

@@ -1,0 +1,90 @@
+"""List files: path,label[,split,start,end], a clip a row."""
+
+import logging
+from pathlib import Path
+
+from reelkeep.core.errors import DataError
+from reelkeep.core.text import counted
+from reelkeep.data.clips import SPLIT_NAMES, Clip, class_name
+from reelkeep.data.folders import is_clutter
+from reelkeep.data.lists.columns import find_layout
+from reelkeep.data.lists.paths import ListPaths
+from reelkeep.data.lists.rows import list_rows
+from reelkeep.data.lists.tables import CONTROL
+from reelkeep.data.lists.times import doubtful_marks, seconds
+
+log = logging.getLogger(__name__)
+
+MOST_ERRORS_SHOWN = 20
+
+
+def read_list(path: Path, partly_labelled: bool = False) -> list[Clip]:
+    """Paths count from the list's folder. Every faulty row is reported at once."""
+    paths = ListPaths(path.parent)
+    rows, delimiter = list_rows(path, paths)
+    layout = find_layout(path, rows, paths)
+    columns, width = layout.columns, layout.width
+    times = [columns[name] for name in ("start", "end") if name in columns]
+    doubtful = doubtful_marks((r.cell(at) for r in layout.rows for at in times), delimiter == ";")
+    clips, errors, clutter = [], [], []
+    for row in layout.rows:
+        try:
+            if extra := next(filter(None, row.cells[width:]), None):
+                raise ValueError(
+                    f"more than {counted(width, 'value')} ({extra[:40]!r}); put quotes round any "
+                    f"that has {'a space' if delimiter == ' ' else repr(delimiter)} in it"
+                )
+            cells = {name: row.cell(at) for name, at in columns.items()}
+            # Between spaces, an empty cell leaves no trace.
+            spaced = delimiter == " " and len(times) == 2 and len(row.cells) <= max(times)
+            if spaced and (lone := row.cell(min(times))):
+                raise ValueError(f"{lone!r} may be the start or end; give both")
+            clip = _clip(paths, cells, doubtful)
+        except ValueError as error:
+            errors.append((row.line, str(error)))
+            continue
+        if is_clutter(clip.path):
+            clutter.append(row.line)
+        else:
+            clips.append((row.line, clip))
+    for name in () if partly_labelled else ("label", "split"):
+        if any(getattr(clip, name) for _, clip in clips):
+            missing = (line for line, clip in clips if not getattr(clip, name))
+            cause = f"no {name}, though other rows have one; add it, or remove the row"
+            errors += [(line, cause) for line in missing]
+    if errors:
+        raise _faulty_rows(path, errors)
+    if clutter:
+        left_out = counted(len(clutter), "hidden file")
+        log.warning("%s: left out %s, the first on line %d.", path, left_out, clutter[0])
+    return [clip for _, clip in clips]
+
+
+def _clip(paths: ListPaths, cells: dict[str, str], doubtful: str) -> Clip:
+    text, label, split = cells["path"], cells.get("label", ""), cells.get("split", "")
+    if not text:
+        raise ValueError("no path; add it, or remove the row")
+    for value in text, label:
+        if CONTROL.search(value):
+            raise ValueError(
+                f"{value[:60]!r} holds a line break or control character; remove it, or close "
+                "the quote before it"
+            )
+    if split and split.lower() not in SPLIT_NAMES:
+        raise ValueError(f"the split is {split!r}, not train, val or test")
+    fault = paths.fault(text)
+    return Clip(
+        path=Path(text) if fault else paths.locate(text),
+        label=class_name(label),
+        split=SPLIT_NAMES.get(split.lower(), ""),
+        start_seconds=seconds(cells.get("start", ""), doubtful),
+        end_seconds=seconds(cells.get("end", ""), doubtful),
+        fault=fault,
+    )
+
+
+def _faulty_rows(path: Path, errors: list[tuple[int, str]]) -> DataError:
+    lines = [f"{path}, line {line}: {cause}" for line, cause in sorted(errors)[:MOST_ERRORS_SHOWN]]
+    if len(errors) > MOST_ERRORS_SHOWN:
+        lines.append(f"and {len(errors) - MOST_ERRORS_SHOWN} more")
+    return DataError("\n".join(["A list's rows are path,label[,split,start,end].", *lines]))

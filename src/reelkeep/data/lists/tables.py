@@ -1,0 +1,153 @@
+"""Delimited text as spreadsheets and scripts save it."""
+
+import csv
+import logging
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from bs4.dammit import UnicodeDammit
+
+from reelkeep.core.errors import DataError
+from reelkeep.core.text import byte_size
+from reelkeep.data.clips import MOST_CLIPS
+
+log = logging.getLogger(__name__)
+
+MOST_LIST_BYTES = 2**30
+DELIMITERS = "\t;,|"
+SAMPLE_LINES = 200
+COMMENT = re.compile(r"\s*(# |```)")
+CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+EXCEL_DELIMITER = re.compile(r'"?sep=(.)"?[\s;,]*', re.IGNORECASE)
+LAST_LINE = "\0"
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    def cell(self, at: int) -> str:
+        return self.cells[at] if at < len(self.cells) else ""
+
+    @property
+    def filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
+
+def read_table(path: Path) -> list[Row]:
+    """The rows that are not empty or comments, split at the delimiter that fits most of them."""
+    lines, delimiters = table_lines(path, DELIMITERS + " ")
+    best = max(delimiters, key=lambda delimiter: agreement(sample_rows(head(lines), delimiter)))
+    return all_rows(path, lines, best)
+
+
+def require_list_size(path: Path) -> None:
+    if (size := path.stat().st_size) > MOST_LIST_BYTES:
+        raise DataError(
+            f"{path}: {byte_size(size)} is over the limit of {byte_size(MOST_LIST_BYTES)} "
+            "for a list. Split it into several."
+        )
+
+
+def read_text(path: Path) -> str:
+    """Read UTF-8, UTF-16 or Windows-1252 text, with every kind of line end as a newline."""
+    require_list_size(path)
+    # A byte-order mark comes first. Latin-1 never fails, which keeps the library from guessing.
+    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252", "latin-1"])
+    text = re.sub("\r\n?", "\n", decoded.unicode_markup or "").replace("\ufeff", "")
+    encoding, marked = decoded.original_encoding, decoded.detector.sniffed_encoding
+    if encoding in ("cp1252", "latin-1") and not text.isascii():
+        number, line = next((n, t) for n, t in enumerate(text.split("\n"), 1) if not t.isascii())
+        if marked or encoding == "latin-1" or "\0" in text:
+            cause = "damaged text" if marked else "not UTF-8 or Windows-1252"
+            raise DataError(f"{path}, line {number}: {cause}. Save it as CSV in UTF-8.")
+        warning = "not UTF-8, so read as Windows-1252: %r. If that is wrong, save it as UTF-8."
+        log.warning("%s, line %d: " + warning, path, number, line[:80])
+    if (at := text.find("\0")) >= 0:
+        number = text.count("\n", 0, at) + 1
+        raise DataError(f"{path}, line {number}: not text (a zero byte). Save it as CSV in UTF-8.")
+    return text
+
+
+def table_lines(path: Path, delimiters: str) -> tuple[list[str], str]:
+    """The lines, and the delimiters to choose from: just one if the file names it, as for Excel."""
+    text = read_text(path)
+    # A few more lines leave room for a title and a header.
+    if (count := text.count("\n")) > MOST_CLIPS + SAMPLE_LINES:
+        raise too_many_rows(path, count)
+    lines = text.split("\n")
+    for at, line in enumerate(lines if "# " in text or "```" in text else ()):
+        if COMMENT.match(line):
+            lines[at] = ""
+            clip = path.parent / re.split(f"[{DELIMITERS}]", line)[0]
+            if os.path.isfile(clip):  # noqa: PTH113  Path's raises on a long name.
+                log.warning("%s, line %d is taken for a comment. Quote its path.", path, at + 1)
+    if named := EXCEL_DELIMITER.fullmatch(lines[0]):
+        return ["", *lines[1:]], named[1]
+    return lines, delimiters
+
+
+def too_many_rows(path: Path, count: int) -> DataError:
+    return DataError(
+        f"{path}: {count:,} rows are over the limit of {MOST_CLIPS:,} clips for a list. "
+        "Split it into several."
+    )
+
+
+def head(lines: Sequence[str]) -> Sequence[str]:
+    """Enough lines to tell the delimiter by."""
+    first = next((at for at, line in enumerate(lines) if line.strip()), 0)
+    return lines[: first + SAMPLE_LINES]
+
+
+def sample_rows(lines: Iterable[str], delimiter: str) -> list[Row]:
+    try:
+        return list(_rows(lines, delimiter))
+    except csv.Error:
+        return []
+
+
+def all_rows(path: Path, lines: Iterable[str], delimiter: str) -> list[Row]:
+    # An open quote swallows all that follows it, so the added last line shows whether one is open.
+    rows: list[Row] = []
+    try:
+        rows.extend(_rows(chain(lines, [LAST_LINE]), delimiter))
+    except csv.Error:
+        where = f"after line {rows[-1].line}" if rows else "line 1"
+        raise DataError(
+            f"{path}, {where}: a value never ends. Close its quote, or give a list file."
+        ) from None
+    if (last := rows.pop()).cells != [LAST_LINE]:
+        raise DataError(f"{path}, line {last.line}: a quote is never closed. Close or remove it.")
+    return _without_padding(rows) if delimiter == " " else rows
+
+
+def agreement(rows: Sequence[Row]) -> int:
+    """How many rows have the commonest number of cells, of those with more than one."""
+    return max(Counter(len(row.cells) for row in rows if len(row.cells) > 1).values(), default=0)
+
+
+def _rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    ended = (line + "\n" for line in lines)
+    reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    line = 1
+    for cells in reader:
+        if any(stripped := [cell.strip() for cell in cells]):
+            yield Row(line, stripped)
+        line = reader.line_num + 1
+
+
+def _without_padding(rows: list[Row]) -> list[Row]:
+    """People line columns up with several spaces. A program means an empty cell by two."""
+    widths = Counter(len(row.cells) for row in rows)
+    width = max(widths, key=lambda width: (widths[width], width), default=0)
+    exact = any(len(row.cells) == row.filled == width for row in rows)
+    return [
+        row if exact and len(row.cells) == width else Row(row.line, list(filter(None, row.cells)))
+        for row in rows
+    ]

@@ -1,1 +1,0 @@
-"""A model at work: timelines of long recordings, and export."""

@@ -1,0 +1,105 @@
+"""Predict: score clips with a snapshot, and rank their classes."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from reelkeep.core.arrays import Floats
+from reelkeep.core.progress import Progress
+from reelkeep.core.results import ClassScore, Prediction
+from reelkeep.data.feature_files.stored_rows import Rows, subset
+from reelkeep.data.feature_set import FeatureSet
+from reelkeep.engine.rejection import UNKNOWN, Familiarity
+from reelkeep.engine.restore import restore
+from reelkeep.features.views import ClipFrames
+from reelkeep.methods.diagnostics import SelectsTasks
+from reelkeep.methods.scoring import FramesOf, score, score_frames
+from reelkeep.methods.zero_shot import ZeroShot
+from reelkeep.storage.snapshot import Snapshot
+
+CLIPS_PER_CHUNK = 256
+
+
+class Scorer:
+    """A snapshot that is ready to predict."""
+
+    def __init__(self, snapshot: Snapshot, device: str, progress: Progress | None = None) -> None:
+        self.record = snapshot.record
+        # In the order of their names, so that a tie does not depend on the order of learning.
+        self.names = sorted(self.record.names)
+        self.columns = np.argsort(np.array(self.record.names, object))
+        self._method = restore(snapshot, device)
+        self.predictor = self._method.predictor()
+        self.needs_frames: bool = self._method.settings.needs().frames
+        self.familiarity = Familiarity.of(snapshot)
+        self._progress = progress or Progress()
+
+    def scores(self, clips: FeatureSet, untaught: Sequence[str] = ()) -> Iterator[Floats]:
+        """Yield each clip's probabilities, for the classes in `names` and then the `untaught`.
+
+        They are computed in chunks, so that memory does not grow with clips x classes.
+        """
+        # A method that runs the encoder shares all clips out among ranks, under one progress bar.
+        size = len(clips) if self.needs_frames else CLIPS_PER_CHUNK
+        for start in range(0, len(clips), max(size, 1)):
+            chunk = clips.select(range(start, min(start + size, len(clips))))
+            frames = ClipFrames(chunk.clips, chunk.encoders[0], hold=False) if chunk.clips else None
+            scores = self.scores_of(chunk.features, frames, self._progress)
+            if untaught:
+                scores = self.zero_shot.beside(scores, chunk.features, self.names, untaught)
+            yield from scores
+
+    def scores_of(
+        self, features: Rows, frames: FramesOf | None, progress: Progress | None = None
+    ) -> Floats:
+        """Return probabilities (clips, classes). `frames` decodes rows for a method that asks."""
+        device = self._method.device
+        if frames and self.needs_frames:
+            scores = score_frames(self.predictor, features, frames, device, progress or Progress())
+        else:
+            scores = score(self.predictor, features, device)
+        return scores[:, self.columns]
+
+    def labels(self, clips: FeatureSet, untaught: Sequence[str] = ()) -> list[str]:
+        names = [*self.names, *untaught]
+        return [names[scores.argmax()] for scores in self.scores(clips, untaught)]
+
+    def selector_accuracy(self, *sets: FeatureSet) -> float | None:
+        """Return the percentage of clips that get their own task's prompts, if any are chosen."""
+        if not isinstance(self._method, SelectsTasks):
+            return None
+        number = {name: label for label, name in enumerate(self.record.names)}
+        hits: list[bool] = []
+        for clips in sets:
+            taught = [row for row, name in enumerate(clips.labels) if name in number]
+            for start in range(0, len(taught), CLIPS_PER_CHUNK):
+                rows = taught[start : start + CLIPS_PER_CHUNK]
+                labels = np.array([number[clips.labels[row]] for row in rows])
+                found = self._method.selects_own_task(subset(clips.features, rows), labels)
+                if found is None:
+                    return None
+                hits += found.tolist()
+        return 100 * sum(hits) / len(hits) if hits else None
+
+    @cached_property
+    def zero_shot(self) -> ZeroShot:
+        return ZeroShot(self.record.source, self.record.settings.get("template", "{}"))
+
+
+def predictions(
+    scorer: Scorer, clips: FeatureSet, top: int, untaught: Sequence[str], threshold: float | None
+) -> Iterator[Prediction]:
+    """Rank each clip's classes. Below `threshold` it is unknown, unless a zero-shot class won."""
+    names = [*scorer.names, *untaught]
+    rejects = threshold is not None and len(clips) > 0
+    familiarities = scorer.familiarity.measure(clips.features).tolist() if rejects else []
+    for row, scores in enumerate(scorer.scores(clips, untaught)):
+        ranked = np.argsort(-scores, kind="stable")[:top]
+        best = tuple(ClassScore(names[i], float(scores[i])) for i in ranked)
+        label, score, familiarity, unknown = best[0].label, best[0].score, None, False
+        if threshold is not None:
+            familiarity = familiarities[row]
+            if unknown := familiarity < threshold and label not in untaught:
+                label, score = UNKNOWN, scorer.familiarity.strangeness(familiarity)
+        yield Prediction(clips.ids[row], label, score, best, unknown, familiarity)

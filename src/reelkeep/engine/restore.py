@@ -1,0 +1,37 @@
+"""Restore a method from a snapshot, and take a snapshot of a method."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+from reelkeep.backbones.backbone import Backbone
+from reelkeep.backbones.device import choose_device
+from reelkeep.engine.configure import method_settings
+from reelkeep.features.resolve import text_spec
+from reelkeep.memory.accounting import stored_bytes
+from reelkeep.methods.base import Method
+from reelkeep.methods.registry import method_class
+from reelkeep.storage.snapshot import OWN_PARTS, Record, Snapshot
+
+
+def restore(snapshot: Snapshot, device: str) -> Method[Any]:
+    record, source = snapshot.record, snapshot.record.source
+    settings = method_settings(record)
+    assert source.shape is not None
+    method = method_class(record.method)(settings, source.shape, choose_device(device))
+    if settings.needs().text or settings.needs().frames:
+        method.backbone = Backbone(
+            lambda: text_spec(source, record.method), method.device, source.settings.clips_at_once
+        )
+    if record.tasks:
+        method.load_state(
+            {name: part for name, part in snapshot.state.items() if name not in OWN_PARTS}
+        )
+    return method
+
+
+def snapshot_of(method: Method[Any], record: Record, before: Snapshot) -> Snapshot:
+    """Store the method's state and memory, and keep the adapter and rejection from `before`."""
+    memory = method.memory()
+    memory = replace(memory, semantic=memory.semantic + stored_bytes(before.adapter or {}))
+    state = method.state() | {name: before.state[name] for name in before.state.keys() & OWN_PARTS}
+    return Snapshot(record.changed(memory=asdict(memory)), state)

@@ -1,0 +1,63 @@
+"""Classifies clips with an exported reelkeep model. It needs neither reelkeep nor torch.
+
+    pip install av onnxruntime pillow
+    python MODEL.onnx.py CLIP...
+
+reelkeep's own reader also copes with damaged, mirrored, anamorphic and HDR files.
+"""
+
+import json
+import os
+import sys
+from typing import Any
+
+import av
+import numpy as np
+from PIL import Image
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import onnxruntime
+
+
+def read_clip(path: str, about: dict[str, Any]) -> Any:
+    """uint8 (frames, size, size, 3): what is on screen in the middles of equal parts of it."""
+    with av.open(path) as video:
+        in_order = video.format.name == "avi"  # It stores no times but the order of decoding.
+        packets = (p for p in video.demux(video=0) if p.size and not p.is_discard)
+        stamps = [(p.dts if in_order else p.pts, p.duration or 1) for p in packets]
+        # Frames that are stored out of order may come with each other's times, so count those.
+        by_count = video.streams.video[0].codec_context.has_b_frames
+    if any(start is None for start, _ in stamps):  # A raw stream has no clock.
+        stamps, by_count = [(number, 1) for number in range(len(stamps))], True
+    starts, lengths = np.array(sorted(stamps)).T
+    middles = (np.arange(about["frames"]) + 0.5) / about["frames"]
+    times = starts[0] + middles * (starts[-1] + lengths[-1] - starts[0]) + 1e-6  # For rounding.
+    shown: list[Any] = [None] * len(times)
+    with av.open(path) as video:
+        for start, frame in zip(starts, video.decode(video=0), strict=False):
+            begun = times >= (start if by_count else frame.pts)
+            shown = [frame if now else old or frame for old, now in zip(shown, begun, strict=True)]
+    return np.stack([fit(frame, about) for frame in shown])
+
+
+def fit(frame: av.VideoFrame, about: dict[str, Any]) -> Any:
+    image = Image.fromarray(frame.to_ndarray(format="rgb24")).rotate(frame.rotation, expand=True)
+    size = width = height = about["size"]
+    if about["framing"] == "crop":
+        width, height = (about["resize"] * side // min(image.size) for side in image.size)
+    elif about["framing"] == "pad":
+        width, height = (max(round(size * side / max(image.size)), 1) for side in image.size)
+    left, top = int((width - size) / 2), int((height - size) / 2)
+    image = image.resize((width, height), about["resample"])
+    return np.asarray(image.crop((left, top, left + size, top + size)))
+
+
+if __name__ == "__main__":
+    model = onnxruntime.InferenceSession(__file__.removesuffix(".py"))
+    about = json.loads(model.get_modelmeta().custom_metadata_map["reelkeep"])
+    for path in sys.argv[1:]:
+        inputs = about.get("inputs", {"frames": about})  # One for each encoder.
+        clip = {name: read_clip(path, own) for name, own in inputs.items()}
+        # To reject, compare the familiarity with about["threshold"].
+        scores, familiarity = model.run(None, clip)
+        print(path, about["labels"][scores.argmax()], f"{scores.max():.3f}", sep="\t")

@@ -1,0 +1,71 @@
+"""A model as one ONNX graph, from a clip's frames to its scores."""
+
+import json
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from reelkeep.core.errors import DataError, ModelError
+from reelkeep.core.extras import import_extra
+from reelkeep.core.files import atomic_write
+from reelkeep.core.spec import FeatureSpec
+from reelkeep.core.version import VERSION
+from reelkeep.engine.predict import Scorer
+from reelkeep.engine.rejection import REJECT_RATE
+from reelkeep.features.encoding import LocalEncoding
+
+METADATA_KEY = "reelkeep"
+MOST_BYTES = 2**31 - 1  # Protocol Buffers' limit.
+
+
+def export_model(scorer: Scorer, encodings: Sequence[LocalEncoding], out: Path) -> list[Path]:
+    """Writes the graph, and beside it its description and an example. `scorer` is on the CPU."""
+    method = scorer.record.method
+    if scorer.needs_frames:
+        raise ModelError(
+            f"{method} cannot be exported: it runs the encoder a second time, with prompts chosen "
+            "for each clip. Use `reelkeep serve`, or a method that runs on features."
+        )
+    if out.suffix.lower() != ".onnx" or out.is_dir():
+        raise DataError(f"{out}: --out must name a file that ends in .onnx.")
+    for module in "onnx", "onnxscript":
+        import_extra(module, "onnx", "Export")
+    from reelkeep.export.graph import build_graph
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    about = json.dumps(_description(scorer, [each.spec for each in encodings]), indent=1)
+    graph = build_graph(scorer, encodings)
+    graph.metadata_props.add(key=METADATA_KEY, value=about)
+    if sum(len(weights.raw_data) for weights in graph.graph.initializer) > MOST_BYTES:
+        raise ModelError("This backbone is over 2 GiB, the most that one ONNX file can hold.")
+    contents = {
+        out: graph.SerializeToString(),
+        Path(f"{out}.json"): f"{about}\n".encode(),
+        Path(f"{out}.py"): (resources.files(__package__) / "example.py").read_bytes(),
+    }
+    for path, content in contents.items():
+        with atomic_write(path) as file:
+            file.write(content)
+    return list(contents)
+
+
+def _description(scorer: Scorer, specs: Sequence[FeatureSpec]) -> dict[str, Any]:
+    """One encoder's input is described at the top level, and several are under `inputs`."""
+    from reelkeep.export.graph import input_names
+
+    inputs, familiarity = list(map(_input_description, specs)), scorer.familiarity
+    calibrated = not familiarity.uncalibrated_reason
+    return {
+        "reelkeep": VERSION,
+        "labels": scorer.names,
+        "threshold": familiarity.threshold(REJECT_RATE) if calibrated else None,
+    } | ({"inputs": dict(zip(input_names(specs), inputs, strict=True))} if specs[1:] else inputs[0])
+
+
+def _input_description(spec: FeatureSpec) -> dict[str, Any]:
+    return {
+        "frames": spec.frames,
+        "sampling": "frame i is the one on screen at (i + 0.5) / frames of the clip's duration",
+        "framing": spec.framing,
+    } | spec.preprocessing.model_dump(include={"size", "resize", "resample"})

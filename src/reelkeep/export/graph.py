@@ -1,0 +1,119 @@
+"""Joining a model's encoder and its predictor into one ONNX graph."""
+
+import logging
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import onnx
+import torch
+from onnx import TensorProto, compose, helper
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from reelkeep.backbones.onnx.graph import CONTRIB, OPSET
+from reelkeep.backbones.onnx.runtime import converted_graph
+from reelkeep.core.errors import ModelError
+from reelkeep.core.spec import FeatureSpec, shape_of
+from reelkeep.core.streams import aligned
+from reelkeep.engine.predict import Scorer
+from reelkeep.engine.rejection import familiarity_of
+from reelkeep.features.cache import graph_folder
+from reelkeep.features.encoding import LocalEncoding
+
+OUTPUTS = ["scores", "familiarity"]
+
+
+class _FromStreams(nn.Module):
+    """Turns one clip's streams (steps, width) into the scores of all classes and familiarity."""
+
+    columns: Tensor
+    means: Tensor
+    weights: Tensor
+
+    def __init__(self, scorer: Scorer, specs: Sequence[FeatureSpec]) -> None:
+        super().__init__()
+        self.predictor, self.shape = scorer.predictor, shape_of(specs)
+        self.register_buffer("columns", torch.tensor(scorer.columns))
+        known = scorer.familiarity
+        self.register_buffer("means", torch.tensor(known.direction(known.means)))
+        self.register_buffer("weights", torch.tensor(known.weights))
+
+    def forward(self, *streams: Tensor) -> tuple[Tensor, Tensor]:
+        features = torch.cat([aligned(stream, self.shape) for stream in streams], 1)
+        logits, _ = self.predictor(features[None])
+        embedding = normalize(normalize(features).mean(0, keepdim=True) * self.weights)
+        distances = 1 - embedding @ self.means.T
+        familiarity = familiarity_of(distances.amin(1), distances.sum(1), len(self.means))
+        return logits.softmax(1)[0, self.columns], familiarity
+
+
+class _FromFrames(nn.Module):
+    def __init__(self, head: _FromStreams, encoders: Iterable[nn.Module]) -> None:
+        super().__init__()
+        self.head, self.encoders = head, nn.ModuleList(encoders)
+
+    def forward(self, *clips: Tensor) -> Any:
+        outputs = [encoder(clip[None]) for encoder, clip in zip(self.encoders, clips, strict=True)]
+        return self.head(*[stream[0] for streams in outputs for stream in streams])
+
+
+def input_names(specs: Sequence[FeatureSpec]) -> list[str]:
+    return [f"frames_{number}" for number in range(len(specs))] if specs[1:] else ["frames"]
+
+
+def build_graph(scorer: Scorer, encodings: Sequence[LocalEncoding]) -> onnx.ModelProto:
+    """Build a graph that has one input for each encoder: uint8 (frames, size, size, 3)."""
+    specs, method = [encoding.spec for encoding in encodings], scorer.record.method
+    head, names = _FromStreams(scorer, specs), input_names(specs)
+    shapes = [(s.frames, s.preprocessing.size, s.preprocessing.size, 3) for s in specs]
+    if specs[0].speed == "exact":
+        whole = _FromFrames(head, (encoding.torch_encoder("cpu") for encoding in encodings))
+        clips = (torch.zeros(shape, dtype=torch.uint8) for shape in shapes)
+        return _traced(whole, dict(zip(names, clips, strict=True)), method)
+    streams = {
+        f"{name}/stream_{number}": torch.zeros(shape)
+        for name, spec in zip(names, specs, strict=True)
+        for number, shape in enumerate(spec.stream_shapes)
+    }
+    model = _traced(head, streams, method)
+    del model.graph.input[:]
+    for name, spec, shape in zip(names, specs, shapes, strict=True):
+        model.graph.input.append(helper.make_tensor_value_info(name, TensorProto.UINT8, shape))
+        _prepend_encoder(model, name, spec)
+    model.opset_import.append(helper.make_opsetid(CONTRIB, 1))
+    return model
+
+
+def _prepend_encoder(model: onnx.ModelProto, name: str, spec: FeatureSpec) -> None:
+    """Put the very graph that `predict` runs between the input `name` and its streams."""
+    encoder = onnx.load_from_string(converted_graph(spec, graph_folder()))
+    body = compose.add_prefix_graph(encoder.graph, f"{name}/encoder/")
+    scan = helper.make_node("Scan", [name], [f"{name}/encoded"], body=body, num_scan_inputs=1)
+    model.graph.node.insert(0, helper.make_node("Flatten", scan.output, [f"{name}/stream_0"]))
+    model.graph.node.insert(0, scan)
+
+
+def _traced(module: nn.Module, inputs: Mapping[str, Tensor], method: str) -> onnx.ModelProto:
+    for noisy in "torch.onnx", "onnxscript":  # They miss torchvision, and tell of every skip.
+        logging.getLogger(noisy).setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(), torch.no_grad():
+            warnings.simplefilter("ignore")
+            program = torch.onnx.export(
+                module.eval(),
+                tuple(inputs.values()),
+                input_names=list(inputs),
+                output_names=OUTPUTS,
+                opset_version=OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        raise ModelError(f"{method} cannot be exported: torch cannot trace it ({cause}).") from None
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:  # These are stack traces, with this machine's paths.
+        del node.metadata_props[:]
+    return model

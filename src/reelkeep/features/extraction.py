@@ -1,0 +1,169 @@
+"""Encoding clips, each only once."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise, starmap
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from reelkeep.core.arrays import Floats
+from reelkeep.core.errors import BackboneError, UnusableClipsError
+from reelkeep.core.progress import Progress
+from reelkeep.core.ranks import from_all_ranks, rank, rank_count
+from reelkeep.core.results import Problem
+from reelkeep.core.spec import FeatureSpec, shape_of
+from reelkeep.core.streams import join_streams
+from reelkeep.core.text import counted
+from reelkeep.data.check import try_clips
+from reelkeep.data.clips import ClipSet
+from reelkeep.data.feature_set import FeatureSet
+from reelkeep.features.cache import FeatureCache
+from reelkeep.features.encoding import reference_precision
+from reelkeep.features.views import View
+from reelkeep.video.reader import centres
+
+if TYPE_CHECKING:
+    from reelkeep.features.source import FeatureSource
+
+log = logging.getLogger(__name__)
+
+Job = tuple[int, View]  # A row of the clip set, and one of its views.
+Faults = dict[int, str]
+FIRST_FRAME = np.zeros(1)
+
+
+class Extraction:
+    """Makes the features of identified clips. An encoder is loaded only for uncached ones."""
+
+    def __init__(self, source: "FeatureSource", clips: ClipSet, views: Sequence[View]) -> None:
+        self._source, self._clips, self._views = source, clips, [View(), *views]
+        self._shape = shape_of(source.encoders)
+        self._features = np.zeros((len(clips), len(self._views), *self._shape), np.float32)
+        ends = accumulate((spec.shape.width for spec in source.encoders), initial=0)
+        self._columns = dict(zip(source.encoders, starmap(slice, pairwise(ends)), strict=True))
+
+    def run(self, skip_bad: bool) -> FeatureSet:
+        """Test and validation clips are not augmented: they repeat their plain view."""
+        clips, features = self._clips, self._features
+        faults = {row: clip.fault for row, clip in enumerate(clips.clips) if clip.fault}
+        held_out = [split in ("val", "test") for split in clips.splits]
+        jobs = [
+            (row, view)
+            for row in range(rank(), len(clips), rank_count())
+            for view in self._views[: 1 if held_out[row] else None]
+            if row not in faults
+        ]
+        missing = {spec: self._read_cache(spec, jobs) for spec in self._source.encoders}
+        to_encode = sorted({row for own in missing.values() for row, _ in own})
+        if not skip_bad:  # Opening is cheap and encoding is not, so bad files are found first.
+            faults |= _of_all_ranks(_faults(clips, to_encode, FIRST_FRAME, self._source.progress))
+            _require_usable(clips, faults, skip_bad)
+        if reused := len({row for row, _ in jobs}) - len(to_encode):
+            log.info("Reusing the cached features of %s.", counted(reused, "clip"))
+        damaged: Faults = {}
+        for spec, own in missing.items():
+            late, damage = self._encode(spec, [job for job in own if job[0] not in faults])
+            faults, damaged = faults | _of_all_ranks(late), damaged | _of_all_ranks(damage)
+        for row in sorted(damaged):
+            log.warning("%s", clips.clips[row].problem(damaged[row]))
+        problems = _require_usable(clips, faults, skip_bad)
+        for problem in problems:
+            log.warning("Skipped %s", problem)
+        if rank_count() > 1:
+            for owner, share in enumerate(from_all_ranks(features[rank() :: rank_count()])):
+                features[owner :: rank_count()] = share
+        for row in np.flatnonzero(held_out).tolist():
+            features[row, 1:] = features[row, 0]
+        return self._feature_set([row for row in range(len(clips)) if row not in faults], problems)
+
+    def _feature_set(self, kept: list[int], problems: tuple[Problem, ...]) -> FeatureSet:
+        for place, row in enumerate(kept):  # In place, since a copy would double the memory.
+            self._features[place] = self._features[row]
+        features, clips = self._features[: len(kept)], self._clips.select(kept)
+        return FeatureSet(
+            source=clips.source,
+            features=features[:, 0],
+            views=features[:, 1:],
+            ids=[clip.name for clip in clips.clips],
+            labels=clips.labels,
+            splits=clips.splits,
+            hashes=clips.hashes,
+            encoders=self._source.encoders,
+            problems=problems,
+            clips=clips.clips,
+        )
+
+    def _put(self, spec: FeatureSpec, job: Job, streams: list[Floats]) -> None:
+        row, view = job
+        self._features[row, view.number, :, self._columns[spec]] = join_streams(
+            streams, self._shape
+        )
+
+    def _key(self, spec: FeatureSpec, job: Job, precision: str) -> str:
+        return self._source.cache_key(spec, self._clips.clips[job[0]], job[1], precision)
+
+    def _read_cache(self, spec: FeatureSpec, jobs: list[Job]) -> list[Job]:
+        """Fill in what the cache has, and return the jobs that remain."""
+
+        def fill(jobs: list[Job], precision: str, cache: FeatureCache) -> list[Job]:
+            missing = []
+            for job in jobs:
+                if streams := cache.get(self._key(spec, job, precision), spec):
+                    self._put(spec, job, streams)
+                else:
+                    missing.append(job)
+            return missing
+
+        cache, reference = self._source.cache, reference_precision(spec)
+        if cache and (jobs := fill(jobs, reference, cache)):
+            for precision in self._source.encoding(spec).precisions():
+                jobs = jobs if precision == reference else fill(jobs, precision, cache)
+        return jobs
+
+    def _encode(self, spec: FeatureSpec, jobs: list[Job]) -> tuple[Faults, Faults]:
+        """Return the clips that failed in decoding, and those that were read despite damage."""
+        if not jobs:
+            return {}, {}
+        faults, damaged, source = {}, {}, self._source
+        results = source.encoding(spec).run([(self._clips.clips[row], view) for row, view in jobs])
+        stage = f"Encoding clips with {spec.family}" if source.encoders[1:] else "Encoding clips"
+        with source.progress.stage(stage, len(jobs)) as advance:
+            for place, (streams, precision, damage, fault) in results:
+                row, view = job = jobs[place]
+                if streams is None:
+                    faults[row] = str(fault)
+                elif not all(np.isfinite(stream).all() for stream in streams):
+                    raise BackboneError(f"Backbone {spec.backbone} gives NaN features.")
+                else:
+                    self._put(spec, job, streams)
+                    if source.cache and not damage:  # A damaged clip is to be reported every time.
+                        source.cache.put(self._key(spec, job, precision), streams)
+                if damage and not view.number:
+                    damaged[row] = damage
+                advance()
+        return faults, damaged
+
+
+def usable_clips(clips: ClipSet, frames: int, skip_bad: bool, progress: Progress) -> ClipSet:
+    """Find the clips that extraction will keep, by decoding them without encoding any."""
+    faults = _faults(clips, list(range(len(clips))), centres(frames), progress)
+    usable = clips.select([row for row in range(len(clips)) if row not in faults])
+    return replace(usable, problems=_require_usable(clips, faults, skip_bad))
+
+
+def _faults(clips: ClipSet, rows: list[int], positions: Floats, progress: Progress) -> Faults:
+    verdicts = try_clips(clips.select(rows).clips, positions, progress)
+    return {row: v.fault for row, v in zip(rows, verdicts, strict=True) if v.fault}
+
+
+def _of_all_ranks(faults: Faults) -> Faults:
+    return {row: cause for own in from_all_ranks(faults) for row, cause in own.items()}
+
+
+def _require_usable(clips: ClipSet, faults: Faults, skip_bad: bool) -> tuple[Problem, ...]:
+    problems = tuple(clips.clips[row].problem(faults[row]) for row in sorted(faults))
+    if problems and not skip_bad:
+        raise UnusableClipsError(problems)
+    return problems

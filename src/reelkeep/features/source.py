@@ -1,0 +1,143 @@
+"""The feature source: the one object that says how a model's features are made, and makes them."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from reelkeep.core.arrays import Arrays
+from reelkeep.core.digests import arrays_hash
+from reelkeep.core.errors import DataError, ModelError
+from reelkeep.core.progress import Progress
+from reelkeep.core.ranks import require_agreement
+from reelkeep.core.source import SourceSpec
+from reelkeep.core.spec import FeatureSpec
+from reelkeep.data.clips import Clip, ClipSet
+from reelkeep.data.feature_set import FeatureSet
+from reelkeep.data.identity import identify
+from reelkeep.data.sources import DataSet
+from reelkeep.features.cache import PIPELINE_VERSION, FeatureCache, cache_folder
+from reelkeep.features.cluster import Cluster, RayEncoding
+from reelkeep.features.encoding import Encoding, LocalEncoding
+from reelkeep.features.extraction import Extraction, usable_clips
+from reelkeep.features.resolve import Asked, relocate, resolve_for_file, resolve_for_video
+from reelkeep.features.views import View, augmented_views
+
+
+@dataclass(frozen=True)
+class FeatureSource:
+    """`spec` and `adapter` are what a model stores. The other fields come from the command.
+
+    A source never changes. Resolving gives a new one, which shares the encoders already loaded.
+    """
+
+    spec: SourceSpec
+    adapter: Arrays | None = None
+    asked: Asked = field(default_factory=Asked)
+    device: str = "auto"
+    use_cache: bool = True
+    progress: Progress = field(default_factory=Progress)
+    cluster: Cluster | None = None
+    _loaded: dict[FeatureSpec, LocalEncoding] = field(default_factory=dict)
+
+    @property
+    def encoders(self) -> tuple[FeatureSpec, ...]:
+        return self.spec.encoders
+
+    @cached_property
+    def located(self) -> "FeatureSource":
+        """This source, with its weights where the user says that they are now."""
+        spec = relocate(self.spec, self.asked.backbone)
+        return self.with_spec(spec) if self.encoders else replace(self, spec=spec)
+
+    @cached_property
+    def for_video(self) -> "FeatureSource":
+        """This source with its encoders, which may take a download."""
+        return self.with_spec(resolve_for_video(self.located.spec))
+
+    def resolved_for(self, data: DataSet) -> "FeatureSource":
+        """Return this source with what the data tells of it, or refuse data that does not fit."""
+        if isinstance(data, ClipSet):
+            return self.for_video
+        known = self.located if self.encoders else self
+        return self.with_spec(resolve_for_file(known.spec, known.asked, data))
+
+    def require_views(self, data: DataSet) -> None:
+        """Refuse a feature file that has other augmented views than the user asked for."""
+        wanted = self.spec.settings.views
+        if isinstance(data, ClipSet) or "views" not in self.asked.settings:
+            return
+        if (found := data.views.shape[1]) != wanted:
+            raise DataError(
+                f"{data.source}: it holds {found} augmented views, not {wanted}. "
+                "Views are made from video: give them to `extract`."
+            )
+
+    def with_spec(self, spec: SourceSpec) -> "FeatureSource":
+        """Go on with a spec that already has the backbone which the user named."""
+        same = spec.encoders == self.encoders
+        asked = self.asked._replace(backbone=None)
+        return replace(self, spec=spec, asked=asked, _loaded=self._loaded if same else {})
+
+    def with_adapter(self, weights: Arrays) -> "FeatureSource":
+        (encoder,) = self.encoders
+        adapted = encoder.model_copy(update={"adapter": arrays_hash(weights)})
+        return replace(self.with_spec(self.spec.changed(encoders=(adapted,))), adapter=weights)
+
+    def identify(self, data: DataSet) -> DataSet:
+        """Give each clip the hash of its content, which its features are cached under."""
+        require_agreement("their model, backbone or settings", self.spec.identity)
+        data = identify(data, self.progress) if isinstance(data, ClipSet) else data
+        require_agreement("their clips or labels", lambda: [data.hashes, data.labels, data.splits])
+        return data
+
+    def usable(self, clips: ClipSet, skip_bad: bool) -> ClipSet:
+        return usable_clips(clips, self.spec.frames, skip_bad, self.progress)
+
+    def features(self, data: DataSet, *, augment: bool, skip_bad: bool) -> FeatureSet:
+        """Return the features of identified data, for which this source was resolved."""
+        if isinstance(data, FeatureSet):
+            return data
+        self._require_runnable()
+        settings = self.spec.settings
+        views = augmented_views(settings.views, settings.flip) if augment else []
+        return Extraction(self, data, views).run(skip_bad)
+
+    def local_encodings(self) -> list[LocalEncoding]:
+        self._require_runnable()
+        return list(map(self._local, self.encoders))
+
+    def unload(self) -> None:
+        self._loaded.clear()
+
+    def encoding(self, spec: FeatureSpec) -> Encoding:
+        if self.cluster:
+            return RayEncoding(self.cluster, spec, self.device, self.adapter)
+        return self._local(spec)
+
+    @cached_property
+    def cache(self) -> FeatureCache | None:
+        return FeatureCache(cache_folder()) if self.use_cache else None
+
+    def cache_folder(self, name: str) -> Path | None:
+        return self.cache.folder / name if self.cache else None
+
+    @staticmethod
+    def cache_key(spec: FeatureSpec, clip: Clip, view: View, precision: str) -> str:
+        """Each encoder is cached apart, so A+B reuses the features of A."""
+        parts = [PIPELINE_VERSION, spec.identity(), clip.hash, str(view), precision]
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+    def _local(self, spec: FeatureSpec) -> LocalEncoding:
+        return self._loaded.setdefault(spec, LocalEncoding(spec, self.device, self.adapter))
+
+    def _require_runnable(self) -> None:
+        if not self.spec.frozen or any(spec.region for spec in self.encoders):
+            what = "a region" if self.spec.frozen else "a backbone of its own"
+            raise ModelError(f"This model has {what}, which needs a newer reelkeep. Upgrade it.")
+        if any(spec.adapter for spec in self.encoders) and not self.adapter:
+            raise ModelError(
+                "This model was learned from features that another model's adapter made, so it "
+                "cannot read video. Give it features from `extract --model` with that model."
+            )

@@ -1,0 +1,52 @@
+"""Reading snapshots of earlier format versions. Their files stay as they are until a change."""
+
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def migrated(index: Json) -> Json:
+    """Bring the content of a snapshot's JSON file up to the current format version."""
+    return index if "format_version" in index else _from_version_1(index)
+
+
+def _from_version_1(index: Json) -> Json:
+    record = dict(index["record"])
+    spec, shape = record.pop("spec", None), record.pop("shape", None)
+    record["source"] = {
+        "settings": record.pop("features"),
+        "backbone": record.pop("backbone", None),
+        "encoders": [spec] if spec else [],
+        "streams": [shape] if shape else [],
+        "text_weights": record.pop("text_weights", None),
+    }
+    tasks_of: dict[str, list[int]] = {}
+    for number, task in enumerate(record["tasks"]):
+        for name in task["classes"]:
+            tasks_of.setdefault(name, []).append(number)
+    record["classes"] = [_class(entry, tasks_of[entry["name"]]) for entry in record["classes"]]
+    return index | {"format_version": 2, "record": record}
+
+
+def _class(entry: Json, tasks: list[int]) -> Json:
+    """Version 1 lists short hashes in the order of learning, and only the lengths that are known.
+
+    `later` counts the clips that each task but the first added. The earliest models lack it, and
+    then the clips of a class that came in several tasks cannot be assigned to them.
+    """
+    hashes, seconds, later = entry["clips"], entry.get("seconds", []), entry.get("later", {})
+    numbers = [task for task in sorted(map(int, later)) for _ in range(later[str(task)])]
+    first = tasks[0] if len(tasks) == 1 + len(later) else None
+    matched = len(seconds) == len(hashes)
+    columns = (
+        hashes,
+        [first] * (len(hashes) - len(numbers)) + numbers,
+        [None] * len(hashes),
+        seconds if matched else [None] * len(hashes),
+    )
+    return {
+        "name": entry["name"],
+        "clips": list(zip(*columns, strict=True)),
+        "former": entry.get("former", []),
+        "unmatched_seconds": [] if matched else seconds,
+    }

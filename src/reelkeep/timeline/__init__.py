@@ -1,0 +1,1 @@
+"""A long recording as windows of frames, and those as labelled segments."""

@@ -1,0 +1,86 @@
+"""A recording as overlapping windows of encoded frames, in bounded memory."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, tee
+from operator import itemgetter
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from PIL import Image
+
+from reelkeep.backbones.framing import fit_frame
+from reelkeep.core.arrays import Floats, Pixels
+from reelkeep.core.spec import shape_of
+from reelkeep.core.streams import join_streams
+from reelkeep.features.encoding import LocalEncoding
+from reelkeep.features.views import Frames
+from reelkeep.memory.selection import uniform_frames
+
+Item = TypeVar("Item")
+
+
+class Window(NamedTuple):
+    """`start` is the number of its first frame among those sampled."""
+
+    start: int
+    features: Floats  # (steps, width)
+    frames: list[Pixels]  # As the first encoder's input is fitted.
+
+
+def encoded_windows(
+    pictures: Iterable[Pixels], encodings: Sequence[LocalEncoding], stride: int
+) -> Iterator[Window]:
+    """Slide over a stream of frames. A window has as many as the encoder that takes the most."""
+    specs = [encoding.spec for encoding in encodings]
+    length, shape = max(spec.frames for spec in specs), shape_of(specs)
+    # Frames are fitted at once, since the encoders read ahead and full frames are large.
+    fitted = ([fit_frame(Image.fromarray(each), spec) for spec in specs] for each in pictures)
+    behind, *copies = tee(fitted, 1 + len(specs))
+    outputs = [
+        _streams_by_window(encoding, map(itemgetter(number), copies[number]), length, stride)
+        for number, encoding in enumerate(encodings)
+    ]
+    for (start, frames), *own in zip(slide(behind, length, stride), *outputs, strict=True):
+        features = join_streams([stream for streams in own for stream in streams], shape)
+        yield Window(start, features, [frame[0] for frame in frames])
+
+
+def _streams_by_window(
+    encoding: LocalEncoding, frames: Iterator[Pixels], length: int, stride: int
+) -> Iterator[list[Floats]]:
+    """An image encoder sees each frame once. Any other encoder sees each window."""
+    chosen = uniform_frames(length, encoding.spec.frames)
+
+    def encoded(clips: Iterable[list[Pixels]]) -> Iterator[list[Floats]]:
+        for result in encoding.encode(clips, lambda clip: Frames(clip, fitted=True)):
+            assert result.streams is not None
+            yield result.streams
+
+    if not encoding.spec.per_frame:
+        return encoded([own[n] for n in chosen] for _, own in slide(frames, length, stride))
+    counted, frames = tee(frames)
+    features = (row for (stream,) in encoded(_in_clips(frames, len(chosen))) for row in stream)
+    unpadded = (row for _, row in zip(counted, features, strict=False))
+    return ([np.stack(own)[chosen]] for _, own in slide(unpadded, length, stride))
+
+
+def slide(items: Iterable[Item], length: int, stride: int) -> Iterator[tuple[int, list[Item]]]:
+    """Yield each window's start and items. The last window ends with the last item."""
+    window: deque[Item] = deque(maxlen=length)
+    start = -length
+    for start, item in enumerate(items, 1 - length):
+        window.append(item)
+        if start >= 0 and start % stride == 0:
+            yield start, list(window)
+    if window and (start < 0 or start % stride):
+        yield max(start, 0), _filled(list(window), length)
+
+
+def _in_clips(pictures: Iterator[Pixels], length: int) -> Iterator[list[Pixels]]:
+    while clip := list(islice(pictures, length)):
+        yield _filled(clip, length)
+
+
+def _filled(items: list[Item], length: int) -> list[Item]:
+    return items + items[-1:] * (length - len(items))

@@ -1,0 +1,120 @@
+"""Every family in the registry gives transformers' own output, on every path to the encoder."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+import transformers
+
+from reelkeep import Learner, read_frames
+from reelkeep.backbones.batched import BatchedEncoder
+from reelkeep.backbones.onnx.runtime import import_onnxruntime
+from reelkeep.backbones.registry import FAMILIES
+from reelkeep.core.spec import FeatureSpec
+from reelkeep.core.streams import join_streams
+from reelkeep.features.encoding import LocalEncoding
+from reelkeep.testing.tiny import SIZE, save_tiny_backbone
+from reelkeep.timeline.windows import encoded_windows
+from support.samples import spec_of, write_video
+from support.toy_family import ToyFamily, save_toy_backbone
+
+
+def pooled_output(folder, pixels):
+    model = transformers.AutoModel.from_pretrained(folder)
+    return [getattr(model, "vision_model", model)(pixel_values=pixels).pooler_output]
+
+
+def class_token(folder, pixels):
+    return [transformers.AutoModel.from_pretrained(folder)(pixels).last_hidden_state[:, 0]]
+
+
+def tubelet_means(folder, pixels):
+    tokens = transformers.AutoModel.from_pretrained(folder)(pixels[None]).last_hidden_state[0]
+    return [torch.stack([step.mean(0) for step in tokens.chunk(len(pixels) // 2)])]
+
+
+# How transformers alone turns one clip's normalised frames into each family's streams.
+REFERENCES = {"vit": class_token, "toy": tubelet_means}
+
+
+class Case(NamedTuple):
+    spec: FeatureSpec
+    data: object
+    clips: list  # Frames of the encoder's size, so that no resizing blurs the comparison.
+    streams: list
+
+    @property
+    def features(self):
+        return np.stack([join_streams(own, self.spec.shape) for own in self.streams])
+
+
+@pytest.fixture(scope="module", params=[*FAMILIES, "toy"])
+def case(request, tmp_path_factory):
+    name, root = request.param, tmp_path_factory.mktemp(request.param)
+    folder = root / "backbone"
+    save_toy_backbone(folder) if name == "toy" else save_tiny_backbone(name, folder)
+    torch.manual_seed(0)  # A fresh model's blocks do so little that a wrong one could hide.
+    weights = safetensors.torch.load((folder / "model.safetensors").read_bytes())
+    noisy = {key: values + 0.1 * torch.randn_like(values) for key, values in weights.items()}
+    safetensors.torch.save_file(noisy, folder / "model.safetensors", {"format": "pt"})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(FAMILIES, "toy", ToyFamily())  # The registry line.
+        spec, random = spec_of(folder, frames=None), np.random.default_rng(0)
+        mean, std = (
+            torch.tensor(each) for each in (spec.preprocessing.mean, spec.preprocessing.std)
+        )
+        clips, streams = [], []
+        for number, label in enumerate("aabb"):
+            coarse = random.integers(256, size=(spec.frames, 4, 4, 3), dtype=np.uint8)
+            frames = coarse.repeat(SIZE // 4, 1).repeat(SIZE // 4, 2)
+            path = write_video(root / f"clips/{label}/{number}.mp4", frames)
+            clips.append(read_frames(path, spec.frames))
+            pixels = ((torch.tensor(clips[-1]) / 255 - mean) / std).permute(0, 3, 1, 2)
+            with torch.no_grad():
+                own = REFERENCES.get(name, pooled_output)(folder, pixels)
+            streams.append([stream.numpy() for stream in own])
+        yield Case(spec, root / "clips", clips, streams)
+
+
+def test_the_spec_states_the_streams_and_whether_frames_are_independent(case):
+    assert [stream.shape for stream in case.streams[0]] == case.spec.stream_shapes
+    changed = case.clips[0].copy()
+    changed[-1] = 0
+    first_step = LocalEncoding(case.spec, "cpu").torch_encoder("cpu").encode(changed)[0][0]
+    assert np.allclose(first_step, case.streams[0][0][0], atol=1e-5) == case.spec.per_frame
+
+
+def test_the_cpu_path_and_its_cache(case, cli, tmp_path):
+    for _ in range(2):
+        cli("extract", case.data, "--backbone", case.spec.backbone, "--out", tmp_path / "f.npz")
+        np.testing.assert_allclose(
+            np.load(tmp_path / "f.npz")["features"], case.features, atol=1e-4
+        )
+
+
+def test_the_batched_path(case):
+    encoder = BatchedEncoder(LocalEncoding(case.spec, "cpu").torch_encoder("cpu"), case.spec)
+    encoder.clips_per_batch = 3
+    placed = [encoder.place(encoder.stage(clip, False), False) for clip in case.clips]
+    for ours, theirs in zip(encoder.encode(placed), case.streams, strict=True):
+        np.testing.assert_allclose(np.concatenate(ours), np.concatenate(theirs), atol=1e-4)
+
+
+def test_the_timeline_path(case):
+    recording, encoding = np.concatenate(case.clips), LocalEncoding(case.spec, "cpu")
+    windows = list(encoded_windows(recording, [encoding], case.spec.frames // 2))
+    np.testing.assert_allclose([each.features for each in windows[::2]], case.features, atol=1e-4)
+
+
+def test_the_export_path(case, tmp_path):
+    learner = Learner(backbone=case.spec.backbone, settings={"sharpness": 3})
+    learner.learn(case.data)
+    graph = import_onnxruntime("This test").InferenceSession(learner.export(tmp_path / "m.onnx")[0])
+    np.savez(tmp_path / "theirs.npz", features=case.features)
+    theirs = learner.predict(tmp_path / "theirs.npz", reject=True, reject_rate=0)
+    for clip, expected in zip(case.clips, theirs, strict=True):
+        scores, familiarity = graph.run(None, {"frames": clip})
+        assert scores.max() == pytest.approx(expected.top[0].score, abs=1e-4)
+        assert familiarity == pytest.approx(expected.familiarity, abs=1e-4)

@@ -1,0 +1,154 @@
+"""What users stored with each format version still opens, whole. These samples never change."""
+
+import hashlib
+import json
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from reelkeep import Learner, ModelError
+from reelkeep.core.progress import Progress
+from reelkeep.data.identity import identify
+from reelkeep.data.sources import open_data
+from reelkeep.engine.rejection import Familiarity
+from reelkeep.storage.folder import ModelFolder
+from reelkeep.testing.toy import write_features
+from support.samples import STORED, contents
+
+V1 = STORED / "v1"
+SCORES = json.loads((V1 / "scores.json").read_text())
+INSIDE = V1.with_name("v1-inside")
+DAILY = V1.with_name("v1-daily")
+SPEEDS = V1.with_name("v1-speeds")
+INSIDE_SCORES = json.loads((INSIDE / "scores.json").read_text())
+
+
+@pytest.mark.parametrize("name", SCORES)
+def test_a_version_1_model_predicts_as_it_did_and_goes_on(name, tmp_path):
+    model = shutil.copytree(V1 / "models" / name, tmp_path / "model")
+    with Learner.open(model) as learner:
+        for prediction, then in zip(learner.predict(V1 / "probe.npz"), SCORES[name], strict=True):
+            assert {c.label: c.score for c in prediction.top} == pytest.approx(then, abs=1e-4)
+        assert learner.learn(V1 / "task.npz").skipped == 6
+        learner.learn(write_features(tmp_path / "d.npz", {"d": 3}, frames=4, width=8))
+    assert Learner.load(model).classes == list("abcd")
+
+
+def test_a_version_1_feature_file_still_fits_its_model_and_its_video():
+    data = open_data(V1 / "extracted.npz")
+    assert (data.labels, data.encoders[0].framing, data.views.shape) == (
+        ["blue", "red"],
+        "squash",
+        (2, 1, 2, 24),
+    )
+    with np.load(V1 / "extracted.npz") as arrays:
+        np.testing.assert_array_equal(data.features, arrays["features"])
+    assert identify(open_data({"red": V1 / "red.mp4"}), Progress()).hashes == data.hashes[1:]
+    learner = Learner.load(V1 / "model-with-spec")
+    assert learner.evaluate(V1 / "extracted.npz").accuracy == 100
+    assert learner.learn(V1 / "extracted.npz").skipped == 2
+
+
+def test_version_1_results_give_a_report(cli, tmp_path):
+    shutil.copy(V1 / "results.json", tmp_path)
+    cli("report", tmp_path)
+    assert "gist,100" in (tmp_path / "tables/summary.csv").read_text()
+
+
+@pytest.mark.parametrize("name", INSIDE_SCORES)
+def test_a_version_1_model_with_prompts_or_an_adapter_does_too(name, tmp_path):
+    model, backbone = shutil.copytree(INSIDE / "models" / name, tmp_path / "m"), INSIDE / "backbone"
+    with Learner.open(model, backbone=backbone) as learner:
+        predictions = learner.predict(INSIDE / "probe")
+        for prediction, then in zip(predictions, INSIDE_SCORES[name], strict=True):
+            assert {c.label: c.score for c in prediction.top} == pytest.approx(then, abs=1e-3)
+        learner.learn({"z": INSIDE / "probe/z"})
+    assert Learner.load(model).classes == list("abcz")
+
+
+def test_a_version_1_model_keeps_its_calibration_lengths_former_names_and_undo(tmp_path):
+    model = shutil.copytree(DAILY / "model", tmp_path / "model")
+    then, video = json.loads((DAILY / "answers.json").read_text()), V1 / "red.mp4"
+    learner = Learner.load(model, backbone=INSIDE / "backbone")
+    answers = learner.predict([video, INSIDE / "probe"], reject=True)
+    assert [answer.label for answer in answers] == then["labels"]
+    assert [a.familiarity for a in answers] == pytest.approx(then["familiarity"], abs=1e-4)
+    snapshot = ModelFolder(model).load()[0]
+    assert Familiarity.of(snapshot).threshold(5) == pytest.approx(then["threshold"], abs=2e-6)
+    assert snapshot.record.median_seconds == 1
+    assert learner.evaluate({"red": video}).per_class == {"warm": 100}
+    learner.forget("warm")
+    assert [task.clips for task in learner.info().tasks] == [3, 2]
+    assert Learner.undo(model).classes == ["blue", "red", "green"]
+
+
+@pytest.mark.parametrize("speed", ["int8", "fast"])
+def test_the_quick_speeds_give_the_features_that_were_stored(speed, cli, tmp_path):
+    options = ["--backbone", SPEEDS / "backbone", "--speed", speed]
+    cli("extract", SPEEDS / "clips", *options, "--out", tmp_path / "now.npz")
+    then, now = open_data(SPEEDS / f"{speed}.npz"), open_data(tmp_path / "now.npz")
+    assert now.encoders[0].identity() == then.encoders[0].identity()
+    # Another CPU may round the odd value the other way. Another recipe moves most frames by 0.01.
+    assert np.median(np.abs(now.features[0] - then.features[0]).max(-1)) < 0.003
+
+
+def edited_record(source, target, edit):
+    """Copy a model, and change its current snapshot's record as another release would write it."""
+    shutil.copytree(source, target)
+    manifest = json.loads((target / "model.json").read_text())
+    index = json.loads((target / f"snapshots/{manifest['current']}.json").read_text())
+    edit(index["record"])
+    content = json.dumps(index).encode()
+    manifest["current"] = hashlib.sha256(content).hexdigest()
+    (target / f"snapshots/{manifest['current']}.json").write_bytes(content)
+    (target / "model.json").write_text(json.dumps(manifest))
+    return target
+
+
+def test_version_1_clips_get_their_tasks_and_lengths_and_new_ones_their_full_hash(tmp_path):
+    model = shutil.copytree(DAILY / "model", tmp_path / "model")
+    before, files = ModelFolder(model).load()[0].record, contents(model)
+    clips = [clip for entry in before.classes for clip in entry.clips]
+    counts = Counter(clip.task for clip in clips)
+    assert [counts[n] for n in range(len(before.tasks))] == [task.clips for task in before.tasks]
+    assert {(len(clip.hash), clip.seconds) for clip in clips} == {(16, 1)}
+    assert contents(model) == files
+    with Learner.open(model, backbone=INSIDE / "backbone") as learner:
+        learner.learn({"new": V1 / "red.mp4"})
+    (full,) = identify(open_data({"new": V1 / "red.mp4"}), Progress()).hashes
+    assert ModelFolder(model).load()[0].record.classes[-1].clips == ((full, 2, None, 1),)
+    assert json.loads((model / "model.json").read_text())["format_version"] == 2
+    Learner.undo(model)
+    assert ModelFolder(model).load()[0].record == before
+
+
+def test_what_version_1_did_not_record_is_not_guessed(tmp_path):
+    def with_gaps(record):
+        for entry in record["classes"]:
+            entry |= {"later": {}, "seconds": [7.0]}
+
+    record = ModelFolder(edited_record(DAILY / "model", tmp_path / "m", with_gaps)).load()[0].record
+    assert record.median_seconds == 7
+    for entry in record.classes:
+        tasks = [n for n, task in enumerate(record.tasks) if entry.name in task.classes]
+        assert {clip[1:] for clip in entry.clips} == {(None if tasks[1:] else tasks[0], None, None)}
+
+
+@pytest.mark.parametrize("what", ["a region", "a backbone of its own"])
+def test_what_version_2_reserves_is_kept_and_never_ignored(what, tiny, tmp_path):
+    def reserved(record):
+        record["classes"][0]["clips"][0][2] = "person 1"
+        record["source"]["frozen"] = what == "a region"
+        if what == "a region":
+            region = {"x": 0, "y": 0, "width": 8, "height": 8, "unit": "pixels"}
+            record["source"]["encoders"][0]["region"] = region
+
+    with Learner.open(tmp_path / "plain", backbone=tiny) as learner:
+        learner.learn({"red": V1 / "red.mp4"})
+    with Learner.open(edited_record(tmp_path / "plain", tmp_path / "m", reserved)) as learner:
+        learner.rename("red", "rot")
+    assert ModelFolder(tmp_path / "m").load()[0].record.classes[0].clips[0].group == "person 1"
+    with pytest.raises(ModelError, match=f"has {what}, which needs a newer reelkeep"):
+        Learner.load(tmp_path / "m").predict(V1 / "red.mp4")
