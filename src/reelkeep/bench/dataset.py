@@ -21,8 +21,11 @@ SPLITS = ("train", "test")
 
 @dataclass(frozen=True)
 class BenchDataset:
-    """`data` holds the train and test clips at hand, and `listing` those that a protocol's files
-    name. `gaps` says what a run would still need: a plan is made without it."""
+    """The data of a bench.
+
+    `data` holds the train and test clips that were found, and `listing` those that a protocol's
+    files name. `gaps` are messages about what is missing, which stop a run but not a plan.
+    """
 
     request: Request
     data: DataSet | None
@@ -36,7 +39,7 @@ class BenchDataset:
         return [entry for entry in self.listing.entries if entry.empty] if self.listing else []
 
     def counts(self, split: str) -> Counter[str] | None:
-        """Clips by class, as listed. None where the list is not at hand."""
+        """Count a split's listed clips per class, or return None if its list is missing."""
         if self.request.protocol is None:
             return self.at_hand(split)
         if self.listing is None or split in self.listing.absent:
@@ -48,7 +51,7 @@ class BenchDataset:
         return Counter(label for label, its in rows if its == split)
 
     def lost_classes(self) -> list[str]:
-        """The listed classes that have no train clips or no test clips at hand."""
+        """Return the listed classes for which no train clips or no test clips were found."""
         if self.data is None or self.listing is None:
             return []
         counts = [self.at_hand(split) for split in SPLITS if split not in self.listing.absent]
@@ -70,7 +73,7 @@ class BenchDataset:
         return in_sizes(names, even_sizes(len(names), len(protocol.sizes)))
 
     def tasks(self, seed: int) -> list[list[str]]:
-        """The tasks of a run. A lost class leaves its task, and every other stays in its own."""
+        """Return a run's tasks without the lost classes. Every other class stays in its task."""
         lost = set(self.lost_classes())
         kept = ([name for name in task if name not in lost] for task in self.listed_tasks(seed))
         if tasks := [task for task in kept if task]:
@@ -85,7 +88,7 @@ class BenchDataset:
 
 
 def holds_video(data: Path | DataSet | None) -> bool:
-    """Told without opening it. A plan without data is for video."""
+    """Return whether the data is video, not features, without reading it. None counts as video."""
     if isinstance(data, Path):
         return data.is_dir() or data.suffix.lower() != ".npz"
     return not isinstance(data, FeatureSet)

@@ -1,4 +1,4 @@
-"""What the reader of a bench's figures must be told."""
+"""The warnings and departures from the paper that must go with a bench's results."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ class Notes:
     code_differences: list[str] = field(default_factory=list)
 
     def tell(self, told: "Notes | None" = None) -> None:
-        """Log the notes, but for those already `told`."""
+        """Log the notes, except those already in `told`."""
         told = told or Notes()
         for line in self.departures:
             if line not in told.departures:
@@ -52,7 +52,7 @@ def take_notes(dataset: BenchDataset, entrants: Sequence[Entrant]) -> Notes:
 
 
 def _leaks(dataset: BenchDataset) -> Iterator[str]:
-    """Clips share a source if their names say so, or if their content is the same."""
+    """Yield a warning if test clips share a source video with train clips, by name or content."""
     at_hand: list[tuple[str, str, str]] = []
     if data := dataset.data:
         names = [clip.name for clip in data.clips] if isinstance(data, ClipSet) else data.ids

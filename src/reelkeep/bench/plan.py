@@ -18,11 +18,11 @@ from reelkeep.features.resolve import Asked
 from reelkeep.memory.accounting import adapter_bytes
 from reelkeep.storage.snapshot import Record
 
-PLENTY = 10**6  # More clips a class than any memory keeps.
+PLENTY = 10**6  # More clips per class than any memory keeps.
 
 
 def make_plan(request: Request, data: Path | None) -> dict[str, Any]:
-    """For the first method and seed. Counts are as listed; what is not known is None."""
+    """Plan the first method and seed. Clip counts follow the annotations; unknowns are None."""
     entrants, seed = request.entrants(holds_video(data)), request.chosen_seeds[0]
     dataset = gather(request, data)
     entrants = [each._replace(record=_fitted(each, dataset)) for each in entrants]
@@ -67,7 +67,7 @@ def make_plan(request: Request, data: Path | None) -> dict[str, Any]:
 
 
 def _fitted(entrant: Entrant, dataset: BenchDataset) -> Record:
-    """The record with its backbone and shape, as far as they can be known here."""
+    """Return the record with its backbone and feature shape, as far as they are known offline."""
     request, data, record = dataset.request, dataset.data, entrant.record
     if isinstance(data, FeatureSet):
         named = None if _unchecked_backbone(dataset) else request.backbone
@@ -80,7 +80,7 @@ def _fitted(entrant: Entrant, dataset: BenchDataset) -> Record:
 
 
 def _unchecked_backbone(dataset: BenchDataset) -> str | None:
-    """--backbone, if only a download could tell whether it made the feature file."""
+    """Return --backbone if only a download could tell whether it made the feature file."""
     data, backbone = dataset.data, dataset.request.backbone
     if not (backbone and isinstance(data, FeatureSet) and data.encoders):
         return None
@@ -92,7 +92,7 @@ def _unchecked_backbone(dataset: BenchDataset) -> str | None:
 def _memory(
     record: Record, tasks: list[list[Any]], train: Counter[str] | None
 ) -> tuple[Memory | None, str | None]:
-    """The memory after the last task, and what is in doubt about it."""
+    """Return the memory after the last task, and a warning if it is uncertain or unknown."""
     settings, shape = method_settings(record), record.source.shape
     if shape is None:
         return (

@@ -34,7 +34,7 @@ class Entrant(NamedTuple):
 
 @dataclass(frozen=True)
 class Request:
-    """None, and no `methods`, leave the choice to the protocol, the ablation or the defaults."""
+    """A bench's options. Those left unset come from the protocol, the ablation or the defaults."""
 
     methods: Sequence[str] = ()
     increment: int | None = None
@@ -66,7 +66,7 @@ class Request:
 
     @property
     def metric(self) -> str:
-        """The key of a run that is its headline."""
+        """The name of the `Run` field that is the headline metric."""
         if self.protocol:
             return self.protocol.metric
         return "average_incremental_accuracy" if self.ablation else "final_accuracy"
@@ -77,9 +77,11 @@ class Request:
         return list(dict.fromkeys(map(checked_seed, self.seeds or usual)))
 
     def entrants(self, video: bool = True) -> list[Entrant]:
-        """A preset or setting goes to the methods that have it. One that none has is an error.
+        """Resolve the settings of each method or variant.
 
-        A feature file was made with its own backbone, and no adapter can be trained on it.
+        A preset or setting applies to the methods that have it; one that none has is an error.
+        Without `video`, the protocol's backbone and adapter do not apply: a feature file was made
+        with its own backbone, and no adapter can be trained on it.
         """
         variants = self._variants()
         kinds = {variant.method: settings_class(variant.method) for variant in variants}
@@ -123,7 +125,7 @@ class Request:
             return [Variant(method, method, {}, {}) for method in methods]
         variants = self.study.variants
         for key in self.settings:
-            # A pin is not varied just because another method has no such setting.
+            # A PINNED setting does not count as varied just because another method lacks it.
             among = [v for v in variants if key in v.settings or key not in PINNED]
             values = [[v.settings[key]] if key in v.settings else [] for v in among]
             if any(value != values[0] for value in values):
@@ -140,7 +142,7 @@ def _required(method: str, key: str) -> bool:
 
 
 def resolved(record: Record, asked: Asked, data: DataSet) -> Record:
-    """Resolve a run's feature source, with the same refusals in a plan as in a run."""
+    """Resolve a run's feature source, with the same checks in a plan as in a run."""
     source = FeatureSource(record.source, asked=asked).resolved_for(data)
     check_requirements(record := record.changed(source=source.spec), data)
     source.require_views(data)

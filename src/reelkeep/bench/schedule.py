@@ -9,17 +9,17 @@ from reelkeep.core.errors import SettingsError
 
 
 def shuffled(names: Sequence[str], seed: int) -> list[str]:
-    """TCD's rule: the names, permuted by NumPy's legacy generator."""
+    """Shuffle the names as TCD does, with NumPy's legacy generator."""
     return [names[i] for i in np.random.RandomState(seed).permutation(len(names))]
 
 
 def class_order(names: Iterable[str], seed: int) -> list[str]:
-    """The order of classes that have no numbers of their own."""
+    """Sort and then shuffle the classes of a data set that has no official class order."""
     return shuffled(sorted(set(names)), seed)
 
 
 def split_tasks(order: list[str], increment: int, base: int | None) -> list[list[str]]:
-    """`base` classes first, then `increment` at a time. The last task takes what is left."""
+    """Split into `base` classes and then `increment` per task. The last task takes what is left."""
     first = increment if base is None else base
     for flag, value in ("--increment", increment), ("--base", first):
         if not 1 <= value <= len(order):
@@ -28,7 +28,7 @@ def split_tasks(order: list[str], increment: int, base: int | None) -> list[list
 
 
 def even_sizes(classes: int, tasks: int) -> list[int]:
-    """vCLIMB's rule: equal tasks, and the first takes what is left."""
+    """Return task sizes as vCLIMB does: all equal, with the remainder added to the first."""
     return [classes // tasks + classes % tasks, *[classes // tasks] * (tasks - 1)]
 
 

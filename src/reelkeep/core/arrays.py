@@ -11,12 +11,12 @@ Ints = NDArray[np.integer[Any]]
 Pixels = NDArray[np.uint8]
 
 EncodeClip = Callable[[Pixels], list[Floats]]
-"""From one clip (frames, size, size, 3) to its streams (steps, width)."""
+"""A function from one clip (frames, size, size, 3) to its streams, each (steps, width)."""
 Arrays = dict[str, NDArray[Any]]
 State = dict[str, Arrays]
-"""A method's state, in parts. Each part is one file, which snapshots share while it is the same."""
+"""A method's arrays, by part. Each part is one file, which snapshots share until it changes."""
 
 
 def in_chunks(rows: Ints, size: int = 256) -> list[Ints]:
-    """Rows in groups whose features fit in memory easily."""
+    """Split row indices into chunks whose features easily fit in memory."""
     return np.split(rows, range(size, len(rows), size))

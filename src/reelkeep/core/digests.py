@@ -1,4 +1,4 @@
-"""Names for things, from their content."""
+"""Content hashes."""
 
 import hashlib
 import json
@@ -11,7 +11,7 @@ DIGITS = 24
 
 
 def digest(*parts: object) -> str:
-    """Of anything that JSON can hold."""
+    """Return a short hash of any JSON-serialisable values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:DIGITS]
 
 

@@ -29,7 +29,7 @@ class VideoError(DataError):
 
 
 class UnusableClipsError(DataError):
-    """Every clip of a data set that cannot be read, in `problems`."""
+    """Some clips of a data set cannot be read. `problems` lists all of them."""
 
     def __init__(self, problems: Sequence[Problem]) -> None:
         self.problems = tuple(problems)

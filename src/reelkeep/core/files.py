@@ -1,4 +1,4 @@
-"""Writing files so that a reader sees the old content or the new, whole."""
+"""Atomic file writes: a reader sees either the old content or the new, never a part."""
 
 import errno
 import os
@@ -31,7 +31,10 @@ def atomic_write(path: Path, *, sync: bool = True) -> Iterator[BinaryIO]:
 
 
 def move(source: Path, target: Path) -> None:
-    """Rename a file over another. Windows refuses while a reader or virus scanner has one open."""
+    """Rename a file over another, with retries.
+
+    Windows refuses while a reader or a virus scanner has either file open.
+    """
     for seconds in RETRY_SECONDS:
         try:
             source.replace(target)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-# The files that hold the allowed time and its period, in cgroup v2 and v1.
+# The files that hold the CPU quota and its period, in cgroup v2 and v1.
 LAYOUTS = {"": ["cpu.max"], "cpu": ["cpu.cfs_quota_us", "cpu.cfs_period_us"]}
 
 

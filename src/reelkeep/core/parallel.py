@@ -15,7 +15,7 @@ MOST_WORKERS = 8
 
 
 def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map` on threads, which stay only a few items ahead of the consumer."""
+    """Run `map` on a thread pool, staying only a few items ahead of the consumer."""
     workers = min(usable_cores(), MOST_WORKERS)
     pending: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(workers)
@@ -33,13 +33,19 @@ def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
 def lasting_pool(
     threads: int, prepare: Callable[[], None] | None = None
 ) -> Callable[[], ThreadPoolExecutor]:
-    """Gives this process's pool: a forked child inherits none of its parent's threads."""
+    """Return a function that gives the calling process its own long-lived thread pool.
+
+    A forked child needs a new pool, since it inherits none of its parent's threads.
+    """
     of_process = cache(lambda _: ThreadPoolExecutor(threads, "reelkeep-encode", prepare))
     of_process(os.getpid())
     return lambda: of_process(os.getpid())
 
 
 def one_at_a_time(work: Callable[[Item], Result]) -> Callable[[Item], Result]:
-    """`work`, always on one thread of its own: libraries keep a pool for each calling thread."""
+    """Wrap `work` so that it always runs on the same dedicated thread.
+
+    Libraries keep a thread pool for each calling thread, so many callers would make many pools.
+    """
     thread = lasting_pool(1)
     return lambda item: thread().submit(work, item).result()

@@ -12,11 +12,11 @@ LINE_EVERY_SECONDS = 10.0
 
 
 class Progress:
-    """Reports nothing."""
+    """The base class of progress reporters. It shows nothing itself."""
 
     @contextmanager
     def stage(self, description: str, total: int) -> Iterator[Advance]:
-        """Begin work of `total` steps; call the result after each."""
+        """Begin a stage of `total` steps, and yield a function to call after each step."""
         yield lambda: None
 
 

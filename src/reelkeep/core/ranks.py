@@ -1,7 +1,7 @@
-"""This process among those that work together. Alone, it is rank 0 of 1.
+"""This process's rank in distributed training. A single process is rank 0 of 1.
 
-Only `working_with` joins others: a program that uses torch.distributed for its own ends may call
-reelkeep on one rank alone.
+Other ranks count only inside `working_with`, so a program that uses torch.distributed for its own
+ends may call reelkeep on one rank alone.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,7 +18,7 @@ _group: ContextVar[Any] = ContextVar("group", default=None)
 
 @contextmanager
 def working_with(distributed: Any) -> Iterator[None]:
-    """`distributed` is torch's module of that name, with its process group set up."""
+    """Work with the other ranks. `distributed` is `torch.distributed`, already initialised."""
     token = _group.set(distributed)
     try:
         yield
@@ -35,7 +35,7 @@ def rank_count() -> int:
 
 
 def from_first_rank(value: Value) -> Value:
-    """Rank 0's value, on every rank."""
+    """Broadcast rank 0's value to every rank."""
     holder = [value]
     if group := _group.get():
         group.broadcast_object_list(holder, src=0)
@@ -50,9 +50,12 @@ def from_all_ranks(value: Value) -> list[Value]:
 
 
 def require_agreement(subject: str, values: Callable[[], object]) -> None:
-    """Ranks share work out by row number, so each must have the same rows."""
+    """Raise DataError unless `values()` is the same on every rank.
+
+    Ranks divide work by row number, so each must have the same rows.
+    """
     if rank_count() > 1:
-        from reelkeep.core.digests import digest  # It brings NumPy, which --help does without.
+        from reelkeep.core.digests import digest  # It imports NumPy, which --help avoids.
 
         first, *_ = seen = from_all_ranks(digest(values()))
         if others := [str(number) for number, own in enumerate(seen) if own != first]:

@@ -6,7 +6,12 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Problem:
-    """What is wrong with one input."""
+    """What is wrong with one input.
+
+    Attributes:
+        input: The path or name of the clip.
+        cause: What is wrong with it, worded for the user.
+    """
 
     input: str
     cause: str
@@ -17,16 +22,24 @@ class Problem:
 
 @dataclass(frozen=True)
 class ClassScore:
+    """A class name, and its probability for one clip."""
+
     label: str
     score: float
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """The best class for one clip, and in `top` the best few, best first.
+    """The predicted class of one clip.
 
-    With rejection, `familiarity` says how near the clip is to a class, up to 1. If that makes it
-    `unknown`, so is its label, and its score is the share of taught clips that are more familiar.
+    Attributes:
+        input: The clip's path, with `#t=START,END` for a time range, or its id in a feature file.
+        label: The best class, or `unknown` if the clip was rejected.
+        score: That class's probability. For a rejected clip, it is the share of taught clips that
+            are more familiar than this one.
+        top: The best few classes, best first, even for a rejected clip.
+        unknown: Whether the clip was rejected as unlike every class.
+        familiarity: How near the clip is to a class, up to 1. None unless rejection was asked for.
     """
 
     input: str
@@ -39,7 +52,15 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Segment:
-    """A stretch of a recording with one label, in seconds. `score` is its mean."""
+    """A stretch of a recording with one label.
+
+    Attributes:
+        start: Its start, in seconds from the recording's first frame.
+        end: Its end, on the same clock.
+        label: The predicted class, or `unknown`.
+        score: The mean score over the segment.
+        unknown: Whether the stretch was rejected as unlike every class.
+    """
 
     start: float
     end: float
@@ -50,7 +71,15 @@ class Segment:
 
 @dataclass(frozen=True)
 class Timeline:
-    """`window` and `stride` are as used, in seconds: rounded to fit the recording's frames."""
+    """A recording, split into labelled segments.
+
+    Attributes:
+        input: The recording's path.
+        duration: Its length in seconds.
+        window: The seconds that one prediction saw, after rounding to fit the sampled frames.
+        stride: The seconds between windows, rounded in the same way.
+        segments: The segments, in order of time.
+    """
 
     input: str
     duration: float
@@ -61,7 +90,13 @@ class Timeline:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """A class in cross-validation. `confused_with` counts the clips taken for other classes."""
+    """The cross-validation result of one class.
+
+    Attributes:
+        accuracy: The percentage of its held-out clips that were classified correctly.
+        clips: The number of its clips that were held out and scored.
+        confused_with: The number of those that were mistaken for each other class.
+    """
 
     accuracy: float
     clips: int
@@ -70,9 +105,16 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Accuracy over `clips` clips. `unlearned` counts the clips left out, by unknown class.
+    """A model's accuracy on labelled clips.
 
-    `selector_accuracy` is PIVOT's: the share of clips that got their own task's prompts.
+    Attributes:
+        accuracy: The percentage of the scored clips that were classified correctly.
+        clips: The number of clips that were scored.
+        per_class: The accuracy of each class.
+        unlearned: The number of clips left out, per class that the model has not learned.
+        problems: The unusable clips that were left out.
+        selector_accuracy: The percentage of clips for which PIVOT chose the prompts of their own
+            task. None for a method that does not choose a task.
     """
 
     accuracy: float
@@ -85,7 +127,17 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class LearnReport:
-    """What one call of `learn` did. `skipped` counts clips that the model already knew."""
+    """What one call of `learn` did.
+
+    Attributes:
+        learned: The number of clips that were learned.
+        skipped: The number of clips that the model already knew.
+        per_class: The number of clips learned per class.
+        new_classes: The classes that the model did not know before.
+        problems: The unusable clips that were left out.
+        cross_validation: The result of each new class that could be cross-validated. It is empty
+            unless the method is `cheap_to_learn`.
+    """
 
     learned: int
     skipped: int
@@ -97,10 +149,16 @@ class LearnReport:
 
 @dataclass(frozen=True)
 class Memory:
-    """What a method keeps so that learning can go on, as stored.
+    """The bytes that a method stores so that it can go on learning.
 
-    `paper` is not a part of `total`: it is the ESSENTIAL paper's formula, which counts only
-    exemplar features and prompts, at four bytes a value.
+    Attributes:
+        episodic: Exemplars, as features or pixels.
+        semantic: Prompts, class-name embeddings and the adapter.
+        retrieval: ESSENTIAL's memory retrieval modules.
+        statistics: Class statistics, such as means and covariances.
+        total: The sum of those four.
+        paper: The size by the ESSENTIAL paper's formula, which counts only exemplars and prompts,
+            at four bytes per feature value. It is not a part of `total`.
     """
 
     episodic: int = 0
@@ -112,20 +170,36 @@ class Memory:
 
     def __post_init__(self) -> None:
         for name in "episodic", "semantic", "retrieval", "statistics", "paper":
-            object.__setattr__(self, name, int(getattr(self, name)))  # NumPy's are no JSON.
+            object.__setattr__(self, name, int(getattr(self, name)))  # JSON rejects NumPy ints.
         total = self.episodic + self.semantic + self.retrieval + self.statistics
         object.__setattr__(self, "total", total)
 
 
 @dataclass(frozen=True)
 class TaskInfo:
+    """One learned task: the names of its classes, and its number of clips."""
+
     classes: tuple[str, ...]
     clips: int
 
 
 @dataclass(frozen=True)
 class ModelInfo:
-    """A model's description. `backbone` and `spec` are None if its features' origin is unknown."""
+    """A model's description.
+
+    Attributes:
+        method: The method's name.
+        backbone: The backbone's name, or None if it is not known what made the features.
+        classes: The class names, in the order in which they were learned.
+        tasks: The tasks learned so far, in order.
+        memory: The size of what the method stores.
+        clips: The number of clips learned per class.
+        preset: The preset that the model was started with.
+        seed: The seed of all randomness.
+        settings: Every setting of the method and of the features, with defaults filled in.
+        spec: How the features are made (weights, frame sampling and preprocessing), or None if that
+            is not known.
+    """
 
     method: str
     backbone: str | None

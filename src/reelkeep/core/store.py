@@ -1,4 +1,4 @@
-"""Files that can be made again: cached features, converted encoders and unfinished training."""
+"""Storage for files that can be remade: cached features, converted encoders and checkpoints."""
 
 import logging
 import zlib

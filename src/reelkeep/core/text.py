@@ -1,14 +1,14 @@
-"""Small pieces of wording, and users' text made safe to show."""
+"""Helpers that format text for messages, and make users' text safe to show."""
 
 import re
 
-# Control codes, line separators, overrides of the writing direction, and what neither UTF-8 nor
-# XML can hold.
+# Control codes, line separators, overrides of the writing direction, and code points that are
+# invalid in UTF-8 or XML.
 UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def counted(count: int, noun: str) -> str:
-    """`1 clip`, `2 clips`, `3 classes`."""
+    """Return a count with its noun: `1 clip`, `2 clips`, `3 classes`."""
     ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
     return f"{count} {noun}{ending}"
 
@@ -21,7 +21,10 @@ def byte_size(count: float) -> str:
 
 
 def words(name: str) -> str:
-    """A class name as text: `ApplyEyeMakeup` and `apply_eye_makeup` give `apply eye makeup`."""
+    """Split a class name into lower-case words.
+
+    Both `ApplyEyeMakeup` and `apply_eye_makeup` give `apply eye makeup`.
+    """
     spaced = []
     for before, letter, after in zip(" " + name, name, name[1:] + " ", strict=False):
         new_word = letter.isupper() and (before.islower() or (before.isalnum() and after.islower()))

@@ -1,1 +1,1 @@
-"""Folders, list files and feature files -> labelled clips."""
+"""Reading labelled clips from folders, list files and feature files."""

@@ -19,7 +19,10 @@ from reelkeep.video.reader import centres
 
 @dataclass(frozen=True)
 class Verdict:
-    """A `fault` makes a clip unusable; with `damage`, a part of it can still be used."""
+    """The result of test decoding a clip.
+
+    A `fault` makes the clip unusable. With `damage`, a part of it can still be used.
+    """
 
     fault: str | None = None
     damage: str | None = None
@@ -27,7 +30,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class CheckReport:
-    """Usable clips by class and by split, problems, and damaged clips that can be used."""
+    """Counts of usable clips by class and split, problems, and warnings about damaged clips."""
 
     classes: dict[str, int]
     splits: dict[str, dict[str, int]]
@@ -36,7 +39,7 @@ class CheckReport:
 
 
 def try_clips(clips: Sequence[Clip], positions: Floats, progress: Progress) -> list[Verdict]:
-    """Decode each clip's frames at `positions`, and throw them away."""
+    """Test each clip by decoding its frames at `positions`. The frames are not kept."""
 
     def verdict(clip: Clip) -> Verdict:
         try:
@@ -72,9 +75,9 @@ def check_data(data: DataSet, frames: int, progress: Progress) -> CheckReport:
 def _inspect(
     data: ClipSet, frames: int, progress: Progress
 ) -> tuple[list[Item], list[Finding], list[Problem]]:
-    """The usable clips, the unusable ones, and the damage to the usable ones."""
+    """Return the usable clips, the unusable ones, and the damage found in the usable ones."""
     verdicts = try_clips(data.clips, centres(frames), progress)
-    # Whole files are hashed, so that ranges of one recording can be seen to overlap.
+    # Whole files are hashed, so that overlapping ranges of one recording can be detected.
     whole = (Clip(clip.path, fault=v.fault) for clip, v in zip(data.clips, verdicts, strict=True))
     files = identify(ClipSet(data.source, tuple(whole)), progress).clips
     items, unusable, damaged = [], [], []

@@ -19,7 +19,7 @@ SPLIT_NAMES = {
 
 
 def class_name(text: str) -> str:
-    """One spelling for names that look the same, whichever system wrote them."""
+    """Normalise a class name, so that names that look the same are equal on every system."""
     printable = text.encode(errors="backslashreplace").decode()
     return unicodedata.normalize("NFC", printable).strip()
 
@@ -28,7 +28,7 @@ def class_name(text: str) -> str:
 class Clip:
     """A video file, a time range of one, or a frame folder.
 
-    An empty `label` or `split` means none. `fault` is what is already known to make it unusable.
+    An empty `label` or `split` means none. `fault` says why it is unusable, if that is known.
     """
 
     path: Path
@@ -55,7 +55,7 @@ class Clip:
 
 @dataclass(frozen=True)
 class ClipSet:
-    """The clips that `source` names. `problems` are those left out."""
+    """The clips that were read from `source`. `problems` are those left out."""
 
     source: str
     clips: tuple[Clip, ...]

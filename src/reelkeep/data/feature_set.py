@@ -19,15 +19,15 @@ MOST_CLIPS_PER_CLASS = 100
 
 @dataclass(frozen=True)
 class FeatureSet:
-    """A row a clip. An empty label or split means none; `problems` are the clips left out.
+    """Encoded clips, one row per clip. An empty label or split means none.
 
-    `clips` are the rows' videos. A feature file has none. `seconds` are their lengths, if they
-    were measured, with 0 for one that is not known.
+    `problems` are the clips left out. `clips` are the rows' videos; a feature file has none.
+    `seconds` are the clips' lengths, if they were measured, with 0 for one that is not known.
     """
 
     source: str
-    features: Rows  # (clips, frames, width)
-    views: Rows  # (clips, augmented views, frames, width)
+    features: Rows  # (clips, steps, width)
+    views: Rows  # (clips, augmented views, steps, width)
     ids: list[str]
     labels: list[str]
     splits: list[str]
@@ -62,7 +62,7 @@ class FeatureSet:
 
 
 def rows_by_class(data: FeatureSet) -> dict[str, Ints]:
-    """Each class's rows, in the order of the clips' names."""
+    """Return each class's row indices, sorted by the clips' names."""
     rows = defaultdict(list)
     for row in sorted(range(len(data)), key=data.ids.__getitem__):
         rows[data.labels[row]].append(row)
@@ -70,7 +70,7 @@ def rows_by_class(data: FeatureSet) -> dict[str, Ints]:
 
 
 def in_folds(rows: Ints) -> list[Ints]:
-    """Up to a hundred of a class's rows, in five folds of which some may be empty.
+    """Split up to 100 of a class's rows into five folds, of which some may be empty.
 
     Clips cut from one recording tend to have neighbouring names, so neighbours stay together.
     """

@@ -1,4 +1,4 @@
-"""What would mislead learning or evaluation, in clips that can each be used."""
+"""Finding duplicates, label conflicts, split leaks and other problems among readable clips."""
 
 import math
 from bisect import bisect_left
@@ -76,7 +76,7 @@ def _leaks(items: Sequence[Item]) -> Iterator[Finding]:
         if item.split == "train":
             learned[item.content].append(item)
     exact = {part.identity: part for parts in learned.values() for part in reversed(parts)}
-    # Of a file's train ranges up to each one, that which ends last.
+    # For each file's train ranges, sorted by start: the range so far that ends last.
     furthest = {
         content: list(accumulate(parts, _ending_last)) for content, parts in learned.items()
     }

@@ -15,7 +15,7 @@ CLUTTER = {
     *("__macosx", ".ipynb_checkpoints", "__pycache__"),
     *("@eadir", "$recycle.bin", "system volume information"),
 }
-# Files that lie beside videos. Any other file is tried, so that no video is dropped in silence.
+# Files that often lie beside videos. Any other file is tried, so no video is silently dropped.
 SIDECAR_SUFFIXES = {
     *(".txt", ".md", ".rst", ".pdf", ".doc", ".docx", ".xls", ".xlsx", ".csv", ".tsv", ".log"),
     *(".json", ".jsonl", ".xml", ".yaml", ".yml", ".toml", ".ini", ".db", ".npy", ".npz"),
@@ -25,7 +25,7 @@ SIDECAR_NAMES = {"readme", "license", "licence", "n_frames", "icon\r"}
 
 
 def is_hidden(name: str) -> bool:
-    """For an entry that is come upon in a folder."""
+    """Return whether an entry found in a folder is a hidden file or system clutter."""
     return name.startswith(".") or name.lower() in CLUTTER
 
 
@@ -34,13 +34,16 @@ def is_sidecar(path: Path) -> bool:
 
 
 def is_clutter(path: Path) -> bool:
-    """For a path that is spelt out, which may well lead through a folder such as ~/.cache."""
+    """Return whether a path that the user listed is a hidden file or lies in system clutter.
+
+    Hidden folders do not count, since a real clip may well lie below one such as ~/.cache.
+    """
     in_clutter = not CLUTTER.isdisjoint(map(str.lower, path.parts))
     return in_clutter or (path.name.startswith(".") and not path.is_dir())
 
 
 def is_model(folder: Path) -> bool:
-    """Tell a reelkeep model from a folder of clips."""
+    """Return whether a folder is a reelkeep model, as opposed to a folder of clips."""
     return (folder / "model.json").is_file() and (folder / "snapshots").is_dir()
 
 
@@ -59,9 +62,9 @@ def read_class_folders(root: Path) -> list[Clip]:
 
 
 def find_clips(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Clip]:
-    """Every clip in and below a folder. A folder of pictures and no videos is itself a clip."""
+    """Yield every clip in and below a folder. A folder of pictures and no videos is one clip."""
     real = folder.resolve()
-    if real in _above:  # A link that leads back up.
+    if real in _above:  # A symbolic link to a parent folder.
         return
     try:
         if is_model(folder):

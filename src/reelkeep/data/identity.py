@@ -1,4 +1,4 @@
-"""Measuring clips: the hash that identifies one wherever it lies, and its length."""
+"""Computing each clip's content hash, which does not depend on its path, and its length."""
 
 import hashlib
 import math
@@ -60,7 +60,7 @@ def with_lengths(data: FeatureSet) -> FeatureSet:
 
 
 def _clip_seconds(clips: Sequence[Clip]) -> list[float]:
-    """0 where it is not known, as for a frame folder."""
+    """Return each clip's length in seconds, or 0 where it is unknown, as for a frame folder."""
     paths = list(dict.fromkeys(clip.path for clip in clips))
     files = dict(zip(paths, ordered_map(_file_seconds, paths), strict=True))
     return [

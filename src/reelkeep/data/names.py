@@ -1,4 +1,4 @@
-"""Class names that were probably meant to be one."""
+"""Finding class names that are probably two spellings of the same class."""
 
 import re
 import unicodedata
@@ -11,9 +11,9 @@ SEPARATORS = re.compile(r"[\s_.,/\\\-\u2010-\u2015\u200b]+")
 
 
 def lookalikes(new: Iterable[str], known: Iterable[str]) -> list[tuple[str, str]]:
-    """Pairs of a new name and a known or earlier new one that differ only in case or separators.
+    """Pair each new name with the known or earlier new ones that differ in case or separators.
 
-    A name that is among the known ones is not new.
+    Names that differ in anything else are not paired, and a name in `known` is never new.
     """
     seen: defaultdict[str, list[str]] = defaultdict(list)
     for name in dict.fromkeys(map(class_name, known)):

@@ -1,4 +1,4 @@
-"""Whatever a user names as data -> clips or features."""
+"""Opening whatever a user gives as data, as a set of clips or of features."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -25,7 +25,7 @@ KINDS = "a folder of class folders, a list file (.csv, .tsv, .txt) or a feature 
 
 
 def open_data(data: Data, need_labels: bool = True) -> DataSet:
-    """Labelled data: class folders, a list file, a feature file, or paths by class name."""
+    """Open labelled data: class folders, a list file, a feature file, or paths by class name."""
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if not isinstance(data, str | os.PathLike):
@@ -48,7 +48,7 @@ def open_data(data: Data, need_labels: bool = True) -> DataSet:
 
 
 def open_inputs(inputs: Paths) -> list[DataSet]:
-    """Clips to predict, in the order given: files, folders, list files and feature files."""
+    """Open the inputs to predict, in the order given: files, folders, lists and feature files."""
     sets: list[DataSet] = []
     for path in _paths(inputs):
         _refuse_model(path)
@@ -65,7 +65,7 @@ def open_inputs(inputs: Paths) -> list[DataSet]:
 
 
 def take_split(data: EitherSet, split: str) -> EitherSet:
-    """The clips of one split, or all clips if the data has no splits."""
+    """Return the clips of one split, or all clips if the data has no splits."""
     present = sorted(set(data.splits) - {""})
     if not present:
         return data
@@ -97,7 +97,7 @@ def _from_mapping(data: Mapping[str, Paths]) -> ClipSet:
         if not label:
             raise DataError("A class name is empty.")
         given = _paths(paths)
-        # Mappings are often built from a folder's entries, with all that lies among them.
+        # A mapping is often built from a folder listing, which includes hidden files and clutter.
         if is_hidden(label) and all(label in (path.name, path.parent.name) for path in given):
             continue
         wanted = (path for path in given if not is_clutter(path))

@@ -1,4 +1,4 @@
-"""Episodic memory: a few frame features of a few clips of each class."""
+"""Episodic memory: the features of a few steps of a few clips per class."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -12,15 +12,15 @@ from reelkeep.core.arrays import Arrays, Floats, Ints
 
 @dataclass(frozen=True)
 class Exemplars:
-    """A row an exemplar, held exactly as it is stored.
+    """Stored features, one row per exemplar, held in the form in which they are saved.
 
-    In 8 bits, a frame's feature is `values` x its scale + its offset, both in `ranges`. In 32 bits,
-    `values` is the feature and `ranges` is empty.
+    In 8 bits, a step's feature is `values` x scale + offset, and `ranges` holds the scale and the
+    offset. In 32 bits, `values` is the feature and `ranges` is empty.
     """
 
     values: NDArray[Any]  # (exemplars, stored frames, width)
     ranges: Floats  # (exemplars, stored frames, 2 or 0)
-    frames: Ints  # (exemplars, stored frames): where in its clip each feature stood
+    frames: Ints  # (exemplars, stored frames): each feature's step index in its clip
     labels: Ints
     tasks: Ints
 
@@ -52,7 +52,7 @@ class Exemplars:
         return cls(**{name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]})
 
     def without_class(self, label: int) -> Self:
-        """Later classes move down by one."""
+        """Return the exemplars without one class. Higher labels move down by one."""
         kept = self.select(self.labels != label).arrays()
         return type(self)(**kept | {"labels": kept["labels"] - (kept["labels"] > label)})
 

@@ -6,17 +6,17 @@ from reelkeep.core.arrays import Floats, Ints
 
 
 def uniform_frames(frames: int, keep: int) -> Ints:
-    """The middle frames of `keep` equal segments."""
+    """Return the indices of the middle frames of `keep` equal segments."""
     return (2 * np.arange(keep) + 1) * frames // (2 * keep)
 
 
 def best_frames(merits: Floats, keep: int) -> Ints:
-    """Each clip's `keep` frames of the highest merit, in their order: (clips, keep)."""
+    """Return the indices of each clip's `keep` best frames, in time order: (clips, keep)."""
     return np.sort(np.argsort(-merits, 1, kind="stable")[:, :keep], 1)
 
 
 def herd(embeddings: Floats, count: int) -> Ints:
-    """iCaRL's herding: rows chosen one by one so that their mean stays nearest to that of all."""
+    """Choose rows by iCaRL's herding: greedily, so that their mean stays near the mean of all."""
     target, total = embeddings.mean(0), np.zeros(embeddings.shape[1])
     chosen: list[int] = []
     for size in range(1, count + 1):
@@ -28,10 +28,10 @@ def herd(embeddings: Floats, count: int) -> Ints:
 
 
 def share_slots(slots: int, held: int, earlier: int, new: int) -> tuple[int, int]:
-    """How many of a class's `held` exemplars stay, and how many of its `new` clips join them.
+    """Return how many of a class's `held` exemplars stay, and how many `new` clips join them.
 
-    The slots are shared in proportion to the clips behind them, `earlier` and `new`, and each
-    side gets one if there are two. Slots that one side cannot fill go to the other.
+    The slots are shared in proportion to the numbers of `earlier` and `new` clips, and each side
+    gets at least one if there are two or more. Slots that one side cannot fill go to the other.
     """
     fair = max(round(slots * new / (earlier + new)), 1)
     if held and slots > 1:

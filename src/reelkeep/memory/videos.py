@@ -15,8 +15,11 @@ PART = "videos."
 
 @dataclass
 class VideoStore:
-    """An entry a class, and a file a class once saved. Each holds `features` (clips, stored
-    frames, width), and may hold `frames` (clips, stored frames, size, size, 3)."""
+    """Stored clips, with one entry per class, and one file per class once saved.
+
+    Each entry holds `features` (clips, stored frames, width), and may hold `frames` (clips, stored
+    frames, size, size, 3).
+    """
 
     classes: dict[int, Arrays] = field(default_factory=dict)
 
@@ -34,7 +37,7 @@ class VideoStore:
 
     @property
     def labels(self) -> Ints:
-        """Of each row. Rows count through the classes in their order."""
+        """Each stored clip's label. Rows are numbered class by class, in label order."""
         return np.array([label for label, n in self.counts.items() for _ in range(n)], int)
 
     @property
@@ -42,7 +45,7 @@ class VideoStore:
         return sum(len(own["features"]) * own["features"].shape[1] for own in self.classes.values())
 
     def read(self, kind: str, rows: Sequence[int] | Ints, length: int) -> list[NDArray[Any]]:
-        """Clips of `length` frames, each filled with the nearest stored one."""
+        """Return the rows' `features` or `frames`, upsampled to `length` by nearest neighbour."""
         labels = self.labels
         within = np.arange(len(labels)) - np.searchsorted(labels, labels)
         clips = [self.classes[labels[row]][kind][within[row]] for row in rows]
@@ -56,5 +59,5 @@ class VideoStore:
         self.classes[label] = kept or added
 
     def remove(self, label: int) -> None:
-        """Later classes move down by one."""
+        """Remove a class. Higher labels move down by one."""
         self.classes = {k - (k > label): own for k, own in self.classes.items() if k != label}

@@ -1,1 +1,1 @@
-"""One file or folder a method, behind the interface in `base`."""
+"""The learning methods, with one file or folder per method. Their interface is in `base`."""

@@ -19,7 +19,7 @@ def is_custom(name: str) -> bool:
 
 
 def load_custom(name: str) -> "type[Method[Any]]":
-    """Run the file. Its own errors come through as they are, for its author to read."""
+    """Run a custom method's file and return its class. The file's own errors are not wrapped."""
     from reelkeep.methods.base import Method
     from reelkeep.methods.settings.base import MethodSettings
 
@@ -34,7 +34,7 @@ def load_custom(name: str) -> "type[Method[Any]]":
         spec = importlib.util.spec_from_file_location(module_name, path)
         assert spec and spec.loader
         sys.modules[module_name] = module = importlib.util.module_from_spec(spec)
-        # As for a script, the files beside it can be imported; but they hide no installed module.
+        # As for a script, the files beside it can be imported, but they shadow no installed module.
         if str(path.parent) not in sys.path:
             sys.path.append(str(path.parent))
         try:

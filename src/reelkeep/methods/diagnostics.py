@@ -1,4 +1,4 @@
-"""What some methods can tell about themselves. A method offers one by defining its function."""
+"""Optional diagnostics. A method offers one by defining the function of its protocol."""
 
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
@@ -12,14 +12,14 @@ from reelkeep.data.feature_files.stored_rows import Rows
 
 @dataclass(frozen=True)
 class RetrievalProbe:
-    """Clips beside what retrieval makes of a few of their frames. All include positions."""
+    """Clips' true features, and those retrieved from a few steps. All have positions added."""
 
-    dense: Floats  # (clips, frames, width), like the next three
-    upsampled: Floats  # Each frame filled with the nearest sparse one.
+    dense: Floats  # (clips, steps, width), like the next three
+    upsampled: Floats  # The sparse features, upsampled by nearest neighbour.
     retrieved: Floats
     retrieved_with_random_prompt: Floats | None  # None without a prompt, like the last two.
     sparse: Floats  # (clips, stored frames, width)
-    prompt_before: Floats | None  # (tokens, width), as it was drawn
+    prompt_before: Floats | None  # (tokens, width), as it was initialised
     prompt_after: Floats | None
 
 
@@ -40,4 +40,4 @@ class SelectsTasks(Protocol):
 @runtime_checkable
 class CountsPrompts(Protocol):
     def prompt_values(self) -> int:
-        """Count the learned prompt values, where semantic memory holds more than those."""
+        """Count the learned prompt values, for a method whose semantic memory holds more."""

@@ -44,7 +44,7 @@ class ExemplarMethod(HeadMethod[S]):
         return self.settings.budget(self.shape.frames).stored_frames
 
     def sparse_frames(self, features: Floats | Tensor, random: np.random.Generator) -> Ints:
-        """The frames to keep of each clip: (clips, stored frames)."""
+        """Choose the steps to store of each clip, as indices (clips, stored frames)."""
         clips, frames, _ = features.shape
         if self.settings.frame_choice == "uniform":
             return np.tile(uniform_frames(frames, self.stored_frames), (clips, 1))
@@ -58,11 +58,11 @@ class ExemplarMethod(HeadMethod[S]):
     def choose_exemplars(
         self, task: Task, rows: Ints, count: int, random: np.random.Generator
     ) -> Ints:
-        """`count` of `rows`, which are the task's clips of one class."""
+        """Choose `count` exemplars from `rows`, which are the task's clips of one class."""
         return random.permutation(rows)[:count]
 
     def write_memory(self, task: Task) -> None:
-        """Equation 11. Only new clips of its own class can displace an exemplar."""
+        """Store the task's exemplars (equation 11). They displace only their own class's."""
         slots, bits = self.settings.budget(self.shape.frames).exemplars, self.settings.memory_bits
         old_labels = self.exemplars.labels if task.index else np.empty(0, int)
         stays, added = np.ones(len(old_labels), bool), []
@@ -85,6 +85,6 @@ class ExemplarMethod(HeadMethod[S]):
         self.exemplars = Exemplars.joined([*kept, *added])
 
     def stored(self, rows: Ints, head: Head | None = None) -> tuple[Tensor, Tensor]:
-        """Exemplars' sparse features with their positions added, and their frame indices."""
+        """Return exemplars' sparse features with positions added, and their step indices."""
         frames = self.tensor(self.exemplars.frames[rows])
         return (head or self.head).place(self.tensor(self.exemplars.features(rows)), frames), frames

@@ -1,4 +1,4 @@
-"""Plain fine-tuning: each task alone, and no memory. It shows how much is forgotten."""
+"""Plain fine-tuning on each task alone, with no memory. It shows how much is forgotten."""
 
 import numpy as np
 from torch import Tensor

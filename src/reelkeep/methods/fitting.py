@@ -1,4 +1,4 @@
-"""A stage of training, for the methods that work inside the encoder or with its text."""
+"""Running a resumable training stage, for methods that use the backbone's pixels or text."""
 
 from collections.abc import Sequence
 

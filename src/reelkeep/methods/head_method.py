@@ -49,7 +49,7 @@ class HeadMethod(Method[S]):
         epochs: int,
         also: Sequence[nn.Module] = (),
     ) -> None:
-        """One stage of training, of the head and of the modules in `also`."""
+        """Run one training stage, on the head and on the modules in `also`."""
         with task.seeded(stage, self.device) as random:
             train(
                 [self.head, *also],
@@ -63,9 +63,10 @@ class HeadMethod(Method[S]):
             )
 
     def balanced_loss(self, *groups: Ints) -> Callable[[Tensor, Ints], Tensor]:
-        """Cross-entropy of the logits of some rows of the groups of labels, laid end to end.
+        """Return a class-balanced cross-entropy, as a function of logits and row indices.
 
-        Within a group, classes weigh the same whatever their size.
+        The rows index the concatenated `groups` of labels. Within a group, every class has the same
+        total weight.
         """
         labels = np.concatenate(groups)
         weights = np.concatenate([len(g) / len(set(g)) / np.bincount(g)[g] for g in groups])

@@ -1,6 +1,6 @@
 """Joint training: keep every clip's features, and train a new head on all of them after each task.
 
-It forgets nothing, so it shows what the head can do. Only plain views are kept and used.
+It forgets nothing, so it is the upper bound for the head. Augmented views are not used.
 """
 
 from typing import Any
@@ -20,7 +20,7 @@ class Joint(ExemplarMethod[Any]):
     settings: JointSettings
 
     def write_memory(self, task: Task) -> None:
-        """Keep every frame of every clip."""
+        """Keep every step of every clip."""
         frames = np.tile(np.arange(self.shape.frames), (len(task), 1))
         new = Exemplars.of(task.features(np.arange(len(task))), frames, task.labels, task.index)
         self.exemplars = Exemplars.joined([self.exemplars, new]) if task.index else new

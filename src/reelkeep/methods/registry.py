@@ -14,8 +14,11 @@ DEFAULT_METHOD = "gist"
 
 
 class Entry(NamedTuple):
-    """Import strings, below `reelkeep.methods`. `settings` is a way to the method's
-    `settings_type` that loads no torch; a method that keeps them in its own file leaves it out."""
+    """The import strings of a method and its settings, relative to `reelkeep.methods`.
+
+    `settings` names the method's `settings_type`, so that it can be imported without torch. A
+    method that defines its settings in its own file leaves it out.
+    """
 
     method: str
     settings: str | None = None
@@ -43,7 +46,7 @@ _admitted: dict[str, "type[Method[Any]]"] = {}
 
 
 def admit(name: str) -> str:
-    """Take a method's name from the user: a custom method's file is run."""
+    """Accept a method name that the user gave, and run its file if it is a custom method."""
     if is_custom(name):
         _admitted[name] = load_custom(name)
     return name
@@ -72,7 +75,7 @@ def settings_class(name: str) -> "type[MethodSettings]":
 
 
 def same_method(stored: str, asked: str) -> bool:
-    """A custom method stays the same when its file moves."""
+    """Return whether two names mean the same method. A custom method's file may have moved."""
     if is_custom(stored) and is_custom(asked):
         return stored.rpartition(":")[2] == asked.rpartition(":")[2]
     return stored == asked

@@ -23,7 +23,7 @@ class RehearsalMethod(ExemplarMethod[S]):
 
     @abstractmethod
     def rehearsal_logits(self) -> Callable[[Ints], list[Tensor]]:
-        """From rows of the memory to their logits, for each form in which they are rehearsed."""
+        """Return a function from exemplar indices to logits, one tensor per rehearsed form."""
 
     def learn(self, task: Task) -> None:
         self.prepare_head(task)
@@ -33,15 +33,16 @@ class RehearsalMethod(ExemplarMethod[S]):
             self.rehearse(task)
 
     def local_cross_entropy(self, logits: Tensor, task: Task, batch: Ints) -> Tensor:
-        """Equation 3 over this task's classes alone, which leaves the others' weights in peace.
+        """Return the cross-entropy over only this task's classes (equation 3).
 
-        With one class it is zero, and rehearsal does all the teaching.
+        The other classes' weights get no gradient. With one class the loss is zero, and rehearsal
+        does all the teaching.
         """
         local_labels = np.searchsorted(task.classes, task.labels[batch])
         return cross_entropy(logits[:, self.tensor(task.classes)], self.tensor(local_labels))
 
     def rehearse(self, task: Task) -> None:
-        """Equation 12, on memory alone."""
+        """Train on the exemplars alone (equation 12)."""
         logits_of, balanced = self.rehearsal_logits(), self.balanced_loss(self.exemplars.labels)
 
         def loss(batch: Ints, _: np.random.Generator) -> Tensor:

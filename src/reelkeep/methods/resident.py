@@ -1,4 +1,4 @@
-"""A task's features where the head trains, so that no batch is copied to a GPU twice."""
+"""Keeping a task's features on the training device, so that they are copied to a GPU once."""
 
 import numpy as np
 import torch
@@ -12,12 +12,15 @@ SHARE_OF_FREE_MEMORY = 0.5
 
 
 def room_on(device: torch.device) -> float:
-    """Bytes. On the CPU, features are in memory already or are meant to stay on disk."""
+    """Return how many bytes of features may be kept on the device.
+
+    On the CPU it is 0: features are in memory already, or are meant to stay on disk.
+    """
     return SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0
 
 
 class ResidentFeatures:
-    """If they do not fit on the device, each batch is fetched when it is asked for."""
+    """A task's features on the device. If they do not fit, each batch is copied on demand."""
 
     def __init__(self, task: Task, shape: FeatureShape, device: torch.device) -> None:
         self._task, self._device = task, device
@@ -30,7 +33,7 @@ class ResidentFeatures:
                     held[rows[0] : rows[-1] + 1] = torch.tensor(task.features(rows, view))
 
     def random_views(self, rows: Ints, random: np.random.Generator) -> Tensor:
-        """`Task.random_views`, on the device."""
+        """Return `Task.random_views` as a tensor on the device."""
         if self._held is None:
             return torch.tensor(self._task.random_views(rows, random), device=self._device)
         views = random.integers(len(self._held), size=len(rows))

@@ -17,10 +17,10 @@ FramesOf = Callable[[Ints], Pixels]
 
 @torch.inference_mode()
 def score(predictor: nn.Module, features: Rows, device: torch.device) -> Floats:
-    """Class probabilities (clips, classes), for at least one clip.
+    """Return class probabilities (clips, classes). There must be at least one clip.
 
-    Every batch is padded to one size: matrix products round differently at different sizes, and
-    a clip's scores must not depend on its company.
+    Every batch is padded to one size: matrix products round differently at different sizes, and a
+    clip's scores must not depend on the other clips in its batch.
     """
     predictor.eval()
     scores = []
@@ -41,7 +41,7 @@ def score_frames(
     device: torch.device,
     progress: Progress,
 ) -> Floats:
-    """The same for a predictor that runs the encoder, which takes one clip a pass."""
+    """Return class probabilities from a predictor that runs the encoder, one clip per pass."""
     predictor.eval()
     scores = []
     own = np.arange(rank(), len(features), rank_count())

@@ -16,10 +16,21 @@ from reelkeep.training.resume import Checkpoints
 
 @dataclass(frozen=True)
 class Task:
-    """Labels count classes in the order in which the model met them. A task may hold known ones.
+    """The training clips of one task, as `Method.learn` gets them.
 
-    `earlier_clips` has an entry for every class, this task's included: how many clips of it the
-    model learned before. So has `names`.
+    Labels number the classes from 0, in the order in which the model met them. A task may hold
+    clips of classes that are already known. `len(task)` is its number of clips, and `rows` are
+    indices below that.
+
+    Attributes:
+        index: The task's number, from 0.
+        labels: Each clip's label.
+        earlier_clips: For each label, the number of clips that the model learned before this task.
+            It is 0 for a new class.
+        seed: The model's seed. Use it through `seeded`.
+        progress: Reports the progress of long work.
+        names: For each label, the class's name. This task's new classes are included.
+        checkpoints: Where long training saves each epoch, so that it can resume.
     """
 
     index: int
@@ -37,12 +48,12 @@ class Task:
 
     @property
     def class_count(self) -> int:
-        """All classes that the model will know after this task."""
+        """The number of classes that the model will know after this task."""
         return len(self.earlier_clips)
 
     @property
     def classes(self) -> Ints:
-        """The classes that have clips in this task."""
+        """The labels that have clips in this task, in ascending order."""
         return np.unique(self.labels)
 
     @property
@@ -51,15 +62,39 @@ class Task:
         return int(self._data.views.shape[1])
 
     def features(self, rows: Ints, view: int = 0) -> Floats:
-        """float32 (rows, frames, width). View 0 is the plain one."""
+        """Read the features of some clips.
+
+        Args:
+            rows: The clips' indices.
+            view: 0 for the plain view, or 1 to `views` for an augmented one.
+
+        Returns:
+            A float32 array (rows, steps, width). Steps equal frames only for image encoders.
+        """
         return self._data.views[rows][:, view - 1] if view else self._data.features[rows]
 
     def random_views(self, rows: Ints, random: np.random.Generator) -> Floats:
-        """Like `features`, with a view drawn for each clip."""
+        """Read the features of some clips, each in a random view.
+
+        Args:
+            rows: The clips' indices.
+            random: The generator from `seeded`. It draws among the plain and the augmented views.
+
+        Returns:
+            A float32 array (rows, steps, width).
+        """
         return self.features_in(rows, random.integers(1 + self.views, size=len(rows)))
 
     def features_in(self, rows: Ints, views: Ints) -> Floats:
-        """Like `features`, with each clip in its own view."""
+        """Read the features of some clips, each in a given view.
+
+        Args:
+            rows: The clips' indices.
+            views: One view number per clip, as for `features`.
+
+        Returns:
+            A float32 array (rows, steps, width).
+        """
         features, augmented = self.features(rows), np.flatnonzero(views)
         if len(augmented):
             stored = self._data.views[rows[augmented]]
@@ -67,7 +102,19 @@ class Task:
         return features
 
     def frames(self, rows: Ints, views: Ints | int = 0) -> Pixels:
-        """uint8 (rows, frames, size, size, 3), as the encoder sees them. Decoded when asked."""
+        """Decode the frames of some clips, resized as the encoder sees them.
+
+        Args:
+            rows: The clips' indices.
+            views: One view number per clip, or one for all, as for `features`.
+
+        Returns:
+            A uint8 array (rows, frames, size, size, 3).
+
+        Raises:
+            TypeError: The settings' `needs` do not ask for frames.
+            VideoError: A clip can no longer be read.
+        """
         if self._frames is None:
             raise TypeError("A method gets frames only if its settings' `needs` ask for them.")
         return self._frames(rows, views)
@@ -75,5 +122,14 @@ class Task:
     def seeded(
         self, stage: str, device: torch.device
     ) -> AbstractContextManager[np.random.Generator]:
-        """The only source of randomness for a method: seeds torch, and gives a NumPy generator."""
+        """Seed one stage of learning. A method must use no other source of randomness.
+
+        Args:
+            stage: The stage's name. Each name gives different random numbers in each task.
+            device: The device whose torch generator is seeded, along with the CPU's.
+
+        Returns:
+            A context manager that seeds torch, yields a NumPy generator, and restores torch's
+            random state on exit.
+        """
         return seeded(self.seed, self.index, stage, device)

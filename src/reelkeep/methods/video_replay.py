@@ -1,4 +1,4 @@
-"""Replay of whole clips: what is trained on, and what is kept afterwards."""
+"""Replay of whole clips: mixing stored clips into a task, and choosing which ones to store."""
 
 from collections.abc import Callable
 from typing import Any
@@ -27,7 +27,7 @@ class Mixture:
         return len(self.labels)
 
     def lifted(self, share: float) -> Ints:
-        """Every row, those of a class below `share` of the largest one several times."""
+        """Return row indices, oversampling each class that is below `share` of the largest."""
         counts = np.bincount(self.labels)
         repeats = np.maximum(share * counts.max() // counts[self.labels], 1).astype(int)
         return np.repeat(np.arange(len(self)), repeats)
@@ -51,7 +51,7 @@ class Mixture:
 
 
 def write_videos(store: VideoStore, task: Task, settings: VideoSettings, frames: int) -> None:
-    """Random clips of each class, up to its share, which may shrink as classes come."""
+    """Store random clips of each class, up to its share, which may shrink as classes are added."""
     share, counts = settings.share(task.class_count), store.counts
     if not share:
         store.classes.clear()

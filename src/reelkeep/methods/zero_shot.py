@@ -29,7 +29,7 @@ class _Cosines(nn.Module):
 
 
 class ZeroShot:
-    """The cosine between a clip's mean frame and each name, at the backbone's own scale."""
+    """Scores clips by the cosine of their mean frame to each name, times the logit scale."""
 
     def __init__(self, source: SourceSpec, template: str) -> None:
         self._text = Backbone(lambda: text_spec(source, "Zero-shot prediction"), CPU).text
@@ -37,7 +37,7 @@ class ZeroShot:
         self._keys: dict[str, Floats] = {}
 
     def scores(self, features: Rows, names: Sequence[str]) -> Floats:
-        """Probabilities (clips, names)."""
+        """Return probabilities (clips, names)."""
         if not len(features):
             return np.empty((0, len(names)))
         if new := [name for name in names if name not in self._keys]:
@@ -48,10 +48,11 @@ class ZeroShot:
     def beside(
         self, taught_scores: Floats, features: Rows, taught: Sequence[str], untaught: Sequence[str]
     ) -> Floats:
-        """Probabilities (clips, taught + untaught).
+        """Combine the model's scores with zero-shot ones, as (clips, taught + untaught).
 
-        The text encoder decides between all names. What it gives to the taught ones is then
-        shared among them as the model says, since the two kinds of score do not compare.
+        The text encoder first gives probabilities over all names. The total of the taught names is
+        then divided among them by the model's scores, since the two kinds of score are not
+        comparable.
         """
         scores = self.scores(features, [*taught, *untaught])
         share = scores[:, : len(taught)].sum(1, keepdims=True)

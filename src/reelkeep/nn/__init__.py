@@ -1,1 +1,1 @@
-"""Plain modules: temporal encoder, memory retrieval, growing classifier."""
+"""PyTorch modules that methods are built from: encoders, retrieval, prompts and classifiers."""

@@ -12,12 +12,12 @@ FAINT_DRIFT = 0.1
 
 
 class Head(nn.Module):
-    """Positions, temporal encoder and classifier: features -> (logits, embeddings).
+    """Position embeddings, temporal encoder and classifier: features -> (logits, embeddings).
 
     Three additions help it learn from tens of clips; the published method has none of them.
-    `centre` is taken from every frame. With `mean_frame`, the clip's mean is added to the temporal
-    encoder's output, so that training starts from a useful embedding. With a `trend_gain`, the
-    clip's trend over time joins it: learned positions alone need more clips to see order.
+    `centre` is subtracted from every step. With `mean_frame`, the clip's mean is added to the
+    temporal encoder's output, so that training starts from a useful embedding. With a `trend_gain`,
+    the clip's trend over time is appended: learned positions alone need more clips to see order.
     """
 
     centre: Tensor
@@ -39,7 +39,7 @@ class Head(nn.Module):
         self.mean_frame = mean_frame
 
     def place(self, features: Tensor, frames: Tensor | None = None) -> Tensor:
-        """Add positions to whole clips, or to sparse features that stood at `frames`."""
+        """Add position embeddings to whole clips, or to sparse features taken at `frames`."""
         if frames is None:
             return features + self.positions
         return features + one_hot(frames, len(self.positions)) @ self.positions
@@ -54,7 +54,7 @@ class Head(nn.Module):
         if frames is not None:
             centred = upsample_linear(centred, frames, len(self.positions))
         drift = trend(centred)
-        # Scaled to a root mean square of 1, but for a drift so faint that it is only noise.
+        # Scale to a root mean square of 1, except for a drift so faint that it is only noise.
         floor = FAINT_DRIFT * placed.detach().square().mean((1, 2)).sqrt()[:, None] + 1e-12
         drift = drift / (drift.square().mean(1, keepdim=True) + floor**2).sqrt()
         return torch.cat([embedding, self.trend_gain * drift], 1)

@@ -1,4 +1,4 @@
-"""The transformer parts that the temporal encoder and the MR module share."""
+"""The transformer parts that the temporal encoder and the memory retrieval module share."""
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +15,7 @@ def linear(inputs: int, outputs: int, std: float = INIT_STD) -> nn.Linear:
 
 
 class DropPath(nn.Module):
-    """While training, drops a residual branch for whole clips."""
+    """Stochastic depth: during training, drops a residual branch for whole clips."""
 
     def __init__(self, rate: float) -> None:
         super().__init__()
@@ -28,7 +28,7 @@ class DropPath(nn.Module):
 
 
 class CrossAttention(nn.Module):
-    """MHCA(LN(queries), LN(context)), equation 4, computed at width `inner`.
+    """MHCA(LN(queries), LN(context)), ESSENTIAL's equation 4, computed at width `inner`.
 
     Where `heads` does not divide `inner`, the largest smaller number that does is used.
     """
@@ -44,20 +44,20 @@ class CrossAttention(nn.Module):
         self.output = linear(inner, width)
 
     def forward(self, queries: Tensor, context: Tensor) -> Tensor:
-        """`queries` may have a batch of one, which then serves every clip."""
+        """Attend to `context`. `queries` may have a batch size of one, shared by every clip."""
         query, context = (
             self._split(self.query(self.query_norm(queries))),
             self.context_norm(context),
         )
         query = query / query.shape[-1] ** 0.5
-        # Written out: for a handful of tokens that is as fast as a fused kernel, and those have
-        # gradients that differ from run to run on CUDA.
+        # Attention is written out by hand: for a handful of tokens that is as fast as a fused
+        # kernel, and fused kernels have non-deterministic gradients on CUDA.
         attend = self.attend_once if queries.shape[1] == 1 else self.attend
         attended: Tensor = self.output(attend(query, context).transpose(1, 2).flatten(2))
         return attended
 
     def shares(self, queries: Tensor, context: Tensor) -> Tensor:
-        """How much each query attends to each token, over all heads: (clips, queries, tokens)."""
+        """Return the attention weights, averaged over heads: (clips, queries, tokens)."""
         query, key = self.query(self.query_norm(queries)), self.key(self.context_norm(context))
         scores = self._split(query) @ self._split(key).mT
         shares: Tensor = (scores / (key.shape[-1] // self.heads) ** 0.5).softmax(-1).mean(1)
@@ -68,7 +68,7 @@ class CrossAttention(nn.Module):
         return (query @ key.mT).softmax(-1) @ value
 
     def attend_once(self, query: Tensor, context: Tensor) -> Tensor:
-        """`attend` for one query, with the products reordered so that no frame is projected."""
+        """Compute `attend` for one query, reordering the products so that no frame is projected."""
         to_keys, to_values = (
             layer.weight.reshape(self.heads, -1, context.shape[2])
             for layer in (self.key, self.value)
@@ -84,7 +84,7 @@ class CrossAttention(nn.Module):
 
 
 def feed_forward(width: int, hidden: int) -> nn.Sequential:
-    """FFN(LN(x))."""
+    """Return a pre-norm feed-forward block, FFN(LN(x))."""
     return nn.Sequential(
         nn.LayerNorm(width), linear(width, hidden), nn.GELU(), linear(hidden, width)
     )

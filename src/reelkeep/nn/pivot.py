@@ -8,7 +8,7 @@ from reelkeep.nn.layers import INIT_STD, prepend
 
 
 class PivotEncoder(nn.Module):
-    """f_tp: frame features -> a unit vector in the text's space.
+    """PIVOT's f_tp, which maps frame features to a unit vector in the text embedding space.
 
     `projection` and `scale` are the backbone's own, and frozen. With `warm_start`, which the
     published method lacks, the layers start at zero and add to the clip's mean frame, so that
@@ -46,11 +46,14 @@ class PivotEncoder(nn.Module):
             self.layers.append(layer)
 
     def first_token(self) -> Tensor:
-        """The class token, with its position."""
+        """Return the class token with its positional encoding added."""
         return self.class_token.detach().cpu() + sinusoids(1, len(self.class_token))[0]
 
     def forward(self, features: Tensor, prompts: Tensor | None = None) -> Tensor:
-        """The class token's output, or with `prompts` (clips, length, width) the mean of theirs."""
+        """Embed each clip as the output of the class token.
+
+        With `prompts` (clips, length, width), the mean of the prompts' outputs is used instead.
+        """
         frames = features @ self.projection.T if self.projection.numel() else features
         tokens = prepend(self.class_token[None, None], frames)
         tokens = tokens + sinusoids(tokens.shape[1], tokens.shape[2]).to(tokens)
@@ -70,7 +73,7 @@ def sinusoids(length: int, width: int) -> Tensor:
 
 
 def video_text_loss(clips: Tensor, texts: Tensor, scale: Tensor) -> Tensor:
-    """Symmetric cross-entropy within a batch, in which clip i belongs to text i."""
+    """Return the symmetric contrastive loss of a batch in which clip i belongs to text i."""
     logits = scale * clips @ texts.T
     matches = torch.arange(len(logits), device=logits.device)
     return (cross_entropy(logits, matches) + cross_entropy(logits.T, matches)) / 2

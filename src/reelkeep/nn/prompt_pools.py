@@ -1,4 +1,4 @@
-"""Pools that give each clip its prompts, from the clip's own query alone."""
+"""Prompt pools, which choose each clip's prompts from that clip's query alone."""
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +8,7 @@ from reelkeep.nn.time import one_hot
 
 
 class KeyedPool(nn.Module):
-    """L2P (Wang et al., 2022): the `top` prompts whose keys are nearest, laid end to end."""
+    """L2P's pool (Wang et al., 2022): concatenates the `top` prompts with the nearest keys."""
 
     def __init__(self, size: int, length: int, top: int, width: int) -> None:
         super().__init__()
@@ -17,7 +17,7 @@ class KeyedPool(nn.Module):
         self.prompts = nn.Parameter(2 * torch.rand(size, length, width) - 1)
 
     def forward(self, queries: Tensor) -> tuple[Tensor, Tensor]:
-        """Prompts (clips, top x length, width), and the mean cosine distance to their keys."""
+        """Return prompts (clips, top x length, width) and their keys' mean cosine distance."""
         cosines = normalize(queries) @ normalize(self.keys).T
         chosen = one_hot(cosines.topk(self.top).indices, len(self.keys))  # (clips, top, size)
         prompts = torch.einsum("cts,slw->ctlw", chosen, self.prompts).flatten(1, 2)
@@ -35,14 +35,17 @@ class Components(nn.Module):
 
 
 class ComponentPool(nn.Module):
-    """CODA-Prompt (Smith et al., 2023): every component, weighted by an attended cosine."""
+    """CODA-Prompt's pool (Smith et al., 2023): a weighted sum of all prompt components.
+
+    Each weight is the cosine between a component's key and the query times its attention vector.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.tasks = nn.ModuleList()
 
     def grow(self, layers: int, components: int, length: int, width: int) -> Components:
-        """A new share, orthogonal to the earlier ones as far as the width allows."""
+        """Freeze the old components and add a task's new ones, orthogonal if the width allows."""
         sizes = {"keys": width, "attention": width, "prompts": length * width}
         new = {}
         for name, size in sizes.items():
@@ -56,14 +59,14 @@ class ComponentPool(nn.Module):
         return share
 
     def forward(self, queries: Tensor) -> Tensor:
-        """Key and value prefixes: (clips, layers, 2, length / 2, width)."""
+        """Return key and value prefixes: (clips, layers, 2, length / 2, width)."""
         attended = normalize(queries[:, None, None] * self._all("attention"), dim=3)
         weights = (attended * normalize(self._all("keys"), dim=2)).sum(3)
         prompts = torch.einsum("clm,lmv->clv", weights, self._all("prompts"))
         return prompts.reshape(*prompts.shape[:2], 2, -1, queries.shape[1])
 
     def overlap(self) -> Tensor:
-        """How far keys, attention vectors and prompts are from being orthonormal."""
+        """Return the penalty for keys, attention vectors and prompts that are not orthonormal."""
         grams = [rows @ rows.mT for rows in map(self._all, ("keys", "attention", "prompts"))]
         identity = torch.eye(grams[0].shape[1], device=grams[0].device)
         return (torch.stack(grams) - identity).square().mean((2, 3)).sum()

@@ -1,4 +1,4 @@
-"""The memory retrieval (MR) module: a semantic prompt and sparse features -> dense features."""
+"""ESSENTIAL's memory retrieval (MR) module: dense features from a prompt and sparse ones."""
 
 from torch import Tensor, nn
 
@@ -7,10 +7,11 @@ from reelkeep.nn.time import upsample_linear
 
 
 class MemoryRetrieval(nn.Module):
-    """With `rank`, the attention and the FFN work at that width instead of the paper's.
+    """Cross-attention from a prompt to sparse features, followed by an FFN.
 
     Like its variants, it takes prompts (clips or 1, L, width), sparse features (clips, l, width)
-    and the indices (clips, l) of their frames.
+    and the indices (clips, l) of their frames. With `rank`, the attention and the FFN work at that
+    width instead of the paper's.
     """
 
     def __init__(self, width: int, heads: int = 12, drop_path: float = 0.0, rank: int = 0) -> None:
@@ -26,9 +27,10 @@ class MemoryRetrieval(nn.Module):
 
 
 class AnchoredRetrieval(MemoryRetrieval):
-    """Retrieves only the difference from the interpolated sparse features, which starts at zero.
+    """Predicts only a residual, initially zero, on top of the interpolated sparse features.
 
-    The paper's module must learn to pass a frame through at all, and tens of clips are too few.
+    The paper's module must first learn to pass a frame through, and tens of clips are too few for
+    that.
     """
 
     def __init__(self, width: int, heads: int = 12, drop_path: float = 0.0, rank: int = 0) -> None:

@@ -1,4 +1,4 @@
-"""The other ways to retrieve that the ESSENTIAL paper compares in Table 3 (b)."""
+"""The alternative retrieval modules that the ESSENTIAL paper compares in Table 3 (b)."""
 
 from torch import Tensor, nn
 
@@ -34,7 +34,7 @@ class InterpolationRetrieval(nn.Module):
 
 
 class MlpRetrieval(nn.Module):
-    """Three layers over the flattened features. The paper gives no hidden size; this uses d."""
+    """A three-layer MLP on flattened features. The paper gives no hidden size, so it is d."""
 
     def __init__(self, stored_frames: int, length: int, width: int) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""The temporal encoder: frame features -> one clip feature (equation 1)."""
+"""The temporal encoder, which pools a clip's features into one (ESSENTIAL's equation 1)."""
 
 import torch
 from torch import Tensor, nn
@@ -45,13 +45,13 @@ class TemporalEncoder(nn.Module):
         return clip[:, 0]  # (clips, width)
 
     def frame_attention(self, frames: Tensor) -> Tensor:
-        """How much the last layer attends to each frame: (clips, frames)."""
+        """Return how much the last layer attends to each step: (clips, steps)."""
         last = self.layers[-1]
         assert isinstance(last, TemporalLayer)
         return last.attention.shares(*self._last_inputs(frames))[:, 0, -frames.shape[1] :]
 
     def _last_inputs(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        """The query and the context that reach the last layer."""
+        """Return the query and the context that reach the last layer."""
         tokens = self.query[None, None]
         if self.self_attention:
             tokens = prepend(tokens, frames)

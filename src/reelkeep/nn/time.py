@@ -5,23 +5,23 @@ from torch import Tensor
 
 
 def take_frames(dense: Tensor, frames: Tensor) -> Tensor:
-    """(clips, L, width) and frame indices (clips, l) -> (clips, l, width)."""
+    """Select `frames` (clips, l) from `dense` (clips, L, width), giving (clips, l, width)."""
     return one_hot(frames, dense.shape[1]) @ dense
 
 
 def one_hot(frames: Tensor, length: int) -> Tensor:
-    """Indexing as a matrix product, whose gradient is the same on every run, on CUDA too."""
+    """One-hot encode indices, to index by a matrix product, whose gradient is deterministic."""
     return (frames[..., None] == torch.arange(length, device=frames.device)).float()
 
 
 def upsample_nearest(sparse: Tensor, frames: Tensor, length: int) -> Tensor:
-    """Fill `length` frames, each with the nearest of the `sparse` ones, which stood at `frames`."""
+    """Upsample `sparse` features, taken at `frames`, to `length` steps by nearest neighbour."""
     times = torch.arange(length, device=frames.device)
     return take_frames(sparse, (times[:, None] - frames[:, None]).abs().argmin(-1))
 
 
 def upsample_linear(sparse: Tensor, frames: Tensor, length: int) -> Tensor:
-    """Like `upsample_nearest`, but blending between neighbouring stored frames."""
+    """Upsample as `upsample_nearest` does, but by linear interpolation."""
     times = torch.arange(length, device=frames.device)
     passed = (frames[:, None] <= times[:, None]).sum(-1)  # (clips, length)
     before, after = (passed - 1).clamp(min=0), passed.clamp(max=frames.shape[1] - 1)
@@ -31,6 +31,6 @@ def upsample_linear(sparse: Tensor, frames: Tensor, length: int) -> Tensor:
 
 
 def trend(dense: Tensor) -> Tensor:
-    """How features drift from the start of a clip to its end: the first cosine coefficient."""
+    """Return each feature's drift over a clip: its first cosine (DCT) coefficient in time."""
     length = dense.shape[1]
     return torch.cos(torch.pi * (torch.arange(length, device=dense.device) + 0.5) / length) @ dense

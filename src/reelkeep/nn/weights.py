@@ -1,4 +1,4 @@
-"""Modules <-> the plain arrays that models store."""
+"""Converting between modules and the NumPy arrays that models store."""
 
 import torch
 from torch import nn

@@ -16,7 +16,7 @@ LEFT_OUT = {
 
 def title(results: Results) -> str:
     setup = results.setup
-    # A Windows path takes both kinds of slash, wherever the results were made.
+    # PureWindowsPath splits at both kinds of slash, wherever the results were made.
     data = setup.protocol or PureWindowsPath(setup.data).name or setup.data
     return f"{setup.ablation.title}, on {data}" if setup.ablation else data
 
@@ -37,7 +37,7 @@ def facts(results: Results) -> dict[str, str]:
 
 
 def finding(results: Results) -> str:
-    """The best mean, and whether the seeds can tell it from the next."""
+    """Describe the best method, and whether its lead exceeds the spread over seeds."""
     metric = results.setup.metric
     best, *others = sorted(results.groups, key=lambda group: -fmean(group.values(metric)))
     ours, measure = best.values(metric), METRICS[metric].lower()

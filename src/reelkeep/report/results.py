@@ -29,7 +29,7 @@ METRICS = {
 
 @dataclass(frozen=True)
 class Group:
-    """The runs of one method or variant: one a seed. Arrays have the seeds first."""
+    """The runs of one method or variant, one per seed. The first axis of its arrays is the seed."""
 
     index: int
     name: str
@@ -58,7 +58,7 @@ class Group:
         return [run.per_class[name] for run in self.runs if name in run.per_class]
 
     def distances(self, kind: str, task: int | None = None) -> list[float]:
-        """Each seed's distance on one task, or its mean over all of them."""
+        """Return each seed's retrieval distance on one task, or its mean over all tasks."""
         seeds = (
             [getattr(row, kind) for row in run.diagnostics.distances if task in (None, row.task)]
             for run in self.runs
@@ -67,7 +67,7 @@ class Group:
 
     @cached_property
     def matrices(self) -> Floats:
-        """(seeds, after task, on task), with NaN for tasks still to come."""
+        """The accuracy matrices (seeds, after task, on task), with NaN for tasks still to come."""
         tasks = len(self.runs[0].task_sizes)
         rows = (row for run in self.runs for row in run.accuracy_matrix)
         padded = [row + [np.nan] * (tasks - len(row)) for row in rows]
@@ -113,7 +113,7 @@ class Results:
 
     @cached_property
     def classes(self) -> list[str]:
-        """The hardest first, by their mean accuracy over all runs."""
+        """The class names, hardest first by their mean accuracy over all runs."""
         runs = self.runs
         means = {
             name: np.mean([run.per_class[name] for run in runs if name in run.per_class])

@@ -1,4 +1,4 @@
-"""The page's sections: their words, plots and tables. One with nothing to show is left out."""
+"""The report's sections, with their text, plots and tables. Empty sections are left out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -158,7 +158,7 @@ def _retrieval(results: Results) -> Section | None:
 
 
 def _views(group: Group) -> list[Plot]:
-    """Of one seed: t-SNE planes cannot be averaged."""
+    """Return the t-SNE plots of one seed, since t-SNE embeddings cannot be averaged."""
     for run in group.runs:
         found = run.diagnostics
         if found.tsne and found.distances:

@@ -1,4 +1,4 @@
-"""A table, as people read it, as CSV and as LaTeX."""
+"""A table, formatted for the page, as CSV and as LaTeX."""
 
 import csv
 import io
@@ -17,7 +17,7 @@ ROWS_A_PAGE = 40
 
 
 class Column(NamedTuple):
-    """A cell of kind `seeds` is a list, with a value a seed. Any cell may be None."""
+    """A table's column. A `seeds` cell is a list with one value per seed. Any cell may be None."""
 
     title: str
     kind: Literal["text", "seeds", "number", "count", "bytes"] = "seeds"
@@ -26,14 +26,14 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """`name` is its files' name. A `folded` table starts closed on the page."""
+    """`name` is the stem of the table's file names. A `folded` table starts closed on the page."""
 
     name: str
     title: str
     columns: Sequence[Column]
     rows: Sequence[Sequence[Any]]
     folded: bool = False
-    notes: Sequence[str] = ()  # What must travel with the LaTeX file.
+    notes: Sequence[str] = ()  # Caveats, written as comments in the LaTeX file.
 
     @property
     def header(self) -> list[str]:
@@ -44,7 +44,7 @@ class Table:
         return [list(map(_shown, self.columns, row)) for row in self.rows]
 
     def csv(self) -> str:
-        """Plain numbers: bytes as bytes, and a mean and its spread in a column each."""
+        """Return CSV with plain numbers: sizes in bytes, and separate columns for mean and sd."""
         endings = {"seeds": (" mean", " sd"), "bytes": (" (bytes)",)}
         text = io.StringIO()
         writer = csv.writer(text)

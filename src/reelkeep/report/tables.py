@@ -154,7 +154,7 @@ def runs(results: Results) -> Table:
 
 
 def settings(results: Results) -> Table:
-    """The settings in which the methods differ come first."""
+    """Tabulate each method's settings, starting with those in which the methods differ."""
     firsts = (group.runs[0] for group in results.groups)
     chosen = [
         {"method": run.method, "preset": run.preset, "backbone": run.backbone}
@@ -176,6 +176,6 @@ def _memory(group: Group) -> tuple[float, float | None]:
 
 
 def _sizes(group: Group, seeds: Sequence[MemoryFigures]) -> tuple[float, float | None]:
-    """The total, and the paper's formula where it applies."""
+    """Return the mean total memory, and the mean by the paper's formula where that applies."""
     paper = fmean(memory.paper for memory in seeds) if group.has_formula else None
     return fmean(memory.total for memory in seeds), paper

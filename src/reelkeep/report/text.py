@@ -1,4 +1,4 @@
-"""Users' text, made safe for each place that it goes to. Jinja escapes it for HTML."""
+"""Escaping users' text for CSV, LaTeX and file names. Jinja escapes it for HTML."""
 
 import re
 
@@ -19,7 +19,7 @@ LATEX = str.maketrans(
 
 
 def for_csv(text: str) -> str:
-    """A leading apostrophe stops a spreadsheet from running the cell as a formula."""
+    """Prefix an apostrophe where a spreadsheet would run the cell as a formula."""
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
@@ -28,6 +28,6 @@ def for_latex(text: str) -> str:
 
 
 def for_file(number: int, name: str) -> str:
-    """The number keeps apart the names that differ only in what a file name cannot hold."""
+    """Return a safe file name. The number separates names that would otherwise become the same."""
     words = re.findall(r"[a-z0-9]+", name.lower())
     return "-".join([str(number), *words])[:40].rstrip("-")

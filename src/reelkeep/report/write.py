@@ -15,7 +15,7 @@ from reelkeep.report.sections import sections
 
 
 def write_report(folder: Path) -> Path:
-    """Write report.html, plots/ and tables/ from the folder's results.json. Gives the page."""
+    """Write report.html, plots/ and tables/ from results.json, and return the page's path."""
     results = read_results(folder)
     parts = sections(results)
     summary, published = tables.summary(results), tables.published(results)
@@ -61,7 +61,7 @@ def write_report(folder: Path) -> Path:
 
 
 def _replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    """An earlier report's files go, or they would pass for this one's. The user's own stay."""
+    """Write the files, and delete those left from an earlier report. The user's own files stay."""
     folder.mkdir(exist_ok=True)
     discard_written(folder, keep=files)
     _write(folder / WRITTEN, "\n".join(files).encode())

@@ -1,4 +1,4 @@
-"""Who may ask what. Every request passes here before its body is read."""
+"""Access control. Every request is checked here before its body is read."""
 
 import ipaddress
 import secrets
@@ -29,8 +29,11 @@ RESPONSE_HEADERS = {
 
 @dataclass(frozen=True)
 class Access:
-    """`names` are the host names that may be asked for. An address can always be: only a name
-    can be pointed at this machine by someone else's page."""
+    """The server's access rules.
+
+    `names` are the host names allowed in the Host header. IP addresses need no entry, since DNS
+    rebinding by another site works only through a name.
+    """
 
     names: frozenset[str]
     token: str | None

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 class ServedModel:
-    """It follows the folder, so a change made by another program shows too."""
+    """A model that is reloaded whenever its folder changes, even through another program."""
 
     def __init__(
         self,
@@ -35,7 +35,7 @@ class ServedModel:
         self.teaching = Teaching()
         self._teacher: threading.Thread | None = None
         self._method = method
-        # Without the cache, nothing of an upload outlives its request but what was taught.
+        # Turn the cache off, so that nothing of an upload is kept except what was taught.
         self._options: dict[str, Any] = {"backbone": backbone, "settings": settings}
         self._options |= {"device": device, "cache": False}
         self._loading, self._changing = threading.Lock(), threading.Lock()
@@ -45,7 +45,7 @@ class ServedModel:
         return read_manifest(self.path) if ModelFolder(self.path).holds_model() else None
 
     def learner(self) -> Learner:
-        """The current one. Whoever holds an earlier one finishes with that."""
+        """Return the current learner. Requests that hold an earlier one finish with that one."""
         if self._held[0] != self.manifest():
             with self._loading:
                 if self._held[0] != (manifest := self.manifest()):
@@ -53,7 +53,10 @@ class ServedModel:
         return self._held[1]
 
     def teach(self, label: str, uploads: Uploads) -> Teaching:
-        """Returns once the model is held; learning goes on, and deletes the uploads."""
+        """Start learning in the background, and return once the model is locked.
+
+        The background thread deletes the uploads when it ends.
+        """
         begun: Future[Teaching] = Future()
         threading.Thread(target=self._teach, args=(label, uploads, begun), daemon=True).start()
         return begun.result()
@@ -63,7 +66,7 @@ class ServedModel:
             ModelFolder(self.path).undo()
 
     def close(self) -> None:
-        """Stop a teaching that is under way, which leaves the model as it was, and no upload."""
+        """Cancel any teaching under way. The model stays as it was, and the uploads are deleted."""
         if self._teacher and self._teacher.is_alive():
             log.warning("Stopping the teaching of %r.", self.teaching.label)
             self.teaching.error = "The server was stopped."

@@ -1,4 +1,4 @@
-"""The engine's warnings, for the client whose request caused them."""
+"""Forwarding logged warnings to the client whose request caused them."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -21,7 +21,7 @@ _LISTENER = _Listener(logging.WARNING)
 
 @contextmanager
 def warnings_to(hear: Hear) -> Iterator[None]:
-    """Only those of this task or thread: the others serve other clients."""
+    """Pass `hear` the warnings of this async task or thread. Others serve other clients."""
     logging.getLogger("reelkeep").addHandler(_LISTENER)  # It is never added twice.
     token = _hear.set(hear)
     try:

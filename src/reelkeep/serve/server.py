@@ -1,4 +1,4 @@
-"""Listening."""
+"""Opening the socket and running the server."""
 
 import logging
 import socket
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def run_server(model: ServedModel, access: Access, host: str, port: int) -> None:
-    """Prints the page's address, and serves until it is interrupted."""
+    """Print the page's address, and serve until interrupted."""
     if access.read_only:
         read_manifest(model.path)
     elif model.manifest() is None:
@@ -31,7 +31,7 @@ def run_server(model: ServedModel, access: Access, host: str, port: int) -> None
         ) from None
     shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     address = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/"
-    # A browser keeps what follows # to itself; the page sends it as a header.
+    # A browser never sends the URL's fragment; the page's script sends the token as a header.
     print(address + (f"#token={quote(access.token, '')}" if access.token else ""), flush=True)
     if not access.loopback:
         log.warning("This is plain HTTP. Beyond a network that you trust, put TLS in front of it.")

@@ -1,4 +1,4 @@
-"""How far the latest teaching has come."""
+"""The progress of the latest request to teach a class."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,9 +12,10 @@ from reelkeep.core.results import LearnReport
 
 @dataclass
 class Teaching(Progress):
-    """`done` of `total` steps of `step` are finished. `number` tells one teaching from the next.
+    """The state of one teaching request. `number` tells one request from the next.
 
-    Setting `error` stops it at its next step.
+    `step` names the current stage, in which `done` of `total` steps are finished. Setting `error`
+    cancels the teaching at its next step.
     """
 
     number: int = 0

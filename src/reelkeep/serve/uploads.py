@@ -28,7 +28,7 @@ PREFIX, LOCK = "reelkeep-upload-", "in-use"
 class Uploads:
     """A request's files and its other fields.
 
-    The files get names of ours, with no suffix, so that none is taken for a list of paths.
+    The files are saved under generated names with no suffix, so that none is read as a list file.
     """
 
     def __init__(self) -> None:
@@ -57,7 +57,7 @@ class Uploads:
             if not isinstance(error, OSError):
                 uploads.delete()
                 raise
-            traceback.clear_frames(error.__traceback__)  # They may hold the parser's open files.
+            traceback.clear_frames(error.__traceback__)  # Its frames may hold the parser's files.
             uploads.delete()
             crowded = error.errno in (errno.EMFILE, errno.ENFILE)
             remedy = "Send fewer files at a time" if crowded else "Make room on the server"
@@ -70,7 +70,7 @@ class Uploads:
         return list(self.names)
 
     def reworded(self, error: ReelkeepError | str) -> str:
-        """A message, with the names that the user knows."""
+        """Return a message with the temporary paths replaced by the uploaded files' names."""
         text = str(error)
         if isinstance(error, UnusableClipsError):
             text = "\n".join(map(str, error.problems))
@@ -100,7 +100,7 @@ def allow_open_files() -> None:
 
 
 def delete_abandoned() -> None:
-    """The uploads of servers that were killed. Those of a running one are locked."""
+    """Delete the uploads of servers that were killed. Those of a running server are locked."""
     for lock in Path(tempfile.gettempdir()).glob(f"{PREFIX}*/{LOCK}"):
         if not (lock.parent.is_symlink() or lock.is_symlink()):
             with suppress(OSError):  # It is in use, or another user's.

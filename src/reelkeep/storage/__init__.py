@@ -1,1 +1,1 @@
-"""The model folder. It knows no method."""
+"""Saving and loading the model folder. This package does not depend on any method."""

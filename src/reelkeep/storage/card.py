@@ -60,6 +60,6 @@ def model_card(snapshot: Snapshot) -> str:
 
 
 def _text(text: str) -> str:
-    """Never markup, a link or the end of a cell."""
+    """Escape text so that Markdown cannot read it as markup, a link or the end of a table cell."""
     spelt = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
     return re.sub(r"[\\`*_\[\]<>|&~$@#]|:(?=//)|(?<=www)\.", r"\\\g<0>", spelt)

@@ -1,4 +1,4 @@
-"""The files of snapshots. Each is named by its SHA-256, so it never changes and damage shows."""
+"""Snapshot files. Each is named by its SHA-256, so it never changes and damage is detected."""
 
 import hashlib
 import json
@@ -44,13 +44,13 @@ def read_snapshot(folder: Path, digest: str) -> Snapshot:
 
 
 def same_knowledge(folder: Path, first: str, second: str) -> bool:
-    """Whether two snapshots have the same classes and arrays."""
+    """Return whether two snapshots have the same classes and arrays."""
     one, other = _read_index(folder, first), _read_index(folder, second)
     return (one.parts, one.record.classes) == (other.parts, other.record.classes)
 
 
 def delete_unnamed(folder: Path, keep: list[str]) -> None:
-    """Delete the files of ours that none of the snapshots in `keep` needs."""
+    """Delete reelkeep's files that none of the snapshots in `keep` needs."""
     named = {*keep, *(part for each in keep for part in _read_index(folder, each).parts.values())}
     for file in own_files(folder):
         if file.stem not in named:
@@ -58,7 +58,7 @@ def delete_unnamed(folder: Path, keep: list[str]) -> None:
 
 
 def own_files(folder: Path) -> list[Path]:
-    """Snapshot files and half-written ones. Anything else in the folder is the user's."""
+    """List the snapshot files and half-written ones. Anything else in the folder is the user's."""
     files = list(folder.glob(TEMPORARY_GLOB))
     for kind, suffix in SUFFIXES.items():
         files += (folder / kind).glob(TEMPORARY_GLOB)

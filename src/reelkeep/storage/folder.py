@@ -44,14 +44,14 @@ class ModelFolder:
         return (self.path / MANIFEST).exists()
 
     def load(self) -> tuple[Snapshot, str]:
-        """The current snapshot and its digest. Takes no lock."""
+        """Return the current snapshot and its digest, without taking a lock."""
         try:
             while True:
                 manifest = read_manifest(self.path)
                 try:
                     return read_snapshot(self.path, manifest.current), manifest.current
                 except ModelError:
-                    if read_manifest(self.path) == manifest:  # Else a writer overtook us.
+                    if read_manifest(self.path) == manifest:  # Otherwise a writer saved: retry.
                         raise
         except OSError as error:
             raise ModelError(f"{self.path}: cannot be read: {error.strerror}.") from None
@@ -87,9 +87,11 @@ class ModelFolder:
     def save(
         self, snapshot: Snapshot, replaceable: Container[str] | None, erased: Container[str] = ()
     ) -> str:
-        """Make `snapshot` current, if what is here is the same or has a digest in `replaceable`.
+        """Make `snapshot` the current one, and return its digest.
 
-        With None, any model may be replaced. One in `erased` is not kept as the previous one.
+        An existing model is replaced only if its digest is in `replaceable`, or that is None;
+        saving the same snapshot again does nothing. The replaced one is kept for undo, unless its
+        digest is in `erased`.
         """
         with self.writing():
             old = read_manifest(self.path) if self.holds_model() else None
@@ -105,7 +107,7 @@ class ModelFolder:
                 self._tidy()
 
     def undo(self) -> None:
-        """Make the previous snapshot current, and delete the one that was."""
+        """Make the previous snapshot current, and delete the one that it replaces."""
         read_manifest(self.path)
         with self.writing():
             if (previous := read_manifest(self.path).previous) is None:
@@ -142,7 +144,7 @@ class ModelFolder:
                     "saving would lose that. Go on from it with Learner.open, choose another "
                     "folder, or pass overwrite=True."
                 )
-            # A change of settings alone must not push the last real change out.
+            # A change of settings alone must not use up the one undo step.
             previous = (
                 old.previous if same_knowledge(self.path, old.current, digest) else old.current
             )

@@ -1,4 +1,4 @@
-"""Reading snapshots of earlier format versions. Their files stay as they are until a change."""
+"""Reading snapshots of earlier format versions. Loading one does not rewrite its files."""
 
 from typing import Any
 
@@ -29,8 +29,9 @@ def _from_version_1(index: Json) -> Json:
 
 
 def _class(entry: Json, tasks: list[int]) -> Json:
-    """Version 1 lists short hashes in the order of learning, and only the lengths that are known.
+    """Convert one class's entry from format version 1.
 
+    Version 1 lists short hashes in the order of learning, and only the lengths that are known.
     `later` counts the clips that each task but the first added. The earliest models lack it, and
     then the clips of a class that came in several tasks cannot be assigned to them.
     """

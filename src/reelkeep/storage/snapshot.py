@@ -41,7 +41,7 @@ class ClassRecord(BaseModel):
 
 
 class Record(BaseModel):
-    """All that a model knows besides its arrays. A class's label is its place in `classes`."""
+    """Everything in a model except its arrays. A class's label is its index in `classes`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

@@ -1,4 +1,4 @@
-"""What every method must do."""
+"""The contract tests that every method must pass."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -29,13 +29,20 @@ SEQUENCES: dict[str, Tasks] = {
 
 
 class MethodContract:
-    """Subclass it as `TestSomething` in a test file, and set `method`.
+    """The tests that every method must pass, as a pytest base class.
 
-    `settings` must let the method learn a few easy clips of width 24. `least_accuracy` is what
-    every class must keep after every task; it is 0 for a method that forgets by design. Such a
-    method should set `least_latest_accuracy`, which the largest class of each task must reach when
-    it is learned. A method that needs text or frames is taught clips of plain colours, through a
-    tiny random CLIP.
+    Subclass it as `TestSomething` in a test file, and set `method`. The tests teach a few easy
+    clips as features of width 24. A method that needs text or frames is taught clips of plain
+    colours instead, through a tiny random CLIP.
+
+    Attributes:
+        method: The method's name, or `FILE.py:CLASS` for a custom one.
+        preset: The preset to test.
+        settings: Settings on top of the preset. They must let the method learn such tiny data.
+        least_accuracy: The accuracy, in percent, that every class must keep after every task. Set
+            it to 0 for a method that forgets by design.
+        least_latest_accuracy: The accuracy that the largest class of each task must reach when it
+            is learned. A method that forgets by design should set it.
     """
 
     method: ClassVar[str]

@@ -1,4 +1,4 @@
-"""What the contract teaches with: features, or clips for a method that needs a backbone."""
+"""The contract's training data: features, or clips for a method that needs a backbone."""
 
 import tempfile
 import zlib
@@ -17,7 +17,7 @@ COLOURS = dict(zip("abcdefz", [4, 2, 1, 6, 3, 5, 7], strict=True))
 
 
 class Features:
-    """Each set is written to a new folder below `folder`."""
+    """Writes toy feature files, each to a new folder below `folder`."""
 
     backbone: Path | None = None
     test_clips = 10
@@ -29,7 +29,7 @@ class Features:
         return write_features(self._new_folder() / "clips.npz", counts, seed, **options)
 
     def blank(self) -> Path:
-        """A clip each of the classes a and b, both all zeros."""
+        """Write one all-zero clip for each of the classes a and b."""
         path = self._new_folder() / "zeros.npz"
         np.savez(path, features=np.zeros((2, 8, 24)), labels=["a", "b"])
         return path
@@ -46,7 +46,7 @@ class Features:
 
 
 class Clips(Features):
-    """Folders of two noisy frames in their class's colour."""
+    """Writes toy clips: frame folders of two noisy frames in their class's colour."""
 
     test_clips = 3
 

@@ -14,7 +14,10 @@ from reelkeep.core.arrays import Floats
 def toy_features(
     counts: Mapping[str, int], seed: int = 0, frames: int = 8, width: int = 24, noise: float = 0.3
 ) -> tuple[Floats, NDArray[np.str_]]:
-    """Features and labels of `counts[name]` clips a class. A class's centre follows its name."""
+    """Return features and labels, with `counts[name]` clips per class.
+
+    A class's centre is seeded by its name, so it is the same in every set.
+    """
     features, labels = [], []
     for name, count in counts.items():
         key = zlib.crc32(name.encode())

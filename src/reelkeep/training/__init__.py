@@ -1,1 +1,1 @@
-"""The training loop and its randomness."""
+"""The training loop, with its seeding, checkpoints and distribution over ranks."""

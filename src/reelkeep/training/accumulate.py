@@ -31,21 +31,22 @@ class _Loss(nn.Module):
         return compute()
 
     def nothing(self) -> Tensor:
-        """Zero, as a function of every parameter."""
+        """Return a zero that depends on every parameter, so that all of them get a gradient."""
         return 0 * torch.stack([p.sum() for p in self.parameters() if p.requires_grad]).sum()
 
 
 class Accumulator:
-    """Adds up the gradients of a loss that is a mean over clips, `at_once` clips at a time.
+    """Accumulates the gradients of a mean loss over micro-batches of `at_once` clips.
 
-    With None, the loss couples the clips of a batch, and every rank computes it whole.
+    Pass None for a loss that couples the clips of a batch: every rank then computes the whole
+    batch.
     """
 
     def __init__(self, trained: nn.Module, loss_of: LossOf, at_once: int | None) -> None:
         self._loss_of, self._at_once = loss_of, at_once
         self._device = next(trained.parameters()).device
         self._loss = _Loss(trained)
-        # Small gradients vanish in float16, unlike in bfloat16, unless the loss is enlarged.
+        # Loss scaling: small gradients underflow in float16, though not in bfloat16.
         self._scale = FIRST_SCALE if devices.half_type(self._device) is torch.float16 else 1
         self._parallel = None
         if rank_count() > 1:
@@ -55,7 +56,10 @@ class Accumulator:
             self._parallel = DistributedDataParallel(self._loss, **unsynced)
 
     def backward(self, batch: Ints, random: np.random.Generator) -> Tensor:
-        """Returns the batch's loss. Each micro_batch has its own seed, whichever rank takes it."""
+        """Backpropagate a batch and return its loss.
+
+        Each micro-batch has its own seed, whichever rank takes it.
+        """
         micro_batches = in_chunks(batch, self._at_once or len(batch))
         work = list(
             zip(micro_batches, random.integers(2**62, size=len(micro_batches)), strict=True)
@@ -67,12 +71,12 @@ class Accumulator:
             gradients = [p.grad for p in self._loss.parameters() if p.grad is not None]
             if torch.stack([g.div_(self._scale).sum() for g in gradients]).isfinite().all():
                 return loss
-            # A short training has no step to spare, so one that overflowed is taken again.
+            # A short training has no step to spare, so repeat an overflowed one at a lower scale.
             self._scale //= 4
             self._loss.zero_grad()
 
     def _backward(self, work: list[tuple[Ints, int]], clips: int) -> Tensor:
-        # DistributedDataParallel takes the mean over ranks, and micro_batches must add up.
+        # DistributedDataParallel averages over ranks, but micro-batches must be summed.
         ranks = rank_count() if self._at_once else 1
         total = torch.zeros((), device=self._device)
         with self._parallel.no_sync() if self._parallel else nullcontext():
@@ -81,7 +85,7 @@ class Accumulator:
                 loss = (self._parallel or self._loss)(compute) * len(micro_batch) / clips * ranks
                 (self._scale * loss).backward()
                 total += loss.detach()
-        if self._parallel:  # One exchange a step, which a rank without a micro_batch joins too.
+        if self._parallel:  # One all-reduce per step, which ranks without a micro-batch join too.
             self._parallel(self._loss.nothing).backward()
             distributed.all_reduce(total)
         return total / rank_count()
@@ -90,9 +94,10 @@ class Accumulator:
 def in_micro_batches(
     encode: Callable[[Ints], Tensor], shape: tuple[int, ...], at_once: int, device: torch.device
 ) -> Tensor:
-    """`encode` of rows 0 to shape[0], for a loss that every rank computes whole.
+    """Run `encode` on rows 0 to shape[0] - 1, in micro-batches that are shared among ranks.
 
-    No micro_batch's activations are kept: the backward pass computes each again in its turn.
+    Every rank gets the whole result, for a loss that needs the whole batch. Activations are not
+    kept: the backward pass recomputes them, one micro-batch at a time.
     """
     micro_batches = in_chunks(np.arange(shape[0]), at_once)
     if torch.is_grad_enabled() and len(micro_batches) > rank_count():
@@ -109,6 +114,6 @@ def in_micro_batches(
         return own
     whole = own.detach().clone()
     distributed.all_reduce(whole)
-    # The value is `whole`. The gradient reaches only this rank's micro-batches, and is enlarged
-    # because DistributedDataParallel then takes the mean over ranks.
+    # The value is `whole`. The gradient reaches only this rank's micro-batches, and is scaled up
+    # because DistributedDataParallel then averages over ranks.
     return whole + rank_count() * (own - own.detach())

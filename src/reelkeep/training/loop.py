@@ -20,9 +20,10 @@ log = logging.getLogger(__name__)
 
 
 class LongStage(NamedTuple):
-    """Makes a stage save each epoch, and share its work among ranks.
+    """Options that make a stage save a checkpoint per epoch, and share its work among ranks.
 
-    With `clips_at_once`, its loss must be a mean over clips, and a batch goes through in pieces.
+    With `clips_at_once`, its loss must be a mean over clips, and each batch is split into
+    micro-batches of that size.
     """
 
     checkpoints: Checkpoints
@@ -51,14 +52,14 @@ def train(
         epoch_steps = max(epoch_steps, settings.tiny_epoch_steps)
     losses: list[float] = []
     if long:
-        epoch_steps += -epoch_steps % batches  # An epoch that is saved ends with a whole pass.
+        epoch_steps += -epoch_steps % batches  # A saved epoch must end after a whole data pass.
         accumulator = Accumulator(together, loss_of, long.clips_at_once)
         resumable = Resumable(long.checkpoints, description, together, optimiser, random)
         if losses := resumable.restore():
             log.info("%s: resuming after epoch %d.", description, len(losses))
     device = next(together.parameters()).device
     steps = epochs * epoch_steps
-    # Batches of equal size: a last one of a clip or two would take a noisy full step.
+    # Make the batches equal in size: a last one of a clip or two would give a noisy step.
     stream = (
         batch for _ in count() for batch in np.array_split(random.permutation(clips), batches)
     )

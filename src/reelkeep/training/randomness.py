@@ -1,4 +1,4 @@
-"""All randomness follows from (seed, task, stage), so a reloaded model goes on the same way."""
+"""All randomness is derived from (seed, task, stage), so a reloaded model trains the same way."""
 
 import zlib
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ def generator(seed: int, task: int, stage: str) -> np.random.Generator:
 
 @contextmanager
 def own_torch_randomness(device: torch.device) -> Iterator[None]:
-    """Whatever is drawn inside leaves the caller's torch generators as they were."""
+    """Restore the caller's torch random state after the block."""
     if device.type == "cpu":
         devices, kind = [], "cuda"
     else:
@@ -25,7 +25,7 @@ def own_torch_randomness(device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def seeded(seed: int, task: int, stage: str, device: torch.device) -> Iterator[np.random.Generator]:
-    """Seeds torch, for weights and dropout, and gives a generator for everything else."""
+    """Seed torch, for weights and dropout, and yield a NumPy generator for everything else."""
     random = generator(seed, task, stage)
     torch_seed = int(random.integers(2**62))
     with own_torch_randomness(device):
@@ -34,13 +34,13 @@ def seeded(seed: int, task: int, stage: str, device: torch.device) -> Iterator[n
 
 
 def reseeded(seed: int, device: torch.device) -> np.random.Generator:
-    """Within `seeded`: start both kinds of randomness anew."""
+    """Reseed torch and return a new NumPy generator. Call it only inside `seeded`."""
     _seed_torch(int(seed), device)
     return np.random.default_rng(seed)
 
 
 def _seed_torch(seed: int, device: torch.device) -> None:
-    # `torch.manual_seed` would also reseed devices that are not ours to restore.
+    # `torch.manual_seed` would also reseed other devices, whose state is not restored later.
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.default_generators[device.index or 0].manual_seed(seed)

@@ -1,4 +1,4 @@
-"""Saving unfinished training, so that the same command goes on after its last finished epoch."""
+"""Checkpoints of unfinished training, so that the same command resumes after its last epoch."""
 
 import hashlib
 import json
@@ -21,7 +21,7 @@ KEPT_SECONDS = 30 * 24 * 3600
 
 
 class Checkpoints:
-    """A place for each stage's latest state. This one keeps nothing."""
+    """The interface for storing each stage's latest checkpoint. This base class stores nothing."""
 
     def load(self, stage: str) -> Arrays | None:
         return None
@@ -35,7 +35,7 @@ class Checkpoints:
 
 @dataclass
 class Resumable:
-    """A stage's weights, optimiser and generator, with the mean loss of each finished epoch."""
+    """Saves and restores a stage's weights, optimiser, generator and mean loss per epoch."""
 
     checkpoints: Checkpoints
     stage: str
@@ -72,7 +72,7 @@ class Resumable:
 
 
 class CheckpointFolder(Checkpoints):
-    """Keeps one file per stage. The folder's name must follow from all inputs of the training."""
+    """Keeps one file per stage. The folder's name must be a hash of all inputs of the training."""
 
     def __init__(self, folder: Path) -> None:
         warning = "Training cannot be saved in %s: %s. It will not resume."
@@ -93,7 +93,7 @@ class CheckpointFolder(Checkpoints):
 
 
 def checkpoints_in(parent: Path | None, key: str) -> Checkpoints:
-    """Those that nobody came back to for a month are deleted."""
+    """Return the checkpoints in `parent / key`, and delete others that are 30 days old."""
     if parent is None:
         return Checkpoints()
     for folder in {file.parent for file in parent.glob("*/*.arrays")}:

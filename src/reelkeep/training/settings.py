@@ -20,7 +20,7 @@ class TrainingSettings(Settings):
     weight_decay: float = Field(default=0.05, ge=0)
     # An epoch has at least this many steps: a small task is passed over several times in each.
     epoch_steps: int = Field(default=6, ge=1)
-    # The same for fewer clips than one batch, which at one step an epoch may not be learned at all.
+    # The same minimum for a task smaller than one batch, which one step per epoch may not learn.
     tiny_epoch_steps: int = Field(default=6, ge=1)
 
     @property
@@ -29,7 +29,7 @@ class TrainingSettings(Settings):
         return self.learning_rate * scale
 
     def rate(self, step: int, epoch_steps: int, steps: int) -> float:
-        """A linear warm-up over at most half of the steps, and then the schedule."""
+        """Return a step's learning rate. Its linear warm-up takes at most half of the steps."""
         warmup = min(self.warmup_epochs * epoch_steps, steps // 2)
         if step < warmup:
             return self.peak_rate * ((step + 1) / warmup)

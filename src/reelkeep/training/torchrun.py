@@ -17,7 +17,7 @@ PATIENCE = timedelta(days=1)
 
 @contextmanager
 def under_torchrun(device: str) -> Iterator[str]:
-    """Gives this process's device. Without torchrun, it does nothing."""
+    """Join torchrun's process group, if there is one, and yield this process's device."""
     if int(os.environ.get("WORLD_SIZE", 1)) < 2 or "TORCHELASTIC_RUN_ID" not in os.environ:
         yield device
         return
@@ -30,16 +30,18 @@ def under_torchrun(device: str) -> Iterator[str]:
             raise SettingsError(f"Each rank needs a GPU. Give torchrun --nproc-per-node {gpus}.")
         torch.cuda.set_device(device := f"cuda:{own}")
     if ours := not distributed.is_initialized():
-        # Every optimiser imports this. Imported later, its default arguments would hold the group.
+        # Every optimiser imports this. If it were imported after the group is made, its default
+        # arguments would keep the group alive.
         import torch.distributed.nn.functional
 
-        # With both, features and other objects go round without passing through a GPU.
+        # With both backends, features and other objects are exchanged without using a GPU.
         distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=PATIENCE)
     try:
         with working_with(distributed):
             yield "cpu" if device == "auto" else device
     except BaseException:
-        # Only once the error is told. NCCL would wait for the others, who wait for this rank.
+        # Leave only at exit, after the error is printed. With NCCL, never: it would wait for the
+        # other ranks, which are waiting for this one.
         if ours and not on_gpu:
             atexit.register(_leave_after_error)
         raise
@@ -55,9 +57,9 @@ def _leave_after_error() -> None:
 
 
 def _leave() -> None:
-    """Frees the group: Gloo's threads can abort a process that ends while they run."""
+    """Destroy the process group: Gloo's threads can abort a process that exits while they run."""
     from torch import distributed
 
-    gc.collect()  # Torch's lazy imports leave cycles of frames, which may hold it.
+    gc.collect()  # Torch's lazy imports leave reference cycles, which may keep the group alive.
     if distributed.is_initialized():
         distributed.destroy_process_group()

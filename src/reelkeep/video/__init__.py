@@ -1,1 +1,1 @@
-"""A video file or a frame folder -> frames."""
+"""Reading frames from video files and frame folders."""

@@ -1,4 +1,4 @@
-"""Opening a video file and finding its picture stream."""
+"""Opening a file and finding its video stream."""
 
 import errno
 import stat
@@ -15,7 +15,7 @@ from av.stream import Disposition
 from reelkeep.core.errors import VideoError
 from reelkeep.video import limits
 
-# FFmpeg can draw text files as moving pictures.
+# FFmpeg can render text files as video, with these codecs.
 TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}
 INDEXED_FORMATS = ("mov", "matroska", "avi")
 PYAV_VERSION = tuple(map(int, av.__version__.split(".")[:2]))
@@ -24,7 +24,8 @@ PYAV_VERSION = tuple(map(int, av.__version__.split(".")[:2]))
 PROBE_TAKES_OPTIONS = PYAV_VERSION >= (18, 1)
 # Old files have tags that are not UTF-8. PyAV 19 accepts them, and has dropped this argument.
 LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if PYAV_VERSION < (19,) else {}
-# FFmpeg gives up its search for an MPEG-TS packet after twice this, and asks to be called again.
+# FFmpeg stops searching for an MPEG-TS packet after twice this many bytes, and must be called
+# again.
 RESYNC_BYTES = 2**15
 
 Packets = Iterator["av.Packet[av.VideoStream]"]
@@ -32,7 +33,7 @@ Packets = Iterator["av.Packet[av.VideoStream]"]
 
 @dataclass(frozen=True)
 class Video:
-    """An open file, for one thread at a time. `held` is all its packets, or none of them."""
+    """An open video file, for one thread at a time. `held` caches all its packets, or is empty."""
 
     path: Path
     container: InputContainer
@@ -46,7 +47,7 @@ class Video:
         return max(round(stored * (self.stream.sample_aspect_ratio or 1)), 1)
 
     def packets(self) -> Packets:
-        """The stream's packets up to the end of the file, or up to damage that hides the rest."""
+        """Yield the stream's packets, up to the file's end or to damage that hides the rest."""
         for _ in range(1 + max(self.container.size or 0, 0) // RESYNC_BYTES):
             try:
                 yield from (packet for packet in self.container.demux(self.stream) if packet.size)
@@ -57,12 +58,12 @@ class Video:
             return
 
     def decode(self, packet: "av.Packet[av.VideoStream] | None") -> list[av.VideoFrame]:
-        """The frames that a packet releases; None releases all that are left."""
+        """Decode a packet and return the frames that are now ready. None drains the decoder."""
         codec = self.stream.codec_context
         try:
             return codec.decode(packet)
         except av.FFmpegError as error:
-            # A decoder that refuses a size either keeps it, or forgets the size altogether.
+            # A decoder that refuses a frame size either keeps that size, or resets it to zero.
             if error.errno == errno.ERANGE or (error.errno == errno.EINVAL and not codec.width):
                 raise limits.too_large(self.path) from None
             raise
@@ -71,20 +72,20 @@ class Video:
 
 
 def changes_setup(packet: "av.Packet[av.VideoStream]") -> bool:
-    """Whether a packet brings new decoder settings. Only the first to be read of them does."""
+    """Return whether a packet brings new decoder settings. Only the first one read has them."""
     return packet.is_keyframe and packet.has_sidedata("new_extradata")
 
 
 @contextmanager
 def open_video(path: Path) -> Iterator[Video]:
-    """Open `path` and nothing else, whatever its name or content."""
-    # Decoders count their padding too.
+    """Open `path` as a video. Neither its name nor its content can make FFmpeg open another."""
+    # Decoders count their padding towards `max_pixels`, so allow an eighth more.
     guard = {"max_pixels": str(limits.MAX_FRAME_PIXELS * 9 // 8)}
     if not PROBE_TAKES_OPTIONS:
         _check_header(path)
     with _open(path, {}, guard if PROBE_TAKES_OPTIONS else {}) as video:
         codec = video.stream.codec_context
-        if not codec.width:  # The guard erases a size that it refuses.
+        if not codec.width:  # FFmpeg resets a frame size over `max_pixels` to zero.
             _check_header(path)
         _check_size(video)
         codec.options = guard

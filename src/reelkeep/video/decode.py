@@ -1,4 +1,4 @@
-"""Decoding chosen frames of any video file, also one that is damaged or has no usable clock."""
+"""The slow path: decoding chosen frames of any file, even with damage or without timestamps."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -21,12 +21,16 @@ Numbered = Iterator[tuple[int, av.VideoFrame]]
 SEEK_SAVES_FRAMES = 48
 # Undamaged streams may lose a frame or two at their end to placeholders and decoder delay.
 LOST_FRAMES_TOLERATED = 2
-# An MPEG-4 packet of this size says only that the picture stays.
+# An MPEG-4 packet of at most this size only repeats the previous frame.
 REPEAT_BYTES = 16
 
 
 class Decoded(NamedTuple):
-    """`reached` is the last frame decoded so far; `lag` is how far damage puts the picture off."""
+    """A decoded picture, with what is needed to detect damage.
+
+    `reached` is the number of the last frame decoded so far. `lag` is by how many frames the
+    picture is behind the one that was asked for.
+    """
 
     picture: Pixels
     reached: int
@@ -36,7 +40,7 @@ class Decoded(NamedTuple):
 def decode_frames(
     path: Path, index: FrameIndex, numbers: Ints, side: int | None
 ) -> Iterator[Decoded]:
-    """The frames with these ascending numbers.
+    """Yield the frames with these ascending numbers.
 
     Where a frame does not decode, the one before it stays on screen, as in a player.
     """
@@ -65,7 +69,7 @@ def _decode(
             if seek and key - (ahead or current)[0] >= SEEK_SAVES_FRAMES:
                 frames = _seek(video, index, key, repeats)
                 current, ahead = next(frames, None), None
-                # A stream that is refreshed a stripe at a time flags keyframes that are none.
+                # A stream with periodic intra refresh flags keyframes that are not whole pictures.
                 if current is None or current[0] > number or current[1].pict_type == PictureType.P:
                     raise ShortcutError
             while current[0] < number:
@@ -92,9 +96,9 @@ def _seek(video: Video, index: FrameIndex, key: int, repeats: set[int]) -> Numbe
 def _numbered(
     video: Video, index: FrameIndex, repeats: set[int], from_keyframe: bool = False
 ) -> Numbered:
-    """Decoded frames in display order, each with its number in the index.
+    """Yield decoded frames in display order, each with its number in the index.
 
-    `repeats` gets the numbers of those that give no frame because nothing has changed.
+    The numbers of packets that only repeat the previous frame are added to `repeats`.
     """
     fed, delay, number = -1, None, -1
     is_mpeg4 = video.stream.codec_context.name == "mpeg4"
@@ -112,8 +116,8 @@ def _numbered(
             repeats.add(index.number(packet.pts or 0))
         for frame in decoded:
             if index.by_position or frame.pts is None:
-                # The decoder answers a fixed number of packets late, and not at all to a packet
-                # that only repeats a frame.
+                # The decoder's output lags by a fixed number of packets, and a packet that only
+                # repeats a frame gives no output.
                 delay = fed if delay is None else delay
                 number = max(number + 1, fed - delay)
             else:

@@ -1,4 +1,4 @@
-"""From stored pixels to the picture that a player shows."""
+"""Converting decoded frames to RGB as a player shows them: scaled, rotated and tone-mapped."""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -13,13 +13,13 @@ from reelkeep.video.container import Video
 from reelkeep.video.hdr import is_hdr, tone_map
 from reelkeep.video.limits import check_frame_size
 
-# Unless told otherwise, the converter gives colour half the width of the scaled picture.
+# Without this flag, swscale computes chroma at half the width of the scaled picture.
 SWS_FULL_CHR_H_INT = 0x2000
 SHRINK = Interpolation.BICUBIC | SWS_FULL_CHR_H_INT
 
 
 def fitted(width: int, height: int, side: int | None) -> tuple[int, int]:
-    """The size with a short side of at most `side`."""
+    """Return the size scaled down, if needed, so that its short side is at most `side`."""
     short = min(width, height)
     if side is None or short <= side:
         return width, height
@@ -28,7 +28,7 @@ def fitted(width: int, height: int, side: int | None) -> tuple[int, int]:
 
 @dataclass(frozen=True)
 class Display:
-    """Scale to `width` x `height`, then swap the axes, then flip them. For one thread only."""
+    """Scales frames to `width` x `height`, then swaps and flips the axes. It is not thread-safe."""
 
     width: int
     height: int
@@ -40,7 +40,7 @@ class Display:
 
     @classmethod
     def of(cls, video: Video, first: av.VideoFrame, side: int | None) -> Self:
-        """The first frame sets the size of all, also in a stream whose resolution changes."""
+        """Take the output size and orientation from the first frame, even if later ones differ."""
         full = video.shown_width(first.width), first.height
         check_frame_size(video.path, *full)
         size = fitted(*full, side)

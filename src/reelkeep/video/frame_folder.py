@@ -30,7 +30,7 @@ IMAGE_SUFFIXES = {
 
 
 def natural_key(path: Path) -> tuple[list[str | int], str]:
-    """Sorts 2.jpg before 10.jpg."""
+    """Return a sort key that puts 2.jpg before 10.jpg."""
     parts = re.split(r"([0-9]+)", path.name.casefold())
     return [int(part) if i % 2 else part for i, part in enumerate(parts)], path.name
 
@@ -47,7 +47,7 @@ def frame_files(folder: Path) -> list[Path]:
 
 
 def read_folder(folder: Path, positions: Floats, side: int | None = None) -> list[Pixels]:
-    """The pictures at `positions` (0 to 1), all at the size of the folder's first."""
+    """Read the pictures at `positions` (0 to 1), all resized to match the folder's first."""
     files = frame_files(folder)
     full = _open(files[0]).size
     size = fitted(*full, side)

@@ -1,4 +1,4 @@
-"""HDR pictures (ITU-R BT.2100) as a player shows them on an ordinary screen."""
+"""Tone mapping of HDR frames (ITU-R BT.2100) to SDR, as a player does for an ordinary screen."""
 
 from functools import cache
 
@@ -27,7 +27,7 @@ def is_hdr(frame: av.VideoFrame) -> bool:
 
 
 def tone_map(signal: NDArray[np.uint16], frame: av.VideoFrame) -> Pixels:
-    """SDR BT.709 from the 16-bit RGB `signal` of an HDR `frame`."""
+    """Convert the 16-bit RGB `signal` of an HDR `frame` to 8-bit SDR BT.709."""
     hlg = frame.color_trc == ColorTrc.ARIB_STD_B67
     wide = frame.color_primaries != ColorPrimaries.BT709
     pixels = np.empty(signal.shape, np.uint8)
@@ -60,7 +60,7 @@ def _to_light(hlg: bool) -> Floats:
 
 @cache
 def _gain() -> Floats:
-    """BT.2390's curve, which keeps the mid-tones and rolls the peak off to white, at 1."""
+    """Tabulate the gain of BT.2390's curve, which keeps mid-tones and rolls the peak off to 1."""
     light = (np.arange(STEPS) + 1) / STEPS
     peak, white = _pq_signal(np.array([PEAK_NITS, WHITE_NITS], float))
     knee = 1.5 * white - 0.5 * peak

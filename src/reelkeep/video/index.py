@@ -17,21 +17,22 @@ from reelkeep.video.container import Packets, Video, changes_setup, open_video
 
 FALLBACK_RATE = 25
 MISSING = -(2**63)
-# No keyframe is stored this long after a frame that is shown later. Beside a pause, others are.
+# A keyframe whose timestamp jumps back by more than this means that the clock has restarted. Other
+# frames may jump back that far next to a pause.
 RESTART_SECONDS = 10
-# Up to this size, a file's packets are kept from the scan for decoding.
+# For a file within both limits, the packets read for the index are kept for decoding.
 HELD_BYTES = 4 * 2**20
 HELD_PACKETS = 2000
 
 
 @dataclass(frozen=True)
 class FrameIndex:
-    """`stamps` are the frames' timestamps in display order, in ticks of `tick_seconds`.
+    """The timestamps of a file's frames. `stamps` is in display order, in `tick_seconds` units.
 
-    With `by_position`, the stamps on decoded frames cannot be trusted: a frame's place in the
-    stream tells which one it is, so the stream must be decoded from its start. With
-    `reordered`, the stamps show that frames are stored out of display order. An index that is not
-    `complete` holds only some stretches of the file, the first and the last among them.
+    With `by_position`, the timestamps of decoded frames cannot be trusted: a frame is identified by
+    its position in the stream, so the stream must be decoded from its start. With `reordered`,
+    frames are stored out of display order. An index that is not `complete` covers only some
+    stretches of the file, including the first and the last.
     """
 
     stamps: Ints
@@ -45,16 +46,16 @@ class FrameIndex:
 
     @property
     def seconds(self) -> Floats:
-        """Each frame's start, from the start of the first."""
+        """Each frame's start time, counted from the first frame."""
         ticks: Floats = (self.stamps - self.stamps[0]).astype(np.float64)
         return ticks * self.tick_seconds
 
     def number(self, stamp: int) -> int:
-        """The frame on screen at a timestamp; -1 before the first."""
+        """Return the number of the frame on screen at a timestamp, or -1 before the first."""
         return int(np.searchsorted(self.stamps, stamp, side="right")) - 1
 
     def keyframe_before(self, number: int) -> int:
-        """Where decoding must start for this frame."""
+        """Return the number of the keyframe at which decoding must start to reach this frame."""
         earlier = int(np.searchsorted(self.keyframes, self.stamps[number], side="right"))
         return self.number(int(self.keyframes[earlier - 1])) if earlier else 0
 
@@ -64,7 +65,7 @@ class FrameIndex:
 
     @property
     def missing_seconds(self) -> float:
-        """By how much the frames end before the header says."""
+        """How much earlier the frames end than the header says."""
         end = self.duration_seconds + max(int(self.stamps[0]), 0) * self.tick_seconds
         return (self.declared_seconds or end) - end
 
@@ -74,9 +75,9 @@ class FrameIndex:
 
 
 def frame_index(path: Path, unread: Video | None = None) -> FrameIndex:
-    """Index a file, once for all the time ranges that are read from it.
+    """Index a file. The index is cached, so that all time ranges of one file share it.
 
-    `unread` is the file if it is open already, and saves opening it again.
+    If the file is open and not yet read, pass it as `unread` to save opening it again.
     """
     status = path.stat()
     kept = _kept(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
@@ -88,7 +89,7 @@ def frame_index(path: Path, unread: Video | None = None) -> FrameIndex:
 
 @lru_cache(maxsize=16)
 def _kept(_path: Path, _version: tuple[int, ...]) -> list[FrameIndex]:
-    """The place for the index of one version of a file."""
+    """Return the cache slot for one version of a file: a list that is empty or holds its index."""
     return []
 
 
@@ -106,7 +107,7 @@ def _scan(video: Video) -> FrameIndex:
     tick = float(stream.time_base or 1)
     usual = max(round(1 / float(stream.guessed_rate or FALLBACK_RATE) / tick), 1)
 
-    # Raw streams have no clock, and in joined recordings it starts again.
+    # Raw streams have no timestamps, and in concatenated recordings the timestamps restart.
     restarts = (np.diff(shown) * tick < -RESTART_SECONDS) & (is_key[1:] == 1)
     no_clock = bool((shown == MISSING).any() or restarts.any())
     no_clock |= bool((np.diff(decoded[decoded != MISSING]) * tick < -0.5).any())
@@ -143,12 +144,12 @@ def _held_if_few(video: Video) -> Packets:
 
 
 def is_shuffled(video: Video) -> bool:
-    """Whether the headers show that frames will come out with each other's stamps."""
+    """Return whether the headers show that decoded frames will carry each other's timestamps."""
     codec = video.stream.codec_context
     # AVI stores only the order of decoding; packed B-frames keep that fault when remuxed.
     if codec.has_b_frames and (video.is_in("avi") or codec.name == "mpeg4"):
         return True
-    # A program stream stamps only some frames, and after a seek the others are guessed wrong.
+    # An MPEG program stream stamps only some frames; after a seek, the others are guessed wrong.
     return video.is_in("mpeg")
 
 

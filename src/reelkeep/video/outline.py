@@ -26,7 +26,7 @@ LOOK_AHEAD = 33
 
 
 def outline(video: Video) -> FrameIndex:
-    """The two ends of a long file that has just been opened, or the whole of any other."""
+    """Index only the two ends of a long file, or all of any other. `video` must still be unread."""
     declared = declared_seconds(video)
     promised = declared or (video.container.duration or 0) / av.time_base
     if promised < LONG_SECONDS or not video.is_in("mov", "matroska") or is_shuffled(video):
@@ -41,7 +41,7 @@ def outline(video: Video) -> FrameIndex:
     stamps = np.array(sorted(survey.places))
     end = (survey.last + survey.last_length) * survey.tick
     duration = float(survey.last - first + survey.last_length) * survey.tick
-    # Headers count from the first frame or from zero. Sound may outlast the picture.
+    # Headers count from the first frame or from zero. Audio may outlast the video.
     error = min(abs(duration - promised), abs(end - promised))
     if error > HEADER_ERROR_SECONDS or survey.last_length <= 0 or stamps[0] != first:
         raise ShortcutError
@@ -58,12 +58,12 @@ def outline(video: Video) -> FrameIndex:
 
 
 def with_times(video: Video, index: FrameIndex, seconds: Floats) -> FrameIndex:
-    """`index` with the frames on screen at ascending `seconds`, and all since their keyframes."""
+    """Extend `index` with the frames on screen at ascending `seconds`, back to their keyframes."""
     if index.complete:
         return index
     survey, first, entries = _Survey(video), int(index.stamps[0]), video.stream.index_entries
     for time in seconds.tolist():
-        # A tick to either side covers rounding.
+        # One tick of margin on either side allows for rounding.
         stamp = first + int((time + 1e-6) / index.tick_seconds)
         key = entries.search_timestamp(stamp)
         if not survey.recent or (key >= 0 and entries[key].timestamp > survey.last):
@@ -79,7 +79,7 @@ def with_times(video: Video, index: FrameIndex, seconds: Floats) -> FrameIndex:
 
 
 class _Survey:
-    """Notes the stamps of the packets that it reads, and doubts any that a sound file lacks."""
+    """Records packets' timestamps. Raises `ShortcutError` at any that no intact file has."""
 
     def __init__(self, video: Video) -> None:
         self.video = video
@@ -96,7 +96,7 @@ class _Survey:
         self.recent.clear()
 
     def read_past(self, stamp: float) -> None:
-        """Read on until no frame shown by `stamp` can follow."""
+        """Read on until no later packet can hold a frame shown at or before `stamp`."""
         while len(self.recent) < LOOK_AHEAD or self.recent[0] <= stamp or min(self.recent) <= stamp:
             packet = next(self.packets, None)
             if packet is None:

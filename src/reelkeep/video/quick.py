@@ -1,4 +1,4 @@
-"""Decoding chosen frames of a sound file with the least work, and giving up at any surprise."""
+"""The fast path: decoding chosen frames of an intact file. It gives up at anything unexpected."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -14,14 +14,14 @@ from reelkeep.video.display import Display
 from reelkeep.video.index import FrameIndex
 from reelkeep.video.seek import ShortcutError, packets_from
 
-# Their keyframes need nothing from earlier packets, such as a palette or the previous picture.
+# Codecs whose keyframes need nothing from earlier packets, such as a palette or a previous frame.
 CODECS = {"h264", "hevc", "mpeg4", "vp8", "vp9", "av1", "prores", "mjpeg"}
 SEEK_SAVES_FRAMES = 3
 
 
 @dataclass
 class FrameRun:
-    """Frames that are decoded in one go from the keyframe `key`, by their numbers."""
+    """The numbers of the frames that are decoded in one pass, starting at the keyframe `key`."""
 
     key: int
     numbers: list[int] = field(default_factory=list)
@@ -36,7 +36,7 @@ def require_intact(video: Video, index: FrameIndex) -> None:
     known = video.is_in(*INDEXED_FORMATS) and codec in CODECS
     if not known or index.by_position or index.cut_short or not np.diff(index.stamps).all():
         raise ShortcutError
-    # AVI's clock is a count of packets, so one that the scan missed shifts all that follow.
+    # AVI's timestamps count packets, so a packet that the scan missed shifts all later ones.
     if video.is_in("avi") and len(video.stream.index_entries) != len(index.stamps):
         raise ShortcutError
 
@@ -59,8 +59,8 @@ class QuickDecoder:
         self.display: Display | None = None
         self.skips = False
         codec = video.stream.codec_context
-        # What a decoder paints over damage depends on what it decoded before, so damage must show.
-        # H.264's marks such frames, and would raise at any seek into an open group of pictures.
+        # Error concealment depends on what was decoded before, so damage must raise instead. The
+        # H.264 decoder flags corrupt frames itself, and would raise at any seek into an open GOP.
         if codec.name != "h264":
             codec.options = {**codec.options, "err_detect": "explode"}
 
@@ -83,7 +83,7 @@ class QuickDecoder:
         stamps = self.index.stamps[numbers].tolist()
         key_stamp = int(self.index.stamps[key])
         frames = self._decoded(key_stamp, set(stamps))
-        whole = key == 0  # Containers may flag keyframes that are none.
+        whole = key == 0  # Containers may wrongly flag a frame as a keyframe.
         for stamp in stamps:
             for frame in frames:
                 if frame.pts is None or frame.pts > stamp or frame.is_corrupt:
@@ -112,7 +112,7 @@ class QuickDecoder:
             raise ShortcutError from None
 
     def _may_skip(self, first: av.VideoFrame) -> bool:
-        """Whether the frames that no other refers to can be left out."""
+        """Return whether the decoder can safely skip non-reference frames."""
         codec = self.video.stream.codec_context
         # The two fields of an interlaced frame may come in two packets.
         if not self.index.reordered or first.interlaced_frame:

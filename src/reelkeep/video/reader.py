@@ -29,9 +29,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Sample:
-    """`damage` says what is wrong with a clip that could be read only in part.
+    """The frames sampled from a clip.
 
-    `seconds` is the length that the frames were spread over; None for a frame folder.
+    `damage` says what is wrong with a clip that could be read only in part. `seconds` is the
+    duration that the frames were spread over, or None for a frame folder.
     """
 
     frames: list[Pixels]
@@ -46,10 +47,24 @@ def read_frames(
     start_seconds: float | None = None,
     end_seconds: float | None = None,
 ) -> Pixels:
-    """Read `count` frames of a video file or frame folder, as a player shows them.
+    """Read evenly spaced frames of a video file or frame folder, as a player shows them.
 
-    Frame i is the one on screen at (i + 0.5) / count of the clip's duration. A time range counts
-    from the first frame. Returns uint8 RGB of shape (count, height, width, 3).
+    Frame i is the one on screen at (i + 0.5) / count of the clip's duration. A damaged file that
+    can be read in part gives frames from that part, and logs a warning.
+
+    Args:
+        path: A video file, or a folder of pictures.
+        count: The number of frames to return.
+        start_seconds: The start of the clip, counted from the file's first frame.
+        end_seconds: The end of the clip, on the same clock. The default is the end of the file.
+
+    Returns:
+        RGB frames as uint8, of shape (count, height, width, 3).
+
+    Raises:
+        SettingsError: `count` is not a whole number of at least 1.
+        VideoError: The input cannot be read, the frames would be too many or too large, or the time
+            range is empty, starts after the video ends, or is given for a folder.
     """
     if not isinstance(count, int | np.integer) or count < 1:
         raise SettingsError(f"count must be a whole number of at least 1, not {count!r}.")
@@ -63,7 +78,7 @@ def read_frames(
 
 
 def centres(count: int) -> Floats:
-    """The middles of `count` equal segments of a clip, from 0 to 1."""
+    """Return the midpoints of `count` equal segments of a clip, as fractions from 0 to 1."""
     return (np.arange(count) + 0.5) / count
 
 
@@ -76,7 +91,7 @@ def sample_clip(
     *,
     threads: int = 1,
 ) -> Sample:
-    """The frames at ascending `positions` (0 to 1) of a clip.
+    """Read the frames at ascending `positions` (0 to 1) of a clip.
 
     With `side`, larger frames are scaled down until their short side has that many pixels.
     """
@@ -94,7 +109,7 @@ def sample_clip(
 
 
 def duration_seconds(path: Path) -> float | None:
-    """From the start of the first frame to the end of the last; None for a frame folder."""
+    """Return the time from the first frame's start to the last one's end, or None for a folder."""
     with reading(path):
         if path.is_dir():
             return None
@@ -105,7 +120,7 @@ def duration_seconds(path: Path) -> float | None:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turns the errors of FFmpeg and the file system into ours."""
+    """Turn errors from FFmpeg and the file system into `VideoError`."""
     try:
         yield
     except av.FFmpegError as error:

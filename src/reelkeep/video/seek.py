@@ -6,16 +6,17 @@ import av
 
 from reelkeep.video.container import Packets, Video
 
-# Seeks go by decoding time, which runs ahead, so the keyframe found may be shown too late.
+# Seeks go by decoding time, which runs ahead of display time, so the keyframe found may be shown
+# too late. The seek is then tried again, this much earlier.
 EARLIER_BY_SECONDS = (0, 0.25, 2, 16)
 
 
 class ShortcutError(Exception):
-    """A shortcut met something unexpected, so the file must be read the long way."""
+    """The fast path met something unexpected, so the caller must fall back to the slow one."""
 
 
 def packets_from(video: Video, stamp: int) -> Packets:
-    """The packets from a keyframe that is shown at `stamp` or before. Resets the decoder."""
+    """Return the packets from a keyframe shown at or before `stamp`, and reset the decoder."""
     if video.held:
         starts = [i for i, packet in enumerate(video.held) if _starts_by(packet, stamp)]
         if not starts:

@@ -1,4 +1,4 @@
-"""Frames of a recording of any length, one at a time."""
+"""Streaming the frames of a recording of any length, one at a time."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,26 +17,26 @@ from reelkeep.video.quick import QuickDecoder, plan_runs, require_intact
 from reelkeep.video.reader import reading
 from reelkeep.video.seek import ShortcutError
 
-# A long file is indexed for this many times at once.
+# A long file is indexed in batches of this many sample times.
 TIMES_AT_ONCE = 1024
-FROZEN_SECONDS, FROZEN_FRAMES = 2, 4  # A pause is longer than both.
+FROZEN_SECONDS, FROZEN_FRAMES = 2, 4  # A gap longer than both counts as a pause.
 MISSING_SECONDS = 2
 
 
 @dataclass
 class Flaws:
-    """What a stream has met so far.
+    """The damage found so far while streaming a file.
 
-    `lost` has the times asked for whose frame does not decode, so that another stood in.
-    `frozen` has the start of each stretch without a new frame, and the last time asked in it.
+    `lost` holds the sample times whose frame could not be decoded, so that another stood in.
+    `frozen` maps the start of each stretch without a new frame to the last sample time in it.
     """
 
-    stated_seconds: float | None = None  # If the file holds less than that.
+    stated_seconds: float | None = None  # The header's duration, if the file holds less.
     lost: set[float] = field(default_factory=set)
     frozen: dict[float, float] = field(default_factory=dict)
 
     def note_frozen(self, index: FrameIndex, seconds: Floats, numbers: Ints) -> None:
-        """`numbers` are the frames on screen at `seconds`."""
+        """Record the long pauses. `numbers` are the frames on screen at `seconds`."""
         starts = index.seconds
         since, usual = starts[numbers], np.median(np.diff(starts)) if len(starts) > 1 else np.inf
         long = seconds - since > max(FROZEN_SECONDS, FROZEN_FRAMES * usual)
@@ -46,7 +46,7 @@ class Flaws:
 def stream_frames(
     path: Path, seconds: Floats, side: int | None = None, flaws: Flaws | None = None
 ) -> Iterator[Pixels]:
-    """The frame on screen at each of the ascending `seconds`, counted from the first frame.
+    """Yield the frame on screen at each of the ascending `seconds`, counted from the first frame.
 
     Ends early where the video does. The file stays open until the iterator ends or is closed.
     `side` is as in `sample_clip`.

@@ -1,4 +1,7 @@
-"""Sharing one read among threads: a decoder each for runs far apart, or else the decoder's own."""
+"""Decoding one clip on several threads.
+
+Runs of frames that lie far apart get a decoder each. Otherwise the codec's own threads are used.
+"""
 
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +15,8 @@ from reelkeep.video.quick import FrameRun, QuickDecoder, plan_runs
 MOST_THREADS = 4
 # Simpler codecs decode a frame in less time than it takes to hand it to a thread.
 FRAME_THREAD_CODECS = {"h264", "hevc"}
-# A thread must open the file and decode its first frame, so it needs this much work to pay.
+# Each thread must open the file and decode its first frame, which pays off only with this much
+# work.
 FRAMES_PER_THREAD = 16
 PIXELS_PER_THREAD = 10_000_000
 
@@ -24,7 +28,7 @@ def usable_threads() -> int:
 def gather_frames(
     video: Video, index: FrameIndex, numbers: Ints, side: int | None, threads: int
 ) -> list[Pixels]:
-    """The frames of a sound file with these ascending numbers."""
+    """Decode the frames with these ascending numbers from an intact file."""
     runs = plan_runs(index, numbers)
     codec, frames = video.stream.codec_context, sum(run.length for run in runs)
     worth = min(
@@ -33,7 +37,7 @@ def gather_frames(
     helpers = min(threads, len(runs), worth) - 1
     if helpers < 1:
         if threads > 1 and codec.name in FRAME_THREAD_CODECS:
-            # One more than the cores, as FFmpeg has it: each thread often waits for another.
+            # One more thread than cores, as in FFmpeg: each thread often waits for another.
             codec.thread_type, codec.thread_count = "FRAME", threads + 1
         decoder = QuickDecoder(video, index, side)
         return [picture for run in runs for picture in decoder.pictures(run)]

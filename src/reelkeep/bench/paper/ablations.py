@@ -7,7 +7,7 @@ from typing import Any
 Figures = Mapping[tuple[str, str], float]
 """The paper's average incremental accuracies, by protocol and backbone."""
 
-# What `authors` has anyway. The default preset's choices would blur or break the comparisons.
+# Fixed at the `authors` preset's values: the default preset's would blur or break the comparisons.
 PINNED = {"statistics": False, "retrieval": "cross-attention"}
 
 
@@ -28,7 +28,7 @@ class Ablation:
 
 
 def _usual(accuracy: float) -> Figures:
-    """Every ablation but Table 6 was run on this protocol and backbone alone."""
+    """Key an accuracy by the protocol and backbone of every ablation except Table 6."""
     return {("tcd-ssv2-10x9", "clip"): accuracy}
 
 
@@ -48,7 +48,7 @@ def _scopes(module: str, prompt: str, published: float) -> Variant:
 def _memory(
     exemplars: int, frames: int, protocols: Sequence[str], **rows: Sequence[float]
 ) -> Variant:
-    """`rows` holds each backbone's figures, one a protocol."""
+    """Build a variant of Table 6. `rows` holds each backbone's accuracies, one per protocol."""
     published = {
         (protocol, backbone): accuracy
         for backbone, row in rows.items()

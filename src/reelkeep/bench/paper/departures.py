@@ -18,7 +18,7 @@ TITLES = {"clip": "CLIP ViT-B/16", "vit": "ViT-B/16", PIVOT_BACKBONE: "CLIP ViT-
 
 
 def departures(dataset: BenchDataset, entrants: Sequence[Entrant]) -> list[str]:
-    """The entrants' records must already say where the features come from."""
+    """Describe each departure. The entrants' feature sources must already be resolved."""
     protocol = dataset.request.protocol
     if protocol is None:
         return []
@@ -33,7 +33,10 @@ def departures(dataset: BenchDataset, entrants: Sequence[Entrant]) -> list[str]:
 
 
 def code_differences(dataset: BenchDataset, entrants: Sequence[Entrant]) -> list[str]:
-    """Where the run follows the paper's text and not the authors' code. No departures."""
+    """Describe where the run follows the paper's text and not the authors' code.
+
+    These do not count as departures.
+    """
     protocol = dataset.request.protocol
     return list(dict.fromkeys(from_code(protocol, entrants))) if protocol else []
 

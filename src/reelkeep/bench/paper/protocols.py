@@ -11,10 +11,11 @@ from reelkeep.data.benchmarks.datasets import DATASETS
 
 METHOD = "essential"
 BACKBONE, PRESET, FRAMING, FRAMES = "clip", "authors", "crop", 8
-# The published ones train their backbone, and keep every frame of an exemplar.
+# As published, these train their backbone and keep every frame of an exemplar.
 BASELINES = ("icarl", "bic", "ucir")
 PIVOTS = ("pivot", "pivot-no-prompts")
-# Stored videos in all. Only ActivityNet's is published; the others are half of vCLIMB's, as it is.
+# The total number of stored videos. Only ActivityNet's is published, and it is half of vCLIMB's
+# budget, so the others are taken as half too.
 PIVOT_BUDGETS = {"activitynet": 2000, "ucf101": 1010, "kinetics400": 4000}
 CODA_COMPONENTS = 100
 DEFAULT_SEEDS = (1000,)
@@ -23,7 +24,11 @@ TCD_SEEDS = (1000, 1993, 2021)
 
 @dataclass(frozen=True)
 class Protocol:
-    """`sizes` are the classes of each task. `exemplars` x `stored_frames` is N_s x l."""
+    """A benchmark protocol.
+
+    `sizes` holds the number of classes per task. `exemplars` and `stored_frames` are the paper's
+    N_s and l.
+    """
 
     name: str
     dataset: str
@@ -49,14 +54,17 @@ class Protocol:
         return self.dataset == "ssv2" and method == METHOD
 
     def settings(self, preset: str, method: str = METHOD) -> dict[str, Any]:
-        """Sections 7.1 and 7.2, and with the authors' preset what their code does differently."""
+        """Return the settings of the paper's Sections 7.1 and 7.2.
+
+        With the `authors` preset, the values of their code apply where it differs.
+        """
         ucf, ssv2 = self.dataset == "ucf101", self.dataset == "ssv2"
-        # SSv2's classes tell left from right.
+        # SSv2 has classes that differ only in left and right, so it is never flipped.
         features = {"framing": FRAMING, "frames": FRAMES, "flip": not ssv2}
         if method in PIVOTS and self.vclimb:
             return features | {"exemplars": None, "budget": PIVOT_BUDGETS[self.dataset]}
         if method in (*PIVOTS, "l2p"):
-            # What Table 2's memory column comes to, in whole clips a class.
+            # The memory in Table 2, converted to whole clips per class.
             return features | {"exemplars": 0 if self.vclimb else 5 if ssv2 else 10}
         if method == "coda-prompt":
             return features | {"components": CODA_COMPONENTS // len(self.sizes)}

@@ -24,8 +24,11 @@ COLUMNS = {1: TABLE_1, 2: TABLE_2, 5: ["vclimb-ucf101-10"], 7: ["vclimb-ucf101-2
 
 
 class Row(NamedTuple):
-    """A row with a `backbone` or a `retrieval_scope` is only for runs with it. `option` is the one
-    of OPTIONS that is on. A run gets the first row that fits."""
+    """A row of one of the paper's tables. A run is compared with the first row that fits it.
+
+    A row with a `backbone` or a `retrieval_scope` fits only runs with that value. `option` is the
+    one of OPTIONS that is on.
+    """
 
     method: str
     table: int
@@ -103,7 +106,7 @@ def published_row(protocol: Protocol, record: Record) -> dict[str, Any] | None:
 def published_variant(
     protocol: Protocol, record: Record, variant: Variant, source: str
 ) -> dict[str, Any] | None:
-    """As with rows, a backbone that the paper did not run stands beside CLIP's figure."""
+    """Return a variant's published figure. Any backbone but ViT is compared with CLIP's."""
     backbone = "vit" if same_backbone(record.source.backbone, "vit") else "clip"
     accuracy = variant.published.get((protocol.name, backbone))
     if accuracy is None:
@@ -117,7 +120,7 @@ def published_variant(
 
 
 def selecting_settings(protocol: Protocol, record: Record) -> set[str]:
-    """The settings whose values chose the record's published row."""
+    """Return the settings whose values selected the record's published row."""
     row = _find(protocol, record)
     keys = (row.option, row.retrieval_scope and "retrieval_scope") if row else ()
     return {key for key in keys if key}

@@ -1,4 +1,4 @@
-"""A run's settings, beside the paper's text and the authors' code, which disagree."""
+"""Comparing a run's settings with the paper's text and the authors' code, which disagree."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,7 +15,7 @@ TEXT_PRESET = "paper"
 
 
 def from_text(protocol: Protocol, entrants: Sequence[Entrant]) -> Iterator[str]:
-    """Departures from the paper: the authors' own in one line, and then the user's."""
+    """Yield the departures from the paper's text: the authors' own in one line, then the user's."""
     if found := dict.fromkeys(part for entrant in entrants for part in _of_authors(entrant)):
         yield f"The preset authors follows their code, not the paper's text: {'; '.join(found)}."
     for entrant in entrants:
@@ -32,7 +32,7 @@ def from_text(protocol: Protocol, entrants: Sequence[Entrant]) -> Iterator[str]:
 
 
 def from_code(protocol: Protocol, entrants: Sequence[Entrant]) -> Iterator[str]:
-    """Choices that follow the paper's text where the authors' code does not."""
+    """Yield the choices that follow the paper's text where the authors' code does not."""
     for entrant in entrants:
         if entrant.record.preset == TEXT_PRESET:
             yield f"The preset is {TEXT_PRESET}, which follows the paper's text."
@@ -43,7 +43,7 @@ def from_code(protocol: Protocol, entrants: Sequence[Entrant]) -> Iterator[str]:
 
 
 def _changed(protocol: Protocol, entrant: Entrant) -> list[str]:
-    """The settings that the user changed, but for those that choose a published row."""
+    """Return the settings that the user changed, except those that select a published row."""
     record, usual = entrant.record, entrant.usual.settings
     selecting = selecting_settings(protocol, record)
     return [k for k, value in record.settings.items() if value != usual[k] and k not in selecting]
@@ -58,7 +58,7 @@ def _back_to_text(protocol: Protocol, entrant: Entrant, key: str) -> bool:
 
 
 def _of_authors(entrant: Entrant) -> Iterator[str]:
-    """Only what is in force: the user or the ablation may have chosen otherwise."""
+    """Yield the `authors` preset's departures that neither the user nor the ablation overrode."""
     record, settings = entrant.record, method_settings(entrant.record)
     if record.preset != protocols.PRESET or not isinstance(settings, HeadSettings):
         return

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 RESULTS = "results.json"
 FORMAT_VERSION = 1
 REPORT, PLOTS, TABLES = "report.html", "plots", "tables"
-WRITTEN = ".reelkeep-report"  # In PLOTS and in TABLES: the names of the report's files there.
+WRITTEN = ".reelkeep-report"  # A file in PLOTS and TABLES that lists the report's files there.
 REPORT_MARK = b"reelkeep bench</title>"
 
 LOCK = ".bench.lock"
@@ -32,7 +32,7 @@ NOT_OURS = (OSError, ValueError, KeyError, TypeError)
 
 
 def discard_report(folder: Path) -> None:
-    """A report of earlier results would pass for that of the new ones. The user's files stay."""
+    """Delete the report, which could be mistaken for that of new results. The user's files stay."""
     page = folder / REPORT
     if page.is_file() and REPORT_MARK in page.read_bytes():
         page.unlink()
@@ -53,7 +53,7 @@ def discard_written(folder: Path, keep: Container[str] = ()) -> None:
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
-    """Hold the folder for one bench. The system frees the lock if the process dies."""
+    """Lock the folder for one bench. The system frees the lock if the process dies."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / LOCK, timeout=0)
     try:
@@ -69,7 +69,7 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 def finished_runs(folder: Path) -> dict[str, Run]:
-    """By fingerprint, the runs in the folder's results, those that were set aside included."""
+    """Return the folder's finished runs by fingerprint, including those of earlier results."""
     runs: dict[str, Run] = {}
     for path in [*sorted(folder.glob("results.*.json")), folder / RESULTS]:
         with suppress(*NOT_OURS):
@@ -79,13 +79,13 @@ def finished_runs(folder: Path) -> dict[str, Run]:
 
 
 def write_results(folder: Path, setup: dict[str, Any], runs: list[Run]) -> None:
-    """Only results of the same command, as `setup["fingerprint"]` tells, are ever replaced."""
+    """Write results.json. Results with another `setup["fingerprint"]` are set aside, not lost."""
     entries, same = json.loads(json.dumps([run.model_dump() for run in runs])), False
     with suppress(*NOT_OURS):
         old = json.loads((folder / RESULTS).read_bytes())
         same = old["settings"]["fingerprint"] == setup["fingerprint"]
         if same and old["runs"] == entries:
-            return  # It keeps naming the versions that made it.
+            return  # Leave the file alone, so that it keeps the library versions that made it.
     discard_report(folder)
     if not same and (earlier := set_aside(folder)):
         log.info("The earlier results are now in %s.", earlier)
@@ -101,7 +101,7 @@ def write_results(folder: Path, setup: dict[str, Any], runs: list[Run]) -> None:
 
 
 def set_aside(folder: Path) -> Path | None:
-    """Move earlier results out of the way, since they may have taken days, and say where to."""
+    """Rename earlier results, which may have taken days to compute, and return their new path."""
     if not (folder / RESULTS).exists():
         return None
     number = 1

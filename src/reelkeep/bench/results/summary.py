@@ -12,7 +12,7 @@ PUBLISHED_HEADER = ("method", "metric", "ours %", "published %", "source")
 
 
 def spread(values: Sequence[float]) -> float | None:
-    """The sample standard deviation, which one value does not have."""
+    """Return the sample standard deviation, or None for a single value."""
     return stdev(values) if len(values) > 1 else None
 
 
@@ -22,13 +22,16 @@ def mean_and_spread(values: Sequence[float], digits: int = 1) -> str:
 
 
 def formula_applies(method: str, total: float, paper: float) -> bool:
-    """The paper's memory formula counts exemplars and prompts. Its zero says nothing of a method
-    that keeps only other things, as gist does, or of a FILE.py:CLASS that does not work it out."""
+    """Return whether the paper's memory formula is meaningful for a method.
+
+    It counts exemplars and prompts. A zero says nothing about a method that stores only other
+    things, as gist does, or about a custom method that does not compute it.
+    """
     return paper > 0 or (total == 0 and ":" not in method)
 
 
 def text_rows(runs: Sequence[Run]) -> list[list[str]]:
-    """For the methods that read class names."""
+    """Return the rows under TEXT_HEADER, for the methods that use a text encoder."""
     rows = []
     for name, own in _by_name([r for r in runs if r.zero_shot_accuracy is not None]).items():
         keys = "final_accuracy", "zero_shot_accuracy", "selector_accuracy"
@@ -65,7 +68,10 @@ def summary_rows(runs: Sequence[Run]) -> list[list[str]]:
 
 
 def beside_published(runs: Sequence[Run], metric: str) -> tuple[Sequence[str], list[list[str]]]:
-    """A header and a row a name. Ours is measured as the published figure was, else by `metric`."""
+    """Return a header and one row per method or variant, comparing it with the paper.
+
+    Each row uses the metric of its published figure, or `metric` if it has none.
+    """
     rows = []
     for name, own in _by_name(runs).items():
         figure = own[0].published

@@ -44,16 +44,16 @@ class Bench(Request):
     def run(
         self, data: Path | DataSet, out: Path, progress: Progress, on_task: OnTask | None = None
     ) -> list[Run]:
-        """results.json in `out` is written again after each run. Work done there is not redone."""
+        """Run the bench, skipping what is finished in `out`, and save results after each run."""
         entrants, seeds = self.entrants(video=holds_video(data)), self.chosen_seeds
-        # Taken now: a method's file may be edited while clips are being encoded.
+        # Hash the code now: a method's file may be edited while clips are being encoded.
         code = {each.record.method: code_fingerprint(each.record.method) for each in entrants}
         device = choose_device(self.device)
         dataset = gather(self, data)
         clips = dataset.data
         if dataset.gaps or clips is None:
             raise DataError("\n".join(dataset.gaps) or "DATA holds none of the listed clips.")
-        # Everything that can be refused is, before the long work.
+        # Make every check that can fail before the long work starts.
         names = [name for task in dataset.tasks(seeds[0]) for name in task]
 
         with nullcontext() if rank() else claimed(out):
@@ -92,7 +92,7 @@ class Bench(Request):
             return runs
 
     def _setup(self, dataset: BenchDataset, data: DataSet, record: Record) -> dict[str, Any]:
-        """`settings` in results.json."""
+        """Return the `settings` entry of results.json."""
         study, lost = self.study, dataset.lost_classes()
         used = {
             split: sum(n for name, n in dataset.at_hand(split).items() if name not in lost)
@@ -125,7 +125,7 @@ class Bench(Request):
 
 
 def data_fingerprint(data: DataSet) -> str:
-    """Video is known by its hashes. In a feature file those may outlive a change of the values."""
+    """Hash a data set. A feature file's values are included, since its hashes may be stale."""
     values = hashlib.sha256()
     if isinstance(data, FeatureSet):
         for rows in in_chunks(np.arange(len(data))):
@@ -135,6 +135,6 @@ def data_fingerprint(data: DataSet) -> str:
 
 
 def code_fingerprint(method: str) -> str:
-    """reelkeep's version, and for my_file.py:MyMethod the file's content."""
+    """Hash reelkeep's version and, for a custom method, the content of its file."""
     file = Path(method.rpartition(":")[0])
     return digest(VERSION, hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else "")

@@ -27,7 +27,7 @@ class Step:
 
 
 class RunCheckpoint:
-    """It lies in a folder named by the run's fingerprint, so no other run can take it over."""
+    """A run's checkpoint, in a folder named by its fingerprint so that no other run can use it."""
 
     def __init__(self, out: Path, fingerprint: str) -> None:
         self.fingerprint = fingerprint

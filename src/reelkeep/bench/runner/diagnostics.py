@@ -1,4 +1,4 @@
-"""What the report needs of a run's last model, which is gone when the report is written."""
+"""Diagnostics of a run's final model, measured now since the report cannot load that model."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,7 +18,10 @@ BYTES_PER_PARAMETER = 4
 
 
 def diagnose(snapshot: Snapshot, tests: list[FeatureSet], device: str) -> dict[str, Any]:
-    """`tests` holds each task's test clips. `tsne` is None without scikit-learn."""
+    """Return parameter counts, retrieval distances and t-SNE points.
+
+    `tests` holds each task's test clips. The result's `tsne` is None without scikit-learn.
+    """
     record, method = snapshot.record, restore(snapshot, device)
     number = {name: label for label, name in enumerate(record.names)}
     distances, last = [], None
@@ -29,7 +32,7 @@ def diagnose(snapshot: Snapshot, tests: list[FeatureSet], device: str) -> dict[s
         rows = np.sort(order[:CLIPS_PER_TASK])
         labels = np.array([number[test.labels[row]] for row in rows])
         probe = method.probe_retrieval(task, test.features[rows], labels, record.seed)
-        # A prompt of another length than the clip retrieves nothing that compares frame by frame.
+        # If the prompt's length is not the clip's, the output cannot be compared step by step.
         if probe is not None and probe.retrieved.shape == probe.dense.shape:
             distances.append({"task": task + 1, "clips": len(rows)} | retrieval_distances(probe))
             last = probe
@@ -43,7 +46,7 @@ def diagnose(snapshot: Snapshot, tests: list[FeatureSet], device: str) -> dict[s
     return {
         "parameters": {
             "predictor": predictor
-            - prompts * method.settings.needs().frames,  # It then holds them.
+            - prompts * method.settings.needs().frames,  # Then it holds the prompts.
             "retrieval": memory.retrieval // BYTES_PER_PARAMETER,
             "prompts": prompts,
         },
@@ -53,7 +56,7 @@ def diagnose(snapshot: Snapshot, tests: list[FeatureSet], device: str) -> dict[s
 
 
 def retrieval_distances(probe: RetrievalProbe) -> dict[str, float | None]:
-    """The mean L2 distance from a frame's true features to each stand-in for them."""
+    """Return the mean L2 distance from a step's true features to each reconstruction of them."""
 
     def distance(other: Floats | None) -> float | None:
         return None if other is None else float(np.linalg.norm(other - probe.dense, axis=-1).mean())
@@ -66,7 +69,7 @@ def retrieval_distances(probe: RetrievalProbe) -> dict[str, float | None]:
 
 
 def _views(probe: RetrievalProbe, seed: int) -> dict[str, Any] | None:
-    """The points of the paper's Figures 5 and 10. All kinds come from the same few clips."""
+    """Return the t-SNE points of the paper's Figures 5 and 10, all from the same few clips."""
     try:
         tsne = import_extra("sklearn.manifold", "tsne", "t-SNE").TSNE
     except MissingExtraError:
@@ -90,11 +93,11 @@ def _views(probe: RetrievalProbe, seed: int) -> dict[str, Any] | None:
 
 
 def _flattened(tsne: Any, kinds: Mapping[str, Floats], seed: int) -> dict[str, Any]:
-    """Each kind's vectors as points of one plane."""
+    """Embed the vectors of all kinds in one t-SNE plane, and return the points by kind."""
     parts = [part.reshape(-1, part.shape[-1])[:POINTS_PER_KIND] for part in kinds.values()]
     vectors = np.concatenate(parts)
     perplexity = min(30, (len(vectors) - 1) / 3)
-    # A PCA start would fail on vectors that are all alike.
+    # PCA initialisation would fail on identical vectors.
     mapping = tsne(perplexity=perplexity, max_iter=500, init="random", random_state=seed)
     points = mapping.fit_transform(vectors).astype(float).round(2)
     ends = np.cumsum([len(part) for part in parts])[:-1]

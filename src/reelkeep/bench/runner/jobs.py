@@ -1,4 +1,4 @@
-"""Doing the runs of a bench that are not finished yet, each with its own features."""
+"""Running the unfinished runs of a bench, each with its own features."""
 
 import logging
 from dataclasses import replace
@@ -23,9 +23,10 @@ log = logging.getLogger(__name__)
 
 
 class RunFeatures:
-    """Holds one set of features at a time. `usable` is the data without the clips left out.
+    """Provides each run's features, holding one set in memory at a time.
 
-    If there is no cache, the runs share their adapters through the folder `adapters`.
+    `usable` is the data without the clips left out. If there is no cache, the runs share their
+    adapters through the folder `adapters`.
     """
 
     def __init__(self, data: DataSet, first: FeatureSource, skip_bad: bool, adapters: Path) -> None:
@@ -33,7 +34,7 @@ class RunFeatures:
         self._held: tuple[object, FeatureSet] | None = None
         if isinstance(data, FeatureSet):
             self.usable: DataSet = data
-        elif first.spec.settings.adapter:  # A run that is resumed or finished needs none trained.
+        elif first.spec.settings.adapter:  # Train it later: a resumed or finished run needs none.
             self.usable = first.usable(data, skip_bad)
         else:
             features = first.features(data, augment=True, skip_bad=skip_bad)
@@ -78,7 +79,7 @@ def do_jobs(
     progress: Progress,
     on_task: OnTask | None,
 ) -> list[Run]:
-    """Do the jobs, given by fingerprint, that have no run in `out` yet. Rank 0 keeps the files."""
+    """Run the jobs, keyed by fingerprint, that have no result in `out`. Only rank 0 writes."""
     done = from_first_rank({} if rank() else finished_runs(out))
     for key in _by_features(jobs):
         (name, record, tasks, _), checkpoint = jobs[key], RunCheckpoint(out, key)
@@ -109,7 +110,7 @@ def do_jobs(
 
 
 def _by_features(jobs: dict[str, Job]) -> list[str]:
-    """Runs on the same features follow each other. An adapter depends on the seed."""
+    """Order the jobs so that those on the same features are adjacent. Adapters differ by seed."""
     groups: dict[object, list[str]] = {}
     for key, (_, record, _, _) in jobs.items():
         adapter = record.source.settings.adapter and record.seed + 1
@@ -118,7 +119,7 @@ def _by_features(jobs: dict[str, Job]) -> list[str]:
 
 
 def _as_asked(snapshot: Snapshot, record: Record) -> Snapshot:
-    """With what may have changed since a checkpoint, such as where the weights are."""
+    """Update a checkpoint's encoders from the request, since the weights may have moved."""
     pairs = zip(record.source.encoders, snapshot.record.source.encoders, strict=True)
     encoders = tuple(now.model_copy(update={"adapter": then.adapter}) for now, then in pairs)
     return snapshot.changed(source=record.source.changed(encoders=encoders))

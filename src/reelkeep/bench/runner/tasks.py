@@ -45,7 +45,7 @@ def run_tasks(
     checkpoint: RunCheckpoint | None = None,
     on_task: OnTask | None = None,
 ) -> Run:
-    """Go on from the `snapshot` that the finished `steps` left. Each task is saved."""
+    """Learn and test the remaining tasks, resuming from `snapshot` after the finished `steps`."""
     record, steps = snapshot.record, list(steps)
     name = name or record.method
     tests = [of_classes(test, names) for names in tasks]

@@ -10,7 +10,7 @@ from reelkeep.core.extras import import_extra
 
 
 def file_name(name: str) -> str:
-    """A plain name as it is. Any other is made plain, and kept apart by a hash."""
+    """Return a safe file name. One that had to be changed gets a hash, to keep it unique."""
     plain = "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:40].rstrip("-")
     if name and plain == name:
         return name

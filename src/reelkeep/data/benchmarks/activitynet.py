@@ -39,10 +39,10 @@ def read(files: Files) -> Listing | None:
 
 
 def span(start: float, end: float, duration: float | None) -> Span:
-    """A segment that starts after its video has ended is empty."""
+    """Return a segment's time range, which is empty if it starts after its video has ended."""
     return max(start, 0), (start if duration and start >= duration else end)
 
 
 def parse_name(name: str) -> Name:
-    """v_ID or ID. An ID may itself start with v_."""
+    """Parse a name of the form v_ID or ID. An ID may itself start with v_."""
     return Name(name if len(name) == YOUTUBE_ID_LENGTH else name.removeprefix("v_"))

@@ -1,4 +1,4 @@
-"""The benchmark data sets by name, and the choice among the annotation files at hand."""
+"""The benchmark data sets by name, and the choice among the available annotation files."""
 
 import logging
 from collections.abc import Callable
@@ -15,8 +15,11 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Dataset:
-    """`files` and `example` are for messages. With `cut`, a file usually holds just its clip,
-    though the annotations give a time range."""
+    """A benchmark data set, and how to read its annotations.
+
+    `files` and `example` are used in messages. With `cut`, a video file is usually already trimmed
+    to its clip, though the annotations give a time range.
+    """
 
     title: str
     classes: int
@@ -68,7 +71,10 @@ DATASETS = {
 
 
 def read_annotations(path: Path, dataset: str, vclimb_tasks: int | None) -> Listing | None:
-    """With `vclimb_tasks`, vCLIMB's files come before the publisher's. None if there are none."""
+    """Read a data set's annotations, or return None if there are none.
+
+    With `vclimb_tasks`, vCLIMB's split files are preferred to the publisher's.
+    """
     if not path.exists():
         raise DataError(f"{path}: no such file or folder. Give --annotations one that exists.")
     files, wanted = Files(path), DATASETS[dataset]
@@ -94,7 +100,7 @@ def read_annotations(path: Path, dataset: str, vclimb_tasks: int | None) -> List
 
 
 def _best_split(files: Files, dataset: str, tasks: int) -> Listing | None:
-    """The data set's vCLIMB file with this many tasks, or failing that with another number."""
+    """Return the data set's vCLIMB split with this many tasks, or else one with another number."""
     splits = []
     for path in files.all(vclimb.PATTERN):
         try:

@@ -23,7 +23,7 @@ REMEDY = "Use the publisher's file, unchanged."
 
 
 def walk(folder: Path, suffixes: tuple[str, ...], depth: float = math.inf) -> Iterator[Path]:
-    """Files with these suffixes, at most `depth` folders down. Links are followed, once each."""
+    """Yield the files with these suffixes, at most `depth` folders down. Follow each link once."""
     seen = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         here, real = Path(parent), os.path.realpath(parent)
@@ -63,7 +63,7 @@ class Files:
 
 
 def read_lines(path: Path, pattern: str, example: str) -> list[tuple[str, ...]]:
-    """The groups of `pattern` in each line that is not empty or a comment."""
+    """Return the regex groups of `pattern` for each line that is not empty or a comment."""
     rows = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
         text = unicodedata.normalize("NFC", line.strip())

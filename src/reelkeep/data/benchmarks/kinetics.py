@@ -1,4 +1,4 @@
-"""Kinetics' CSV files, and the names that its videos go by."""
+"""Kinetics' CSV files, and the file names of its videos."""
 
 import re
 from collections.abc import Iterator
@@ -36,13 +36,16 @@ def read(files: Files) -> Listing | None:
 
 
 def parse_name(name: str) -> Name:
-    """ID, or ID_000010_000020 for seconds 10 to 20."""
+    """Parse a name of the form ID, or ID_000010_000020 for seconds 10 to 20."""
     cut = CUT_NAME.fullmatch(name)
     return Name(cut[1], (float(cut[2]), float(cut[3]))) if cut else Name(name)
 
 
 def settle_ranges(clips: ClipSet, progress: Progress) -> ClipSet:
-    """A file named only by its ID may be the whole video or the cut. Its length tells which."""
+    """Drop the time range of each clip whose file is already trimmed to it.
+
+    A file named only by its ID may be the whole video or the trimmed clip. Its length tells which.
+    """
     settled = []
     with progress.stage("Measuring videos", len(clips)) as advance:
         for clip in ordered_map(_settled, clips.clips):
@@ -82,7 +85,7 @@ def _entries(path: Path, split: str) -> Iterator[Entry]:
 
 
 def _places(titles: list[str]) -> list[int]:
-    """Where each of COLUMNS is, or nothing if one is missing."""
+    """Return the index of each of COLUMNS, or an empty list if one is missing."""
     words, wanted = list(map(bare_title, titles)), list(map(bare_title, COLUMNS))
     return [words.index(word) for word in wanted] if set(wanted) <= set(words) else []
 

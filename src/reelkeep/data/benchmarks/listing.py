@@ -1,4 +1,4 @@
-"""What annotation files and videos' names say, before any video is looked for."""
+"""Clips as annotation files and video names describe them, before any video is located."""
 
 import re
 import unicodedata
@@ -14,8 +14,11 @@ UCF_CLIP = re.compile(r"(v_[a-z]+_g\d\d)_c\d\d", re.IGNORECASE)
 
 
 class Entry(NamedTuple):
-    """One clip. `video` is a file's name without its suffix. `split` is train, or test for
-    whichever of the publisher's splits is scored."""
+    """One listed clip.
+
+    `video` is a file's name without its suffix. `split` is train, or test for whichever of the
+    publisher's splits is scored.
+    """
 
     video: str
     label: str
@@ -33,8 +36,11 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Listing:
-    """`classes` are in the publisher's order. `absent` names the file of each split that is not
-    at hand. Only vCLIMB's files hold `tasks`."""
+    """The content of a data set's annotation files.
+
+    `classes` are in the publisher's order. `absent` maps each split whose file is missing to that
+    file's name. Only vCLIMB's files define `tasks`.
+    """
 
     files: tuple[Path, ...]
     classes: tuple[str, ...]
@@ -48,14 +54,18 @@ def labels_of(entries: list[Entry]) -> tuple[str, ...]:
 
 
 class Name(NamedTuple):
-    """`video` is the same for every spelling of one video. `span` is the part that a file holds."""
+    """A parsed file name.
+
+    `video` is the same for every spelling of one video. `span` is the time range that the file
+    holds.
+    """
 
     video: str
     span: Span | None = None
 
 
 def stem(path: str) -> str:
-    """The name without folders and video suffixes. Downloaders leave names like a.mp4.mkv."""
+    """Strip a path's folders and all its video suffixes. Downloaders leave names like a.mp4.mkv."""
     name = unicodedata.normalize("NFC", re.split(r"[/\\]", path)[-1])
     while name.lower().endswith(VIDEO_SUFFIXES):
         name = name.rpartition(".")[0]
@@ -63,12 +73,12 @@ def stem(path: str) -> str:
 
 
 def any_case(name: str) -> Name:
-    """UCF-101 spells HandstandPushups in two ways."""
+    """Parse a name, ignoring case: UCF-101 spells HandstandPushups in two ways."""
     return Name(name.casefold())
 
 
 def source_video(clip: str) -> str:
-    """What a clip was cut from: its file, or for UCF-101 its group."""
+    """Return what a clip was cut from: its file, or for UCF-101 its group."""
     path = clip.rpartition("#t=")[0] or clip
     group = UCF_CLIP.fullmatch(stem(path))
     return group[1].casefold() if group else path

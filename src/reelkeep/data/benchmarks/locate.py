@@ -17,7 +17,10 @@ SAME_TIME_SECONDS = 0.01
 
 @dataclass(frozen=True)
 class Located:
-    """`data` has the annotations' labels and splits. `doubled` counts clips found twice."""
+    """The listed clips that were found. `data` has the annotations' labels and splits.
+
+    `doubled` counts the clips that were found more than once.
+    """
 
     data: DataSet
     missing: tuple[Entry, ...]
@@ -25,8 +28,10 @@ class Located:
 
 
 def locate_videos(folder: Path, entries: Sequence[Entry], dataset: Dataset) -> Located:
-    """Videos may lie at any depth. Of two copies, the larger is taken: failed downloads are
-    small."""
+    """Find each entry's video, at any depth below `folder`.
+
+    Of several copies the largest is taken, since failed downloads are small.
+    """
     paths = [path for path in walk(folder, VIDEO_SUFFIXES) if path.exists()]
     names = [dataset.parse_name(stem(path.name)) for path in paths]
     clips, missing, doubled = [], [], 0
@@ -43,7 +48,7 @@ def locate_videos(folder: Path, entries: Sequence[Entry], dataset: Dataset) -> L
 
 
 def locate_rows(data: FeatureSet, entries: Sequence[Entry], dataset: Dataset) -> Located:
-    """An id is a video's name or path, and for a time range ends in #t=START,END."""
+    """Find each entry's row by its id: a video's name or path, plus #t=START,END for a range."""
     names = [_row_name(clip, dataset) for clip in data.ids]
     matches = list(_matches(entries, names, dataset, whole_videos=dataset.cut))
     found = [(entry, rows) for entry, rows in matches if rows]
@@ -52,7 +57,7 @@ def locate_rows(data: FeatureSet, entries: Sequence[Entry], dataset: Dataset) ->
         labels=[entry.label for entry, _ in found],
         splits=[entry.split for entry, _ in found],
     )
-    # ActivityNet lists some segments twice, so there a repeated row is no surprise.
+    # ActivityNet lists some segments twice, so identical rows do not count as doubled.
     doubled = sum(len({data.hashes[row] for row in rows}) > 1 for _, rows in found)
     return Located(chosen, tuple(entry for entry, rows in matches if not rows), doubled)
 
@@ -66,8 +71,11 @@ def _row_name(clip: str, dataset: Dataset) -> Name:
 def _matches(
     entries: Sequence[Entry], names: list[Name], dataset: Dataset, whole_videos: bool
 ) -> Iterator[tuple[Entry, list[int]]]:
-    """Another part of the same video never stands in for a clip. With `whole_videos`, a name
-    without times may."""
+    """Yield each entry with the indices of the names that match it.
+
+    A different time range of the same video never matches. With `whole_videos`, a name without a
+    time range may.
+    """
     by_video = defaultdict(list)
     for row, name in enumerate(names):
         by_video[name.video].append(row)

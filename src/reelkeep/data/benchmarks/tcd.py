@@ -38,7 +38,7 @@ def read_ucf101(files: Files) -> Listing | None:
 
 
 def read_hmdb51(files: Files) -> Listing | None:
-    # Names are sorted, not files: climb comes before climb_stairs, but its file does not.
+    # Sort by class name, not file name: climb comes before climb_stairs, but its file does not.
     classes = sorted({path.name[: -len(HMDB51_ENDING)] for path in files.all(f".+{HMDB51_ENDING}")})
     paths = {
         label: path for label in classes if (path := files.one(re.escape(label + HMDB51_ENDING)))

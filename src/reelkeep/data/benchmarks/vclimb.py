@@ -1,4 +1,4 @@
-"""vCLIMB's split files: pickles of {split: [{class: [entry, ...]}, ...one dict a task]}."""
+"""vCLIMB's split files: pickles of {split: [{class: [entry, ...]}, ...]}, one dict per task."""
 
 import pickle
 from pathlib import Path
@@ -31,7 +31,7 @@ class _PlainUnpickler(pickle.Unpickler):
 
 
 def read(path: Path) -> tuple[str, Listing]:
-    """The name of the data set that the file is for, and its listing."""
+    """Return the name of the data set that the file is for, and its listing."""
     splits = checked(path, _load(path), dict[str, list[dict[str, list[str | _Segment]]]])
     train = splits.get("train", [])
     first = next((clips[0] for task in train for clips in task.values() if clips), None)

@@ -1,4 +1,4 @@
-"""Feature files: NumPy archives of features and labels."""
+"""Reading, validating and writing feature files (.npz)."""
 
 import hashlib
 import zipfile
@@ -45,7 +45,7 @@ def write_feature_file(path: Path, data: FeatureSet) -> None:
 
 
 def read_feature_file(path: Path) -> FeatureSet:
-    """Every value is checked now. Those of a large file are then left on disk."""
+    """Read a feature file and check every value. A large file's features then stay on disk."""
     try:
         return _parse(str(path), *_load(path))
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
@@ -60,7 +60,7 @@ def read_feature_file(path: Path) -> FeatureSet:
 
 def _load(path: Path) -> tuple[dict[str, Rows], Arrays]:
     with path.open("rb") as file:
-        # NumPy goes by the first bytes, and would load a bare array of any declared size.
+        # NumPy detects the format from the first bytes, and would load a bare .npy of any size.
         if file.read(2) != b"PK" or not zipfile.is_zipfile(file):
             raise ValueError("not a NumPy .npz archive, or cut off; write it again")
     with np.load(path, allow_pickle=False) as archive:
@@ -133,13 +133,16 @@ def _column(arrays: Arrays, key: str, count: int) -> list[str]:
 
 
 def _given_hashes(hashes: list[str]) -> list[str]:
-    """Those that `extract` wrote. Another program's array of that name means something else."""
+    """Return the hashes if they look like the SHA-256 that `extract` writes, or else none.
+
+    Another program may use an array of that name for something else.
+    """
     ours = all(len(text) == 64 and not text.strip("0123456789abcdef") for text in hashes)
     return hashes if ours else []
 
 
 def _seconds(values: Floats, count: int) -> tuple[float, ...]:
-    """Likewise only if they can be the clips' lengths."""
+    """Return the values if they can be the clips' lengths in seconds, or else none."""
     ours = values.shape == (count,) and values.dtype.kind in "fiu"
     return (
         tuple(values.tolist()) if ours and np.isfinite(values).all() and values.min() >= 0 else ()
@@ -147,7 +150,7 @@ def _seconds(values: Floats, count: int) -> tuple[float, ...]:
 
 
 def _checked(key: str, values: Rows, ids: list[str]) -> Iterator[Floats]:
-    """Each clip's values in float32. After the last, raises if any were unusable."""
+    """Yield each clip's values as float32, then raise ValueError if any were NaN or too large."""
     if values.dtype.kind not in "fiu":
         raise ValueError(f"{key!r} holds {values.dtype} values, not numbers")
     usable: list[bool] = []

@@ -1,4 +1,4 @@
-"""Judging a feature file by its headers, before any array is read."""
+"""Checking a feature file's sizes from its headers, before any array is read."""
 
 from collections.abc import Mapping
 
@@ -15,7 +15,8 @@ MOST_VIEWS = 1024
 MOST_TEXT_CHARACTERS = 4096
 MOST_SPEC_BYTES = 2**20
 
-# Real features shrink to a half or so. Padded names shrink far more, so they get more room.
+# Limits on the compression ratio. Real features compress to about half. Padded text compresses far
+# more, so more of it is exempt.
 MOST_INFLATION = 100
 FREELY_INFLATED_FEATURE_BYTES = 2**28
 FREELY_INFLATED_TEXT_BYTES = 2**31

@@ -46,13 +46,13 @@ def read_header(archive: zipfile.ZipFile, name: str) -> Header:
         with archive.open(name) as member:
             declared = HEADER_READERS[np.lib.format.read_magic(member)](member)
             return Header(archive.getinfo(name), *declared, member.tell())
-    except (KeyError, ValueError, RuntimeError):  # The last: a password, or an unknown compression.
+    except (KeyError, ValueError, RuntimeError):  # RuntimeError: encrypted, or unknown compression.
         key = name.removesuffix(".npy")
         raise ValueError(f"{key!r} is damaged, or not a NumPy array; write it again") from None
 
 
 class _OpenFile:
-    """Stays open, so that it is the same file even if its name is given to another."""
+    """Keeps a file open, so that reads go on from the same file even if its path is replaced."""
 
     def __init__(self, path: Path) -> None:
         self.file = io.FileIO(path)
@@ -92,7 +92,7 @@ class StoredRows:
 
     def __getitem__(self, rows: Ints | list[int] | slice) -> Floats:
         file = self.source.file
-        try:  # Mapped anew each time, since mapped pages count as the process's memory.
+        try:  # Map the file anew each time, since mapped pages count as the process's memory.
             mapped = np.memmap(file, self.dtype, "r", self.offset, self.header.shape)
         except ValueError:
             raise DataError(f"{file.name}: the file was cut short while it was in use.") from None

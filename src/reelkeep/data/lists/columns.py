@@ -25,7 +25,7 @@ NO_LABEL_HINTS = LENGTH_HINTS | {"id", "index", "note", "notes", "comment", "dat
 
 @dataclass(frozen=True)
 class Layout:
-    """Each column's place, how many cells a row may have, and the rows that are clips."""
+    """Each column's index, the most cells that a row may have, and the rows that hold clips."""
 
     columns: dict[str, int]
     width: int
@@ -44,14 +44,14 @@ def find_layout(path: Path, rows: list[Row], paths: ListPaths) -> Layout:
         columns = _by_content(path, body, place)
         return Layout(columns, max(columns.values()) + 1, body)
     header = rows[at]
-    # Lists that were joined repeat their header.
+    # Concatenated lists repeat their header.
     body = [row for row in rows[at + 1 :] if row.cells != header.cells]
     width = max(at for at, title in enumerate(header.cells) if title) + 1
     return Layout(_by_title(path, header, body, place), width, body)
 
 
 def _with_row_numbers(rows: list[Row], paths: ListPaths) -> list[Row]:
-    """R numbers its rows, in a column that its header lacks."""
+    """Add a blank title for the column of row numbers that R writes without one."""
     if len(rows) < 2 or not {"path", "label"} <= (named := named_columns(rows[0].cells)).keys():
         return rows
     header, body = rows[0], rows[1:SAMPLE_LINES]
@@ -79,14 +79,14 @@ def _path_column(rows: list[Row], paths: ListPaths) -> int:
 
 
 def _header_row(rows: list[Row], first: int | None, place: int) -> int | None:
-    """Of the rows above the clips, the one that names most columns."""
+    """Return the index of the row above the clips that names the most columns, if any fits."""
     candidates = []
     for at, row in enumerate(rows[:first]):
         named = named_columns(row.cells)
         if first is None:
             fits = "path" in named and ("label" in named or at == 0)
         else:
-            # Titles such as "Videos" and "My clips" have a column's name in them too.
+            # A title line such as "Videos" or "My clips" also contains a column's name.
             width = rows[first].filled
             wide = len(row.cells) >= width and (row.filled > 1 or width < 2 or not row.cells[0])
             placed = place in named.get("path", [place])
@@ -99,7 +99,7 @@ def _header_row(rows: list[Row], first: int | None, place: int) -> int | None:
 
 
 def _below_headings(path: Path, rows: list[Row], first: int, place: int) -> tuple[int, int | None]:
-    """Where the clips begin, and the heading above them if it has a title for each column."""
+    """Return the index of the first clip, and that of the row above if it titles every column."""
     clips = rows[first:]
     first = next((at for at in range(first) if _is_like(rows[at], clips, place)), first)
     for row in rows[:first]:
@@ -111,7 +111,7 @@ def _below_headings(path: Path, rows: list[Row], first: int, place: int) -> tupl
 
 
 def _is_like(row: Row, clips: list[Row], place: int) -> bool:
-    """Whether a row that names nothing on disk is a missing clip, and so no heading."""
+    """Return whether a row that names no existing file is a missing clip, and not a heading."""
     text = row.cell(place)
 
     def shape(text: str) -> str:
@@ -163,7 +163,10 @@ def _by_title(path: Path, header: Row, rows: list[Row], place: int) -> dict[str,
 def _refuse_lost_columns(
     where: str, header: Row, columns: dict[str, int], unused: dict[int, set[str]], foreign: bool
 ) -> None:
-    """Passing over times would encode whole videos; passing over splits would learn test clips."""
+    """Raise DataError if an unused column seems to hold times or splits.
+
+    Ignoring times would encode whole videos, and ignoring splits would train on test clips.
+    """
     numbers = [at for at, values in unused.items() if all(map(is_time, values))]
     clocks = [at for at in numbers if any(":" in value for value in unused[at])]
     titles = {bare_title(header.cells[at]): at for at in numbers}
@@ -191,7 +194,7 @@ def _refuse_lost_columns(
 
 
 def _by_content(path: Path, rows: list[Row], place: int) -> dict[str, int]:
-    """Without a header: the usual order, or another that can be read in only one way."""
+    """Infer the columns without a header: the usual order, or another that is unambiguous."""
     width = min(max((len(row.cells) for row in rows), default=0), MOST_CELLS_TRIED)
     values = {at: found for at in range(width) if at != place and (found := _values(rows, at))}
     splits = [at for at in values if _are_splits(values[at])]
@@ -219,7 +222,10 @@ def _by_content(path: Path, rows: list[Row], place: int) -> dict[str, int]:
 
 
 def _in_order(rows: list[Row], pair: list[int], place: int) -> list[int]:
-    """Start and end. The end may come first only before the path: else it may be a length."""
+    """Return two numeric columns as [start, end], or [] if they cannot be a time range.
+
+    The end may come first only if both are before the path. Otherwise the second may be a length.
+    """
     spans = [(seconds(row.cell(pair[0]), ""), seconds(row.cell(pair[1]), "")) for row in rows]
     rising = {a < b for a, b in spans if a is not None and b is not None}
     if rising == {True}:

@@ -1,4 +1,4 @@
-"""What the columns of a list may be called."""
+"""Recognising a list's columns by their titles."""
 
 import re
 import unicodedata
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 _PATH = "path|file|video|clip|movie|recording|datei|pfad|fichier|chemin|archivo|ruta"
 _LABEL = "label|class|action|activity|category|gesture|klasse|kategorie|classe|clase|etiqueta"
 _UNIT = "(time|timestamp|zeit)?(in)?(s|secs?|seconds?|h*mmss)?"
-# The first spelling that a header has is taken: beside `label`, `category` is something else.
+# The first spelling that matches wins: if a header has `label`, its `category` is not the label.
 SPELLINGS = {
     "path": ["path", f"(rel|relative|full|source|input)?({_PATH}){{1,3}}(name|s)?"],
     "label": [
@@ -26,7 +26,7 @@ SPELLINGS = {
 
 
 def named_columns(titles: Sequence[str]) -> dict[str, list[int]]:
-    """For each column that the titles name, the places that could be it."""
+    """Map each column that the titles name to the indices of the titles that match it."""
     words = list(map(bare_title, titles))
     found: dict[str, list[int]] = {}
     for name, spellings in SPELLINGS.items():
@@ -37,10 +37,10 @@ def named_columns(titles: Sequence[str]) -> dict[str, list[int]]:
 
 
 def bare_title(title: str) -> str:
-    """Without case, accents and separators."""
+    """Return a title in lower case, without accents and separators."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", title).lower())
 
 
 def title_words(title: str) -> set[str]:
-    """`EndMs` and `end_ms` both have `end` and `ms`."""
+    """Split a title into lower-case words: `EndMs` and `end_ms` both give `end` and `ms`."""
     return {word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", title)}

@@ -1,4 +1,4 @@
-"""From a path as a list spells it to the file on this machine."""
+"""Resolving the paths in a list file to files on this machine."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 from reelkeep.data.folders import is_sidecar
 from reelkeep.video.frame_folder import is_image
 
-# Only for telling a list's columns apart: a clip may have any ending.
+# Used only to find a list's path column: a clip may have any file extension.
 VIDEO_ENDING = re.compile(
     r"\.(mp4|m4v|mov|avi|mkv|webm|wmv|asf|flv|mpe?g|m2?ts|ts|3gp|ogv|mxf|vob|gif|y4m|h26[45])$",
     re.IGNORECASE,
@@ -22,7 +22,7 @@ def has_video_ending(text: str) -> bool:
 
 
 class ListPaths:
-    """Paths count from `folder`."""
+    """Resolves a list's paths, relative to `folder`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -37,12 +37,12 @@ class ListPaths:
         return path if text.isascii() or _exists(path) else self._respelt(slashed)
 
     def fault(self, text: str) -> str | None:
-        """Why no such path can exist on this machine."""
+        """Return why this path cannot exist on this machine, or None if it can."""
         foreign = os.name != "nt" and WINDOWS_ABSOLUTE.match(text)
         return FOREIGN if foreign and not _exists(self.folder / text) else None
 
     def is_clip(self, text: str) -> bool:
-        """Whether there is such a file, or folder of pictures."""
+        """Return whether the text names an existing file (not a sidecar) or folder of pictures."""
         if not text or not _exists(path := self.locate(text)):
             return False
         try:
@@ -51,11 +51,11 @@ class ListPaths:
             return False
 
     def evidence(self, text: str) -> int:
-        """2 for a clip that is there, 1 for what looks like one, else 0."""
+        """Return 2 if the text names an existing clip, 1 if it has a video extension, or else 0."""
         return 2 if self.is_clip(text) else int(has_video_ending(text))
 
     def _respelt(self, relative: Path) -> Path:
-        """macOS stores accents as separate characters, and people type them joined."""
+        """Match a path by its Unicode NFC form: macOS stores accents as separate characters."""
         path = self.folder
         for part in relative.parts:
             exact = part.isascii() or _exists(path / part)

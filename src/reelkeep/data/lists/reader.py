@@ -1,4 +1,4 @@
-"""List files: path,label[,split,start,end], a clip a row."""
+"""Reading list files: path,label[,split,start,end], with one clip per row."""
 
 import logging
 from pathlib import Path
@@ -19,7 +19,7 @@ MOST_ERRORS_SHOWN = 20
 
 
 def read_list(path: Path, partly_labelled: bool = False) -> list[Clip]:
-    """Paths count from the list's folder. Every faulty row is reported at once."""
+    """Read a list's clips, with paths relative to its folder. One error names all faulty rows."""
     paths = ListPaths(path.parent)
     rows, delimiter = list_rows(path, paths)
     layout = find_layout(path, rows, paths)
@@ -35,7 +35,7 @@ def read_list(path: Path, partly_labelled: bool = False) -> list[Clip]:
                     f"that has {'a space' if delimiter == ' ' else repr(delimiter)} in it"
                 )
             cells = {name: row.cell(at) for name, at in columns.items()}
-            # Between spaces, an empty cell leaves no trace.
+            # With spaces as the delimiter, an empty cell cannot be seen.
             spaced = delimiter == " " and len(times) == 2 and len(row.cells) <= max(times)
             if spaced and (lone := row.cell(min(times))):
                 raise ValueError(f"{lone!r} may be the start or end; give both")

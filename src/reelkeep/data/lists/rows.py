@@ -18,14 +18,14 @@ from reelkeep.data.lists.tables import (
     too_many_rows,
 )
 
-UNSPLIT = "\x1f"  # For lists of paths alone.
+UNSPLIT = "\x1f"  # A delimiter that splits nothing, for lists that hold only paths.
 MOST_CELLS_TRIED = 32
 WRAPPED = re.compile(r'"((?:[^"]|"")*)"')
 WORD = re.compile(r'"(?:[^"]|"")*"(?!\S)|[^ ]+')
 
 
 def list_rows(path: Path, paths: ListPaths) -> tuple[list[Row], str]:
-    """The rows, and their delimiter."""
+    """Return a list's rows, and the delimiter that was detected."""
     lines, delimiters = table_lines(path, DELIMITERS + UNSPLIT + " ")
     lines = _unwrapped(lines, paths)
 
@@ -35,7 +35,7 @@ def list_rows(path: Path, paths: ListPaths) -> tuple[list[Row], str]:
     def fit(delimiter: str) -> tuple[int, int, int]:
         rows = sample_rows(prepared(head(lines), delimiter), delimiter)
         clips = [max(map(paths.evidence, row.cells[:MOST_CELLS_TRIED])) for row in rows]
-        # A title's words would pass for cells, so only what lies near the clips counts.
+        # A title line's words could pass for cells, so only the clips and the row above count.
         first = next((at for at, clip in enumerate(clips) if clip), 1)
         named = max((len(named_columns(r.cells)) for r in rows[:first][-1:]), default=0)
         found = [row for row, clip in zip(rows, clips, strict=True) if clip]
@@ -49,7 +49,7 @@ def list_rows(path: Path, paths: ListPaths) -> tuple[list[Row], str]:
 
 
 def _check_length(path: Path, lines: list[str], top: list[Row], paths: ListPaths) -> None:
-    """Count the clips without parsing them. The rows above the first clip are headings."""
+    """Refuse too many clips without parsing every row. Rows above the first clip are headings."""
     clips = (at for at, row in enumerate(top) if any(map(paths.evidence, row.cells)))
     headings = next(clips, any("path" in named_columns(row.cells) for row in top[:1]))
     padding = DELIMITERS + " "
@@ -58,7 +58,7 @@ def _check_length(path: Path, lines: list[str], top: list[Row], paths: ListPaths
 
 
 def _unwrapped(lines: list[str], paths: ListPaths) -> list[str]:
-    """Excel, set to another delimiter, takes each line for one cell and saves it in quotes."""
+    """Remove the quotes that Excel puts round whole lines when it expects another delimiter."""
     cells = [WRAPPED.fullmatch(line.strip()) for line in head(lines) if line.strip()]
     if not all(c and set(DELIMITERS) & set(c[1]) and not paths.is_clip(c[1]) for c in cells):
         return lines
@@ -67,7 +67,10 @@ def _unwrapped(lines: list[str], paths: ListPaths) -> list[str]:
 
 
 def _with_quoted_paths(lines: Iterable[str], paths: ListPaths) -> Iterator[str]:
-    """Where spaces part the cells, a path with spaces is known by its ending or by being there."""
+    """Quote the paths that contain spaces, in a list whose delimiter is a space.
+
+    A path is recognised by its file extension, or because it exists.
+    """
     column, started = 0, False
     for line in lines:
         words = list(WORD.finditer(line))[:MOST_CELLS_TRIED]
@@ -86,7 +89,7 @@ def _with_quoted_paths(lines: Iterable[str], paths: ListPaths) -> Iterator[str]:
 def _path_span(
     line: str, words: list[re.Match[str]], ends: list[int], column: int, paths: ListPaths
 ) -> tuple[int, int] | None:
-    """The first and last word of the path, which usually starts in `column`."""
+    """Return the indices of the path's first and last word. It usually starts in `column`."""
     if ends == [0]:
         return 0, 0
     for last in ends or reversed(range(len(words))):

@@ -40,7 +40,7 @@ class Row(NamedTuple):
 
 
 def read_table(path: Path) -> list[Row]:
-    """The rows that are not empty or comments, split at the delimiter that fits most of them."""
+    """Read a table with the delimiter that fits most rows, skipping empty rows and comments."""
     lines, delimiters = table_lines(path, DELIMITERS + " ")
     best = max(delimiters, key=lambda delimiter: agreement(sample_rows(head(lines), delimiter)))
     return all_rows(path, lines, best)
@@ -75,7 +75,7 @@ def read_text(path: Path) -> str:
 
 
 def table_lines(path: Path, delimiters: str) -> tuple[list[str], str]:
-    """The lines, and the delimiters to choose from: just one if the file names it, as for Excel."""
+    """Return the lines and the candidate delimiters. Excel's `sep=` line leaves only one."""
     text = read_text(path)
     # A few more lines leave room for a title and a header.
     if (count := text.count("\n")) > MOST_CLIPS + SAMPLE_LINES:
@@ -100,7 +100,7 @@ def too_many_rows(path: Path, count: int) -> DataError:
 
 
 def head(lines: Sequence[str]) -> Sequence[str]:
-    """Enough lines to tell the delimiter by."""
+    """Return enough of the first lines to detect the delimiter."""
     first = next((at for at, line in enumerate(lines) if line.strip()), 0)
     return lines[: first + SAMPLE_LINES]
 
@@ -128,7 +128,7 @@ def all_rows(path: Path, lines: Iterable[str], delimiter: str) -> list[Row]:
 
 
 def agreement(rows: Sequence[Row]) -> int:
-    """How many rows have the commonest number of cells, of those with more than one."""
+    """Count the rows that have the most common number of cells, ignoring rows of one cell."""
     return max(Counter(len(row.cells) for row in rows if len(row.cells) > 1).values(), default=0)
 
 
@@ -143,7 +143,11 @@ def _rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
 
 
 def _without_padding(rows: list[Row]) -> list[Row]:
-    """People line columns up with several spaces. A program means an empty cell by two."""
+    """Drop the empty cells that come from aligning columns with several spaces.
+
+    They are kept where they fill a row to the table's width, since a program writes an empty cell
+    as two spaces.
+    """
     widths = Counter(len(row.cells) for row in rows)
     width = max(widths, key=lambda width: (widths[width], width), default=0)
     exact = any(len(row.cells) == row.filled == width for row in rows)

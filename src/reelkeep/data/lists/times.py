@@ -1,4 +1,4 @@
-"""Times as people write them in a list."""
+"""Parsing the times in a list file, in the many ways that people write them."""
 
 import re
 import unicodedata
@@ -17,7 +17,10 @@ def is_time(text: str) -> bool:
 
 
 def doubtful_marks(times: Iterable[str], semicolons: bool) -> str:
-    """The marks that may set off thousands or decimals, going by all the times of one list."""
+    """Return which of `,` and `.` could be either a thousands or a decimal separator.
+
+    The answer is inferred from all the times of one list.
+    """
     plain = set(map(_plain, set(times)))
     sure = [time for time in plain if not EITHER_WAY.fullmatch(time)]
     decimal = {mark[1] for time in sure if (mark := re.search(r"([.,])\d+$", time))}
@@ -29,7 +32,7 @@ def doubtful_marks(times: Iterable[str], semicolons: bool) -> str:
 
 
 def seconds(text: str, doubtful: str) -> float | None:
-    """None for an empty cell."""
+    """Parse a time as seconds, or return None for an empty cell."""
     if not text:
         return None
     plain = _plain(text)

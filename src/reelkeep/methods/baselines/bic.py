@@ -11,7 +11,8 @@ from reelkeep.methods.settings.baselines import BicSettings
 from reelkeep.methods.task import Task
 from reelkeep.nn.head import Head
 
-# A few held-out clips are often separable, and would drive the correction to infinity.
+# The weight of an L2 penalty on the correction. A few held-out clips are often separable, and would
+# drive it to infinity.
 PULL_TO_NO_CORRECTION = 1e-3
 
 
@@ -37,7 +38,7 @@ class Bic(DistillingMethod[BicSettings]):
         )
         with task.seeded("held out", self.device) as random:
             by_class = [random.permutation(np.flatnonzero(labels == c)) for c in np.unique(labels)]
-        # Equally many of each class. One that has no more than that serves both stages.
+        # Hold out `count` clips per class. A class with no more than that uses them in both stages.
         super().train_task(
             task, old, np.concatenate([r[count:] if len(r) > count else r for r in by_class])
         )

@@ -1,4 +1,4 @@
-"""What the baselines share: one stage on new clips and exemplars together, beside the old head."""
+"""The base of iCaRL, BiC and UCIR: training on new clips and exemplars, with distillation."""
 
 import copy
 from abc import abstractmethod
@@ -23,7 +23,7 @@ S = TypeVar("S", bound=BaselineSettings)
 
 @dataclass(frozen=True)
 class Batch:
-    """The outputs of the head in training and of the one before this task, for the same clips."""
+    """The outputs of the head in training and of the previous task's head, for the same clips."""
 
     labels: Tensor
     logits: Tensor
@@ -33,11 +33,11 @@ class Batch:
 
 
 class DistillingMethod(ExemplarMethod[S]):
-    """Rows below `len(task)` are the task's clips; those from there on are exemplars."""
+    """Row indices below `len(task)` are the task's clips, and the rest are exemplars."""
 
     @abstractmethod
     def loss_against_old(self, batch: Batch, action: Tensor) -> Tensor:
-        """The whole loss from the second task on. `action` is the cross-entropy."""
+        """Return the total loss from the second task on. `action` is the classification loss."""
 
     def learn(self, task: Task) -> None:
         old = copy.deepcopy(self.head).requires_grad_(False) if task.index else None
@@ -47,7 +47,7 @@ class DistillingMethod(ExemplarMethod[S]):
 
     def train_task(self, task: Task, old: Head | None, rows: Ints) -> None:
         all_labels = self.all_labels(task)
-        # New classes still outweigh old ones, which is the bias that these methods are about.
+        # New classes still outweigh old ones. That is the bias that these methods set out to fix.
         balanced = self.balanced_loss(task.labels, *([self.exemplars.labels] if old else []))
         resident = ResidentFeatures(task, self.shape, self.device)
 
@@ -74,7 +74,7 @@ class DistillingMethod(ExemplarMethod[S]):
         return np.concatenate([task.labels, self.exemplars.labels]) if task.index else task.labels
 
     def embed(self, head: Head, features: Floats | Tensor, exemplars: Ints) -> Tensor:
-        """Embeddings of whole clips, and then of rows of the memory."""
+        """Embed whole clips and the exemplars with these indices, concatenated in that order."""
         parts = [head.embed(head.place(self.tensor(features)))] if len(features) else []
         if len(exemplars):
             parts.append(head.embed(*self.stored(exemplars, head)))
@@ -82,7 +82,7 @@ class DistillingMethod(ExemplarMethod[S]):
 
     @torch.no_grad()
     def directions(self, task: Task, rows: Ints) -> Tensor:
-        """Unit embeddings of some of the task's clips."""
+        """Return the L2-normalised embeddings of some of the task's clips."""
         return normalize(
             torch.cat([self.head(self.tensor(task.features(r)))[1] for r in in_chunks(rows)])
         )
@@ -93,7 +93,7 @@ class DistillingMethod(ExemplarMethod[S]):
         return rows[herd(self.directions(task, rows).cpu().numpy(), count)]
 
     def _classify_fewer_frames(self, features: Tensor) -> Tensor:
-        """As many frames as memory keeps, or half the clip if it keeps more."""
+        """Classify clips from as many steps as memory keeps, but at most half of them."""
         length = self.shape.frames
         kept = uniform_frames(length, max(min(self.stored_frames, length // 2), 1))
         frames = self.tensor(np.tile(kept, (len(features), 1)))

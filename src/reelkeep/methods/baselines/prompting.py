@@ -49,10 +49,10 @@ class PromptPoolMethod(Method[S]):
 
     @abstractmethod
     def encode(self, queries: Tensor, frames: Pixels | Tensor) -> tuple[Tensor, Tensor]:
-        """Frame features with each clip's own prompts, and the pool's term of the loss."""
+        """Return frame features encoded with each clip's own prompts, and the pool's loss term."""
 
     def train_on(self, task: Task, clips: Mixture, prompts: nn.Module) -> None:
-        """Cross-entropy over the classes that `clips` has, which leaves the others in peace."""
+        """Train with cross-entropy over only the classes in `clips`, leaving the others alone."""
         if not task.index:
             self.classifier = self._new_classifier()
         known, classes = len(self.classifier.bias), np.unique(clips.labels)
@@ -87,7 +87,11 @@ class PromptPoolMethod(Method[S]):
     def _imprint(
         self, task: Task, known: int, embed: Callable[[Ints], Tensor], at_once: int
     ) -> None:
-        """Without it, a task of one class teaches nothing, and tasks' logits do not compare."""
+        """Initialise each new class's weights from the mean embedding of its clips.
+
+        Without this, a task of one class teaches nothing, and logits of different tasks are not
+        comparable.
+        """
         new, width = range(known, task.class_count), self.shape.width
         with (
             task.seeded("imprint", self.device) as random,
@@ -101,7 +105,7 @@ class PromptPoolMethod(Method[S]):
                     at_once,
                     self.device,
                 )
-                # Values of about 1, so that the optimiser's steps are small beside them.
+                # Scale to values of about 1, so that the optimiser's steps are small in comparison.
                 self.classifier.weight[label] = normalize(clips).mean(0) * width**0.5
                 advance()
 

@@ -18,7 +18,7 @@ class Ucir(DistillingMethod[UcirSettings]):
     classifier_type = CosineClassifier
 
     def train_task(self, task: Task, old: Head | None, rows: Ints) -> None:
-        with torch.no_grad():  # A new class's weights start as the direction of its clips.
+        with torch.no_grad():  # Initialise each new class's weights to its mean embedding.
             for label in np.flatnonzero(task.earlier_clips == 0):
                 own = self.directions(task, np.flatnonzero(task.labels == label))
                 self.head.classifier.weight[label] = normalize(own.mean(0), dim=0)

@@ -1,4 +1,4 @@
-"""The MR modules and semantic prompts of all tasks, and which of them serves which clip."""
+"""The memory retrieval (MR) modules and semantic prompts of all tasks, and their owners."""
 
 from collections.abc import Iterable
 from typing import NamedTuple, Self
@@ -40,7 +40,7 @@ class Owner(NamedTuple):
 
 
 class Retriever(nn.Module):
-    """The modules and prompts that one task's clips use, in working order."""
+    """The MR modules and prompts that one task's clips use, as a module that can be run."""
 
     def __init__(self, settings: EssentialSettings, task: int) -> None:
         super().__init__()
@@ -58,7 +58,7 @@ class Retriever(nn.Module):
         return torch.cat(parts)[np.concatenate(groups).argsort()]
 
     def prompt(self, labels: Ints) -> Tensor | None:
-        """A prompt for each clip, or one if they all share it."""
+        """Return one prompt per clip, or a single one if they all share it."""
         if not self.settings.uses_prompts:
             return None
         owners = [str(Owner.of(self.settings.prompt_scope, self.task, c)) for c in labels]
@@ -68,7 +68,7 @@ class Retriever(nn.Module):
 
 
 class RetrievalBank:
-    """Holds them frozen, as arrays. Only one task's are ever on the device."""
+    """Stores all MR modules and prompts as arrays. Only one task's are ever on the device."""
 
     def __init__(self, settings: EssentialSettings, shape: FeatureShape, state: State) -> None:
         self.settings, self.shape = settings, shape
@@ -80,7 +80,7 @@ class RetrievalBank:
         self.prompts = {Owner.parse(name): p for name, p in state.get(PROMPT_PART, {}).items()}
 
     def take(self, task: int, labels: Iterable[int], seed: int = 0) -> Retriever:
-        """What these classes of a task use. Whatever the bank lacks is made new."""
+        """Build the retriever for these classes of a task, initialising any missing parts."""
         retriever = Retriever(self.settings, task)
         for label in labels:
             owner = Owner.of(self.settings.retrieval_scope, task, label)
@@ -107,7 +107,7 @@ class RetrievalBank:
         return generator(seed, 0, f"prompt {owner}").random(shape, np.float32)
 
     def keep_only(self, tasks: Ints, labels: Ints) -> None:
-        """Drop what none of these exemplars uses."""
+        """Drop the modules and prompts that no exemplar with these tasks and labels uses."""
         pairs = set(zip(tasks.tolist(), labels.tolist(), strict=True))
         networks = {Owner.of(self.settings.retrieval_scope, *pair) for pair in pairs}
         prompts = {Owner.of(self.settings.prompt_scope, *pair) for pair in pairs}
@@ -115,7 +115,7 @@ class RetrievalBank:
         self.prompts = {owner: p for owner, p in self.prompts.items() if owner in prompts}
 
     def remove_class(self, label: int) -> None:
-        """Later classes move down by one."""
+        """Drop a class's own modules and prompts. Higher labels move down by one."""
 
         def moved(owner: Owner) -> Owner:
             return Owner(owner.task, owner.label - (owner.label > label))

@@ -10,7 +10,7 @@ from reelkeep.nn.head import Head
 
 
 class WithStatistics(nn.Module):
-    """The class statistics' logits, corrected by the head's."""
+    """Adds the head's logits, times `head_weight`, to those of the class statistics."""
 
     def __init__(self, head: nn.Module, statistics: nn.Module, head_weight: float) -> None:
         super().__init__()
@@ -22,7 +22,7 @@ class WithStatistics(nn.Module):
 
 
 class ThroughRetrieval(nn.Module):
-    """Table 10: the head sees what the global MR module retrieves from the frames at `frames`."""
+    """Classifies what the global MR module retrieves from the steps in `frames` (Table 10)."""
 
     frames: Tensor
 

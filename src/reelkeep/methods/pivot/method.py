@@ -68,7 +68,7 @@ class Pivot(NoPrompts[PivotSettings]):
             )
             return self.loss(self.encoder(features, own.temporal[None]), task.labels[clips])
 
-        # Passes through the encoder are too dear to repeat just because a task is small.
+        # Passes through the encoder cost too much to repeat just because a task is small.
         changes = {"epochs": s.prompt_epochs or s.epochs, "learning_rate": s.prompt_rate}
         settings = s.model_copy(update=changes | {"epoch_steps": 1, "tiny_epoch_steps": 1})
         self.encoder.requires_grad_(False)
@@ -88,7 +88,7 @@ class Pivot(NoPrompts[PivotSettings]):
     def _replay(self, task: Task, clips: Mixture) -> None:
         if len(set(clips.labels)) == 1:
             return
-        # All prompts are frozen now, so a clip is encoded once for each task that it is sent to.
+        # All prompts are frozen now, so each view of a clip is encoded once per selected task.
         encoded: dict[tuple[int, int, int], Tensor] = {}
         lifted = clips.lifted(self.settings.small_classes)
         selector = NearestText(self.encoder, self.keys)

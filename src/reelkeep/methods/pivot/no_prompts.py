@@ -37,7 +37,7 @@ class NearestText(nn.Module):
 class NoPrompts(Method[S]):
     settings_type = NoPromptsSettings
     encoder: PivotEncoder
-    keys: Tensor  # (classes, text width): each class's name, as it was when first taught
+    keys: Tensor  # (classes, text width): the embedding of each class's name when first taught
     store: VideoStore
 
     def learn(self, task: Task) -> None:
@@ -56,11 +56,11 @@ class NoPrompts(Method[S]):
         if new := task.names[len(self.keys) :]:
             keys = self.backbone.text.embed(new, self.settings.template)
             self.keys = torch.cat([self.keys, self.tensor(keys)])
-            # Letters that the tokenizer does not know all read the same.
+            # Names can collide, since the tokenizer maps all unknown letters to the same token.
             require_distinct(task.names, (key.tobytes() for key in self.keys.cpu().numpy()))
 
     def train_encoder(self, task: Task, clips: Mixture) -> None:
-        if len(set(clips.labels)) == 1:  # The loss tells a batch's classes apart, and no more.
+        if len(set(clips.labels)) == 1:  # The contrastive loss needs at least two classes.
             return
 
         lifted = clips.lifted(self.settings.small_classes)

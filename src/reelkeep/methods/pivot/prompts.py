@@ -20,13 +20,16 @@ class TaskPrompts(nn.Module):
 
 
 def draw_prompts(tokens: int, width: int, like: Tensor | None) -> Tensor:
-    """Prompts `like` the class token give at first what it gives. Their noise tells them apart."""
+    """Initialise prompts as noise, or as noisy copies of the class token `like`.
+
+    Copies at first give the class token's output, and the noise lets them diverge in training.
+    """
     noise = INIT_STD * torch.randn(tokens, width)
     return noise if like is None else like + like.std() * noise
 
 
 class PromptBank(nn.Module):
-    """`owners` gives each class the number of the prompts that came with it."""
+    """The prompts of all tasks. `owners` maps each class to its task's index in `tasks`."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -40,11 +43,11 @@ class PromptBank(nn.Module):
         self.tasks.append(own)
 
     def select(self, similarities: Tensor) -> Ints:
-        """Each clip's task: that of the class name nearest to its query."""
+        """Return each clip's task: the one that owns the most similar class name."""
         return np.take(self.owners, similarities.argmax(1).tolist())
 
     def of(self, tasks: Ints) -> tuple[Tensor, Tensor]:
-        """The spatial and the temporal prompts of each of `tasks`."""
+        """Return the spatial and the temporal prompts of each of `tasks`."""
         spatial, temporal = (
             torch.stack([self.tasks[task].get_parameter(name) for task in tasks.tolist()])
             for name in ("spatial", "temporal")
@@ -52,7 +55,7 @@ class PromptBank(nn.Module):
         return spatial, temporal
 
     def remove_class(self, label: int) -> None:
-        """Prompts go with their last class."""
+        """Remove a class, and its task's prompts if no other class uses them."""
         used, owners = np.unique(np.delete(self.owners, label), return_inverse=True)
         self.tasks = nn.ModuleList(self.tasks[task] for task in used.tolist())
         self.owners = owners.astype(np.int32)
@@ -71,7 +74,7 @@ class PromptBank(nn.Module):
 
 
 class TwoPasses(nn.Module):
-    """Algorithm 2. `features` are the first pass through the backbone, which has no prompts."""
+    """PIVOT's Algorithm 2: select prompts from the plain `features`, then encode with them."""
 
     def __init__(self, classify: NearestText, bank: PromptBank, backbone: Backbone) -> None:
         super().__init__()

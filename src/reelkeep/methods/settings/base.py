@@ -12,8 +12,14 @@ TaskSizes = Sequence[Sequence[int]]
 
 
 class Needs(NamedTuple):
-    """What a method needs beside features: the backbone's text encoder, or clips' pixels to learn
-    and to predict. With `keeps_frames`, it stores pictures from the videos."""
+    """What a method needs besides features.
+
+    Attributes:
+        text: Whether it uses the backbone's text encoder.
+        frames: Whether it uses clips' pixels to learn and to predict, so that it cannot work from a
+            feature file.
+        keeps_frames: Whether it stores pictures from the videos in the model.
+    """
 
     text: bool = False
     frames: bool = False
@@ -21,24 +27,64 @@ class Needs(NamedTuple):
 
 
 class MethodSettings(Settings):
-    """A method's `--set` keys, as pydantic fields."""
+    """The base class of a method's settings. Each pydantic field is a `--set` key.
+
+    A field declared with `frozen=True` cannot change once a model has been started. The fields'
+    defaults are the default preset. Overriding the methods below is optional.
+
+    Attributes:
+        presets: The other presets, as `{preset: {setting: value}}`.
+    """
 
     def needs(self) -> Needs:
+        """Return what the method needs besides features. By default it needs nothing."""
         return Needs()
 
     def require_fit(self, names: Sequence[str], text_width: int) -> None:
-        """Refuse, before any long work, classes or a text encoder that these cannot serve."""
+        """Check that the settings fit the classes and the text encoder, before any long work.
+
+        Args:
+            names: All classes that the model will know after learning.
+            text_width: The width of the text embeddings, or 0 if the method needs no text.
+
+        Raises:
+            SettingsError: A setting does not fit the classes or the text encoder.
+            DataError: The method cannot work with these class names.
+        """
 
     def least_working_bytes(self, shape: FeatureShape) -> int:
-        """Return a lower bound on the RAM that learning and predicting need."""
+        """Estimate the RAM that learning and predicting need, so that too much is refused early.
+
+        Args:
+            shape: The shape of one clip's features.
+
+        Returns:
+            A lower bound, in bytes.
+        """
         return 0
 
     def planned_memory(self, shape: FeatureShape, tasks: TaskSizes) -> Memory | None:
-        """The memory after these tasks, worked out without learning them. None if unknown."""
+        """Predict the method's memory after some tasks, without learning them.
+
+        Args:
+            shape: The shape of one clip's features.
+            tasks: For each task, the number of training clips of each of its classes.
+
+        Returns:
+            What `Method.memory` would return, or None if that is not known.
+        """
         return None
 
     def planned_memory_in(
         self, sizes: Geometry, shape: FeatureShape, tasks: TaskSizes
     ) -> Memory | None:
-        """The same, for a method whose memory depends on the backbone's sizes."""
+        """Predict the method's memory as `planned_memory` does, given the backbone's sizes too.
+
+        Args:
+            sizes: The backbone's sizes, such as its width and its number of layers.
+            shape: As for `planned_memory`, like `tasks`.
+
+        Returns:
+            The memory, or None if it is not known. By default it calls `planned_memory`.
+        """
         return self.planned_memory(shape, tasks)

@@ -10,7 +10,7 @@ class BaselineSettings(ExemplarSettings):
     smile: bool = Field(default=False, frozen=True)
 
     def budget(self, frames: int) -> Budget:
-        """SMILE spends the same memory on one frame each of more clips."""
+        """With `smile`, spend the same memory on more clips of one frame each, as SMILE does."""
         plain = super().budget(frames)
         return Budget(plain.exemplars * plain.stored_frames, 1) if self.smile else plain
 

@@ -11,7 +11,7 @@ from reelkeep.memory.accounting import exemplar_bytes, paper_bytes
 from reelkeep.methods.settings.base import MethodSettings, TaskSizes
 from reelkeep.training.settings import TrainingSettings
 
-# What reelkeep adds to the published method, turned off.
+# The published method's values, with reelkeep's additions turned off.
 PUBLISHED = {
     "trend": 0.0,
     "mean_frame": False,
@@ -98,7 +98,7 @@ class ExemplarSettings(HeadSettings):
     ] = Field(default=32, frozen=True)
 
     def budget(self, frames: int) -> Budget:
-        """What is kept of each class, for clips of this length."""
+        """Return how many exemplars and steps are kept per class, for clips of `frames` steps."""
         return Budget(self.exemplars, min(self.stored_frames, frames))
 
     def planned_memory(self, shape: FeatureShape, tasks: TaskSizes) -> Memory:

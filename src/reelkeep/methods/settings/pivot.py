@@ -50,7 +50,7 @@ class NoPromptsSettings(VideoSettings):
     hidden: int = Field(default=2048, ge=1, le=65536, frozen=True)
     dropout: float = Field(default=0.1, ge=0, lt=1)
     warm_start: bool = Field(default=True, frozen=True)
-    # A class is repeated until it has about this share of the largest one's clips.
+    # A small class is oversampled until it has about this share of the largest one's clips.
     small_classes: float = Field(default=1.0, ge=0, le=1)
     template: str = Field(default="{}", frozen=True)
 
@@ -80,7 +80,7 @@ class NoPromptsSettings(VideoSettings):
 
 class PivotSettings(NoPromptsSettings):
     prompt_length: int = Field(default=3, ge=1, le=256, frozen=True)
-    prompts: int = Field(default=1, ge=1, le=64, frozen=True)  # N_p, a task
+    prompts: int = Field(default=1, ge=1, le=64, frozen=True)  # N_p, per task
     # None: `epochs`.
     prompt_epochs: int | None = Field(default=None, ge=1)
     prompt_rate: float = Field(default=1e-3, gt=0)

@@ -54,7 +54,7 @@ class L2pSettings(PromptPoolSettings, VideoSettings):
 
 class CodaSettings(PromptPoolSettings):
     learning_rate: float = Field(default=1e-3, gt=0)
-    components: int = Field(default=10, ge=1, le=1024)  # A task's share.
+    components: int = Field(default=10, ge=1, le=1024)  # Added per task.
     prompt_length: int = Field(default=8, ge=2, le=256, multiple_of=2, frozen=True)
     prompt_layers: int = Field(default=5, ge=1, frozen=True)
     orthogonality: float = Field(default=0.1, ge=0)

@@ -40,7 +40,7 @@ class VideoSettings(TrainingSettings, MethodSettings):
         return self.exemplars != 0
 
     def share(self, classes: int) -> int:
-        """The clips that each class may keep."""
+        """Return the number of clips that each class may keep."""
         if self.budget and self.budget < classes:
             raise SettingsError(
                 f"budget={self.budget} leaves no stored clip for some of {classes} classes. "
@@ -55,7 +55,7 @@ class VideoSettings(TrainingSettings, MethodSettings):
     def planned_videos(
         self, sizes: Geometry, shape: FeatureShape, tasks: TaskSizes
     ) -> tuple[int, int]:
-        """The stored clips' bytes, and their count by the paper's formula."""
+        """Return the stored clips' size in bytes, as stored and by the paper's formula."""
         share = self.share(sum(map(len, tasks)))
         clips = sum(min(count, share) for task in tasks for count in task)
         frames = clips * self.frames_kept(shape.frames)

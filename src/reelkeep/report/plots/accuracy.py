@@ -1,4 +1,4 @@
-"""Accuracy over tasks, and of each task."""
+"""Plots of accuracy over tasks, and of each task."""
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -27,7 +27,7 @@ def over_tasks(results: Results) -> Figure:
 
 
 def of_each_task(results: Results, at_the_end: bool) -> Figure:
-    """Both plots have the same axes, so that they can be compared."""
+    """Plot each task's accuracy when learned or at the end, with the same axis limits for both."""
     figure = new_figure(3.1, line_legend(results.groups))
     axes = figure.subplots()
     for group in results.groups:

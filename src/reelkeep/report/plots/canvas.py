@@ -40,12 +40,12 @@ STYLE = {
 }
 
 Entry = tuple[str, dict[str, Any]]
-"""A line of a legend: its text and its look."""
+"""A legend entry: its text and its matplotlib line properties."""
 
 
 @dataclass(frozen=True)
 class Plot:
-    """`name` is its files' name."""
+    """A rendered plot. `name` is the stem of its file names."""
 
     name: str
     caption: str
@@ -55,7 +55,7 @@ class Plot:
 
 @contextmanager
 def plot_style(texts: Iterable[str]) -> Iterator[None]:
-    """Draw inside this. It sets the user's matplotlibrc aside, and finds fonts for `texts`."""
+    """Apply the report's style in place of the user's matplotlibrc, with fonts for `texts`."""
     with style.context(["default", STYLE | {"font.family": fonts_for(texts)}]):
         yield
 
@@ -72,7 +72,7 @@ def rendered(name: str, caption: str, figure: Figure) -> Plot:
 
 
 def new_figure(height: float, legend: Sequence[Entry] = ()) -> Figure:
-    """`height` leaves out the legend, which goes below, where it hides nothing."""
+    """Make a figure with the legend below it, hiding nothing. `height` excludes the legend."""
     names = [label(name, 52) for name, _ in legend]
     columns = max(1, min(4, 68 // (max(map(cell_len, names), default=0) + 8)))
     rows = -(-len(names) // columns)
@@ -84,13 +84,13 @@ def new_figure(height: float, legend: Sequence[Entry] = ()) -> Figure:
 
 
 def look(group: Group) -> dict[str, Any]:
-    """A method looks the same in every plot."""
+    """Return a method's colour and marker, which are the same in every plot."""
     index = group.index
     return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
 
 
 def line_look(group: Group) -> dict[str, Any]:
-    """Hollow markers of different shapes keep lines that coincide visible."""
+    """Return a method's line style. Hollow markers keep overlapping lines visible."""
     size = 6 if len(group.runs[0].task_sizes) <= 12 else 3.5
     return look(group) | {"mfc": "none", "ms": size, "lw": 1.3}
 
@@ -100,7 +100,7 @@ def line_legend(groups: Sequence[Group]) -> list[Entry]:
 
 
 def draw_seeds(axes: Axes, x: Sequence[float], seeds: Floats, group: Group) -> None:
-    """The mean of (seeds, points), in a band of one standard deviation."""
+    """Plot the mean of `seeds` (seeds, points), with a band of one standard deviation."""
     mean, colour = seeds.mean(0), look(group)["color"]
     axes.plot(x, mean, **line_look(group))
     if len(seeds) > 1:
@@ -113,7 +113,7 @@ def draw_seeds(axes: Axes, x: Sequence[float], seeds: Floats, group: Group) -> N
 
 
 def whole_ticks(values: Sequence[float], most: int = 10) -> list[float]:
-    """Every value while they fit, and round numbers between them after that."""
+    """Return a tick for every value if there are few, or else round numbers in their range."""
     if len(values) <= most:
         return [round(value) for value in values]
     ticks = MaxNLocator(most - 2, integer=True, steps=[1, 2, 5, 10]).tick_values(
@@ -123,7 +123,7 @@ def whole_ticks(values: Sequence[float], most: int = 10) -> list[float]:
 
 
 def percent_axis(axes: Axes, title: str) -> None:
-    """As wide as the values need, with no tick outside 0 to 100."""
+    """Fit the y axis to the values, with no tick outside 0 to 100."""
     low, high = np.clip(axes.dataLim.intervaly, 0, 100)
     margin = max(2.0, 0.08 * (high - low))
     axes.set(ylabel=title, ylim=(low - margin, high + margin))

@@ -1,4 +1,4 @@
-"""Accuracy by class, and confusions. With many classes, only those that go most wrong."""
+"""Plots of accuracy per class and of confusions. Of many classes, only the worst are shown."""
 
 from statistics import fmean
 from typing import Any
@@ -30,7 +30,7 @@ def accuracy(results: Results) -> Figure:
 
 
 def confused_classes(group: Group) -> list[str]:
-    """The classes of the most frequent mistakes, both sides of each, and others if room is left."""
+    """Choose the classes to show: both sides of the commonest mistakes, then others if they fit."""
     names: set[str] = set()
     for pair in (*group.mistakes, *((name,) for name in sorted(group.clips))):
         if len(names.union(pair)) <= CLASSES_SHOWN:
@@ -48,7 +48,7 @@ def confusions(group: Group) -> Figure:
     axes = figure.subplots()
     draw_heat(axes, percent, numbers=True)
     numbers = range(1, len(names) + 1)
-    # Columns go by their row's number: slanted names would take half of the picture.
+    # Label the columns by number: slanted names would take half of the picture.
     axes.set_yticks(
         numbers, [f"{label(name, 21)} ({n})" for n, name in enumerate(names, 1)], size=8
     )

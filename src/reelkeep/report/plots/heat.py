@@ -1,4 +1,4 @@
-"""A grid of percentages."""
+"""A heat map of percentages."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -7,7 +7,10 @@ from reelkeep.core.arrays import Floats
 
 
 def draw_heat(axes: Axes, percent: Floats, numbers: bool) -> None:
-    """Cells count from 1, and NaN is blank. Without `numbers` in the cells, a scale is drawn."""
+    """Draw a heat map with `numbers` in its cells, or else with a colour bar.
+
+    Rows and columns are numbered from 1, and NaN cells are blank.
+    """
     rows, columns = percent.shape
     edges = np.arange(columns + 1) + 0.5, np.arange(rows + 1) + 0.5
     mesh = axes.pcolor(*edges, np.ma.masked_invalid(percent), cmap="Blues", vmin=0, vmax=100)

@@ -1,4 +1,4 @@
-"""Users' text in plots: never mathematics, and never an empty box for a missing glyph."""
+"""Drawing users' text in plots, without empty boxes for missing glyphs."""
 
 import logging
 from collections.abc import Iterable
@@ -32,7 +32,7 @@ def fonts_for(texts: Iterable[str]) -> list[str]:
 
 
 def label(text: str, width: int = 40) -> str:
-    """At most `width` letters wide. What no font in use can draw is spelt out."""
+    """Shorten a label to `width` columns, and escape the characters that no font in use has."""
     fonts = [_characters(name) for name in rcParams["font.family"]]
     letters = [c if any(ord(c) in font for font in fonts) else spelt(c) for c in text]
     if cell_len("".join(letters)) > width:
@@ -47,7 +47,7 @@ def label(text: str, width: int = 40) -> str:
 
 @cache
 def _register_new_fonts() -> None:
-    """matplotlib lists the system's fonts only once, and so misses those installed later."""
+    """Register the fonts that were installed after matplotlib cached its font list."""
     known = {font.fname for font in font_manager.fontManager.ttflist}
     for path in sorted(set(font_manager.findSystemFonts()) - known):
         with suppress(OSError, RuntimeError):  # A damaged font, or one that cannot be scaled.

@@ -1,4 +1,4 @@
-"""Accuracy against memory, and memory over tasks. `total` always stands beside `paper`."""
+"""Plots of accuracy against memory and of memory over tasks, as stored and by the paper."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -58,7 +58,7 @@ class ByteScale:
 
 
 def starred(results: Results) -> list[tuple[Group, PublishedFigure]]:
-    """The published figures that have a place in `against_accuracy`."""
+    """Return the published figures that `against_accuracy` draws as stars."""
     metric = results.setup.metric
     return [
         (group, paper)

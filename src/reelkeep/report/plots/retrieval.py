@@ -1,4 +1,4 @@
-"""How near retrieved features come to the true ones: the paper's Figures 5 and 10."""
+"""Plots of how near retrieved features come to the true ones: the paper's Figures 5 and 10."""
 
 from collections.abc import Sequence
 from statistics import fmean

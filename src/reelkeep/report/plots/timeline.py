@@ -1,4 +1,4 @@
-"""A timeline as a picture: a row a class, in the order of their first appearance."""
+"""Plotting a timeline, with one row per class in order of first appearance."""
 
 import math
 from pathlib import Path
