@@ -3,10 +3,10 @@ NEWEST_PYTHON ?= $(shell .ci/newest-python)
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints-dev.txt
 UV := UV_PYTHON_DOWNLOADS=never $(BIN)/uv --quiet
-# Compiles on several cores, unlike pip. Some packages carry files for a newer Python, which fail.
-COMPILE := python -W ignore -m compileall -qq -j4
 PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(PYTEST_ARGS)
 WITHOUT_TORCH := tests/core tests/video tests/data
+# Compiling only the modules that get imported is minutes quicker than compiling all on install.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint install test-without-torch test-newest test-lowest
 
@@ -33,24 +33,20 @@ test-without-torch: install
 test-newest: install
 	$(UV) venv --clear --python $(NEWEST_PYTHON) .venv-newest
 	$(UV) pip install --python .venv-newest --upgrade --editable '.[all,test]'
-	@.venv-newest/bin/$(COMPILE) .venv-newest/lib || true
 	OMP_NUM_THREADS=1 .venv-newest/bin/$(PYTEST)
 
 # The lower bounds in pyproject.toml. PYTHON should be the oldest supported one.
 test-lowest: install
 	$(UV) venv --clear --python $(BIN)/python .venv-lowest
 	$(UV) pip install --python .venv-lowest --resolution lowest-direct --editable '.[all,test]'
-	@.venv-lowest/bin/$(COMPILE) .venv-lowest/lib || true
 	OMP_NUM_THREADS=1 .venv-lowest/bin/$(PYTEST)
 
 .venv/package-installed: pyproject.toml constraints-dev.txt
 	$(PYTHON) -m venv .venv
 	$(PIP) --editable .
-	@$(BIN)/$(COMPILE) .venv/lib src || true
 	touch $@
 
 .venv/tools-installed: pyproject.toml constraints-dev.txt
 	$(PYTHON) -m venv .venv
 	$(PIP) --editable '.[dev]'
-	@$(BIN)/$(COMPILE) .venv/lib src || true
 	touch .venv/package-installed $@
