@@ -61,7 +61,7 @@ def test_every_figure_of_a_run_on_a_worked_example(tmp_path):
     assert run.per_class == pytest.approx({"a": 100, "b": 200 / 3, "c": 100})
     assert run.confusions == [("a", "a", 1), ("b", "a", 1), ("b", "b", 2), ("c", "c", 1)]
     first, last = run.memory_by_task
-    assert first["total"] < last["total"] and last == run.memory
+    assert first.total < last.total and last == run.memory
     assert told == [("gist", 0, 1, 100, first), ("gist", 0, 2, run.final_accuracy, last)]
 
 
@@ -189,7 +189,7 @@ def test_a_feature_files_views_are_recorded(cli, tmp_path):
     [
         ("--backbone clip", "but those of clip have 768"),
         ("--backbone facebook/dinov2-small", "have 384"),
-        ("--set frames=4", "8 frames a clip, not 4"),
+        ("--set frames=4", "8 frames per clip, not 4"),
         ("--set views=3", "0 augmented views, not 3"),
     ],
 )

@@ -175,7 +175,7 @@ GOOD = {"features": np.ones((2, 3, 4), np.float16), "labels": np.array(["a", "b"
         ({"labels": np.array(["a", None], dtype=object)}, "Python objects"),
         ({"splits": np.array(["train", "exam"])}, "'exam'"),
         ({"spec": "{}"}, "'spec' is damaged"),
-        ({"format_version": 2}, "newer reelkeep"),
+        ({"format_version": 99}, "newer reelkeep"),
     ],
 )
 def test_a_bad_feature_file_is_refused_with_its_cause(tmp_path, change, message):

@@ -2,7 +2,7 @@
 
 from reelkeep.methods.registry import METHODS, method_class, settings_class
 from reelkeep.testing import MethodContract
-from support.samples import INSIDE, QUICK
+from support.samples import BRIEF, INSIDE, QUICK
 
 # Fine-tuning forgets by design. BiC holds clips out, which leaves a class of two with one.
 LEAST_ACCURACY = {"finetune": 0, "bic": 50}
@@ -25,6 +25,7 @@ for name in METHODS:
                 for k, v in settings.items()
                 if k in {"frames", "clips_at_once", *kind.model_fields}
             },
+            "brief_settings": BRIEF if "epochs" in kind.model_fields else {},
             "least_accuracy": LEAST_ACCURACY.get(name, MethodContract.least_accuracy),
             "least_latest_accuracy": 80 if name == "finetune" else 0,
         },
@@ -35,13 +36,15 @@ class TestEssentialWithoutStatistics(MethodContract):
     """Here nothing but rehearsal keeps a class. It also has the small MR module and 8 bits."""
 
     method, preset, settings = "essential", "compact", QUICK | {"statistics": False}
+    brief_settings = BRIEF
 
 
 class TestEssentialAsPublished(MethodContract):
     """One stored frame makes a poor class beside large ones, but the class must not vanish."""
 
     method, preset, least_accuracy = "essential", "authors", 10
-    settings = QUICK | {"reference_batch": 0}
+    settings = QUICK | {"reference_batch": 0, "epochs": 15, "learning_rate": 0.01}
+    brief_settings = BRIEF | {"rehearsal_epochs": 1}
 
 
 def test_the_registry_names_each_methods_own_settings():

@@ -159,7 +159,7 @@ def test_it_starts_from_the_zero_shot_accuracy_that_stands_beside_it(cli, clips,
 
     cli("extract", data / "test", "--out", clips.folder / "f.npz", "--backbone", tiny)
     test = read_feature_file(clips.folder / "f.npz")
-    text = Backbone(lambda: test.spec, torch.device("cpu")).text
+    text = Backbone(lambda: test.encoders[0], torch.device("cpu")).text
     cosines = test.features.mean(1) @ text.projection.T @ text.embed("abcdef", template).T
     guesses = ["abcdef"[best] for best in cosines.argmax(1)]
     assert run["zero_shot_accuracy"] == run["final_accuracy"] == accuracy(test.labels, guesses)

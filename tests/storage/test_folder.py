@@ -14,7 +14,7 @@ from reelkeep import Learner, ModelBusyError, ModelError
 from reelkeep.storage import folder as folder_module
 from reelkeep.storage.folder import ModelFolder
 from reelkeep.testing.toy import write_features
-from support.samples import QUICK, contents, write_classes
+from support.samples import BRIEF, contents, write_classes
 
 posix = pytest.mark.skipif(os.name == "nt", reason="uses POSIX signals and limits")
 
@@ -22,7 +22,7 @@ posix = pytest.mark.skipif(os.name == "nt", reason="uses POSIX signals and limit
 @pytest.fixture
 def model(tmp_path):
     """A saved model that knows a and b."""
-    learner = Learner("essential", settings=QUICK)
+    learner = Learner("essential", settings=BRIEF)
     learner.learn(write_features(tmp_path / "ab.npz", {"a": 4, "b": 4}))
     learner.save(tmp_path / "model")
     return tmp_path / "model"
@@ -141,7 +141,7 @@ def test_a_write_that_the_system_cuts_short_leaves_the_old_model(model, tmp_path
 
     before, data = contents(model), write_features(tmp_path / "c.npz", {"c": 4})
     result = subprocess.run(
-        [sys.executable, "-m", "reelkeep", "learn", model, data],
+        [sys.executable, "-B", "-m", "reelkeep", "learn", model, data],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
         capture_output=True,
         text=True,

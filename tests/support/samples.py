@@ -14,7 +14,9 @@ from reelkeep.testing.toy import toy_features
 STORED = Path(__file__).parents[1] / "stored"
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 # Settings under which each trained method learns the toy features in a moment.
-QUICK = {"epochs": 15, "learning_rate": 0.01}
+QUICK = {"epochs": 8, "learning_rate": 0.01}
+# For tests that need a trained model, but not a good one.
+BRIEF = {"epochs": 1, "epoch_steps": 2, "tiny_epoch_steps": 2}
 # The same for those that need a backbone, with a tiny one.
 INSIDE = {"frames": 2, "epochs": 2, "prompt_epochs": 1, "clips_at_once": 16}
 INSIDE |= {"temporal_layers": 1, "hidden": 32}

@@ -73,7 +73,7 @@ def learn(
         )
         print_table(["new class", "cross-validated", "confused with (clips)"], rows)
         if min(own.clips for own in report.cross_validation.values()) < FEW_CLIPS:
-            print(f"With under {FEW_CLIPS} clips a class, new footage often does much worse.")
+            print(f"With under {FEW_CLIPS} clips per class, new footage often does much worse.")
         print()
     info = learner.info()
     knows = f"{counted(len(info.classes), 'class')} from {counted(len(info.tasks), 'task')}"

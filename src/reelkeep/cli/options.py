@@ -23,7 +23,10 @@ DataPath = Annotated[
 ]
 Backbone = Annotated[
     str | None,
-    Option(help=f"{', '.join(ALIASES)}, or a hub name or folder. A new model uses siglip."),
+    Option(
+        help=f"{', '.join(ALIASES)}, a hub name or a folder, or several joined as A+B. "
+        "A new model uses siglip."
+    ),
 ]
 OwnMethod = Annotated[
     str | None,

@@ -138,7 +138,7 @@ def _retrieval(results: Results) -> Section | None:
     groups = [group for group in results.groups if group.distances("learned")]
     if not groups:
         return None
-    caption = "Mean distance a frame, over all tasks: shorter is better."
+    caption = "Mean distance per frame, over all tasks: shorter is better."
     plots = [rendered("retrieval-distances", caption, retrieval.distances(groups))]
     plots += [plot for group in groups for plot in _views(group)]
     text = (

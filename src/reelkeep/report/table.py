@@ -13,7 +13,7 @@ from reelkeep.core.text import byte_size
 from reelkeep.report.text import for_csv, for_latex
 
 NOTHING = "\N{EN DASH}"
-ROWS_A_PAGE = 40
+ROWS_PER_PAGE = 40
 
 
 class Column(NamedTuple):
@@ -56,7 +56,7 @@ class Table:
         return text.getvalue()
 
     def latex(self) -> str:
-        long = len(self.rows) > ROWS_A_PAGE
+        long = len(self.rows) > ROWS_PER_PAGE
         kind, packages = ("longtable", "booktabs,longtable") if long else ("tabular", "booktabs")
         alignment = "".join("l" if column.kind == "text" else "r" for column in self.columns)
         header, *rows = (

@@ -17,7 +17,7 @@ DISTANCES = {
     "random": "Retrieved, random prompt",
 }
 BY_TEXT = {"zero_shot_accuracy": "Zero-shot accuracy", "selector_accuracy": "Right task selected"}
-MISTAKES_A_METHOD = 10
+MISTAKES_PER_METHOD = 10
 
 
 def summary(results: Results) -> Table:
@@ -124,7 +124,7 @@ def confusions(results: Results) -> Table:
     rows = [
         [g.name, *pair, g.confusions[pair], 100 * g.confusions[pair] / g.clips[pair[0]]]
         for g in results.groups
-        for pair in g.mistakes[:MISTAKES_A_METHOD]
+        for pair in g.mistakes[:MISTAKES_PER_METHOD]
     ]
     return Table("confusions", "Each method's most frequent mistakes", columns, rows, folded=True)
 

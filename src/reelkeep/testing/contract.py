@@ -22,7 +22,7 @@ Tasks = Sequence[Mapping[str, int]]
 UNCOUNTED = "head", FAMILIARITY
 SEQUENCES: dict[str, Tasks] = {
     "one class at a time": [{"a": 8}, {"b": 8}, {"c": 8}, {"d": 8}],
-    "one clip a class": [{"a": 1}, {"b": 1, "c": 1}, {"d": 1}],
+    "one clip per class": [{"a": 1}, {"b": 1, "c": 1}, {"d": 1}],
     "unequal tasks and classes": [{"a": 40, "b": 1, "c": 5}, {"d": 2}, {"e": 30, "f": 3}],
     "known classes return": [{"a": 8, "b": 8}, {"c": 8, "a": 3}, {"b": 30}, {"a": 1}],
 }
@@ -39,6 +39,8 @@ class MethodContract:
         method: The method's name, or `FILE.py:CLASS` for a custom one.
         preset: The preset to test.
         settings: Settings on top of the preset. They must let the method learn such tiny data.
+        brief_settings: Settings on top of those that shorten training, for the tests that check
+            no accuracy.
         least_accuracy: The accuracy, in percent, that every class must keep after every task. Set
             it to 0 for a method that forgets by design.
         least_latest_accuracy: The accuracy that the largest class of each task must reach when it
@@ -48,6 +50,7 @@ class MethodContract:
     method: ClassVar[str]
     preset: ClassVar[str] = "default"
     settings: ClassVar[Mapping[str, Any]] = {}
+    brief_settings: ClassVar[Mapping[str, Any]] = {}
     least_accuracy: ClassVar[float] = 80
     least_latest_accuracy: ClassVar[float] = 0
 
@@ -83,13 +86,13 @@ class MethodContract:
         assert learner.evaluate(clips).accuracy == 100
 
     def test_features_of_all_zeros_give_no_nan(self) -> None:
-        learner, clips = self._learner(), self.data.blank()
+        learner, clips = self._brief_learner(), self.data.blank()
         learner.learn(clips)
         assert all(0.5 <= prediction.score <= 1 for prediction in learner.predict(clips))
 
     def test_saving_and_loading_between_tasks_changes_nothing(self) -> None:
         tasks = SEQUENCES["known classes return"]
-        straight, learner = self._teach(self._learner(), tasks), self._learner()
+        straight, learner = self._teach(self._brief_learner(), tasks), self._brief_learner()
         for number, counts in enumerate(tasks):
             torch.manual_seed(number)  # The caller's randomness must play no part.
             self._teach(learner, [counts]).save(self.folder / "model")
@@ -100,11 +103,13 @@ class MethodContract:
 
     def test_the_callers_random_state_is_left_alone(self) -> None:
         before = torch.get_rng_state()
-        self._teach(self._learner(), [{"a": 3}, {"b": 3}]).predict(self.data.write({"a": 1}, 9))
+        self._teach(self._brief_learner(), [{"a": 3}, {"b": 3}]).predict(
+            self.data.write({"a": 1}, 9)
+        )
         assert torch.equal(torch.get_rng_state(), before)
 
     def test_a_prediction_does_not_depend_on_its_batch(self) -> None:
-        learner = self._teach(self._learner(), [{"a": 5, "b": 5}, {"c": 5}])
+        learner = self._teach(self._brief_learner(), [{"a": 5, "b": 5}, {"c": 5}])
         rows = [0, 31, 34]
         everything, singles = self.data.together_and_alone({"a": 15, "z": 20}, rows)
         together = _scores(learner, everything)
@@ -112,7 +117,7 @@ class MethodContract:
 
     def test_memory_counts_every_stored_array_and_is_as_planned(self) -> None:
         tasks = SEQUENCES["unequal tasks and classes"]
-        snapshot = self._taught(tasks)
+        snapshot = self._taught(self._brief_learner(), tasks)
         parts = [arrays for name, arrays in snapshot.state.items() if name not in UNCOUNTED]
         stored = sum(array.nbytes for part in parts for array in part.values())
         assert snapshot.record.memory["total"] == stored
@@ -125,7 +130,10 @@ class MethodContract:
         assert planned in (None, method.memory())
 
     def test_forgetting_a_class_keeps_the_others(self) -> None:
-        before, model = self._taught([{"a": 8, "b": 8, "c": 8}]), self.folder / "model"
+        before, model = (
+            self._taught(self._learner(), [{"a": 8, "b": 8, "c": 8}]),
+            self.folder / "model",
+        )
         with Learner.open(model) as learner:
             learner.forget("b")
         assert _bytes(ModelFolder(model).load()[0]) < _bytes(before)
@@ -136,7 +144,7 @@ class MethodContract:
         assert self._teach(learner, [{"b": 2}]).classes == ["a", "c", "b"]
 
     def test_the_predictor_gives_logits_and_an_embedding(self) -> None:
-        snapshot = self._taught([{"a": 3, "b": 3}])
+        snapshot = self._taught(self._brief_learner(), [{"a": 3, "b": 3}])
         method, spec = restore(snapshot, "auto"), next(iter(snapshot.record.source.encoders), None)
         inputs = [torch.randn(5, *method.shape)]
         if spec and self.needs.frames:
@@ -152,14 +160,17 @@ class MethodContract:
             self.method, backbone, preset=self.preset, settings=chosen, seed=5, cache=False
         )
 
+    def _brief_learner(self) -> Learner:
+        return self._learner(**self.brief_settings)
+
     def _teach(self, learner: Learner, tasks: Tasks) -> Learner:
         for counts in tasks:
             seed = len(learner.info().tasks)
             learner.learn(self.data.write(counts, seed))
         return learner
 
-    def _taught(self, tasks: Tasks) -> Snapshot:
-        self._teach(self._learner(), tasks).save(self.folder / "model")
+    def _taught(self, learner: Learner, tasks: Tasks) -> Snapshot:
+        self._teach(learner, tasks).save(self.folder / "model")
         return ModelFolder(self.folder / "model").load()[0]
 
 

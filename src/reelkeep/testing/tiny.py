@@ -55,6 +55,8 @@ def _build(family: str) -> tuple[Any, dict[str, Any]]:
     if family == "vit":
         vit = transformers.ViTForImageClassification(transformers.ViTConfig(**VISION))
         return vit, {"image_processor_type": "ViTImageProcessor", "size": SIZE}
+    if family != "dinov2":
+        raise ValueError(f"There is no tiny model of the family {family} yet.")
     processor = {"image_processor_type": "BitImageProcessor", "size": {"shortest_edge": SIZE + 8}}
     dinov2 = transformers.Dinov2Model(transformers.Dinov2Config(**VISION))
     return dinov2, processor | {"crop_size": SQUARE}

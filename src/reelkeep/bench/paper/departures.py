@@ -58,7 +58,9 @@ def _of_features(dataset: BenchDataset, protocol: Protocol, entrant: Entrant) ->
     if record.source.frames != protocols.FRAMES:
         yield f"A clip has {counted(record.source.frames, 'frame')}, not {protocols.FRAMES}."
     views = data.views.shape[1] if isinstance(data, FeatureSet) else features.views
-    ours = f"Augmentation is {counted(views, 'cached view')} a clip" if views else "No augmentation"
+    ours = (
+        f"Augmentation is {counted(views, 'cached view')} per clip" if views else "No augmentation"
+    )
     yield f"{ours}; the authors augment each clip afresh at every step."
     flip = protocol.settings(protocols.PRESET)["flip"]
     if views and features.flip != flip:
