@@ -1,5 +1,6 @@
 """Backbone folders as other programs leave them, and the hub's cache."""
 
+import json
 import shutil
 from fnmatch import fnmatch
 from types import SimpleNamespace
@@ -85,7 +86,7 @@ def test_a_download_that_stopped_after_one_shard_is_resumed(with_index, hub, tin
     lacking = rest if with_index else [*rest, "model.safetensors.index.json"]
     for folder in hub.move_main(OLD), tmp_path / "copied":
         shutil.copytree(sharded, folder, ignore=lambda *_: lacking, dirs_exist_ok=True)
-    with pytest.raises(BackboneError, match=f"it has no {rest[0]}"):
+    with pytest.raises(BackboneError, match=f"it has no {lacking[0 if with_index else -1]}"):
         learn(tmp_path / "copied", clips, tmp_path / "m")
     hub.served = sharded
     assert learn(NAME, clips, tmp_path / "m") == learn(tiny, clips, tmp_path / "reference")
@@ -115,3 +116,25 @@ def test_another_family_is_refused_before_its_download(name, fetched, hub, tiny,
     with pytest.raises(DataError, match=r"it is a vit model, but .* a clip model"):
         Learner.load(tmp_path / "m", backbone=name).predict(clips)
     assert hub.fetched == fetched
+
+
+def test_shards_may_have_any_names_that_their_index_gives(tiny, clips, tmp_path):
+    folder = shutil.copytree(tiny, tmp_path / "sharded")
+    (folder / "model.safetensors").rename(folder / (name := "model-00000-of-00001.safetensors"))
+    index = {
+        "metadata": {},
+        "weight_map": dict.fromkeys(safetensors.torch.load_file(folder / name), name),
+    }
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+    assert learn(folder, clips, tmp_path / "m") == learn(tiny, clips, tmp_path / "reference")
+
+
+def test_another_machine_fetches_the_format_that_a_model_was_made_with(hub, tiny, clips, tmp_path):
+    hub.served = shutil.copytree(tiny, tmp_path / "served")
+    weights = hub.served / "model.safetensors"
+    torch.save(safetensors.torch.load_file(weights), hub.served / "pytorch_model.bin")
+    weights.unlink()
+    expected = learn(NAME, clips, tmp_path / "m")
+    shutil.rmtree(hub.snapshots)
+    shutil.copy(tiny / weights.name, weights)
+    assert Learner.load(tmp_path / "m", cache=False).predict(clips) == expected

@@ -1,6 +1,7 @@
 """A backbone's files on disk: which of them hold its weights, their hash, and loading them."""
 
 import hashlib
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,6 @@ from reelkeep.core.errors import BackboneError
 
 # Some publishers ship only the second kind. transformers reads it without running any code.
 WEIGHT_PATTERNS = ["model*.safetensors", "pytorch_model*.bin"]
-SHARD = re.compile(r"(model|pytorch_model)-\d+-of-(\d+)(\.\w+)")
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,9 @@ def weight_sets(folder: Path) -> list[list[Path]]:
     sets: list[list[Path]] = []
     for pattern in WEIGHT_PATTERNS:
         files = sorted(filter(Path.is_file, folder.glob(pattern)))
-        whole = [file for file in files if file.name == pattern.replace("*", "")]
-        shards = [file for file in files if SHARD.fullmatch(file.name)]
-        shards = [] if _missing_shards(shards) else shards
-        if loaded := whole or shards:
-            sets += [files] if files == loaded else [files, loaded]
+        loaded = sorted(_loaded_files(folder, pattern))
+        if all(map(Path.is_file, loaded)):
+            sets += [files, loaded] if files and files != loaded else [loaded]
     return sets
 
 
@@ -69,8 +67,8 @@ def missing_weights(folder: Path) -> list[str]:
     """Name the files that the folder lacks for a complete set of weights."""
     if weight_sets(folder):
         return []
-    shards = [file for file in sorted(folder.iterdir()) if SHARD.fullmatch(file.name)]
-    return _missing_shards(shards) or ["model.safetensors"]
+    begun = next((each for each in WEIGHT_PATTERNS if any(folder.glob(each))), WEIGHT_PATTERNS[0])
+    return sorted(file.name for file in _loaded_files(folder, begun) if not file.is_file())
 
 
 def weights_hash(files: list[Path]) -> str:
@@ -78,13 +76,18 @@ def weights_hash(files: list[Path]) -> str:
     return hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
 
 
-def _missing_shards(shards: list[Path]) -> list[str]:
-    if not (shards and (match := SHARD.fullmatch(shards[0].name))):
-        return []
-    stem, count, suffix = match.groups()
-    names = [f"{stem}-{n + 1:0{len(count)}}-of-{count}{suffix}" for n in range(int(count))]
-    names.append(f"{stem}{suffix}.index.json")
-    return [name for name in names if not shards[0].with_name(name).is_file()]
+def _loaded_files(folder: Path, pattern: str) -> set[Path]:
+    """Return what transformers will read: one file, or else the shards that the index names."""
+    whole = folder / pattern.replace("*", "")
+    index = whole.with_name(f"{whole.name}.index.json")
+    if whole.is_file():
+        return {whole}
+    if not index.is_file():
+        return {index if any(folder.glob(pattern.replace("*", "*-of-*"))) else whole}
+    try:
+        return {folder / name for name in json.loads(index.read_bytes())["weight_map"].values()}
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise BackboneError(f"{index} is damaged. Delete it and fetch it again.") from None
 
 
 def _file_hash(file: Path) -> str:

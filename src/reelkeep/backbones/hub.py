@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from reelkeep.backbones.checkpoint import (
@@ -90,6 +91,9 @@ def _possible_folders(name: str, revision: str | None) -> Iterator[Path]:
         except BackboneError:  # A mirror may serve only the main branch.
             if each == absent[-1]:
                 raise
+    if revision and not _is_folder(name):  # The revision may hold its weights in a second format.
+        with suppress(BackboneError):
+            yield _download_weights(name, revision, WEIGHT_PATTERNS[::-1])
 
 
 def _checkpoint(name: str, folder: Path, wanted: str | None) -> Checkpoint:
@@ -119,9 +123,11 @@ def _on_disk(name: str, revision: str | None) -> Path | None:
     return Path(str(config)).parent if complete else None
 
 
-def _download_weights(name: str, revision: str | None) -> Path:
+def _download_weights(
+    name: str, revision: str | None, patterns: list[str] = WEIGHT_PATTERNS
+) -> Path:
     log.info("Downloading %s from the model hub.", repository := hub_name(name))
-    for pattern in WEIGHT_PATTERNS:
+    for pattern in patterns:
         wanted = [CONFIG, PROCESSOR_CONFIGS, pattern, pattern + ".index.json"]
         folder = _download(repository, revision, wanted)
         if weight_sets(folder):
