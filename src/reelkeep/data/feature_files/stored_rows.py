@@ -2,6 +2,7 @@
 
 import io
 import math
+import threading
 import weakref
 import zipfile
 from collections.abc import Iterator
@@ -56,12 +57,24 @@ class _OpenFile:
 
     def __init__(self, path: Path) -> None:
         self.file = io.FileIO(path)
+        self._lock = threading.Lock()
         weakref.finalize(self, self.file.close)
+
+    def read(self, offset: int, size: int) -> bytes:
+        with self._lock:
+            self.file.seek(offset)
+            content = self.file.read(size)
+        if len(content) != size:
+            raise DataError(f"{self.file.name}: the file was cut short while it was in use.")
+        return content
 
 
 @dataclass(frozen=True)
 class StoredRows:
-    """Rows of an uncompressed array in an .npz file. Indexing reads them as float32."""
+    """Rows of an uncompressed array in an .npz file. Indexing reads them as float32.
+
+    They are not memory-mapped, since a mapping counts against the process's memory limits.
+    """
 
     source: _OpenFile
     header: Header
@@ -91,12 +104,12 @@ class StoredRows:
         return len(self.rows)
 
     def __getitem__(self, rows: Ints | list[int] | slice) -> Floats:
-        file = self.source.file
-        try:  # Map the file anew each time, since mapped pages count as the process's memory.
-            mapped = np.memmap(file, self.dtype, "r", self.offset, self.header.shape)
-        except ValueError:
-            raise DataError(f"{file.name}: the file was cut short while it was in use.") from None
-        return np.asarray(mapped[self.rows[rows]], np.float32)
+        chosen, size = self.rows[rows], math.prod(self.shape[1:]) * self.dtype.itemsize
+        values = np.empty((len(chosen), *self.shape[1:]), np.float32)
+        for value, row in zip(values, chosen.tolist(), strict=True):
+            content = self.source.read(self.offset + row * size, size)
+            value[...] = np.frombuffer(content, self.dtype).reshape(value.shape)
+        return values
 
     def scan(self) -> Iterator[Floats]:
         """Yield the whole array in chunks, as stored. Reading to its end verifies its checksum."""
