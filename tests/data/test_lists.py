@@ -13,7 +13,7 @@ from reelkeep.data.benchmarks.datasets import DATASETS, read_annotations
 from reelkeep.data.benchmarks.listing import Entry
 from reelkeep.data.benchmarks.locate import locate_videos
 from reelkeep.data.clips import MOST_CLIPS
-from reelkeep.data.lists.tables import MOST_LIST_BYTES
+from reelkeep.data.lists.tables import MOST_LIST_BYTES, read_text
 from reelkeep.data.lists.times import seconds
 from reelkeep.data.sources import open_data, open_inputs
 
@@ -180,6 +180,8 @@ def test_times_that_can_be_read_in_one_way(root, rows, spans):
         ("id,path,label\n1,a.mp4,x,good", "line 2: more than 3 values"),
         ("path,label,t0,t1\na.mp4,x,1.5,2", "line 1: the column 't0' may be the start"),
         (b"\xef\xbb\xbfa.mp4,x\na.mp4,\xe9", "line 2: damaged text"),
+        ("a.mp4,x".encode("utf-16")[:-1], "line 1: damaged text"),
+        ("\u4f60\u597d".encode("utf-16") + b"a", "line 1: damaged text"),
     ],
 )
 def test_what_is_ambiguous_is_refused_with_line_and_value(root, content, message):
@@ -276,3 +278,10 @@ def test_the_limit_counts_clips_exactly(top, tmp_path, monkeypatch):
     path.write_text(top + "".join(rows))
     with pytest.raises(DataError, match="301 rows are over the limit of 300 clips"):
         open_data(path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_an_empty_file_is_empty_in_every_encoding(encoding, tmp_path, caplog):
+    (tmp_path / "empty.csv").write_bytes("".encode(encoding))
+    assert read_text(tmp_path / "empty.csv") == ""
+    assert not caplog.records

@@ -1,5 +1,6 @@
 """Delimited text as spreadsheets and scripts save it."""
 
+import codecs
 import csv
 import logging
 import os
@@ -10,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from bs4.dammit import UnicodeDammit
+from bs4.dammit import EncodingDetector, UnicodeDammit
 
 from reelkeep.core.errors import DataError
 from reelkeep.core.text import byte_size
@@ -57,12 +58,15 @@ def require_list_size(path: Path) -> None:
 def read_text(path: Path) -> str:
     """Read UTF-8, UTF-16 or Windows-1252 text, with every kind of line end as a newline."""
     require_list_size(path)
-    # A byte-order mark comes first. Latin-1 never fails, which keeps the library from guessing.
-    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252", "latin-1"])
+    content, marked = EncodingDetector.strip_byte_order_mark(path.read_bytes())
+    if content in (b"", codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        return ""
+    # Latin-1 never fails, which keeps the library from guessing.
+    decoded = UnicodeDammit(content, [marked or "utf-8", "cp1252", "latin-1"])
     text = re.sub("\r\n?", "\n", decoded.unicode_markup or "").replace("\ufeff", "")
-    encoding, marked = decoded.original_encoding, decoded.detector.sniffed_encoding
-    if encoding in ("cp1252", "latin-1") and not text.isascii():
-        number, line = next((n, t) for n, t in enumerate(text.split("\n"), 1) if not t.isascii())
+    if (encoding := decoded.original_encoding) != (marked or "utf-8"):
+        lines = enumerate(text.split("\n"), 1)
+        number, line = next(((n, t) for n, t in lines if not t.isascii()), (1, ""))
         if marked or encoding == "latin-1" or "\0" in text:
             cause = "damaged text" if marked else "not UTF-8 or Windows-1252"
             raise DataError(f"{path}, line {number}: {cause}. Save it as CSV in UTF-8.")
