@@ -255,3 +255,10 @@ def test_a_newer_model_asks_for_an_upgrade(model, tmp_path, cli):
     (model / "model.json").write_text(json.dumps(manifest | {"format_version": 99}))
     for command in ["info", model], ["learn", model, tmp_path / "ab.npz"]:
         assert "newer reelkeep (format version 99" in cli(*command, code=2).err
+
+
+def test_a_model_of_more_steps_than_can_be_sampled_from_video_opens_again(tmp_path):
+    features = write_features(tmp_path / "f.npz", {"a": 3, "b": 3}, frames=300, width=8)
+    with Learner.open(tmp_path / "m") as learner:
+        learner.learn(features)
+    assert Learner.load(tmp_path / "m").predict(features) == learner.predict(features)

@@ -62,7 +62,9 @@ def with_settings(record: Record, settings: Mapping[str, Any]) -> Record:
 
 def updated_source(source: SourceSpec, values: Mapping[str, Any], owner: str) -> SourceSpec:
     """Apply feature settings to a stored source, unless they would change its features."""
-    current = source.settings.model_copy(update={"frames": source.frames})
+    current = source.settings
+    if "frames" in values:
+        current = current.model_copy(update={"frames": source.frames})
     if not source.encoders:  # The user may still state what made features of unknown origin.
         given = FeatureSettings.resolve(DEFAULT_PRESET, values, owner)
         current = current.model_copy(update=given.model_dump(include=DECLARABLE & set(values)))
