@@ -10,6 +10,9 @@ import transformers
 
 from reelkeep import Learner, read_frames
 from reelkeep.backbones.batched import BatchedEncoder
+from reelkeep.backbones.describe import geometry, known_geometry
+from reelkeep.backbones.hub import checkpoint_of
+from reelkeep.backbones.onnx.calibration import drawn_clip
 from reelkeep.backbones.onnx.runtime import import_onnxruntime
 from reelkeep.backbones.registry import FAMILIES
 from reelkeep.core.spec import FeatureSpec
@@ -35,8 +38,33 @@ def tubelet_means(folder, pixels):
     return [torch.stack([step.mean(0) for step in tokens.chunk(len(pixels) // 2)])]
 
 
+def frames_that_attend(folder, pixels):
+    model = transformers.XCLIPModel.from_pretrained(folder)
+    return [model.vision_model(pixel_values=pixels).pooler_output]
+
+
+def block_and_pooler(folder, pixels):
+    kind = transformers.VJEPA2ForVideoClassification
+    model = kind.from_pretrained(folder, crop_size=pixels.shape[-1])  # This sets the rotary grid.
+    found, layers = [], model.vjepa2.encoder.layer
+    layers[2 * len(layers) // 3 - 1].register_forward_hook(lambda *given: found.append(given[2][0]))
+    model.pooler.register_forward_hook(lambda *given: found.append(given[2]))
+    model(pixels[None])
+    tokens = torch.nn.functional.layer_norm(found[0][0], found[0].shape[-1:])
+    return [torch.stack([step.mean(0) for step in tokens.chunk(len(pixels) // 2)]), found[1]]
+
+
+def reference(name, spec, clip):
+    mean, std = (torch.tensor(each) for each in (spec.preprocessing.mean, spec.preprocessing.std))
+    pixels = ((torch.tensor(clip) / 255 - mean) / std).permute(0, 3, 1, 2)
+    with torch.no_grad():
+        streams = REFERENCES.get(name, pooled_output)(checkpoint_of(spec).folder, pixels)
+    return [stream.numpy() for stream in streams]
+
+
 # How transformers alone turns one clip's normalised frames into each family's streams.
 REFERENCES = {"vit": class_token, "toy": tubelet_means}
+REFERENCES |= {"xclip": frames_that_attend, "vjepa2": block_and_pooler}
 
 
 class Case(NamedTuple):
@@ -62,19 +90,13 @@ def case(request, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(FAMILIES, "toy", ToyFamily())  # The registry line.
         spec, random = spec_of(folder, frames=None), np.random.default_rng(0)
-        mean, std = (
-            torch.tensor(each) for each in (spec.preprocessing.mean, spec.preprocessing.std)
-        )
         clips, streams = [], []
         for number, label in enumerate("aabb"):
             coarse = random.integers(256, size=(spec.frames, 4, 4, 3), dtype=np.uint8)
             frames = coarse.repeat(SIZE // 4, 1).repeat(SIZE // 4, 2)
             path = write_video(root / f"clips/{label}/{number}.mp4", frames)
             clips.append(read_frames(path, spec.frames))
-            pixels = ((torch.tensor(clips[-1]) / 255 - mean) / std).permute(0, 3, 1, 2)
-            with torch.no_grad():
-                own = REFERENCES.get(name, pooled_output)(folder, pixels)
-            streams.append([stream.numpy() for stream in own])
+            streams.append(reference(name, spec, clips[-1]))
         yield Case(spec, root / "clips", clips, streams)
 
 
@@ -118,3 +140,17 @@ def test_the_export_path(case, tmp_path):
         scores, familiarity = graph.run(None, {"frames": clip})
         assert scores.max() == pytest.approx(expected.top[0].score, abs=1e-4)
         assert familiarity == pytest.approx(expected.familiarity, abs=1e-4)
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize(
+    ("name", "settings"), [("xclip", {}), ("vjepa2", {"frames": 4, "size": 64})]
+)
+def test_real_video_encoders_give_transformers_own_output(name, settings):
+    spec = spec_of(name, **{"frames": None} | settings)
+    clip = drawn_clip(spec.preprocessing.size, spec.frames)
+    ours = LocalEncoding(spec, "cpu").torch_encoder("cpu").encode(clip)
+    for stream, theirs in zip(ours, reference(name, spec, clip), strict=True):
+        assert np.linalg.norm(stream - theirs) < 1e-4 * np.linalg.norm(theirs)
+    assert geometry(spec) == known_geometry(name)
+    assert spec.preprocessing.mean == (0.485, 0.456, 0.406)

@@ -79,3 +79,10 @@ def test_a_method_opts_in_to_cross_validation_and_diagnostics(tmp_path):
         learner = Learner(f"{file}:{name}")
         assert list(learner.learn(data).cross_validation) == held_out
         assert learner.evaluate(data).selector_accuracy == selected
+
+
+def test_a_methods_own_setting_may_be_called_size(tmp_path):
+    (file := tmp_path / "mine.py").write_text(EXAMPLE.read_text().replace("scale", "size"))
+    with Learner.open(tmp_path / "m", f"{file}:NearestMean", settings={"size": 3}) as learner:
+        learner.learn(write_split_features(tmp_path / "f.npz", list("ab")))
+    assert Learner.load(tmp_path / "m", settings={"size": 4}).info().settings["size"] == 4

@@ -5,8 +5,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reelkeep import Learner
+from reelkeep.core.progress import Progress
+from reelkeep.core.spec import FeatureShape, joined_shape
+from reelkeep.core.streams import join_streams
+from reelkeep.data.sources import open_data
+from reelkeep.engine.configure import new_record
+from reelkeep.engine.learn import learn_task
+from reelkeep.engine.predict import Scorer
 from reelkeep.memory.statistics import ClassStatistics
+from reelkeep.methods.settings.gist import STREAM_OVERLAP
 from reelkeep.nn.gist import summarise
+from reelkeep.storage.snapshot import Snapshot
 from reelkeep.testing.toy import toy_features, write_features
 from support.samples import SHARED
 
@@ -118,3 +127,26 @@ def test_memory_does_not_grow_with_the_clips(tmp_path):
     features, labels = toy_features({"a": 300, "b": 300})
     few, many = (learned(tmp_path, features, labels, [np.arange(0, 600, n)]) for n in (300, 1))
     assert few.info().memory == many.info().memory
+
+
+def test_with_several_streams_each_has_its_own_statistics_and_their_scores_add_up(tmp_path):
+    random, labels = np.random.default_rng(0), np.arange(30) % 3
+    streams = [random.normal(size=(30, *shape)).astype("f") for shape in [(8, 6), (4, 5), (1, 7)]]
+
+    def logits(streams, tasks):
+        shape = joined_shape([FeatureShape(*stream.shape[1:]) for stream in streams])
+        features, rows = join_streams(streams, shape), np.arange(30)
+        np.savez(tmp_path / "f.npz", features=features, labels=labels)
+        record = new_record("gist", "default", {}, 0)
+        snapshot = Snapshot(record.changed(source=record.source.changed(streams=shape.streams)))
+        for task in np.array_split(rows, tasks):
+            snapshot = learn_task(
+                snapshot, open_data(tmp_path / "f.npz").select(task), "cpu", Progress()
+            )
+        return Scorer(snapshot, "cpu").predictor(torch.tensor(features))[0]
+
+    apart = sum(logits([stream], 1) for stream in streams)
+    for tasks in 1, 4:
+        torch.testing.assert_close(
+            logits(streams, tasks), apart / 3**STREAM_OVERLAP, atol=1e-3, rtol=0
+        )

@@ -2,7 +2,7 @@
 
 import json
 
-from reelkeep.backbones.families.base import Family
+from reelkeep.backbones.families.base import Family, Layout
 from reelkeep.core.spec import Stream
 from reelkeep.testing.tiny import SIZE, VISION
 
@@ -11,7 +11,7 @@ class ToyFamily(Family):
     model_types, pooling = ("videomae",), "mean"
 
     def layout(self, sizes, settings):
-        return 8, [Stream(name="tubelets", steps=4, width=sizes.width)]
+        return Layout(8, (Stream(name="tubelets", steps=4, width=sizes.width),))
 
     def load(self, checkpoint, spec):
         return checkpoint.load("VideoMAEModel")

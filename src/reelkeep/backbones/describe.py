@@ -1,15 +1,15 @@
 """A backbone's feature spec and sizes, from its config files and without loading it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from reelkeep.backbones.families.base import read_config
+from reelkeep.backbones.families.base import Family, read_config
 from reelkeep.backbones.hub import checkpoint_of, config_folder, find_checkpoint
 from reelkeep.backbones.registry import FAMILIES, KNOWN_CHECKPOINTS, family_named, hub_name
-from reelkeep.core.errors import BackboneError, ReelkeepError
+from reelkeep.core.errors import BackboneError, ReelkeepError, SettingsError
 from reelkeep.core.settings import FeatureSettings
-from reelkeep.core.spec import FeatureShape, FeatureSpec, Geometry, joined_shape
+from reelkeep.core.spec import FeatureShape, FeatureSpec, Geometry, Speed, joined_shape
 
 
 def split_backbones(backbone: str) -> list[str]:
@@ -25,8 +25,12 @@ def describe(backbone: str, settings: FeatureSettings, weights: str | None = Non
     checkpoint = find_checkpoint(backbone, weights)
     with _reading_config(backbone):
         family = FAMILIES[name := _family_in(checkpoint.folder, backbone)]
+        require_speed(backbone, family, settings.speed)
         sizes = family.geometry(checkpoint.folder)
-        frames, streams = family.layout(sizes, settings)
+        layout, setup = family.layout(sizes, settings), family.preprocessing(checkpoint.folder)
+        if layout.size:  # A crop keeps the same share of the frame at every size.
+            resize = round(setup.resize * layout.size / setup.size)
+            setup = setup.model_copy(update={"size": layout.size, "resize": resize})
         return FeatureSpec(
             backbone=checkpoint.name,
             revision=checkpoint.revision,
@@ -34,12 +38,45 @@ def describe(backbone: str, settings: FeatureSettings, weights: str | None = Non
             weights=checkpoint.weights,
             pooling=family.pooling,
             width=sizes.width,
-            preprocessing=family.preprocessing(checkpoint.folder),
+            preprocessing=setup,
             framing=settings.framing,
-            frames=frames,
+            frames=layout.frames,
             speed=settings.speed,
-            streams=tuple(streams),
+            streams=layout.streams,
+            block=layout.block,
         )
+
+
+def check_settings(backbone: str, settings: FeatureSettings) -> None:
+    """Refuse settings that A or A+B cannot use, as far as that is known without a download."""
+    sizes = {name: known_geometry(name) for name in split_backbones(backbone)}
+    families = {name: FAMILIES[family_of(name)] for name, known in sizes.items() if known}
+    for name, family in families.items():
+        require_speed(name, family, settings.speed)
+    offered = []
+    for name, known in sizes.items():
+        if known is None:
+            return
+        layout = families[name].layout(known, settings)
+        offered.append((layout.frames, layout.size or known.side, layout.block))
+    require_used(backbone, settings, offered)
+
+
+def require_speed(backbone: str, family: Family, speed: Speed) -> None:
+    if speed not in family.speeds:
+        raise SettingsError(f"{backbone} has no speed {speed}. Use {' or '.join(family.speeds)}.")
+
+
+def require_used(
+    name: str, settings: FeatureSettings, offered: Sequence[tuple[int, int, int | None]]
+) -> None:
+    """Refuse a setting that no encoder follows. `offered` has each one's frames, size and block."""
+    for key, values in zip(("frames", "size", "block"), zip(*offered, strict=True), strict=True):
+        if (asked := getattr(settings, key)) not in (None, *values):
+            has = " and ".join(f"{key}={value}" for value in values if value) or "no such setting"
+            raise SettingsError(
+                f"{key}={asked} does not fit {name}, which has {has}. Leave it out."
+            )
 
 
 def family_of(backbone: str) -> str:
@@ -70,7 +107,7 @@ def known_shape(backbone: str, settings: FeatureSettings) -> FeatureShape | None
     for name in split_backbones(backbone):
         if (sizes := known_geometry(name)) is None:
             return None
-        frames, streams = FAMILIES[family_of(name)].layout(sizes, settings)
+        frames, streams, *_ = FAMILIES[family_of(name)].layout(sizes, settings)
         declared = [FeatureShape(stream.steps, stream.width) for stream in streams]
         shapes += declared or [FeatureShape(frames, sizes.width)]
     return joined_shape(shapes)

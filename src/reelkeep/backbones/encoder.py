@@ -64,7 +64,7 @@ def load_pretrained(spec: FeatureSpec, device: torch.device) -> PretrainedEncode
     """Load exactly the weights that `spec` names. The result is shared, so never change it."""
     family_named(spec.family)
     checkpoint = checkpoint_of(spec)
-    key = checkpoint.folder, spec.weights, spec.preprocessing, spec.streams, device
+    key = checkpoint.folder, spec.weights, spec.preprocessing, spec.streams, spec.block, device
     if (encoder := _in_use.get(key)) is None:
         with torch.inference_mode(False):  # Otherwise nothing could be trained through it later.
             encoder = PretrainedEncoder(checkpoint, spec).requires_grad_(False).eval().to(device)

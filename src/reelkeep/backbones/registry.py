@@ -1,6 +1,6 @@
 """The backbone families by name. A new one is a file in `families` and a line here."""
 
-from reelkeep.backbones.families import clip, dinov2, siglip, vit
+from reelkeep.backbones.families import clip, dinov2, siglip, vit, vjepa2, xclip
 from reelkeep.backbones.families.base import Family, Published
 from reelkeep.core.errors import BackboneError
 
@@ -10,6 +10,8 @@ FAMILIES: dict[str, Family] = {
     "clip": clip.ClipFamily(),
     "vit": vit.VitFamily(),
     "dinov2": dinov2.Dinov2Family(),
+    "xclip": xclip.XclipFamily(),
+    "vjepa2": vjepa2.Vjepa2Family(),
 }
 KNOWN_CHECKPOINTS: dict[str, tuple[str, Published]] = {
     each.hub_name: (name, each) for name, family in FAMILIES.items() for each in family.published

@@ -1,18 +1,31 @@
 """The warnings and departures from the paper that must go with a bench's results."""
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from reelkeep.backbones.describe import split_backbones
+from reelkeep.backbones.registry import KNOWN_CHECKPOINTS, hub_name
 from reelkeep.bench.dataset import BenchDataset
 from reelkeep.bench.paper.departures import code_differences, departures
 from reelkeep.bench.request import Entrant
 from reelkeep.core.text import counted
+from reelkeep.data.benchmarks.datasets import DATASETS
 from reelkeep.data.benchmarks.listing import source_video
 from reelkeep.data.clips import ClipSet
 from reelkeep.data.feature_set import FeatureSet
 
 log = logging.getLogger(__name__)
+
+NAMED_AFTER = {
+    "ucf101": r"\bucf",
+    "hmdb51": r"\bhmdb",
+    "ssv2": r"\b(ssv2|something)",
+    "kinetics400": r"\b(kinetics|k[467]00)",
+    "activitynet": r"\bactivitynet",
+}
 
 
 @dataclass(frozen=True)
@@ -36,7 +49,7 @@ class Notes:
 
 
 def take_notes(dataset: BenchDataset, entrants: Sequence[Entrant]) -> Notes:
-    warnings = [*dataset.gaps, *_leaks(dataset)]
+    warnings = [*dataset.gaps, *_leaks(dataset), *_seen_labels(dataset, entrants)]
     if dataset.doubled:
         taken = "largest file" if isinstance(dataset.data, ClipSet) else "first row"
         warnings.append(
@@ -72,3 +85,22 @@ def _leaks(dataset: BenchDataset) -> Iterator[str]:
             f"The split leaks: {leaked} of the {len(tests)} test clips come from a source "
             "video that is also in training. Do not compare its accuracies with another split's."
         )
+
+
+def _seen_labels(dataset: BenchDataset, entrants: Sequence[Entrant]) -> Iterator[str]:
+    """Warn of each backbone that was trained with the labels of the protocol's data set."""
+    if (protocol := dataset.request.protocol) is None:
+        return
+    backbones = filter(None, (each.record.source.backbone for each in entrants))
+    for name in dict.fromkeys(name for each in backbones for name in split_backbones(each)):
+        known, title = KNOWN_CHECKPOINTS.get(hub_name(name)), DATASETS[protocol.dataset].title
+        # Fine-tuned checkpoints are named like microsoft/xclip-base-patch16-ucf-2-shot.
+        named = re.search(NAMED_AFTER[protocol.dataset], Path(name).name.lower())
+        trained_with = known[1].trained_with if known else named and protocol.dataset
+        if trained_with == protocol.dataset:
+            yield (
+                f"{name} was trained with the labels of {title}, so no class is new to it. "
+                "Do not compare these accuracies with published ones."
+            )
+        elif (trained_with, protocol.dataset) == ("kinetics400", "ucf101"):
+            yield f"{name} was trained on Kinetics-400, which holds many of UCF-101's actions."

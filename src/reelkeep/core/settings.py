@@ -1,7 +1,7 @@
 """Typed settings with presets, resolved from plain values such as `--set` gives."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -11,6 +11,8 @@ from reelkeep.core.spec import Framing, Speed
 
 DEFAULT_PRESET = "default"
 DEFAULT_FRAMES = 8
+# Only some encoders have these settings, and a custom method may use their names for its own.
+ENCODER_SETTINGS = {"size", "block"}
 
 
 class Settings(BaseModel):
@@ -73,6 +75,9 @@ class FeatureSettings(Settings):
     framing: Framing = Field(default="squash", frozen=True)
     # None: the backbone's usual number, or as many as a feature file has.
     frames: int | None = Field(default=None, ge=1, le=256, frozen=True)
+    # For encoders that take any size, and that are read at a middle block. None: their default.
+    size: int | None = Field(default=None, ge=16, le=1024, frozen=True)
+    block: int | None = Field(default=None, ge=1, frozen=True)
     speed: Speed = Field(default="exact", frozen=True)
     views: int = Field(default=0, ge=0, le=64)
     flip: bool = False
@@ -89,7 +94,11 @@ class FeatureSettings(Settings):
         return self.adapter_width or max(width // 4, 1)
 
 
-def split_settings(values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Sort settings into those of the features and those of the method."""
-    features = {k: v for k, v in values.items() if k in FeatureSettings.model_fields}
+def split_settings(
+    values: Mapping[str, Any], own: Container[str] = ()
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Sort settings into those of the features and those of the method, whose `own` keys win."""
+    features = {
+        k: v for k, v in values.items() if k in FeatureSettings.model_fields and k not in own
+    }
     return features, {k: v for k, v in values.items() if k not in features}

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from reelkeep.core.settings import DEFAULT_FRAMES, FeatureSettings
+from reelkeep.core.settings import DEFAULT_FRAMES, ENCODER_SETTINGS, FeatureSettings
 from reelkeep.core.spec import FeatureShape, FeatureSpec, joined_shape
 
 
@@ -37,7 +37,8 @@ class SourceSpec(BaseModel):
         return self.settings.frames or (self.shape.frames if self.shape else DEFAULT_FRAMES)
 
     def shown_settings(self) -> dict[str, Any]:
-        return self.settings.model_dump() | {"frames": self.frames}
+        unused = {key for key in ENCODER_SETTINGS if getattr(self.settings, key) is None}
+        return self.settings.model_dump(exclude=unused) | {"frames": self.frames}
 
     def shown_spec(self) -> dict[str, Any] | None:
         """Return `spec` as the JSON outputs have it: one encoder's, or several as `encoders`."""

@@ -54,6 +54,7 @@ class Geometry(NamedTuple):
     layers: int
     side: int
     text_width: int
+    frames: int = 0  # The number that a video encoder was trained with.
 
 
 class _Frozen(BaseModel):
@@ -111,13 +112,14 @@ class FeatureSpec(_Frozen):
     speed: Speed = "exact"
     adapter: str | None = None  # The hash of the adapter's weights.
     streams: tuple[Stream, ...] = ()
+    block: PositiveInt | None = None  # The middle block that gives a stream, counted from 1.
     region: Region | None = None
 
     @model_serializer(mode="wrap")
     def _without_unused(self, serialise: Any) -> dict[str, Any]:
         """Leave out what format version 1 lacks, unless it is used: cache keys depend on this."""
-        fields = serialise(self).items()
-        return {key: value for key, value in fields if value or key not in ("streams", "region")}
+        added = "streams", "block", "region"
+        return {key: value for key, value in serialise(self).items() if value or key not in added}
 
     @property
     def per_frame(self) -> bool:

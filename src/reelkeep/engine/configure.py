@@ -10,7 +10,7 @@ from reelkeep.backbones.hub import checkpoint_of, require_tokenizer
 from reelkeep.core.errors import DataError, SettingsError
 from reelkeep.core.machine import memory_bytes
 from reelkeep.core.ranks import require_agreement
-from reelkeep.core.settings import DEFAULT_PRESET, FeatureSettings, split_settings
+from reelkeep.core.settings import DEFAULT_PRESET, ENCODER_SETTINGS, FeatureSettings, split_settings
 from reelkeep.core.source import SourceSpec
 from reelkeep.core.text import byte_size
 from reelkeep.data.feature_set import FeatureSet
@@ -22,7 +22,7 @@ from reelkeep.storage.snapshot import Record
 
 
 def new_record(method: str, preset: str, settings: Mapping[str, Any], seed: int) -> Record:
-    of_features, of_method = split_settings(settings)
+    of_features, of_method = split_settings(settings, settings_class(method).model_fields)
     resolved = settings_class(method).resolve(preset, of_method, method)
     return Record(
         method=method,
@@ -53,7 +53,7 @@ def with_choices(
 
 def with_settings(record: Record, settings: Mapping[str, Any]) -> Record:
     """Apply settings to a stored model, for the tasks to come."""
-    of_features, of_method = split_settings(settings)
+    of_features, of_method = split_settings(settings, record.settings)
     if of_method:
         changed = method_settings(record).updated(of_method, record.method)
         record = record.changed(settings=changed.model_dump(mode="json"))
@@ -64,10 +64,12 @@ def updated_source(source: SourceSpec, values: Mapping[str, Any], owner: str) ->
     """Apply feature settings to a stored source, unless they would change its features."""
     current = source.settings
     if "frames" in values:
-        current = current.model_copy(update={"frames": source.frames})
+        current = current.model_copy(update={"frames": current.frames or source.frames})
     if not source.encoders:  # The user may still state what made features of unknown origin.
         given = FeatureSettings.resolve(DEFAULT_PRESET, values, owner)
-        current = current.model_copy(update=given.model_dump(include=DECLARABLE & set(values)))
+        current = current.model_copy(
+            update=given.model_dump(include=(DECLARABLE | ENCODER_SETTINGS) & set(values))
+        )
     return source.with_settings(**current.updated(values, owner).model_dump(include=set(values)))
 
 

@@ -35,6 +35,8 @@ from reelkeep.training.resume import Checkpoints, checkpoints_in
 
 log = logging.getLogger(__name__)
 
+POOR_ACCURACY = 80
+
 
 class Learned(NamedTuple):
     """The `checkpoints` are to be discarded once the snapshot is saved."""
@@ -78,10 +80,25 @@ def learn_from(
                 lambda clips: Scorer(learn_task(before, clips, device, Progress()), device),
                 progress,
             )
+    if task.clips and all(spec.per_frame for spec in source.encoders):
+        _suggest_video_encoders(held_out)
     per_class = dict(sorted(Counter(task.labels).items()))
     new_classes = tuple(after.record.names[len(known) :])
     report = LearnReport(len(task), skipped, per_class, new_classes, task.problems, held_out)
     return Learned(after, source.with_spec(after.record.source), report, checkpoints)
+
+
+def _suggest_video_encoders(held_out: dict[str, HeldOut]) -> None:
+    """Say so while the videos still exist, since another backbone cannot use these features."""
+    clips = sum(each.clips for each in held_out.values())
+    right = sum(each.accuracy * each.clips for each in held_out.values())
+    if clips and right / clips < POOR_ACCURACY:
+        log.warning(
+            "Cross-validation got only %.0f%% right, with a backbone that sees single frames. If "
+            "these classes differ by movement, keep the videos, and learn a new model with "
+            "--backbone xclip+vjepa2.",
+            right / clips,
+        )
 
 
 def learn_task(

@@ -1,7 +1,5 @@
 """Joining a model's encoder and its predictor into one ONNX graph."""
 
-import logging
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +11,7 @@ from torch.nn.functional import normalize
 
 from reelkeep.backbones.onnx.graph import CONTRIB, OPSET
 from reelkeep.backbones.onnx.runtime import converted_graph
+from reelkeep.backbones.onnx.tracing import CLIP_OPSET, TracingError, trace
 from reelkeep.core.errors import ModelError
 from reelkeep.core.spec import FeatureSpec, shape_of
 from reelkeep.core.streams import aligned
@@ -67,16 +66,17 @@ def build_graph(scorer: Scorer, encodings: Sequence[LocalEncoding]) -> onnx.Mode
     specs, method = [encoding.spec for encoding in encodings], scorer.record.method
     head, names = _FromStreams(scorer, specs), input_names(specs)
     shapes = [(s.frames, s.preprocessing.size, s.preprocessing.size, 3) for s in specs]
+    opset = CLIP_OPSET if any(spec.streams for spec in specs) else OPSET
     if specs[0].speed == "exact":
         whole = _FromFrames(head, (encoding.torch_encoder("cpu") for encoding in encodings))
         clips = (torch.zeros(shape, dtype=torch.uint8) for shape in shapes)
-        return _traced(whole, dict(zip(names, clips, strict=True)), method)
+        return _traced(whole, dict(zip(names, clips, strict=True)), method, opset)
     streams = {
         f"{name}/stream_{number}": torch.zeros(shape)
         for name, spec in zip(names, specs, strict=True)
         for number, shape in enumerate(spec.stream_shapes)
     }
-    model = _traced(head, streams, method)
+    model = _traced(head, streams, method, opset)
     del model.graph.input[:]
     for name, spec, shape in zip(names, specs, shapes, strict=True):
         model.graph.input.append(helper.make_tensor_value_info(name, TensorProto.UINT8, shape))
@@ -89,31 +89,23 @@ def _prepend_encoder(model: onnx.ModelProto, name: str, spec: FeatureSpec) -> No
     """Put the very graph that `predict` runs between the input `name` and its streams."""
     encoder = onnx.load_from_string(converted_graph(spec, graph_folder()))
     body = compose.add_prefix_graph(encoder.graph, f"{name}/encoder/")
-    scan = helper.make_node("Scan", [name], [f"{name}/encoded"], body=body, num_scan_inputs=1)
-    model.graph.node.insert(0, helper.make_node("Flatten", scan.output, [f"{name}/stream_0"]))
-    model.graph.node.insert(0, scan)
+    node, streams = helper.make_node, [f"{name}/stream_{n}" for n in range(len(body.output))]
+    if spec.per_frame:
+        scan = node("Scan", [name], [f"{name}/encoded"], body=body, num_scan_inputs=1)
+        nodes = [scan, node("Flatten", scan.output, streams)]
+    else:
+        outputs = zip(body.output, streams, strict=True)
+        nodes = [node("Identity", [name], [body.input[0].name]), *body.node]
+        nodes += [node("Identity", [output.name], [stream]) for output, stream in outputs]
+        model.graph.initializer.extend(body.initializer)
+    for place, each in enumerate(nodes):
+        model.graph.node.insert(place, each)
 
 
-def _traced(module: nn.Module, inputs: Mapping[str, Tensor], method: str) -> onnx.ModelProto:
-    for noisy in "torch.onnx", "onnxscript":  # They miss torchvision, and tell of every skip.
-        logging.getLogger(noisy).setLevel(logging.ERROR)
+def _traced(
+    module: nn.Module, inputs: Mapping[str, Tensor], method: str, opset: int
+) -> onnx.ModelProto:
     try:
-        with warnings.catch_warnings(), torch.no_grad():
-            warnings.simplefilter("ignore")
-            program = torch.onnx.export(
-                module.eval(),
-                tuple(inputs.values()),
-                input_names=list(inputs),
-                output_names=OUTPUTS,
-                opset_version=OPSET,
-                dynamo=True,
-                verbose=False,
-            )
-    except torch.onnx.OnnxExporterError as error:
-        cause = str(error.__cause__ or error).strip().splitlines()[0]
-        raise ModelError(f"{method} cannot be exported: torch cannot trace it ({cause}).") from None
-    assert program is not None
-    model = program.model_proto
-    for node in model.graph.node:  # These are stack traces, with this machine's paths.
-        del node.metadata_props[:]
-    return model
+        return trace(module, inputs, OUTPUTS, opset)
+    except TracingError as error:
+        raise ModelError(f"{method} cannot be exported: torch cannot trace it ({error}).") from None

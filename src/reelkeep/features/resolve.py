@@ -3,7 +3,14 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from reelkeep.backbones.describe import describe, family_of, known_shape, split_backbones
+from reelkeep.backbones.describe import (
+    check_settings,
+    describe,
+    family_of,
+    known_shape,
+    require_used,
+    split_backbones,
+)
 from reelkeep.backbones.hub import require_plausible
 from reelkeep.backbones.registry import DEFAULT_BACKBONE, hub_name
 from reelkeep.core.errors import DataError, ModelError, SettingsError
@@ -44,7 +51,10 @@ def resolve_for_video(source: SourceSpec) -> SourceSpec:
             "yet. Name the backbone that made them with --backbone, and their framing with "
             "--set framing=crop, pad or squash."
         )
-    encoders = describe_all(source, source.backbone or DEFAULT_BACKBONE)
+    backbone = source.backbone or DEFAULT_BACKBONE
+    check_settings(backbone, source.settings)
+    encoders = describe_all(source, backbone)
+    require_used(backbone, source.settings, _offered(encoders))
     _require_shape(source, shape_of(encoders), f"Backbone {_joined_names(encoders)}")
     return _adopted(source, encoders)
 
@@ -56,6 +66,9 @@ def resolve_for_file(source: SourceSpec, asked: Asked, data: FeatureSet) -> Sour
         _require_same_encoders(source, data)
     elif data.encoders:
         _require_declared(source, asked, data)
+        require_used(
+            data.source, source.with_settings(frames=None).settings, _offered(data.encoders)
+        )
         resolved = relocate(_adopted(source, data.encoders), resolved.backbone)
     elif asked.backbone:
         _require_could_be_from(asked.backbone, source.settings, data)
@@ -132,11 +145,19 @@ def _joined_names(encoders: Sequence[FeatureSpec]) -> str:
     return "+".join(spec.backbone for spec in encoders)
 
 
+def _offered(encoders: Sequence[FeatureSpec]) -> list[tuple[int, int, int | None]]:
+    return [(spec.frames, spec.preprocessing.size, spec.block) for spec in encoders]
+
+
 def _adopted(source: SourceSpec, encoders: tuple[FeatureSpec, ...]) -> SourceSpec:
     """Take over the encoders. A model that has learned keeps the streams that it learned with."""
     streams = source.streams or shape_of(encoders).streams
     source = source.changed(backbone=_joined_names(encoders), encoders=encoders, streams=streams)
-    return source.with_settings(frames=source.frames, **encoders[0].model_dump(include=DECLARABLE))
+    for spec in filter(lambda spec: spec.block, encoders):
+        source = source.with_settings(size=spec.preprocessing.size, block=spec.block)
+    frames = source.settings.frames
+    frames = frames if frames in (spec.frames for spec in encoders) else source.frames
+    return source.with_settings(frames=frames, **encoders[0].model_dump(include=DECLARABLE))
 
 
 def _relocated(spec: FeatureSpec, backbone: str) -> FeatureSpec:
@@ -147,7 +168,8 @@ def _relocated(spec: FeatureSpec, backbone: str) -> FeatureSpec:
             f"--backbone {backbone}: it is a {family} model, but these features come from "
             f"{spec.backbone}, a {spec.family} model. Leave --backbone out, or start a new model."
         )
-    settings = FeatureSettings(framing=spec.framing, frames=spec.frames, speed=spec.speed)
+    stated = spec.model_dump(include={"framing", "frames", "speed", "block"})
+    settings = FeatureSettings().model_copy(update=stated | {"size": spec.preprocessing.size})
     named = describe(backbone, settings, spec.weights)
     named = named.model_copy(update={"adapter": spec.adapter, "region": spec.region})
     spec.require_same(named, f"--backbone {backbone}")

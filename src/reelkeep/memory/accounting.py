@@ -1,6 +1,7 @@
 """Counting memory."""
 
 from reelkeep.core.arrays import Arrays
+from reelkeep.core.spec import FeatureShape
 
 PAPER_BYTES_PER_VALUE = 4
 
@@ -20,9 +21,17 @@ def exemplar_bytes(exemplars: int, stored_frames: int, width: int, bits: int = 3
     return exemplars * (stored_frames * frame + 8)
 
 
-def statistics_bytes(classes: int, width: int) -> int:
-    """What `ClassStatistics` stores: a count and five mean blocks a class, and one triangle."""
-    return classes * (8 + 4 * 5 * width) + 4 * width * (width + 1) // 2
+def statistics_bytes(classes: int, shape: FeatureShape) -> int:
+    """Count, for each stream, a count and the mean blocks per class, and one triangular matrix."""
+    return sum(
+        classes * (8 + 4 * stored_blocks(steps, shape) * width) + 4 * width * (width + 1) // 2
+        for steps, width in shape.streams
+    )
+
+
+def stored_blocks(steps: int, shape: FeatureShape) -> int:
+    """A one-step stream has only a mean block. If it is the only stream, all five are kept."""
+    return 1 if steps == 1 and len(shape.streams) > 1 else 5
 
 
 def paper_pixel_bytes(frames: int) -> int:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reelkeep.core.errors import SettingsError
-from reelkeep.core.settings import FeatureSettings
+from reelkeep.core.settings import ENCODER_SETTINGS, FeatureSettings
 
 if TYPE_CHECKING:
     from reelkeep.methods.base import Method
@@ -49,6 +49,7 @@ def load_custom(name: str) -> "type[Method[Any]]":
         raise SettingsError(f"{name} must also define {', '.join(missing)}.")
     if not issubclass(found.settings_type, MethodSettings):
         raise SettingsError(f"{name}: settings_type must be a subclass of reelkeep.MethodSettings.")
-    if taken := sorted(found.settings_type.model_fields.keys() & FeatureSettings.model_fields):
+    reserved = FeatureSettings.model_fields.keys() - ENCODER_SETTINGS
+    if taken := sorted(found.settings_type.model_fields.keys() & reserved):
         raise SettingsError(f"{name}: {', '.join(taken)} is a setting of the features. Rename it.")
     return found

@@ -5,44 +5,56 @@ from torch import nn
 
 from reelkeep.core.arrays import State, in_chunks
 from reelkeep.core.results import Memory
-from reelkeep.memory.accounting import stored_bytes
+from reelkeep.core.streams import split_streams
+from reelkeep.memory.accounting import stored_blocks, stored_bytes
 from reelkeep.memory.statistics import ClassStatistics
 from reelkeep.methods.base import Method
 from reelkeep.methods.settings.gist import GistSettings
 from reelkeep.methods.task import Task
+from reelkeep.nn.gist import SumOfStreams
 
 
 class Gist(Method[GistSettings]):
     settings_type = GistSettings
     cheap_to_learn = True
-    statistics: ClassStatistics
+    statistics: list[ClassStatistics]  # One for each stream.
 
     def learn(self, task: Task) -> None:
         if not task.index:
-            self.statistics = ClassStatistics.empty(self.shape.width)
-        self.statistics.grow(task.class_count)
-        with task.progress.stage(
-            f"Task {task.index + 1}, statistics", len(task.classes)
-        ) as advance:
+            self.statistics = [ClassStatistics.empty(each.width) for each in self.shape.streams]
+        for statistics in self.statistics:
+            statistics.grow(task.class_count)
+        stage = f"Task {task.index + 1}, statistics"
+        with task.progress.stage(stage, len(task.classes)) as advance:
             for label in task.classes:
                 for chunk in in_chunks(np.flatnonzero(task.labels == label)):
                     views = [task.features(chunk, view) for view in range(1 + task.views)]
-                    self.statistics.add(label, np.stack(views, 1), self.settings.frame_scatter)
+                    streams = split_streams(np.stack(views, 1), self.shape)
+                    for statistics, stream in zip(self.statistics, streams, strict=True):
+                        statistics.add(label, stream, self.settings.frame_scatter)
                 advance()
 
     def forget(self, label: int) -> None:
-        self.statistics.remove(label)
+        for statistics in self.statistics:
+            statistics.remove(label)
 
     def predictor(self) -> nn.Module:
-        scales = self.settings.logit_scales(self.statistics.counts)
+        scales = self.settings.logit_scales(self.statistics[0].counts, len(self.statistics))
         shrinkage, weight = self.settings.shrinkage, self.settings.order_weight
-        return self.statistics.classifier(shrinkage, scales, weight).to(self.device)
+        first, *others = [each.classifier(shrinkage, scales, weight) for each in self.statistics]
+        return (SumOfStreams([first, *others], self.shape) if others else first).to(self.device)
 
     def memory(self) -> Memory:
-        return Memory(statistics=stored_bytes(self.statistics.arrays()))
+        return Memory(statistics=stored_bytes(*self.state().values()))
 
     def state(self) -> State:
-        return {"statistics": self.statistics.arrays()}
+        parts = zip(self._part_names(), self.statistics, self.shape.streams, strict=True)
+        return {
+            name: own.arrays(stored_blocks(steps, self.shape)) for name, own, (steps, _) in parts
+        }
 
     def load_state(self, state: State) -> None:
-        self.statistics = ClassStatistics.from_arrays(state["statistics"])
+        self.statistics = [ClassStatistics.from_arrays(state[name]) for name in self._part_names()]
+
+    def _part_names(self) -> list[str]:
+        return ["statistics", *(f"statistics.{n}" for n in range(1, len(self.shape.streams)))]

@@ -1,8 +1,13 @@
 """Clip summaries, and the nearest class mean among them."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from reelkeep.core.spec import FeatureShape
+from reelkeep.core.streams import split_streams
 
 COEFFICIENTS = 4
 BLOCKS = COEFFICIENTS + 1
@@ -58,3 +63,16 @@ class NearestMean(nn.Module):
         whitened = (self.weights * (summaries - self.centre) @ self.whitening).flatten(1)
         # Below this length a summary is rounding error: it has no direction, and scores evenly.
         return functional.normalize(whitened, eps=1e-4)
+
+
+class SumOfStreams(nn.Module):
+    """Adds the logits of one classifier per stream, which beats one classifier of them all."""
+
+    def __init__(self, classifiers: Sequence[nn.Module], shape: FeatureShape) -> None:
+        super().__init__()
+        self.classifiers, self.shape = nn.ModuleList(classifiers), shape
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        pairs = zip(self.classifiers, split_streams(features, self.shape), strict=True)
+        logits, embeddings = zip(*[classify(stream) for classify, stream in pairs], strict=True)
+        return torch.stack(logits).sum(0), torch.cat(embeddings, 1)

@@ -9,6 +9,8 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, processors
 
+from reelkeep.backbones.registry import FAMILIES
+
 SIZE, WIDTH = 32, 24
 TOWER = {
     "hidden_size": WIDTH,
@@ -35,7 +37,7 @@ def save_tiny_backbone(
         embeddings.token_embedding.weight.detach()[len(TOKENS) - 1] = 0
         _save_tokenizer(folder)
     model.to(dtype).save_pretrained(folder)
-    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
+    (folder / FAMILIES[family].processor_config[0]).write_text(json.dumps(processor))
     return folder
 
 
@@ -52,6 +54,20 @@ def _build(family: str) -> tuple[Any, dict[str, Any]]:
         siglip = transformers.SiglipModel(transformers.SiglipConfig(**towers))
         siglip.logit_scale.detach().fill_(4.6)  # As large as a trained one's.
         return siglip, processor
+    if family == "xclip":
+        towers["vision_config"] = VISION | {"mit_hidden_size": 16, "mit_intermediate_size": 16}
+        xclip = transformers.XCLIPModel(transformers.XCLIPConfig(**towers, projection_dim=16))
+        return xclip, {"feature_extractor_type": "VideoMAEFeatureExtractor", "size": SIZE}
+    if family == "vjepa2":
+        sizes: dict[str, Any] = {"hidden_size": WIDTH, "num_hidden_layers": 3, "crop_size": SIZE}
+        sizes |= {"num_attention_heads": 3, "num_pooler_layers": 1, "frames_per_clip": 16}
+        sizes |= {
+            "pred_hidden_size": 12,
+            "pred_num_hidden_layers": 1,
+            "pred_num_attention_heads": 1,
+        }
+        vjepa2 = transformers.VJEPA2ForVideoClassification(transformers.VJEPA2Config(**sizes))
+        return vjepa2, {"size": {"shortest_edge": SIZE + 4}, "crop_size": SQUARE}
     if family == "vit":
         vit = transformers.ViTForImageClassification(transformers.ViTConfig(**VISION))
         return vit, {"image_processor_type": "ViTImageProcessor", "size": SIZE}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from reelkeep.backbones.checkpoint import Checkpoint
 from reelkeep.core.settings import DEFAULT_FRAMES, FeatureSettings
-from reelkeep.core.spec import FeatureSpec, Geometry, Preprocessing, Stream
+from reelkeep.core.spec import FeatureSpec, Geometry, Preprocessing, Speed, Stream
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 Colour = tuple[float, float, float]
 CLIP_MEAN: Colour = (0.48145466, 0.4578275, 0.40821073)
 CLIP_STD: Colour = (0.26862954, 0.26130258, 0.27577711)
+IMAGENET_MEAN: Colour = (0.485, 0.456, 0.406)
+IMAGENET_STD: Colour = (0.229, 0.224, 0.225)
 BILINEAR, BICUBIC = 2, 3  # Pillow's numbers for these filters.
 
 
@@ -27,6 +29,16 @@ class Published(NamedTuple):
     hub_name: str
     alias: str | None
     geometry: Geometry
+    trained_with: str | None = None  # The benchmark data set whose labels it was trained with.
+
+
+class Layout(NamedTuple):
+    """What an encoder is given and gives. An image encoder leaves out `streams`."""
+
+    frames: int
+    streams: tuple[Stream, ...] = ()
+    size: int | None = None  # None keeps the size that the checkpoint states.
+    block: int | None = None
 
 
 class Family(ABC):
@@ -35,6 +47,7 @@ class Family(ABC):
     model_types: ClassVar[tuple[str, ...]]
     pooling: ClassVar[str]
     published: ClassVar[tuple[Published, ...]] = ()
+    speeds: ClassVar[tuple[Speed, ...]] = ("exact", "int8")
     resample: ClassVar[int] = BILINEAR
     mean: ClassVar[Colour] = (0.5, 0.5, 0.5)
     std: ClassVar[Colour] = (0.5, 0.5, 0.5)
@@ -50,8 +63,8 @@ class Family(ABC):
         """Turn normalised (clips, frames, 3, size, size) into streams (clips, steps, width)."""
 
     @abstractmethod
-    def layout(self, sizes: Geometry, settings: FeatureSettings) -> tuple[int, list[Stream]]:
-        """Return the number of frames to sample from a clip, and the streams that they give."""
+    def layout(self, sizes: Geometry, settings: FeatureSettings) -> Layout:
+        """Apply those of the settings that this family can vary, and ignore the others."""
 
     def geometry(self, folder: Path) -> Geometry:
         config = read_config(folder)
@@ -80,6 +93,7 @@ class Family(ABC):
 class ImageFamily(Family):
     """Encodes each frame by itself, with a vision transformer that can be taken apart."""
 
+    speeds = ("exact", "int8", "fast")
     text_model: ClassVar[str | None] = None  # transformers' class that has both towers.
     pads_text: ClassVar[bool] = False
 
@@ -94,8 +108,8 @@ class ImageFamily(Family):
         features = self.pool(model(pixel_values=pixels.flatten(0, 1)))
         return [features.reshape(*pixels.shape[:2], -1)]
 
-    def layout(self, sizes: Geometry, settings: FeatureSettings) -> tuple[int, list[Stream]]:
-        return settings.frames or DEFAULT_FRAMES, []
+    def layout(self, sizes: Geometry, settings: FeatureSettings) -> Layout:
+        return Layout(settings.frames or DEFAULT_FRAMES)
 
 
 def read_config(folder: Path, name: str = "config.json") -> Any:

@@ -79,3 +79,9 @@ def _picture(size: int, seed: int) -> Pixels:
         picture[distance < 0.5] = random.uniform(20, 230) + random.normal(0, 30, 3)
     picture += random.normal(0, 3, picture.shape)
     return picture.clip(0, 255).astype(np.uint8)
+
+
+def drawn_clip(size: int, frames: int) -> Pixels:
+    """Draw a clip in which the camera pans over a picture."""
+    picture, shifts = _picture(2 * size, 1), np.linspace(0, size // 2, frames).astype(int)
+    return np.stack([picture[at // 2 : at // 2 + size, at : at + size] for at in shifts])

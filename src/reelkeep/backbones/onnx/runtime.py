@@ -6,14 +6,14 @@ import logging
 import os
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
-from reelkeep.core.arrays import Floats, Pixels
-from reelkeep.core.errors import BackboneError
+from reelkeep.core.arrays import EncodeClip, Floats, Pixels
 from reelkeep.core.extras import import_extra
 from reelkeep.core.machine import usable_cores, within_quota
-from reelkeep.core.parallel import lasting_pool
+from reelkeep.core.parallel import lasting_pool, one_at_a_time
 from reelkeep.core.spec import FeatureSpec
 from reelkeep.core.store import ChecksummedStore
 
@@ -27,6 +27,7 @@ GRAPH_GLOB = "*.graph"
 
 def graph_name(spec: FeatureSpec) -> str:
     parts = [RECIPE, spec.weights, spec.preprocessing.model_dump(), spec.speed]
+    parts += [] if spec.per_frame else [spec.frames, spec.block]
     key = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
     return GRAPH_GLOB.replace("*", f"{spec.speed}-{key[:32]}")
 
@@ -47,10 +48,7 @@ class OnnxEncoder:
     """
 
     def __init__(self, graph: bytes, spec: FeatureSpec, threads: int) -> None:
-        runtime = import_onnxruntime(_purpose(spec))
-        options = runtime.SessionOptions()
-        options.intra_op_num_threads = 1
-        self._session = runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self._session = _session(graph, spec, 1)
         self._workers = lasting_pool(threads)
         self._size, self._width = spec.preprocessing.size, spec.width
 
@@ -68,9 +66,17 @@ class OnnxEncoder:
         return feature
 
 
+class OnnxClipEncoder:
+    """Turns a uint8 clip into the streams of a video encoder, with all threads on one clip."""
+
+    def __init__(self, graph: bytes, spec: FeatureSpec, threads: int) -> None:
+        session = _session(graph, spec, threads)
+        self.encode: EncodeClip = one_at_a_time(lambda clip: session.run(None, {"clip": clip}))
+
+
 def load_onnx_encoder(
     spec: FeatureSpec, folder: Path | None, threads: int | None = None
-) -> OnnxEncoder:
+) -> OnnxEncoder | OnnxClipEncoder:
     """The encoder for `spec.speed`, converted once and kept in `folder` if there is one.
 
     `threads` defaults to OMP_NUM_THREADS, as in torch, or else to the usable cores.
@@ -78,7 +84,8 @@ def load_onnx_encoder(
     if spec.speed == "exact":
         raise ValueError("Speed exact has no quick encoder: only int8 and fast do.")
     import_onnxruntime(_purpose(spec))  # If it is missing, say so before converting.
-    return OnnxEncoder(converted_graph(spec, folder), spec, threads or _threads())
+    kind = OnnxEncoder if spec.per_frame else OnnxClipEncoder
+    return kind(converted_graph(spec, folder), spec, threads or _threads())
 
 
 def converted_graph(spec: FeatureSpec, folder: Path | None) -> bytes:
@@ -92,13 +99,25 @@ def converted_graph(spec: FeatureSpec, folder: Path | None) -> bytes:
 
 
 def _convert(spec: FeatureSpec) -> bytes:
-    if not spec.per_frame:
-        raise BackboneError(f"{spec.backbone} has no speed {spec.speed}. Use --speed exact.")
     import_extra("onnx", "onnx", _purpose(spec))
-    from reelkeep.backbones.onnx.convert import convert
-
     log.info("Converting %s for speed %s.", spec.backbone, spec.speed)
-    return convert(spec)
+    if spec.per_frame:
+        from reelkeep.backbones.onnx.convert import convert
+
+        return convert(spec)
+    import_extra("onnxscript", "onnx", _purpose(spec))
+    from reelkeep.backbones.onnx.quantise import quantise
+
+    return quantise(spec)
+
+
+def _session(graph: bytes, spec: FeatureSpec, threads: int) -> Any:
+    runtime = import_onnxruntime(_purpose(spec))
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # Spinning threads would take cores from the decoders and from the other encoders.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
 def _purpose(spec: FeatureSpec) -> str:

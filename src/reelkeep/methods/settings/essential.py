@@ -66,7 +66,7 @@ class EssentialSettings(RehearsalSettings, GistSettings):
             episodic,
             semantic=prompts,
             retrieval=4 * self._retrieval_parameters(shape) * owners[self.retrieval_scope],
-            statistics=statistics_bytes(owners["class"], width) * self.statistics,
+            statistics=statistics_bytes(owners["class"], shape) * self.statistics,
             paper=episodic.paper + prompts,
         )
 

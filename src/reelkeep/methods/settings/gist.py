@@ -9,6 +9,10 @@ from reelkeep.core.spec import FeatureShape
 from reelkeep.memory.accounting import statistics_bytes
 from reelkeep.methods.settings.base import MethodSettings, TaskSizes
 
+# The streams' logits are added, and divided by their number to this power. It would be 0 if the
+# streams were independent evidence, and 1 if they were copies of each other.
+STREAM_OVERLAP = 0.75
+
 
 class GistSettings(MethodSettings):
     shrinkage: float = Field(default=0.25, ge=0.001, le=1)
@@ -22,15 +26,17 @@ class GistSettings(MethodSettings):
     sharpness: float = Field(default=45, gt=0, le=1e6)
     caution: float = Field(default=20, ge=0)
 
-    def logit_scales(self, counts: Ints) -> Floats:
+    def logit_scales(self, counts: Ints, streams: int = 1) -> Floats:
         """What each class's cosine is multiplied by."""
         boosts = np.sqrt(1 + self.mean_noise / counts)
         confidence = self.sharpness / np.sqrt(1 + self.caution * np.mean(1 / counts))
+        confidence /= streams**STREAM_OVERLAP
         scales: Floats = confidence * boosts / boosts.mean()
         return scales
 
     def least_working_bytes(self, shape: FeatureShape) -> int:
-        return 4 * 8 * shape.width**2  # Whitening holds four square matrices in float64.
+        # Whitening holds four square matrices in float64.
+        return 4 * 8 * max(stream.width for stream in shape.streams) ** 2
 
     def planned_memory(self, shape: FeatureShape, tasks: TaskSizes) -> Memory:
-        return Memory(statistics=statistics_bytes(sum(map(len, tasks)), shape.width))
+        return Memory(statistics=statistics_bytes(sum(map(len, tasks)), shape))
