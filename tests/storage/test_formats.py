@@ -22,6 +22,7 @@ SCORES = json.loads((V1 / "scores.json").read_text())
 INSIDE = V1.with_name("v1-inside")
 DAILY = V1.with_name("v1-daily")
 SPEEDS = V1.with_name("v1-speeds")
+V2 = STORED / "v2"
 INSIDE_SCORES = json.loads((INSIDE / "scores.json").read_text())
 
 
@@ -152,3 +153,22 @@ def test_what_version_2_reserves_is_kept_and_never_ignored(what, tiny, tmp_path)
     assert ModelFolder(tmp_path / "m").load()[0].record.classes[0].clips[0].group == "person 1"
     with pytest.raises(ModelError, match=f"has {what}, which needs a newer reelkeep"):
         Learner.load(tmp_path / "m").predict(V1 / "red.mp4")
+
+
+def test_a_version_2_model_and_feature_file_keep_their_streams(tmp_path):
+    model, then = (
+        shutil.copytree(V2 / "model", tmp_path / "m"),
+        json.loads((V2 / "scores.json").read_text()),
+    )
+    data = open_data(V2 / "streams.npz")
+    assert [spec.family for spec in data.encoders] == ["xclip", "vjepa2"]
+    assert [tuple(stream) for stream in data.shape.streams] == [(8, 24), (2, 24), (1, 24)]
+    with Learner.open(
+        model, backbone=f"{V2 / 'xclip'}+{V2 / 'vjepa2'}", settings={"frames": 4}
+    ) as learner:
+        answers = [*learner.predict(V2 / "streams.npz"), *learner.predict(V1 / "red.mp4")]
+        for answer, scores in zip(answers, then, strict=True):
+            assert {c.label: c.score for c in answer.top} == pytest.approx(scores, abs=1e-3)
+        assert learner.learn(V2 / "streams.npz").skipped == len(data)
+        learner.learn({"red": V1 / "red.mp4"})
+    assert Learner.load(model).classes == ["a", "c", "z", "red"]

@@ -75,7 +75,8 @@ def resolve_for_file(source: SourceSpec, asked: Asked, data: FeatureSet) -> Sour
     _require_shape(source, data.shape, data.source)
     if not (source.streams or resolved.encoders):
         resolved = resolved.changed(streams=data.shape.streams).with_settings(frames=None)
-    if "frames" in asked.settings and source.settings.frames not in (None, resolved.frames):
+    sampled = None, resolved.frames, *(spec.frames for spec in resolved.encoders)
+    if "frames" in asked.settings and source.settings.frames not in sampled:
         raise DataError(
             f"{data.source}: it has {resolved.frames} frames per clip, not "
             f"{source.settings.frames}. Leave the setting out, or extract the features again."
@@ -154,7 +155,9 @@ def _adopted(source: SourceSpec, encoders: tuple[FeatureSpec, ...]) -> SourceSpe
     streams = source.streams or shape_of(encoders).streams
     source = source.changed(backbone=_joined_names(encoders), encoders=encoders, streams=streams)
     for spec in filter(lambda spec: spec.block, encoders):
-        source = source.with_settings(size=spec.preprocessing.size, block=spec.block)
+        source = source.with_settings(
+            frames=spec.frames, size=spec.preprocessing.size, block=spec.block
+        )
     frames = source.settings.frames
     frames = frames if frames in (spec.frames for spec in encoders) else source.frames
     return source.with_settings(frames=frames, **encoders[0].model_dump(include=DECLARABLE))
