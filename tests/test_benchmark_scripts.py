@@ -35,7 +35,7 @@ def test_points_lost_are_counted_on_what_extract_writes(cli, tiny, tmp_path, mon
     assert "| 50.00 | 50.00 ± 0.00 | 25.00 |" in capsys.readouterr().out
 
 
-def test_the_movement_table_scores_held_out_sources(tiny, tmp_path, monkeypatch, capsys):
+def test_the_movement_table_scores_held_out_sources(tiny, tmp_path, monkeypatch, capfd):
     for split, seeds in ("train", range(4)), ("test", range(4, 6)):
         write_classes(tmp_path / "ucf16" / split, ["red", "blue"], seeds)
     for path in list(tmp_path.glob("ucf16/*/*/*")):
@@ -46,4 +46,4 @@ def test_the_movement_table_scores_held_out_sources(tiny, tmp_path, monkeypatch,
     monkeypatch.syspath_prepend(FOLDER)
     monkeypatch.setattr(sys, "argv", ["", str(tmp_path), str(tmp_path / "keep"), *options])
     runpy.run_path(str(FOLDER / "movement.py"), run_name="__main__")
-    assert "| 75.0 / 91.7 /" in capsys.readouterr().out
+    assert "| 75.0 / 91.7 /" in capfd.readouterr().out
