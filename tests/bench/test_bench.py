@@ -62,7 +62,8 @@ def test_every_figure_of_a_run_on_a_worked_example(tmp_path):
     assert run.confusions == [("a", "a", 1), ("b", "a", 1), ("b", "b", 2), ("c", "c", 1)]
     first, last = run.memory_by_task
     assert first.total < last.total and last == run.memory
-    assert told == [("gist", 0, 1, 100, first), ("gist", 0, 2, run.final_accuracy, last)]
+    steps = [(1, 100, dict(first)), (2, run.final_accuracy, dict(last))]
+    assert told == [("gist", 0, *step) for step in steps]
 
 
 def test_bench_compares_methods_over_seeds(cli, tmp_path):

@@ -60,7 +60,7 @@ def _build(family: str) -> tuple[Any, dict[str, Any]]:
         return xclip, {"feature_extractor_type": "VideoMAEFeatureExtractor", "size": SIZE}
     if family == "vjepa2":
         sizes: dict[str, Any] = {"hidden_size": WIDTH, "num_hidden_layers": 3, "crop_size": SIZE}
-        sizes |= {"num_attention_heads": 3, "num_pooler_layers": 1, "frames_per_clip": 16}
+        sizes |= {"num_attention_heads": 2, "num_pooler_layers": 1, "frames_per_clip": 16}
         sizes |= {
             "pred_hidden_size": 12,
             "pred_num_hidden_layers": 1,
