@@ -159,7 +159,7 @@ def _adopted(source: SourceSpec, encoders: tuple[FeatureSpec, ...]) -> SourceSpe
             frames=spec.frames, size=spec.preprocessing.size, block=spec.block
         )
     frames = source.settings.frames
-    frames = frames if frames in (spec.frames for spec in encoders) else source.frames
+    frames = frames if frames in [spec.frames for spec in encoders] else source.frames
     return source.with_settings(frames=frames, **encoders[0].model_dump(include=DECLARABLE))
 
 

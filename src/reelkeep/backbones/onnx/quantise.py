@@ -38,7 +38,7 @@ class LevelledChannels(nn.Module):
         self.weight = nn.Parameter((linear.weight * scale).T.contiguous(), requires_grad=False)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return (tokens * self.gain + self.shift) @ self.weight + self.bias
+        return torch.add((tokens * self.gain + self.shift) @ self.weight, self.bias)
 
 
 class LevelledTokens(nn.Module):
@@ -52,7 +52,7 @@ class LevelledTokens(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         # Two reductions and a product are quicker than absolute values and a division.
         scales = tokens.amax(-1, keepdim=True).maximum(-tokens.amin(-1, keepdim=True)) + 1e-12
-        return (tokens * (1 / scales)) @ self.weight * scales + self.bias
+        return torch.add((tokens * (1 / scales)) @ self.weight * scales, self.bias)
 
 
 class _OneClip(nn.Module):
