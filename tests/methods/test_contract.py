@@ -8,7 +8,7 @@ from support.samples import BRIEF, INSIDE, QUICK
 LEAST_ACCURACY = {"finetune": 0, "bic": 50}
 # Class names mean nothing to a random text encoder, so PIVOT must learn all of the way to them.
 OWN = {
-    name: {"epochs": 18, "learning_rate": 0.01, "dropout": 0}
+    name: {"epochs": 12, "learning_rate": 0.01, "dropout": 0}
     for name in ("pivot", "pivot-no-prompts")
 }
 
