@@ -44,6 +44,7 @@ def odd(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """A tiny random CLIP."""
+    pytest.importorskip("torch")
     from reelkeep.testing.tiny import save_tiny_backbone
 
     return save_tiny_backbone("clip", tmp_path_factory.mktemp("tiny-clip"))

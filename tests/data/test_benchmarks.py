@@ -85,6 +85,7 @@ def test_a_damaged_video_stops_a_run_or_is_counted(cli, tiny, tmp_path):
 
 
 def test_rows_of_a_feature_file_are_matched_by_name_and_time(cli, tmp_path):
+    pytest.importorskip("torch")
     made = miniatures.activitynet(tmp_path / "data")
     features, _ = toy_features(dict.fromkeys(made.classes, 3))
     ids = [
