@@ -1,6 +1,7 @@
 """Storage for files that can be remade: cached features, converted encoders and checkpoints."""
 
 import logging
+import os
 import zlib
 from pathlib import Path
 
@@ -22,11 +23,12 @@ class ChecksummedStore:
 
     def read(self, name: str) -> bytes | None:
         try:
-            stored = (self.folder / name).read_bytes()
+            with (self.folder / name).open("rb") as file:
+                content = file.read(max(os.fstat(file.fileno()).st_size - 4, 0))
+                checksum = file.read()
         except OSError:
             return None
-        content = stored[:-4]
-        return content if content and stored[-4:] == _checksum(content) else None
+        return content if content and checksum == _checksum(content) else None
 
     def write(self, name: str, content: bytes) -> None:
         try:
