@@ -15,6 +15,7 @@ from reelkeep.backbones.hub import checkpoint_of
 from reelkeep.backbones.onnx.calibration import drawn_clip
 from reelkeep.backbones.onnx.runtime import import_onnxruntime
 from reelkeep.backbones.registry import FAMILIES
+from reelkeep.backbones.vit.moving import moving_patches
 from reelkeep.core.spec import FeatureSpec
 from reelkeep.core.streams import join_streams
 from reelkeep.features.encoding import LocalEncoding
@@ -44,14 +45,23 @@ def frames_that_attend(folder, pixels):
 
 
 def block_and_pooler(folder, pixels):
+    """Given fewer tokens and their places, transformers' layers run as in masked training."""
     kind = transformers.VJEPA2ForVideoClassification
     model = kind.from_pretrained(folder, crop_size=pixels.shape[-1])  # This sets the rotary grid.
-    found, layers = [], model.vjepa2.encoder.layer
-    layers[2 * len(layers) // 3 - 1].register_forward_hook(lambda *given: found.append(given[2][0]))
-    model.pooler.register_forward_hook(lambda *given: found.append(given[2]))
+    encoder, steps, found = model.vjepa2.encoder, len(pixels) // 2, []
+    places = moving_patches(pixels[None], 16, 2, min(24, (pixels.shape[-1] // 16) ** 2))
+    encoder.embeddings.register_forward_hook(lambda *given: given[2][:, places[0]])
+    for layer in encoder.layer:
+        layer.register_forward_pre_hook(lambda _, given: (given[0], places))
+    middle = encoder.layer[5 * len(encoder.layer) // 6 - 1]
+    for layer in middle, model.pooler.self_attention_layers[-1]:
+        layer.register_forward_hook(lambda *given: found.append(given[2][0][0]))
     model(pixels[None])
-    tokens = torch.nn.functional.layer_norm(found[0][0], found[0].shape[-1:])
-    return [torch.stack([step.mean(0) for step in tokens.chunk(len(pixels) // 2)]), found[1]]
+    tokens = torch.nn.functional.layer_norm(found[0], found[0].shape[-1:])
+    deviations = [(step.var(0, correction=0) + 1e-4).sqrt() for step in tokens.chunk(steps)]
+    pool, query = model.pooler.cross_attention_layer, model.pooler.query_tokens
+    pooled = [pool(query, step[None])[0][0, 0] for step in found[1].chunk(steps)]
+    return [torch.stack(deviations), torch.stack(pooled)]
 
 
 def reference(name, spec, clip):
@@ -144,7 +154,7 @@ def test_the_export_path(case, tmp_path):
 
 @pytest.mark.hub
 @pytest.mark.parametrize(
-    ("name", "settings"), [("xclip", {}), ("vjepa2", {"frames": 4, "size": 64})]
+    ("name", "settings"), [("xclip", {}), ("vjepa2", {"frames": 4, "size": 112})]
 )
 def test_real_video_encoders_give_transformers_own_output(name, settings):
     spec = spec_of(name, **{"frames": None} | settings)

@@ -7,12 +7,20 @@ from collections import Counter
 import numpy as np
 import onnx
 import pytest
+import torch
 
 from reelkeep import Learner, ReelkeepError
+from reelkeep.backbones.describe import describe
+from reelkeep.backbones.encoder import load_pretrained
+from reelkeep.backbones.onnx.calibration import drawn_clip
+from reelkeep.backbones.onnx.runtime import load_onnx_encoder
+from reelkeep.core.settings import FeatureSettings
 from reelkeep.engine.configure import method_settings
 from reelkeep.storage.folder import ModelFolder
 from reelkeep.testing.tiny import WIDTH, save_tiny_backbone
 from support.samples import BRIEF, write_classes, write_recording
+
+CPU = torch.device("cpu")
 
 
 @pytest.fixture(scope="module")
@@ -32,14 +40,15 @@ def both(folders):
     return f"{folders['xclip']}+{folders['vjepa2']}"
 
 
-def test_size_frames_and_block_go_to_the_encoder_that_can_vary_them(both, clips, cli, tmp_path):
-    settings = {"size": 48, "frames": 4, "block": 1}
+def test_settings_go_to_the_encoder_that_can_vary_them(both, clips, cli, tmp_path):
+    settings = {"size": 48, "frames": 4, "block": 1, "patches": 5}
     with Learner.open(tmp_path / "m", backbone=both, settings=settings) as learner:
         learner.learn(clips)
     xclip, vjepa2 = learner.info().spec["encoders"]
     assert (xclip["frames"], xclip["preprocessing"]["size"]) == (8, 32)
     assert (vjepa2["frames"], vjepa2["preprocessing"]["size"], vjepa2["block"]) == (4, 48, 1)
-    assert [stream["steps"] for stream in vjepa2["streams"]] == [2, 1]
+    assert [stream["steps"] for stream in vjepa2["streams"]] == [2, 2]
+    assert vjepa2["patches"] == 5 and "patches" not in xclip
     assert Learner.load(tmp_path / "m", settings=settings).evaluate(clips).accuracy == 100
     assert (
         "started with block=1"
@@ -67,6 +76,9 @@ def test_another_block_changes_only_its_own_stream(folders, clips, cli, tmp_path
         ("siglip+xclip", {"block": 3}, "which has no such setting"),
         ("vjepa2", {"frames": 5}, "an even number"),
         ("vjepa2", {"size": 100}, "a multiple of 16"),
+        ("vjepa2", {"size": 16}, "from 32"),
+        ("vjepa2", {"size": 64, "patches": 17}, "2 to 16 at size=64"),
+        ("xclip", {"patches": 9}, "which has no such setting"),
         ("vjepa2", {"block": 25}, "1 to 24"),
         ("siglip+vjepa2", {"speed": "fast"}, "vjepa2 has no speed fast. Use exact or int8"),
     ],
@@ -88,7 +100,8 @@ def test_int8_is_close_to_exact_and_is_what_gets_exported(both, clips, cli, cach
     assert 0 < np.linalg.norm(int8 - exact) < 0.03 * np.linalg.norm(exact)
     for file in cache_folder.glob("graphs/*"):
         nodes = onnx.load_from_string(file.read_bytes()[:-4]).graph.node
-        assert Counter(node.op_type for node in nodes)["MatMulInteger"] >= 2 * 6
+        # Two blocks have six products each. X-CLIP's last MLP sees too few tokens to be converted.
+        assert Counter(node.op_type for node in nodes)["MatMulInteger"] >= 2 * 6 - 2
     learner = Learner(settings={"sharpness": 3})
     learner.learn(tmp_path / "f.npz")
     recording = write_recording(tmp_path / "r.mp4", {"red": 2, "blue": 2})
@@ -99,6 +112,28 @@ def test_int8_is_close_to_exact_and_is_what_gets_exported(both, clips, cli, cach
     (ours,) = learner.predict(clips / "red/0.mp4")
     assert printed.split()[1] == "red"
     assert float(printed.split()[2]) == pytest.approx(ours.score, abs=0.005)
+
+
+def test_int8_picks_the_patches_that_exact_does(folders):
+    clip = drawn_clip(64, 4)
+    settings = FeatureSettings(size=64, frames=4, patches=8, speed="int8")
+    spec = describe(str(folders["vjepa2"]), settings)
+    exact, every_patch = (
+        np.stack(load_pretrained(spec.model_copy(update={"patches": count}), CPU).encode(clip))
+        for count in (8, 16)
+    )
+    int8 = np.stack(load_onnx_encoder(spec, None).encode(clip))
+    assert 0 < np.linalg.norm(int8 - exact) < 0.2 * np.linalg.norm(every_patch - exact)
+
+
+def test_a_conversion_that_would_change_the_features_is_refused(folders, monkeypatch):
+    def unbalanced(norm, *_):
+        norm.weight.neg_()
+
+    monkeypatch.setattr("reelkeep.backbones.onnx.levelling._level_channels", unbalanced)
+    spec = describe(str(folders["vjepa2"]), FeatureSettings(speed="int8"))
+    with pytest.raises(ReelkeepError, match=r"changes its features\). Use --speed exact"):
+        load_onnx_encoder(spec, None)
 
 
 @pytest.mark.parametrize("method", ["gist", "essential", "ucir"])
@@ -114,10 +149,10 @@ def test_methods_learn_from_every_stream_and_plan_their_memory(method, both, cli
     assert learner.info().memory == planned
 
 
-def test_memory_for_101_classes_is_under_10_mib(cli):
+def test_memory_for_101_classes_is_what_the_docs_say(cli):
     flags = ["--method", "gist", "--backbone", "xclip+vjepa2", "--set", "frames=16"]
     plan = cli("bench", "--protocol", "tcd-ucf101-10x5", *flags, "--plan", "--json").json
-    assert 8 * 2**20 < plan["memory"]["total"] < 10 * 2**20
+    assert plan["memory"]["total"] / 2**20 == pytest.approx(10.6, abs=0.05)
 
 
 @pytest.mark.parametrize(

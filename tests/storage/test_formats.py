@@ -8,7 +8,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from reelkeep import Learner, ModelError
+from reelkeep import BackboneError, Learner, ModelError
 from reelkeep.core.progress import Progress
 from reelkeep.data.identity import identify
 from reelkeep.data.sources import open_data
@@ -155,6 +155,19 @@ def test_what_version_2_reserves_is_kept_and_never_ignored(what, tiny, tmp_path)
         Learner.load(tmp_path / "m").predict(V1 / "red.mp4")
 
 
+@pytest.mark.parametrize("speed", ["exact", "int8"])
+def test_a_model_whose_pooling_this_release_lacks_is_refused_for_video(speed, tiny, tmp_path):
+    def pooled_otherwise(record):
+        record["source"]["encoders"][0] |= {"pooling": "maximum", "speed": speed}
+        record["source"]["settings"]["speed"] = speed
+
+    with Learner.open(tmp_path / "plain", backbone=tiny) as learner:
+        learner.learn({"red": V1 / "red.mp4"})
+    learner = Learner.load(edited_record(tmp_path / "plain", tmp_path / "m", pooled_otherwise))
+    with pytest.raises(BackboneError, match="maximum, but this reelkeep gives"):
+        learner.predict(V1 / "red.mp4")
+
+
 def test_a_version_2_model_and_feature_file_keep_their_streams(tmp_path):
     model, then = (
         shutil.copytree(V2 / "model", tmp_path / "m"),
@@ -162,7 +175,7 @@ def test_a_version_2_model_and_feature_file_keep_their_streams(tmp_path):
     )
     data = open_data(V2 / "streams.npz")
     assert [spec.family for spec in data.encoders] == ["xclip", "vjepa2"]
-    assert [tuple(stream) for stream in data.shape.streams] == [(8, 24), (2, 24), (1, 24)]
+    assert [tuple(stream) for stream in data.shape.streams] == [(8, 24), (2, 24), (2, 24)]
     with Learner.open(
         model, backbone=f"{V2 / 'xclip'}+{V2 / 'vjepa2'}", settings={"frames": 4}
     ) as learner:

@@ -1,6 +1,6 @@
 """A backbone's feature spec and sizes, from its config files and without loading it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from reelkeep.backbones.families.base import Family, read_config
 from reelkeep.backbones.hub import checkpoint_of, config_folder, find_checkpoint
 from reelkeep.backbones.registry import FAMILIES, KNOWN_CHECKPOINTS, family_named, hub_name
 from reelkeep.core.errors import BackboneError, ReelkeepError, SettingsError
-from reelkeep.core.settings import FeatureSettings
+from reelkeep.core.settings import ENCODER_SETTINGS, FeatureSettings
 from reelkeep.core.spec import FeatureShape, FeatureSpec, Geometry, Speed, joined_shape
 
 
@@ -44,6 +44,7 @@ def describe(backbone: str, settings: FeatureSettings, weights: str | None = Non
             speed=settings.speed,
             streams=layout.streams,
             block=layout.block,
+            patches=layout.patches,
         )
 
 
@@ -58,7 +59,7 @@ def check_settings(backbone: str, settings: FeatureSettings) -> None:
         if known is None:
             return
         layout = families[name].layout(known, settings)
-        offered.append((layout.frames, layout.size or known.side, layout.block))
+        offered.append(layout._asdict() | {"size": layout.size or known.side})
     require_used(backbone, settings, offered)
 
 
@@ -68,10 +69,11 @@ def require_speed(backbone: str, family: Family, speed: Speed) -> None:
 
 
 def require_used(
-    name: str, settings: FeatureSettings, offered: Sequence[tuple[int, int, int | None]]
+    name: str, settings: FeatureSettings, offered: Sequence[Mapping[str, int | None]]
 ) -> None:
-    """Refuse a setting that no encoder follows. `offered` has each one's frames, size and block."""
-    for key, values in zip(("frames", "size", "block"), zip(*offered, strict=True), strict=True):
+    """Refuse a setting that no encoder follows. `offered` has each encoder's own values."""
+    for key in "frames", *sorted(ENCODER_SETTINGS):
+        values = [own[key] for own in offered]
         if (asked := getattr(settings, key)) not in (None, *values):
             has = " and ".join(f"{key}={value}" for value in values if value) or "no such setting"
             raise SettingsError(

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from reelkeep.backbones.checkpoint import Checkpoint
 from reelkeep.backbones.families.base import ImageFamily
 from reelkeep.backbones.hub import checkpoint_of
-from reelkeep.backbones.registry import family_named
+from reelkeep.backbones.registry import family_for
 from reelkeep.backbones.vit.blocks import Parts
 from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.spec import FeatureSpec
@@ -38,7 +38,7 @@ class PretrainedEncoder(Encoder):
 
     def __init__(self, checkpoint: Checkpoint, spec: FeatureSpec) -> None:
         super().__init__()
-        self._spec, self._family = spec, family_named(spec.family)
+        self._spec, self._family = spec, family_for(spec)
         self.model = self._family.load(checkpoint, spec)
         self.register_buffer("mean", torch.tensor(spec.preprocessing.mean))
         self.register_buffer("std", torch.tensor(spec.preprocessing.std))
@@ -49,8 +49,8 @@ class PretrainedEncoder(Encoder):
         return self._family.take_apart(self.model)
 
     def normalise(self, frames: Tensor) -> Tensor:
-        pixels = (frames / 255 - self.mean) / self.std
-        return pixels.movedim(-1, -3).contiguous()  # channels first
+        pixels = frames.movedim(-1, -3).contiguous()  # Channels first, which is also quicker.
+        return (pixels / 255 - self.mean[:, None, None]) / self.std[:, None, None]
 
     def forward(self, clips: Tensor) -> list[Tensor]:
         streams = self._family.encode(self.model, self.normalise(clips), self._spec)
@@ -62,9 +62,10 @@ _in_use: WeakValueDictionary[tuple[Any, ...], PretrainedEncoder] = WeakValueDict
 
 def load_pretrained(spec: FeatureSpec, device: torch.device) -> PretrainedEncoder:
     """Load exactly the weights that `spec` names. The result is shared, so never change it."""
-    family_named(spec.family)
+    family_for(spec)  # This refuses before any download.
     checkpoint = checkpoint_of(spec)
-    key = checkpoint.folder, spec.weights, spec.preprocessing, spec.streams, spec.block, device
+    layout = spec.preprocessing, spec.streams, spec.block, spec.patches
+    key = checkpoint.folder, spec.weights, layout, device
     if (encoder := _in_use.get(key)) is None:
         with torch.inference_mode(False):  # Otherwise nothing could be trained through it later.
             encoder = PretrainedEncoder(checkpoint, spec).requires_grad_(False).eval().to(device)

@@ -3,8 +3,10 @@
 from reelkeep.backbones.families import clip, dinov2, siglip, vit, vjepa2, xclip
 from reelkeep.backbones.families.base import Family, Published
 from reelkeep.core.errors import BackboneError
+from reelkeep.core.spec import FeatureSpec
 
 DEFAULT_BACKBONE = "siglip"
+MOVEMENT_BACKBONE = "xclip+vjepa2"  # Recommended for classes that differ by movement.
 FAMILIES: dict[str, Family] = {
     "siglip": siglip.SiglipFamily(),
     "clip": clip.ClipFamily(),
@@ -28,3 +30,14 @@ def family_named(name: str) -> Family:
     if name not in FAMILIES:
         raise BackboneError(f"This reelkeep cannot run {name} backbones. Upgrade reelkeep.")
     return FAMILIES[name]
+
+
+def family_for(spec: FeatureSpec) -> Family:
+    """Return the family that gives this spec's features, and never one that pools otherwise."""
+    family = family_named(spec.family)
+    if spec.pooling != family.pooling:
+        raise BackboneError(
+            f"These features are {spec.backbone}'s {spec.pooling}, but this reelkeep gives its "
+            f"{family.pooling}. Use the reelkeep that made them, or start a new model."
+        )
+    return family

@@ -12,7 +12,7 @@ from reelkeep.core.spec import Framing, Speed
 DEFAULT_PRESET = "default"
 DEFAULT_FRAMES = 8
 # Only some encoders have these settings, and a custom method may use their names for its own.
-ENCODER_SETTINGS = {"size", "block"}
+ENCODER_SETTINGS = {"size", "block", "patches"}
 
 
 class Settings(BaseModel):
@@ -75,9 +75,11 @@ class FeatureSettings(Settings):
     framing: Framing = Field(default="squash", frozen=True)
     # None: the backbone's usual number, or as many as a feature file has.
     frames: int | None = Field(default=None, ge=1, le=256, frozen=True)
-    # For encoders that take any size, and that are read at a middle block. None: their default.
+    # For encoders that take any size, are read at a middle block, or skip the patches that stay
+    # still. None: their default.
     size: int | None = Field(default=None, ge=16, le=1024, frozen=True)
     block: int | None = Field(default=None, ge=1, frozen=True)
+    patches: int | None = Field(default=None, ge=2, frozen=True)
     speed: Speed = Field(default="exact", frozen=True)
     views: int = Field(default=0, ge=0, le=64)
     flip: bool = False

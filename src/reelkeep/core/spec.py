@@ -113,18 +113,25 @@ class FeatureSpec(_Frozen):
     adapter: str | None = None  # The hash of the adapter's weights.
     streams: tuple[Stream, ...] = ()
     block: PositiveInt | None = None  # The middle block that gives a stream, counted from 1.
+    patches: PositiveInt | None = None  # How many patches of each step are encoded.
     region: Region | None = None
 
     @model_serializer(mode="wrap")
     def _without_unused(self, serialise: Any) -> dict[str, Any]:
         """Leave out what format version 1 lacks, unless it is used: cache keys depend on this."""
-        added = "streams", "block", "region"
+        added = "streams", "block", "patches", "region"
         return {key: value for key, value in serialise(self).items() if value or key not in added}
 
     @property
     def per_frame(self) -> bool:
         """Whether each frame's feature depends on that frame alone, and so can be reused."""
         return not (self.streams or self.adapter)
+
+    @property
+    def sizes(self) -> dict[str, int | None]:
+        """This encoder's values of the settings that some encoders can vary."""
+        size = self.preprocessing.size
+        return {"frames": self.frames, "size": size, "block": self.block, "patches": self.patches}
 
     @property
     def stream_shapes(self) -> list[FeatureShape]:

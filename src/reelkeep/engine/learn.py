@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reelkeep.backbones.device import choose_device
+from reelkeep.backbones.registry import MOVEMENT_BACKBONE
 from reelkeep.core.digests import arrays_hash, digest
 from reelkeep.core.errors import DataError
 from reelkeep.core.progress import Progress
@@ -96,8 +97,9 @@ def _suggest_video_encoders(held_out: dict[str, HeldOut]) -> None:
         log.warning(
             "Cross-validation got only %.0f%% right, with a backbone that sees single frames. If "
             "these classes differ by movement, keep the videos, and learn a new model with "
-            "--backbone xclip+vjepa2.",
+            "--backbone %s.",
             right / clips,
+            MOVEMENT_BACKBONE,
         )
 
 

@@ -54,7 +54,7 @@ def resolve_for_video(source: SourceSpec) -> SourceSpec:
     backbone = source.backbone or DEFAULT_BACKBONE
     check_settings(backbone, source.settings)
     encoders = describe_all(source, backbone)
-    require_used(backbone, source.settings, _offered(encoders))
+    require_used(backbone, source.settings, [spec.sizes for spec in encoders])
     _require_shape(source, shape_of(encoders), f"Backbone {_joined_names(encoders)}")
     return _adopted(source, encoders)
 
@@ -66,9 +66,8 @@ def resolve_for_file(source: SourceSpec, asked: Asked, data: FeatureSet) -> Sour
         _require_same_encoders(source, data)
     elif data.encoders:
         _require_declared(source, asked, data)
-        require_used(
-            data.source, source.with_settings(frames=None).settings, _offered(data.encoders)
-        )
+        offered = [spec.sizes for spec in data.encoders]
+        require_used(data.source, source.with_settings(frames=None).settings, offered)
         resolved = relocate(_adopted(source, data.encoders), resolved.backbone)
     elif asked.backbone:
         _require_could_be_from(asked.backbone, source.settings, data)
@@ -146,18 +145,12 @@ def _joined_names(encoders: Sequence[FeatureSpec]) -> str:
     return "+".join(spec.backbone for spec in encoders)
 
 
-def _offered(encoders: Sequence[FeatureSpec]) -> list[tuple[int, int, int | None]]:
-    return [(spec.frames, spec.preprocessing.size, spec.block) for spec in encoders]
-
-
 def _adopted(source: SourceSpec, encoders: tuple[FeatureSpec, ...]) -> SourceSpec:
     """Take over the encoders. A model that has learned keeps the streams that it learned with."""
     streams = source.streams or shape_of(encoders).streams
     source = source.changed(backbone=_joined_names(encoders), encoders=encoders, streams=streams)
     for spec in filter(lambda spec: spec.block, encoders):
-        source = source.with_settings(
-            frames=spec.frames, size=spec.preprocessing.size, block=spec.block
-        )
+        source = source.with_settings(**spec.sizes)
     frames = source.settings.frames
     frames = frames if frames in [spec.frames for spec in encoders] else source.frames
     return source.with_settings(frames=frames, **encoders[0].model_dump(include=DECLARABLE))
@@ -171,8 +164,7 @@ def _relocated(spec: FeatureSpec, backbone: str) -> FeatureSpec:
             f"--backbone {backbone}: it is a {family} model, but these features come from "
             f"{spec.backbone}, a {spec.family} model. Leave --backbone out, or start a new model."
         )
-    stated = spec.model_dump(include={"framing", "frames", "speed", "block"})
-    settings = FeatureSettings().model_copy(update=stated | {"size": spec.preprocessing.size})
+    settings = FeatureSettings().model_copy(update=spec.model_dump(include=DECLARABLE) | spec.sizes)
     named = describe(backbone, settings, spec.weights)
     named = named.model_copy(update={"adapter": spec.adapter, "region": spec.region})
     spec.require_same(named, f"--backbone {backbone}")

@@ -22,16 +22,10 @@ def exemplar_bytes(exemplars: int, stored_frames: int, width: int, bits: int = 3
 
 
 def statistics_bytes(classes: int, shape: FeatureShape) -> int:
-    """Count, for each stream, a count and the mean blocks per class, and one triangular matrix."""
+    """Count, for each stream, a count and five mean blocks per class, and a triangular matrix."""
     return sum(
-        classes * (8 + 4 * stored_blocks(steps, shape) * width) + 4 * width * (width + 1) // 2
-        for steps, width in shape.streams
+        classes * (8 + 4 * 5 * width) + 4 * width * (width + 1) // 2 for _, width in shape.streams
     )
-
-
-def stored_blocks(steps: int, shape: FeatureShape) -> int:
-    """A one-step stream has only a mean block. If it is the only stream, all five are kept."""
-    return 1 if steps == 1 and len(shape.streams) > 1 else 5
 
 
 def paper_pixel_bytes(frames: int) -> int:

@@ -68,10 +68,10 @@ class ClassStatistics:
         means = torch.tensor(self.means)
         return NearestMean(means, whitening, torch.tensor(scales), trend_weight).float()
 
-    def arrays(self, blocks: int = BLOCKS) -> Arrays:
+    def arrays(self) -> Arrays:
         return {
             "counts": self.counts.copy(),
-            "means": self.means[:, :blocks].astype(np.float32),
+            "means": self.means.astype(np.float32),
             "scatter": self.scatter[np.triu_indices_from(self.scatter)].astype(np.float32),
         }
 
@@ -80,5 +80,4 @@ class ClassStatistics:
         width = arrays["means"].shape[-1]
         scatter, upper = np.zeros((width, width)), np.triu_indices(width)
         scatter[upper] = scatter.T[upper] = arrays["scatter"]
-        means = np.pad(arrays["means"], ((0, 0), (0, BLOCKS - arrays["means"].shape[1]), (0, 0)))
-        return cls(arrays["counts"].copy(), means.astype(np.float64), scatter)
+        return cls(arrays["counts"].copy(), arrays["means"].astype(np.float64), scatter)

@@ -6,7 +6,7 @@ from torch import nn
 from reelkeep.core.arrays import State, in_chunks
 from reelkeep.core.results import Memory
 from reelkeep.core.streams import split_streams
-from reelkeep.memory.accounting import stored_blocks, stored_bytes
+from reelkeep.memory.accounting import stored_bytes
 from reelkeep.memory.statistics import ClassStatistics
 from reelkeep.methods.base import Method
 from reelkeep.methods.settings.gist import GistSettings
@@ -48,10 +48,8 @@ class Gist(Method[GistSettings]):
         return Memory(statistics=stored_bytes(*self.state().values()))
 
     def state(self) -> State:
-        parts = zip(self._part_names(), self.statistics, self.shape.streams, strict=True)
-        return {
-            name: own.arrays(stored_blocks(steps, self.shape)) for name, own, (steps, _) in parts
-        }
+        parts = zip(self._part_names(), self.statistics, strict=True)
+        return {name: statistics.arrays() for name, statistics in parts}
 
     def load_state(self, state: State) -> None:
         self.statistics = [ClassStatistics.from_arrays(state[name]) for name in self._part_names()]

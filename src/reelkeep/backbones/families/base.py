@@ -39,6 +39,7 @@ class Layout(NamedTuple):
     streams: tuple[Stream, ...] = ()
     size: int | None = None  # None keeps the size that the checkpoint states.
     block: int | None = None
+    patches: int | None = None
 
 
 class Family(ABC):

@@ -48,7 +48,11 @@ class XclipFamily(Family):
         return Layout(sizes.frames, (stream,))
 
     def load(self, checkpoint: Checkpoint, spec: FeatureSpec) -> Any:
-        return checkpoint.load("XCLIPModel").vision_model
+        model = checkpoint.load("XCLIPModel").vision_model
+        # Only class tokens are read, so the last block's MLP need not see the patches.
+        last_norm = model.encoder.layers[-1].layer_norm2
+        last_norm.register_forward_pre_hook(lambda _, given: given[0][:, :1])
+        return model
 
     def encode(self, model: Any, pixels: "Tensor", spec: FeatureSpec) -> list["Tensor"]:
         tokens = model(pixel_values=pixels.flatten(0, 1)).pooler_output

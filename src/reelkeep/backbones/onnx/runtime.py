@@ -23,11 +23,12 @@ log = logging.getLogger(__name__)
 # Raise this whenever conversion starts to give other features.
 RECIPE = 1
 GRAPH_GLOB = "*.graph"
+VIDEO_FIELDS = {"frames", "pooling", "block", "patches"}  # These shape a video encoder's graph.
 
 
 def graph_name(spec: FeatureSpec) -> str:
     parts = [RECIPE, spec.weights, spec.preprocessing.model_dump(), spec.speed]
-    parts += [] if spec.per_frame else [spec.frames, spec.block]
+    parts += [] if spec.per_frame else [spec.model_dump(include=VIDEO_FIELDS)]
     key = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
     return GRAPH_GLOB.replace("*", f"{spec.speed}-{key[:32]}")
 

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import onnx
 import torch
@@ -16,8 +16,13 @@ class TracingError(Exception):
 
 
 def trace(
-    module: nn.Module, inputs: Mapping[str, Tensor], outputs: list[str], opset: int
+    module: nn.Module,
+    inputs: Mapping[str, Tensor],
+    outputs: list[str],
+    opset: int,
+    without: Iterable[str] = (),
 ) -> onnx.ModelProto:
+    """Export a module. The weights named in `without` are left for the caller to add."""
     for noisy in "torch.onnx", "onnxscript":  # They miss torchvision, and tell of every skip.
         logging.getLogger(noisy).setLevel(logging.ERROR)
     try:
@@ -35,6 +40,8 @@ def trace(
     except torch.onnx.OnnxExporterError as error:
         raise TracingError(str(error.__cause__ or error).strip().splitlines()[0]) from None
     assert program is not None
+    for name in without:
+        program.model.graph.initializers.pop(name, None)
     model = program.model_proto
     for node in model.graph.node:  # These are stack traces, with this machine's paths.
         del node.metadata_props[:]

@@ -1,5 +1,7 @@
 """V-JEPA 2's rotary position embedding, for one fixed grid of tokens."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
@@ -30,5 +32,7 @@ class RotaryTables(nn.Module):
         swap = torch.kron(torch.eye(head_width // 2), quarter_turn)
         self.register_buffer("swap", swap, persistent=False)
 
-    def forward(self, vectors: Tensor) -> Tensor:
-        return vectors * self.cosines + (vectors @ self.swap) * self.sines
+    def forward(self, places: Tensor) -> Callable[[Tensor], Tensor]:
+        """Return the rotation of the tokens at `places` (clips, tokens) of the flattened grid."""
+        cosines, sines = self.cosines[places], self.sines[places]
+        return lambda vectors: vectors * cosines + (vectors @ self.swap) * sines

@@ -11,7 +11,7 @@ from reelkeep.methods.settings.base import MethodSettings, TaskSizes
 
 # The streams' logits are added, and divided by their number to this power. It would be 0 if the
 # streams were independent evidence, and 1 if they were copies of each other.
-STREAM_OVERLAP = 0.75
+STREAM_OVERLAP = 0.25
 
 
 class GistSettings(MethodSettings):
