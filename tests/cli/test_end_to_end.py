@@ -8,6 +8,7 @@ import sys
 import pytest
 from PIL import Image
 
+from reelkeep.testing.tiny import save_tiny_backbone
 from support.samples import SHARED
 
 
@@ -51,3 +52,14 @@ def test_the_demo_shows_a_table_a_plot_and_next_steps(cli, tiny, tmp_path):
     with Image.open(tmp_path / "accuracy.png") as plot:
         assert len(plot.getcolors(2**24)) > 10
     assert sum(cli("check", tmp_path / "clips", "--json").json["classes"].values()) == 96
+
+
+def test_the_movement_demo_compares_backbones_on_the_same_poses(cli, tiny, tmp_path, monkeypatch):
+    video = str(save_tiny_backbone("xclip", tmp_path / "video"))
+    monkeypatch.setattr("reelkeep.demo.run.MOVEMENT_BACKBONE", video)
+    monkeypatch.chdir(tmp_path)
+    out = cli("demo", "--movement", "--backbone", tiny).out
+    assert "6 classes" in out and "same poses" in out
+    results = sorted(tmp_path.glob("reelkeep-demo/movement/backbone-*/results.json"))
+    assert ['"xclip"' in path.read_text() for path in results] == [False, True]
+    assert len(cli("check", "reelkeep-demo/movement/clips", "--json").json["classes"]) == 6

@@ -100,3 +100,40 @@ ACTIONS: dict[str, Callable[[Pen, float], None]] = {
     action.__name__: action
     for action in (bouncing, draining, filling, raining, rippling, spinning, star_jumps, waving)
 }
+
+
+def circling_clockwise(pen: Pen, t: float) -> None:
+    _figure(pen, (1.5 * t + pen.phase, 0.3), (0.23, 0.27))
+
+
+def circling_anticlockwise(pen: Pen, t: float) -> None:
+    circling_clockwise(pen, 1 - t)
+
+
+def waving_slowly(pen: Pen, t: float) -> None:
+    waving(pen, t / 2)
+
+
+def waving_quickly(pen: Pen, t: float) -> None:
+    waving(pen, 1.5 * t)
+
+
+def raising_arms(pen: Pen, t: float) -> None:
+    arm = 0.05 + (0.3 + 0.08 * pen.phase) * t
+    _figure(pen, (0.25 - arm, 0.25 + arm), (0.23, 0.27))
+
+
+def lowering_arms(pen: Pen, t: float) -> None:
+    raising_arms(pen, 1 - t)
+
+
+# The two actions of each pair go through the same poses, so no single frame tells them apart.
+MOVEMENTS: dict[str, Callable[[Pen, float], None]] = {
+    action.__name__: action
+    for pair in (
+        (circling_clockwise, circling_anticlockwise),
+        (waving_slowly, waving_quickly),
+        (raising_arms, lowering_arms),
+    )
+    for action in pair
+}
