@@ -1,4 +1,4 @@
-"""The three feature sets that the accuracy benchmarks use, and their splits."""
+"""What the accuracy benchmarks share: feature sets, their folds, and learning them."""
 
 import re
 from collections.abc import Iterator
@@ -7,9 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from reelkeep.bench.request import resolved
+from reelkeep.core.progress import Progress
 from reelkeep.data.feature_files.archive import read_feature_file
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import take_split
+from reelkeep.engine.configure import new_record
+from reelkeep.engine.learn import learn_task
+from reelkeep.engine.predict import Scorer
+from reelkeep.features.resolve import Asked
+from reelkeep.methods.registry import DEFAULT_METHOD
+from reelkeep.storage.snapshot import Snapshot
 
 CLASSES_PER_TASK = {"ucf16": 4, "handwash12": 3, "ucf16-reversed": 8}
 SEEDS = (1000, 1993, 2021)
@@ -39,11 +47,9 @@ def trials(data: FeatureSet, cross_validate: bool) -> Iterator[tuple[int, Featur
     if not cross_validate:
         yield from ((seed, train, take_split(data, "test")) for seed in SEEDS)
         return
-    groups = [int(re.search(r"_[gG]_?(\d+)", name)[1]) for name in train.ids]
-    folds = np.unique(groups, return_inverse=True)[1] % len(SEEDS)
+    folds = np.unique(source_numbers(train), return_inverse=True)[1] % len(SEEDS)
     for fold, seed in enumerate(SEEDS):
-        rest, held_out = (np.flatnonzero(mask).tolist() for mask in (folds != fold, folds == fold))
-        yield seed, train.select(rest), train.select(held_out)
+        yield seed, *apart(train, folds == fold)
 
 
 def few_clips(data: FeatureSet, count: int, seed: int) -> FeatureSet:
@@ -51,3 +57,27 @@ def few_clips(data: FeatureSet, count: int, seed: int) -> FeatureSet:
     random, labels = np.random.default_rng(seed), np.array(data.labels)
     classes = (np.flatnonzero(labels == name) for name in np.unique(labels))
     return data.select(sorted(row for rows in classes for row in random.permutation(rows)[:count]))
+
+
+def source_numbers(data: FeatureSet) -> np.ndarray:
+    """Number each clip's source: the gNN of its name, or else its recording's place by name."""
+    found = [re.search(r"_[gG]_?(\d+)", Path(name).name) for name in data.ids]
+    if all(found):
+        return np.array([int(match[1]) for match in found])
+    if not all("#t=" in name for name in data.ids):
+        raise SystemExit(f"{data.source}: the name of {data.ids[found.index(None)]} has no _gNN.")
+    return np.unique([name.rpartition("#t=")[0] for name in data.ids], return_inverse=True)[1]
+
+
+def apart(data: FeatureSet, held_out: np.ndarray) -> tuple[FeatureSet, FeatureSet]:
+    """Return the clips outside the mask, and those inside it."""
+    rest, own = (data.select(np.flatnonzero(mask).tolist()) for mask in (~held_out, held_out))
+    return rest, own
+
+
+def learned(*tasks: FeatureSet) -> Scorer:
+    """Learn the tasks in turn with the default method."""
+    snapshot = Snapshot(resolved(new_record(DEFAULT_METHOD, "default", {}, 0), Asked(), tasks[0]))
+    for task in tasks:
+        snapshot = learn_task(snapshot, task, "cpu", Progress())
+    return Scorer(snapshot, "cpu")

@@ -56,9 +56,9 @@ def plain_script():
     return run
 
 
-def reelkeep_at(speed, backbone="siglip"):
+def reelkeep_at(speed, backbone="siglip", use_cache=True):
     spec = SourceSpec(settings=FeatureSettings(speed=speed), backbone=backbone)
-    source = FeatureSource(spec, device="cpu").for_video
+    source = FeatureSource(spec, device="cpu", use_cache=use_cache).for_video
 
     def run(paths):
         clips = source.identify(ClipSet("", tuple(map(Clip, paths))))
@@ -119,15 +119,20 @@ def peak_mib(process):
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[1]) / 2**10
 
 
+def shuffled_videos(folder):
+    videos = sorted(path for path in folder.rglob("*") if path.suffix in (".avi", ".mp4"))
+    random.seed(0)
+    random.shuffle(videos)
+    return videos
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("clips", type=Path)
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--clips-a-round", type=int, default=4)
     arguments = parser.parse_args()
-    videos = sorted(path for path in arguments.clips.rglob("*") if path.suffix in (".avi", ".mp4"))
-    random.seed(0)
-    random.shuffle(videos)
+    videos = shuffled_videos(arguments.clips)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["REELKEEP_CACHE"] = scratch
         side_by_side(videos, arguments.rounds, arguments.clips_a_round, Path(scratch))

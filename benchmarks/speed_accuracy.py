@@ -9,23 +9,16 @@ After ± stands the standard error of the loss, from its spread over the groups.
 """
 
 import argparse
-import re
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from sets import apart, learned, source_numbers
 
-from reelkeep.bench.request import resolved
-from reelkeep.core.progress import Progress
 from reelkeep.data.feature_files.archive import read_feature_file
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import take_split
-from reelkeep.engine.configure import new_record
-from reelkeep.engine.learn import learn_task
-from reelkeep.engine.predict import Scorer
-from reelkeep.features.resolve import Asked
 from reelkeep.methods.registry import DEFAULT_METHOD
-from reelkeep.storage.snapshot import Snapshot
 
 
 def with_reversed(data: FeatureSet) -> FeatureSet:
@@ -40,23 +33,15 @@ def with_reversed(data: FeatureSet) -> FeatureSet:
 
 
 def groups_of(data: FeatureSet) -> np.ndarray:
-    found = [re.search(r"_[gG]_?(\d+)", Path(name).name) for name in data.ids]
-    if not all(found):
-        raise SystemExit(f"{data.source}: the name of {data.ids[found.index(None)]} has no _gNN.")
-    return np.unique([int(match[1]) for match in found], return_inverse=True)[1]
+    return np.unique(source_numbers(data), return_inverse=True)[1]
 
 
 def cross_validate(data: FeatureSet) -> np.ndarray:
     """100 for each clip that is classified right while its group is held out, else 0."""
     groups, points = groups_of(data), np.zeros(len(data))
-    record = resolved(new_record(DEFAULT_METHOD, "default", {}, 0), Asked(), data)
     for group in np.unique(groups):
-        rest, held_out = (
-            data.select(np.flatnonzero(mask).tolist())
-            for mask in (groups != group, groups == group)
-        )
-        scorer = Scorer(learn_task(Snapshot(record), rest, "cpu", Progress()), "cpu")
-        guesses = np.array(scorer.labels(held_out))
+        rest, held_out = apart(data, groups == group)
+        guesses = np.array(learned(rest).labels(held_out))
         points[groups == group] = 100 * (guesses == held_out.labels)
     return points
 

@@ -8,7 +8,8 @@ from types import ModuleType
 import numpy as np
 import pytest
 
-from support.samples import write_classes
+from reelkeep import read_frames
+from support.samples import write_classes, write_video
 
 FOLDER = Path(__file__).parents[1] / "benchmarks"
 
@@ -30,6 +31,7 @@ def test_points_lost_are_counted_on_what_extract_writes(cli, tiny, tmp_path, mon
     np.savez(tmp_path / "blind.npz", **arrays | {"features": np.ones_like(arrays["features"])})
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(FOLDER)
     monkeypatch.setattr(sys, "argv", ["", "exact.npz", "blind.npz"])
     runpy.run_path(str(FOLDER / "speed_accuracy.py"), run_name="__main__")
     assert "| 50.00 | 50.00 ± 0.00 | 25.00 |" in capsys.readouterr().out
@@ -46,4 +48,13 @@ def test_the_movement_table_scores_held_out_sources(tiny, tmp_path, monkeypatch,
     monkeypatch.syspath_prepend(FOLDER)
     monkeypatch.setattr(sys, "argv", ["", str(tmp_path), str(tmp_path / "keep"), *options])
     runpy.run_path(str(FOLDER / "movement.py"), run_name="__main__")
-    assert "| 75.0 / 91.7 /" in capfd.readouterr().out
+    tables = capfd.readouterr().out
+    assert "| 75.0 / 91.7 |" in tables and "| 0 of 4 |" in tables
+
+
+def test_a_reversed_copy_has_the_very_frames_of_its_clip(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(FOLDER)
+    frames = np.random.default_rng(0).integers(256, size=(40, 32, 48, 3), dtype=np.uint8)
+    path = write_video(tmp_path / "clip.mp4", frames)
+    copy = runpy.run_path(str(FOLDER / "movement.py"))["backwards"](path, tmp_path)
+    np.testing.assert_array_equal(read_frames(copy, 32), read_frames(path, 32)[::-1])
