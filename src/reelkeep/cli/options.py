@@ -38,8 +38,9 @@ Assignments = Annotated[
     Option(
         "--set",
         metavar="KEY=VALUE",
-        help="A setting of the features (framing=crop|pad|squash, frames, views, flip) or of the "
-        "method (epochs, exemplars, stored_frames and more). May be repeated.",
+        help="A setting of the features (framing=crop|pad|squash, frames, views, flip, and "
+        "vjepa2's size, block and patches) or of the method (epochs, exemplars, stored_frames and "
+        "more). May be repeated.",
     ),
 ]
 Speed = Annotated[
