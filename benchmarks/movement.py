@@ -3,10 +3,12 @@
     python benchmarks/movement.py DATA KEEP [--sets NAME...] [--backbones NAME...] [--speed SPEED]
 
 DATA holds the sets' videos, and KEEP gets a feature file for each set and backbone, which later
-runs reuse. A cell of the first table is the default method's accuracy on the test split, and then
-over five folds of all clips. A fold is the number of a clip's source modulo 5. The second table
-has the calibration error over those folds, and the third counts the test clips whose label
-changes when the classes are learned in four tasks instead of at once.
+runs reuse by its name: empty KEEP after changing an encoder.
+
+A cell of the first table is the default method's accuracy on the test split, and then over five
+folds of all clips. A fold is the number of a clip's source modulo 5. The second table has the
+calibration error over those folds, and the third counts the test clips whose label changes when
+the classes are learned in four tasks instead of at once.
 With --train-only, which is for choosing settings, only folds of the training clips are scored.
 """
 

@@ -52,7 +52,7 @@ def test_the_movement_table_scores_held_out_sources(tiny, tmp_path, monkeypatch,
     assert "| 75.0 / 91.7 |" in tables and "| 0 of 4 |" in tables
 
 
-def test_a_reversed_copy_has_the_very_frames_of_its_clip(tmp_path, monkeypatch):
+def test_a_reversed_copy_holds_32_frames_of_its_clip_without_loss(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(FOLDER)
     frames = np.random.default_rng(0).integers(256, size=(40, 32, 48, 3), dtype=np.uint8)
     path = write_video(tmp_path / "clip.mp4", frames)

@@ -24,6 +24,8 @@ from reelkeep.timeline.windows import encoded_windows
 from support.samples import spec_of, write_video
 from support.toy_family import ToyFamily, save_toy_backbone
 
+PATCHES = 3  # Of the tiny V-JEPA 2's four, so that every path has to choose.
+
 
 def pooled_output(folder, pixels):
     model = transformers.AutoModel.from_pretrained(folder)
@@ -49,7 +51,7 @@ def block_and_pooler(folder, pixels):
     kind = transformers.VJEPA2ForVideoClassification
     model = kind.from_pretrained(folder, crop_size=pixels.shape[-1])  # This sets the rotary grid.
     encoder, steps, found = model.vjepa2.encoder, len(pixels) // 2, []
-    places = moving_patches(pixels[None], 16, 2, min(24, (pixels.shape[-1] // 16) ** 2))
+    places = moving_patches(pixels[None], 16, 2, PATCHES)
     encoder.embeddings.register_forward_hook(lambda *given: given[2][:, places[0]])
     for layer in encoder.layer:
         layer.register_forward_pre_hook(lambda _, given: (given[0], places))
@@ -79,6 +81,7 @@ REFERENCES |= {"xclip": frames_that_attend, "vjepa2": block_and_pooler}
 
 class Case(NamedTuple):
     spec: FeatureSpec
+    settings: dict
     data: object
     clips: list  # Frames of the encoder's size, so that no resizing blurs the comparison.
     streams: list
@@ -99,7 +102,8 @@ def case(request, tmp_path_factory):
     safetensors.torch.save_file(noisy, folder / "model.safetensors", {"format": "pt"})
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(FAMILIES, "toy", ToyFamily())  # The registry line.
-        spec, random = spec_of(folder, frames=None), np.random.default_rng(0)
+        settings = {"patches": PATCHES} if name == "vjepa2" else {}
+        spec, random = spec_of(folder, frames=None, **settings), np.random.default_rng(0)
         clips, streams = [], []
         for number, label in enumerate("aabb"):
             coarse = random.integers(256, size=(spec.frames, 4, 4, 3), dtype=np.uint8)
@@ -107,7 +111,7 @@ def case(request, tmp_path_factory):
             path = write_video(root / f"clips/{label}/{number}.mp4", frames)
             clips.append(read_frames(path, spec.frames))
             streams.append(reference(name, spec, clips[-1]))
-        yield Case(spec, root / "clips", clips, streams)
+        yield Case(spec, settings, root / "clips", clips, streams)
 
 
 def test_the_spec_states_the_streams_and_whether_frames_are_independent(case):
@@ -119,8 +123,10 @@ def test_the_spec_states_the_streams_and_whether_frames_are_independent(case):
 
 
 def test_the_cpu_path_and_its_cache(case, cli, tmp_path):
+    flags = ["--backbone", case.spec.backbone]
+    flags += [f"--set={key}={value}" for key, value in case.settings.items()]
     for _ in range(2):
-        cli("extract", case.data, "--backbone", case.spec.backbone, "--out", tmp_path / "f.npz")
+        cli("extract", case.data, *flags, "--out", tmp_path / "f.npz")
         np.testing.assert_allclose(
             np.load(tmp_path / "f.npz")["features"], case.features, atol=1e-4
         )
@@ -141,7 +147,7 @@ def test_the_timeline_path(case):
 
 
 def test_the_export_path(case, tmp_path):
-    learner = Learner(backbone=case.spec.backbone, settings={"sharpness": 3})
+    learner = Learner(backbone=case.spec.backbone, settings={"sharpness": 3} | case.settings)
     learner.learn(case.data)
     graph = import_onnxruntime("This test").InferenceSession(learner.export(tmp_path / "m.onnx")[0])
     np.savez(tmp_path / "theirs.npz", features=case.features)
@@ -154,7 +160,8 @@ def test_the_export_path(case, tmp_path):
 
 @pytest.mark.hub
 @pytest.mark.parametrize(
-    ("name", "settings"), [("xclip", {}), ("vjepa2", {"frames": 4, "size": 112})]
+    ("name", "settings"),
+    [("xclip", {}), ("vjepa2", {"frames": 4, "size": 112, "patches": PATCHES})],
 )
 def test_real_video_encoders_give_transformers_own_output(name, settings):
     spec = spec_of(name, **{"frames": None} | settings)

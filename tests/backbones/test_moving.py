@@ -40,7 +40,7 @@ def test_where_nothing_moves_they_show_detail():
     assert chosen(clip, 1) == [{(3, 5)}] * 4
 
 
-def test_a_blank_clip_gets_the_same_patches_in_every_runtime():
+def test_ties_go_to_the_first_patches():
     assert chosen(np.ones((2, 3, 16 * SIDE, 16 * SIDE)), 3) == [{(0, 0), (0, 1), (0, 2)}]
 
 

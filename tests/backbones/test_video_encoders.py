@@ -114,9 +114,10 @@ def test_int8_is_close_to_exact_and_is_what_gets_exported(both, clips, cli, cach
     assert float(printed.split()[2]) == pytest.approx(ours.score, abs=0.005)
 
 
-def test_int8_picks_the_patches_that_exact_does(folders):
-    clip = drawn_clip(64, 4)
-    settings = FeatureSettings(size=64, frames=4, patches=8, speed="int8")
+@pytest.mark.parametrize("frames", [4, 32])  # With 32, the export folds a weight into a constant.
+def test_int8_picks_the_patches_that_exact_does(folders, frames):
+    clip = drawn_clip(64, frames)
+    settings = FeatureSettings(size=64, frames=frames, patches=8, speed="int8")
     spec = describe(str(folders["vjepa2"]), settings)
     exact, every_patch = (
         np.stack(load_pretrained(spec.model_copy(update={"patches": count}), CPU).encode(clip))

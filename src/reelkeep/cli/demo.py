@@ -28,14 +28,9 @@ clockwise or anticlockwise, waving slowly or quickly, and raising or lowering th
 
 
 def demo(
-    out: Annotated[
-        Path | None,
-        Option(
-            metavar="DIR",
-            help="Where the clips and results go.",
-            show_default="reelkeep-demo, or reelkeep-demo/movement",
-        ),
-    ] = None,
+    out: Annotated[Path, Option(metavar="DIR", help="Where the clips and results go.")] = Path(
+        "reelkeep-demo"
+    ),
     backbone: Annotated[str, Option(help="The frame encoder.")] = "dinov2-small",
     device: options.Device = "auto",
     movement: Annotated[
@@ -50,7 +45,7 @@ def demo(
     """Learn a few tasks from synthetic clips, and see what each method forgets."""
     from reelkeep.demo.run import PLOT, run_demo, run_movement_demo
 
-    out = out or Path("reelkeep-demo", "movement" if movement else "")
+    out = out / "movement" if movement else out
     given = out, backbone, device, choose_progress(True)
     runs = run_movement_demo(*given) if movement else {run.method: run for run in run_demo(*given)}
     classes = accumulate(next(iter(runs.values())).task_sizes)

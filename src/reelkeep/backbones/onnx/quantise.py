@@ -43,15 +43,18 @@ def quantise(spec: FeatureSpec) -> bytes:
         raise BackboneError(f"{cause}. Use --speed exact.") from None
     # Keyed by output, since products that share an input each bring the node that quantises it.
     nodes: dict[str, onnx.NodeProto] = {}
+    quantised = False
     with tempfile.TemporaryDirectory() as folder, _root_logger_untouched():
         for node in model.graph.node:
             if node.op_type == "MatMul" and node.input[1] in weights:
                 part = _quantised(node, weights.pop(node.input[1]), Path(folder) / "part.onnx")
                 model.graph.initializer.extend(part.initializer)
                 nodes |= {each.output[0]: each for each in _copies(part)}
+                quantised = True
             else:
                 nodes[node.output[0]] = node
-    if weights:
+    # A small weight that is left has been folded into a constant, and no node reads it.
+    if any(name in weights for node in nodes.values() for name in node.input) or not quantised:
         raise BackboneError(f"This torch exports {spec.backbone} without its weights' names.")
     del model.graph.node[:], model.graph.value_info[:]
     model.graph.node.extend(nodes.values())
