@@ -2,38 +2,49 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from reelkeep.core.errors import DataError, ModelError, SettingsError
+from reelkeep.core.evaluation import Evaluation
 from reelkeep.core.progress import choose_progress
 from reelkeep.core.ranks import from_all_ranks, from_first_rank, rank
 from reelkeep.core.results import (
-    Evaluation,
     LearnReport,
     Memory,
     ModelInfo,
     Prediction,
+    Removal,
     Timeline,
 )
 from reelkeep.core.settings import DEFAULT_PRESET
 from reelkeep.data.clips import class_name
 from reelkeep.data.feature_set import FeatureSet
-from reelkeep.data.sources import Data, DataSet, PathLike, Paths, open_data, open_inputs, take_split
+from reelkeep.data.sources import (
+    Data,
+    DataSet,
+    Inputs,
+    PathLike,
+    open_data,
+    open_inputs,
+    take_split,
+)
 from reelkeep.engine.configure import check_requirements, new_record, with_choices, with_settings
-from reelkeep.engine.edit import renamed, without_class
-from reelkeep.engine.evaluate import evaluation
 from reelkeep.engine.match import labels_for_testing
 from reelkeep.engine.rejection import REJECT_RATE
+from reelkeep.engine.rename import renamed
+from reelkeep.features.cache import FeatureCache, cache_folder
 from reelkeep.features.resolve import Asked
 from reelkeep.features.source import FeatureSource
 from reelkeep.methods.registry import DEFAULT_METHOD, admit
 from reelkeep.storage.folder import ModelFolder
+from reelkeep.storage.hub import local_folder, shown_name
 from reelkeep.storage.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from reelkeep.engine.correct import Removed
     from reelkeep.engine.predict import Scorer
     from reelkeep.training.resume import Checkpoints
 
@@ -58,11 +69,13 @@ class Learner:
         SettingsError: The method, the preset or a setting does not exist or is out of range.
     """
 
+    _origin = "The other model"  # What messages call it.
     _snapshot: Snapshot
     _source: FeatureSource
     _scorer: "Scorer | None"
     _lineage: set[str]  # The digests of the snapshots that it was loaded from or saved as.
-    _erased: set[str]  # Those of them that hold a class which it has forgotten since.
+    _erased: set[str]  # Those of them that hold something which it has forgotten since.
+    _stale_cache_keys: list[str]  # Of the clips that it has forgotten since the last save.
     _checkpoints: "list[Checkpoints]"  # Of the tasks since the last save.
 
     def __init__(
@@ -95,7 +108,7 @@ class Learner:
         """Open a saved model.
 
         Args:
-            path: The model's folder.
+            path: The model's folder, or `hf://OWNER/NAME` with any `@REVISION`.
             method: Needed only for a custom method, whose file a model never runs unasked.
             backbone: Where the backbone's weights are now, or what made features without a spec.
             settings: Settings for the tasks to come.
@@ -108,12 +121,13 @@ class Learner:
             ModelError: The folder is not a model, is damaged, or needs a newer reelkeep.
             SettingsError: The method or a setting does not fit the model.
         """
-        snapshot, digest = ModelFolder(Path(path)).load()
+        snapshot, digest = ModelFolder(local_folder(path)).load()
         record = with_settings(with_choices(snapshot.record, method=method), settings or {})
         snapshot = Snapshot(record, snapshot.state)
         learner = cls.__new__(cls)
         learner._start(snapshot, backbone, settings, device, cache, progress)
         learner._lineage.add(digest)
+        learner._origin = shown_name(path)
         return learner
 
     @classmethod
@@ -166,28 +180,46 @@ class Learner:
         """The class names, in the order in which they were learned."""
         return self._snapshot.record.names
 
-    def learn(self, data: Data, *, skip_bad: bool = False) -> LearnReport:
+    def learn(
+        self,
+        data: Data,
+        *,
+        skip_bad: bool = False,
+        relabel: bool = False,
+        keep_features: bool | None = None,
+        cross_validate: bool = True,
+    ) -> LearnReport:
         """Learn one task from the training clips that are new to the model.
 
         If it fails, the learner is as it was.
 
         Args:
-            data: Class folders, a list file, a feature file, or paths by class name.
+            data: Class folders, a list file, a feature file, or a mapping from class names to
+                paths or frame arrays.
             skip_bad: Whether to go on without clips that cannot be used.
+            relabel: Whether a known clip moves to the label that `data` gives it. Otherwise it is
+                learned under both.
+            keep_features: True stores the clips' features in the model, now and in later tasks.
+                False deletes any that it stores.
+            cross_validate: Whether to cross-validate, if the method is quick enough for that.
 
         Returns:
-            What was learned and skipped, and the cross-validation of new classes.
+            What was learned and skipped, the cross-validation, and clips that seem mislabelled.
 
         Raises:
             DataError: The data cannot be read, or does not fit the model's features.
             UnusableClipsError: Some clips cannot be used, and `skip_bad` is off.
             BackboneError: The backbone cannot be fetched or loaded.
             TrainingError: Training diverged.
+            SettingsError: The method cannot relabel clips, or has no use for kept features.
         """
-        from reelkeep.engine.learn import learn_from
+        from reelkeep.engine.learn import Choices, learn_from
 
         offered = take_split(open_data(data), "train")
-        learned = learn_from(self._snapshot, self._source, offered, skip_bad)
+        choices = Choices(skip_bad, relabel, keep_features, cross_validate)
+        learned = learn_from(self._snapshot, self._source, offered, choices)
+        if self._snapshot.kept and learned.snapshot.kept is None:
+            self._erased |= self._lineage
         self._snapshot, self._source, self._scorer = learned.snapshot, learned.source, None
         self._checkpoints.append(learned.checkpoints)
         return learned.report
@@ -201,12 +233,72 @@ class Learner:
         Raises:
             DataError: The model has no such class, or no other class.
         """
+        from reelkeep.engine.edit import without_class
+
         self._require_learned()
-        self._snapshot, self._scorer = (
-            without_class(self._snapshot, name, self._source.device),
-            None,
-        )
+        self._snapshot = without_class(self._snapshot, name, self._source.device)
+        self._scorer = None
         self._erased |= self._lineage
+
+    def forget_clips(self, clips: Inputs | Mapping[str, Inputs]) -> Removal:
+        """Remove clips, as if they had never been learned.
+
+        Saving then deletes the undo copy and the clips' cache entries too.
+
+        Args:
+            clips: Videos or features, as for `predict` or `learn`. Labels and splits are ignored.
+
+        Returns:
+            What was removed.
+
+        Raises:
+            DataError: A clip cannot be read, or the model has learned none of them, or no others.
+            SettingsError: The method cannot remove clips.
+        """
+        from reelkeep.engine.correct import without_clips
+
+        self._require_learned()
+        given = [open_data(clips)] if isinstance(clips, Mapping) else open_inputs(clips)
+        return self._go_on_from(without_clips(self._snapshot, self._source, given))
+
+    def forget_group(self, name: str) -> Removal:
+        """Remove a group's clips as `forget_clips` does, with features from the model or the cache.
+
+        Args:
+            name: The group, as the `group` column of a list had it.
+
+        Returns:
+            What was removed.
+
+        Raises:
+            DataError: The model has no such group, or no other clips, or features are missing.
+            SettingsError: The method cannot remove clips.
+        """
+        from reelkeep.engine.correct import without_group
+
+        self._require_learned()
+        return self._go_on_from(without_group(self._snapshot, self._source, name))
+
+    def merge(self, other: "Learner | PathLike") -> None:
+        """Add all that another model has learned, as if this one had learned its clips.
+
+        Args:
+            other: A learner, or a model to `load`. It stays as it is.
+
+        Raises:
+            DataError: Its features come from another source, or both models have learned a clip
+                whose features neither they nor the cache have.
+            SettingsError: The method cannot be merged, or the settings differ.
+        """
+        from reelkeep.engine.merge import merged
+
+        theirs = other if isinstance(other, Learner) else Learner.load(other)
+        self._require_learned()
+        theirs._require_learned()
+        self._snapshot = merged(self._snapshot, self._source, theirs._snapshot, theirs._origin)
+        self._scorer = None
+        self._lineage |= theirs._lineage
+        self._erased |= theirs._erased
 
     def rename(self, old: str, new: str) -> None:
         """Give a class another name. Data that uses the old name can still be evaluated.
@@ -238,7 +330,7 @@ class Learner:
 
     def predict(
         self,
-        inputs: Paths,
+        inputs: Inputs,
         *,
         top: int = 5,
         skip_bad: bool = False,
@@ -249,7 +341,8 @@ class Learner:
         """Name the action in each clip.
 
         Args:
-            inputs: Video files, folders, list files or feature files.
+            inputs: Video files, folders, list files, feature files, or frame arrays: RGB as uint8,
+                of shape (frames, height, width, 3).
             top: How many classes to list in each prediction's `top`.
             skip_bad: Whether an unusable clip only gets a warning. It then has no prediction, so
                 match predictions to clips by their `input`.
@@ -270,7 +363,7 @@ class Learner:
         if top < 1:
             raise SettingsError(f"top must be at least 1, not {top}.")
         scorer, untaught = self._ready(), self._untaught(zero_shot)
-        threshold = scorer.familiarity.threshold(reject_rate) if reject else None
+        threshold = scorer.threshold(reject_rate) if reject else None
         return [
             prediction
             for data in open_inputs(inputs)
@@ -311,7 +404,7 @@ class Learner:
         if reject is None and (uncalibrated_reason := scorer.familiarity.uncalibrated_reason):
             log.warning("Nothing is marked unknown: %s.", uncalibrated_reason)
             reject = False
-        threshold = None if reject is False else scorer.familiarity.threshold(reject_rate)
+        threshold = None if reject is False else scorer.threshold(reject_rate)
         options = {"window": window, "stride": stride, "threshold": threshold}
         return make_timeline(Path(recording), scorer, self._source.for_video, **options)
 
@@ -347,32 +440,45 @@ class Learner:
             encoding.load()
 
     def evaluate(
-        self, data: Data, *, split: str = "test", skip_bad: bool = False, zero_shot: bool = False
+        self,
+        data: Data,
+        *,
+        split: str = "test",
+        skip_bad: bool = False,
+        zero_shot: bool = False,
+        reject: bool = False,
+        reject_rate: float = REJECT_RATE,
     ) -> Evaluation:
-        """Measure accuracy on labelled clips.
+        """Measure accuracy, precision, recall and confusions on labelled clips.
 
         Args:
             data: As for `learn`.
             split: The split to use. Data without splits is used whole.
             skip_bad: Whether to go on without clips that cannot be used.
-            zero_shot: Whether to score untaught classes by their names. Otherwise their clips are
-                left out, and counted.
+            zero_shot: Whether to score untaught classes by their names.
+            reject: Whether to reject as `predict` does, and to expect `unknown` for clips of
+                untaught classes. With neither option, those clips are left out, and counted.
+            reject_rate: As for `predict`.
 
         Returns:
-            The accuracy in percent, overall and for each class.
+            The figures in percent: overall, for each class and for each group.
 
         Raises:
             DataError: The data cannot be read, or has no clip of a known class.
-            ModelError: The model knows no class.
+            ModelError: The model knows no class, or cannot reject yet.
         """
+        from reelkeep.engine.evaluate import evaluation
+
         scorer, offered = self._ready(), take_split(open_data(data), split)
+        threshold = scorer.threshold(reject_rate) if reject else None
         offered = labels_for_testing(self._snapshot.record, offered)
         untaught = self._untaught(filter(None, offered.labels) if zero_shot else ())
-        known = {"", *scorer.names, *untaught}  # A clip without a label is to be reported.
-        unlearned = Counter(label for label in offered.labels if label not in known)
-        rows = [row for row, label in enumerate(offered.labels) if label in known]
+        scored = {"", *scorer.names, *untaught}  # A clip without a label is to be reported.
+        scored.update(offered.labels if reject else ())
+        unlearned = Counter(label for label in offered.labels if label not in scored)
+        rows = [row for row, label in enumerate(offered.labels) if label in scored]
         clips = self._features(offered.select(rows), skip_bad)
-        return evaluation(scorer, clips, untaught, unlearned)
+        return evaluation(scorer, clips, untaught, unlearned, threshold)
 
     def info(self) -> ModelInfo:
         """Return the model's method, backbone, classes, tasks, memory and settings."""
@@ -388,6 +494,8 @@ class Learner:
             seed=record.seed,
             settings=record.settings | record.source.shown_settings(),
             spec=record.source.shown_spec(),
+            groups=dict(sorted(Counter(c.group for _, c in record.lessons if c.group).items())),
+            kept_features=len(self._snapshot.kept or {}),
         )
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -406,6 +514,29 @@ class Learner:
         self._lineage.add(ModelFolder(Path(path)).save(self._snapshot, replaceable, self._erased))
         while self._checkpoints:
             self._checkpoints.pop().discard()
+        FeatureCache(cache_folder()).discard(self._stale_cache_keys)
+        self._stale_cache_keys = []
+
+    def push(
+        self, name: PathLike, *, public: bool = False, confirm: Callable[[str], bool] | None = None
+    ) -> str:
+        """Log what the model holds of its clips, and upload it to the Hugging Face hub.
+
+        Args:
+            name: `hf://OWNER/NAME`, which is created if it does not exist.
+            public: Whether everyone may download it. An existing repository must agree.
+            confirm: Is given a question after that log, and answers whether to upload.
+
+        Returns:
+            The name of the uploaded revision, for `load`.
+
+        Raises:
+            ModelError: The upload failed or was declined, or the repository holds something else.
+        """
+        from reelkeep.storage.push import push
+
+        self._require_learned()
+        return push(self._snapshot, name, public, confirm)
 
     def _start(
         self,
@@ -427,7 +558,13 @@ class Learner:
         )
         self._scorer = None
         self._lineage, self._erased = set(), set()
-        self._checkpoints = []
+        self._checkpoints, self._stale_cache_keys = [], []
+
+    def _go_on_from(self, removed: "Removed") -> Removal:
+        self._snapshot, self._scorer = removed.snapshot, None
+        self._erased |= self._lineage
+        self._stale_cache_keys += removed.cache_keys
+        return removed.report
 
     def _untaught(self, names: str | Iterable[str]) -> list[str]:
         wanted = {class_name(name) for name in ([names] if isinstance(names, str) else names)}

@@ -285,3 +285,17 @@ def test_an_empty_file_is_empty_in_every_encoding(encoding, tmp_path, caplog):
     (tmp_path / "empty.csv").write_bytes("".encode(encoding))
     assert read_text(tmp_path / "empty.csv") == ""
     assert not caplog.records
+
+
+@pytest.mark.parametrize("title", ["group", "Group ID", "GROUP_NAME", "Gruppe"])
+def test_a_group_column_is_read_as_text(root, title, caplog):
+    rows = [
+        f"{title};path;label",
+        "007;a.mp4;wave",
+        f" {nfd('Zoë')} ;v/été.avi;1",
+        ";raw/7.dav;wave",
+    ]
+    (root / "groups.csv").write_text("\n".join(rows), encoding="utf-8")
+    data = open_data(root / "groups.csv")
+    assert (data.groups, data.labels) == (["007", "Zoë", ""], ["wave", "1", "wave"])
+    assert caplog.messages == [f"{root / 'groups.csv'}: no group in 1 row, the first on line 4."]

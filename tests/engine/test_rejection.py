@@ -5,7 +5,7 @@ import pytest
 
 from reelkeep import Learner, ModelError
 from reelkeep.bench.schedule import class_order
-from reelkeep.testing.toy import write_features
+from reelkeep.testing.toy import toy_features, write_features
 from support.samples import SHARED, STORED
 
 V1 = STORED / "v1"
@@ -15,38 +15,54 @@ def share_unknown(learner, path, **options):
     return 100 * np.mean([p.unknown for p in learner.predict(path, reject=True, **options)])
 
 
+CENTRES = np.random.default_rng(0).normal(size=(6, 1, 256))
+
+
+def scattered(path, counts, seed, recording=0.0):
+    """Write clips of which some stray much further than others, as real ones do.
+
+    With `recording`, that share of the variance is common to a class's clips.
+    """
+    random, labels = np.random.default_rng(seed), np.repeat(*zip(*counts.items(), strict=True))
+    rows = [ord(label) - ord("a") for label in labels]
+    own = random.normal(size=(len(rows), 1, 256)) * random.lognormal(0, 0.35, (len(rows), 1, 1))
+    common = random.normal(size=CENTRES.shape)[rows]
+    noise = np.sqrt(1 - recording) * own + np.sqrt(recording) * common
+    np.savez(path, features=(CENTRES[rows] + 0.3 * noise).repeat(8, 1), labels=labels)
+    return path
+
+
 @pytest.mark.parametrize("method", ["gist", "finetune"])
 def test_the_threshold_of_earlier_tasks_loses_about_the_stated_share(method, tmp_path):
     learner = Learner(method, settings={"epochs": 1} if method == "finetune" else {})
     for seed, counts in enumerate([{"a": 100}, {"b": 100}, {"a": 50, "c": 100}]):
-        learner.learn(write_features(tmp_path / "task.npz", counts, seed))
-    taught = write_features(tmp_path / "taught.npz", dict.fromkeys("abc", 200), 9)
+        learner.learn(scattered(tmp_path / "task.npz", counts, seed))
+    taught = scattered(tmp_path / "taught.npz", dict.fromkeys("abc", 200), 9)
     assert 1 < share_unknown(learner, taught) < 8
     assert 20 < share_unknown(learner, taught, reject_rate=30) < 40
-    assert share_unknown(learner, write_features(tmp_path / "z.npz", {"y": 9, "z": 9}, 9)) == 100
+    assert share_unknown(learner, scattered(tmp_path / "z.npz", {"e": 9, "f": 9}, 9)) == 100
 
 
-def test_five_clips_of_one_recording_reject_less_of_their_class(tmp_path, monkeypatch):
-    random = np.random.default_rng(0)
-    classes, labels = random.normal(size=(4, 1, 1, 64)), np.array(list("abcd"))
-
-    def write(name, clips, recordings):
-        own = random.normal(0, 0.2, (4, recordings, 1, 64)) + random.normal(
-            0, 0.3, (4, clips, 1, 64)
-        )
-        features = np.repeat((classes + own).reshape(-1, 1, 64), 8, 1)
-        np.savez(tmp_path / name, features=features, labels=labels.repeat(clips))
-        return tmp_path / name
-
+def test_two_clips_of_one_recording_reject_less_of_their_class(tmp_path, monkeypatch):
     def lost():
         learner = Learner()
-        learner.learn(few)
-        return share_unknown(learner, more)
+        learner.learn(scattered(tmp_path / "few.npz", dict.fromkeys("abcd", 2), 1, recording=0.7))
+        return share_unknown(learner, scattered(tmp_path / "new.npz", dict.fromkeys("abcd", 50), 2))
 
-    few, more = write("few.npz", 5, 1), write("more.npz", 50, 50)
     widened = lost()
     monkeypatch.setattr("reelkeep.engine.rejection.FEW_CLIPS", 0)
     assert widened < lost() - 25
+
+
+def test_a_threshold_that_can_reject_next_to_nothing_is_warned_of(cli, tmp_path):
+    """All clips share a scene, as from a camera that stands still."""
+    for noise, warned in (0.3, False), (3, True):
+        features, labels = toy_features(dict.fromkeys("abcz", 30), noise=noise)
+        np.savez(data := tmp_path / "t.npz", features=features[:90] + 20, labels=labels[:90])
+        np.savez(untaught := tmp_path / "z.npz", features=features[90:] + 20)
+        cli("learn", model := tmp_path / f"model {noise}", data)
+        result = cli("predict", model, untaught, "--reject")
+        assert ("next to nothing" in result.err) == (result.out.count("\tunknown") < 8) == warned
 
 
 def test_unknown_on_the_command_line(cli, tmp_path):
@@ -67,15 +83,14 @@ def test_a_model_that_was_never_calibrated_says_so():
 
 
 @pytest.mark.shared
-def test_withheld_ucf16_classes_are_told_from_taught_ones(tmp_path, monkeypatch):
-    monkeypatch.setattr("reelkeep.engine.learn.cross_validate", lambda *_: {})  # It is slow.
+def test_withheld_ucf16_classes_are_told_from_taught_ones(tmp_path):
     arrays = dict(np.load(path := SHARED / "data/features/ucf16.npz"))
     test, areas = arrays["splits"] == "test", []
     for seed in 1000, 1993, 2021:
         known = np.isin(arrays["labels"], class_order(arrays["labels"].tolist(), seed)[:-4])
         np.savez(tmp_path / "known.npz", **{key: values[known] for key, values in arrays.items()})
         learner = Learner()
-        learner.learn(tmp_path / "known.npz")
+        learner.learn(tmp_path / "known.npz", cross_validate=False)
         familiarity = np.array([p.familiarity for p in learner.predict(path, reject=True)])
         areas.append(np.mean(familiarity[test & known, None] > familiarity[test & ~known]))
     assert np.mean(areas) >= 0.86

@@ -10,7 +10,7 @@ from reelkeep.backbones.describe import known_geometry
 from reelkeep.backbones.families.clip import PIVOT_BACKBONE
 from reelkeep.core.spec import FeatureShape
 from reelkeep.data.feature_files.archive import read_feature_file
-from reelkeep.engine.evaluate import accuracy
+from reelkeep.engine.metrics import accuracy
 from reelkeep.methods.pivot.method import Pivot
 from reelkeep.methods.pivot.prompts import PromptBank
 from reelkeep.methods.settings.pivot import PivotSettings

@@ -188,7 +188,8 @@ def test_many_classes_tasks_and_methods_stay_readable(tmp_path):
             assert drawn.x0 >= 0 and drawn.x1 <= figure.get_figwidth()
             assert axes.get_position().width > 0.4
     assert "class 399" in [tick.get_text() for tick in hardest.axes[0].get_yticklabels()]
-    assert {"class 399", "class 77"} <= set(classes.confused_classes(big.groups[0]))
+    confused = classes.confused_classes(big.groups[0].mistakes, big.groups[0].clips)
+    assert {"class 399", "class 77"} <= set(confused)
 
 
 def test_a_report_of_one_task_replaces_the_earlier_one_and_loads_no_torch(folder, tmp_path):

@@ -119,7 +119,8 @@ def test_version_1_clips_get_their_tasks_and_lengths_and_new_ones_their_full_has
     with Learner.open(model, backbone=INSIDE / "backbone") as learner:
         learner.learn({"new": V1 / "red.mp4"})
     (full,) = identify(open_data({"new": V1 / "red.mp4"}), Progress()).hashes
-    assert ModelFolder(model).load()[0].record.classes[-1].clips == ((full, 2, None, 1),)
+    (clip,) = ModelFolder(model).load()[0].record.classes[-1].clips
+    assert clip[:4] == (full, 2, None, 1)
     assert json.loads((model / "model.json").read_text())["format_version"] == 2
     Learner.undo(model)
     assert ModelFolder(model).load()[0].record == before
@@ -134,7 +135,8 @@ def test_what_version_1_did_not_record_is_not_guessed(tmp_path):
     assert record.median_seconds == 7
     for entry in record.classes:
         tasks = [n for n, task in enumerate(record.tasks) if entry.name in task.classes]
-        assert {clip[1:] for clip in entry.clips} == {(None if tasks[1:] else tasks[0], None, None)}
+        task = None if tasks[1:] else tasks[0]
+        assert {clip[1:4] for clip in entry.clips} == {(task, None, None)}
 
 
 @pytest.mark.parametrize("what", ["a region", "a backbone of its own"])

@@ -18,9 +18,11 @@ from reelkeep.cli import (
     extract,
     info,
     learn,
+    merge,
     predict,
     report,
     serve,
+    sharing,
 )
 from reelkeep.core.errors import ReelkeepError
 from reelkeep.core.ranks import rank
@@ -45,6 +47,9 @@ for command in (
     corrections.undo,
     corrections.forget,
     corrections.rename,
+    merge.merge,
+    sharing.push,
+    sharing.pull,
     serve.serve,
     export.export,
     check.check,

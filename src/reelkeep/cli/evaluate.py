@@ -1,19 +1,31 @@
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from reelkeep.cli import options
 from reelkeep.cli.output import print_json, print_table
-from reelkeep.core.text import counted
+from reelkeep.core.evaluation import Evaluation
+from reelkeep.core.text import printable
+
+MOST_CONFUSIONS_SHOWN = 10
 
 
 def evaluate(
-    model: options.ModelPath,
+    model: options.ModelToRead,
     data: options.DataPath,
     split: Annotated[str, Option(help="train, val or test, where DATA has splits.")] = "test",
     zero_shot: Annotated[
         bool, Option("--zero-shot", help="Score classes that were never taught by their names.")
     ] = False,
+    reject: Annotated[
+        bool, Option("--reject", help="Reject clips, and expect that for untaught classes.")
+    ] = False,
+    reject_rate: options.RejectRate = None,
+    report: Annotated[
+        Path | None,
+        Option(metavar="F.html", help="Also write a page with plots and the worst clips."),
+    ] = None,
     method: options.OwnMethod = None,
     backbone: options.Backbone = None,
     assignments: options.Assignments = None,
@@ -22,8 +34,12 @@ def evaluate(
     skip_bad: options.SkipBad = False,
     as_json: options.Json = False,
 ) -> None:
-    """Measure accuracy on labelled clips, overall and for each class."""
+    """Measure accuracy, precision, recall and confusions on labelled clips."""
+    from reelkeep.data.outputs import require_writable
+    from reelkeep.data.sources import open_data
+    from reelkeep.engine.rejection import REJECT_RATE
     from reelkeep.learner import Learner
+    from reelkeep.storage.hub import shown_name
 
     settings = options.parse_settings(assignments)
     learner = Learner.load(
@@ -34,13 +50,36 @@ def evaluate(
         device=device,
         cache=not no_cache,
     )
-    result = learner.evaluate(data, split=split, skip_bad=skip_bad, zero_shot=zero_shot)
+    clips = open_data(data)
+    if report:
+        require_writable(report, "--report", ".html")
+    result = learner.evaluate(
+        clips,
+        split=split,
+        skip_bad=skip_bad,
+        zero_shot=zero_shot,
+        reject=reject or reject_rate is not None,
+        reject_rate=REJECT_RATE if reject_rate is None else reject_rate,
+    )
     if as_json:
         print_json(result)
-        return
-    print_table(["class", "accuracy"], ([k, f"{v:.1f}%"] for k, v in result.per_class.items()))
-    print(f"\nAccuracy: {result.accuracy:.1f}% on {counted(result.clips, 'clip')}.")
-    if result.selector_accuracy is not None:
-        print(f"The selector chose the right task for {result.selector_accuracy:.1f}%.")
-    if result.problems:
-        print(f"Skipped {counted(len(result.problems), 'unusable clip')}.")
+    else:
+        _print_figures(result)
+    if report:
+        from reelkeep.report.evaluation.page import write_page
+
+        write_page(report, result, shown_name(model), learner.info(), clips)
+        if not as_json:
+            print(printable(f"Wrote {report}."))
+
+
+def _print_figures(result: Evaluation) -> None:
+    from reelkeep.report.evaluation import figures
+
+    confusions = figures.confusions(result, MOST_CONFUSIONS_SHOWN)
+    for table in figures.classes(result), confusions, figures.groups(result):
+        if table.rows:
+            print_table(table.header, table.shown)
+            print()
+    for sentence in figures.findings(result):
+        print(printable(sentence))

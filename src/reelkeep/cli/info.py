@@ -5,7 +5,7 @@ from reelkeep.cli.output import print_json, print_table
 from reelkeep.core.text import byte_size, printable
 
 
-def info(model: options.ModelPath, as_json: options.Json = False) -> None:
+def info(model: options.ModelToRead, as_json: options.Json = False) -> None:
     """Show a model's method, classes, tasks, settings and memory."""
     from reelkeep.learner import Learner
 
@@ -23,6 +23,8 @@ def info(model: options.ModelPath, as_json: options.Json = False) -> None:
         "memory": memory + (f"; {paper} by the paper's formula" if about.memory.paper else ""),
         "settings": " ".join(f"{key}={value}" for key, value in about.settings.items()),
     }
+    if about.kept_features:
+        facts["features"] = f"kept for {about.kept_features} of {sum(about.clips.values())} clips"
     for name, fact in facts.items():
         print(f"{name:10}{printable(fact)}")
     print()
@@ -32,3 +34,6 @@ def info(model: options.ModelPath, as_json: options.Json = False) -> None:
             tasks[name].append(str(number))
     rows = ([name, clips, ",".join(tasks[name])] for name, clips in about.clips.items())
     print_table(["class", "clips", "tasks"], rows)
+    if about.groups:
+        print()
+        print_table(["group", "clips"], about.groups.items())

@@ -3,13 +3,15 @@ from typing import Annotated
 from typer import Option
 
 from reelkeep.cli import options
-from reelkeep.cli.output import print_json, print_table
+from reelkeep.cli.output import knowledge, print_json, print_table
 from reelkeep.core.ranks import rank
+from reelkeep.core.results import LearnReport
 from reelkeep.core.text import byte_size, counted, printable, shortened
 from reelkeep.methods.registry import DEFAULT_METHOD, METHODS
 from reelkeep.training.torchrun import under_torchrun
 
 FEW_CLIPS = 20
+MOST_SUSPECTS_SHOWN = 40
 
 
 def learn(
@@ -23,6 +25,20 @@ def learn(
     preset: options.Preset = None,
     assignments: options.Assignments = None,
     seed: Annotated[int | None, Option(help="Seeds all randomness. A new model uses 0.")] = None,
+    relabel: Annotated[
+        bool, Option("--relabel", help="Move known clips to the labels that DATA gives them.")
+    ] = False,
+    keep_features: Annotated[
+        bool | None,
+        Option(
+            "--keep-features/--no-keep-features",
+            help="Store the clips' features in the model from now on, so that clips can be removed "
+            "and relabelled without their videos. The second form deletes those stored.",
+        ),
+    ] = None,
+    cross_validate: Annotated[
+        bool, Option(help="Estimate accuracy, and look for wrong labels, if the method is quick.")
+    ] = True,
     device: options.Device = "auto",
     no_cache: options.NoCache = False,
     skip_bad: options.SkipBad = False,
@@ -44,23 +60,45 @@ def learn(
             cache=not no_cache,
         ) as learner,
     ):
-        report = learner.learn(data, skip_bad=skip_bad)
+        report = learner.learn(
+            data,
+            skip_bad=skip_bad,
+            relabel=relabel,
+            keep_features=keep_features,
+            cross_validate=cross_validate,
+        )
         if rank():
             return
     if as_json:
         print_json(report)
         return
+    _print_counts(report)
+    _print_cross_validation(report)
+    info = learner.info()
+    if info.kept_features:
+        clips = counted(sum(info.clips.values()), "clip")
+        print(f"The model keeps the features of {info.kept_features} of its {clips}.")
+    memory = byte_size(info.memory.total)
+    print(printable(f"{model} knows {knowledge(info)}, with {memory} of memory."))
+
+
+def _print_counts(report: LearnReport) -> None:
+    if report.relabelled:
+        print(f"Relabelled {counted(report.relabelled, 'clip')}.")
     if report.learned:
         names = ", ".join(map(shortened, report.new_classes))
         new = f"new: {names}" if names else "none new"
         classes = counted(len(report.per_class), "class")
         print(printable(f"Learned {counted(report.learned, 'clip')} of {classes} ({new})."))
-    else:
+    elif not report.relabelled:
         print("Nothing new to learn.")
     if report.skipped:
         print(f"Skipped {counted(report.skipped, 'clip')} already learned, or repeated.")
     if report.problems:
         print(f"Skipped {counted(len(report.problems), 'unusable clip')}.")
+
+
+def _print_cross_validation(report: LearnReport) -> None:
     if report.cross_validation:
         print()
         rows = (
@@ -71,10 +109,15 @@ def learn(
             ]
             for name, own in report.cross_validation.items()
         )
-        print_table(["new class", "cross-validated", "confused with (clips)"], rows)
+        title = "new class" if report.cross_validation.keys() <= {*report.new_classes} else "class"
+        print_table([title, "cross-validated", "confused with (clips)"], rows)
         if min(own.clips for own in report.cross_validation.values()) < FEW_CLIPS:
             print(f"With under {FEW_CLIPS} clips per class, new footage often does much worse.")
         print()
-    info = learner.info()
-    knows = f"{counted(len(info.classes), 'class')} from {counted(len(info.tasks), 'task')}"
-    print(printable(f"{model} knows {knows}, with {byte_size(info.memory.total)} of memory."))
+    if report.suspects:
+        shown = report.suspects[:MOST_SUSPECTS_SHOWN]
+        cells = ([each.input, each.label, each.predicted] for each in shown)
+        print_table(["likely mislabelled", "label", "looks like"], cells)
+        if hidden := len(report.suspects) - len(shown):
+            print(f"There are {hidden} more, which --json lists.")
+        print("Watch these clips. Correct any wrong label, and learn again with --relabel.\n")

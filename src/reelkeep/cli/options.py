@@ -17,6 +17,9 @@ class Speeds(StrEnum):
 
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="The model's folder.")]
+ModelToRead = Annotated[
+    Path, Argument(metavar="MODEL", help="The model's folder, or hf://OWNER/NAME.")
+]
 DataPath = Annotated[
     Path,
     Argument(metavar="DATA", help="A folder of class folders, a list file or a feature file."),
@@ -53,6 +56,10 @@ Speed = Annotated[
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write the feature cache.")]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Go on without clips that cannot be used.")]
+RejectRate = Annotated[
+    float | None,
+    Option(metavar="PERCENT", help="The share of taught clips that may be rejected: 5."),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 

@@ -7,7 +7,12 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from reelkeep.core.text import printable, shortened
+from reelkeep.core.results import ModelInfo
+from reelkeep.core.text import counted, printable, shortened
+
+
+def knowledge(info: ModelInfo) -> str:
+    return f"{counted(len(info.classes), 'class')} from {counted(len(info.tasks), 'task')}"
 
 
 def print_json(value: Any) -> None:

@@ -11,7 +11,7 @@ from reelkeep.core.text import printable
 
 
 def predict(
-    model: options.ModelPath,
+    model: options.ModelToRead,
     inputs: Annotated[
         list[Path],
         Argument(metavar="INPUT...", help="Videos, folders, list files or feature files."),
@@ -24,10 +24,7 @@ def predict(
             help="Answer unknown for a clip unlike every class. It is on for timelines.",
         ),
     ] = None,
-    reject_rate: Annotated[
-        float | None,
-        Option(metavar="PERCENT", help="The share of taught clips that may be rejected: 5."),
-    ] = None,
+    reject_rate: options.RejectRate = None,
     zero_shot: Annotated[
         list[str] | None,
         Option(

@@ -7,7 +7,7 @@ from reelkeep.core.extras import import_extra
 
 
 def serve(
-    model: options.ModelPath,
+    model: options.ModelToRead,
     host: Annotated[str, Option(help="Any but loopback needs a token.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     token: Annotated[
@@ -36,8 +36,10 @@ def serve(
     from reelkeep.serve.guard import Access
     from reelkeep.serve.model import ServedModel
     from reelkeep.serve.server import run_server
+    from reelkeep.storage.hub import hub_name, local_folder
 
+    read_only = read_only or hub_name(model) is not None
     access = Access.of(host, token, allow_host or [], read_only, max_upload * 2**20)
     settings = options.parse_settings(assignments, speed)
-    served = ServedModel(model, method, backbone, settings, device)
+    served = ServedModel(local_folder(model), method, backbone, settings, device)
     run_server(served, access, host, port)

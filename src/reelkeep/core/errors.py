@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from reelkeep.core.results import Problem
 
+SKIP_THEM = "Fix or remove them, or go on without them with --skip-bad (skip_bad=True in Python)."
+
 
 class ReelkeepError(Exception):
     """Base of every error that reelkeep raises on purpose."""
@@ -31,16 +33,13 @@ class VideoError(DataError):
 class UnusableClipsError(DataError):
     """Some clips of a data set cannot be read. `problems` lists all of them."""
 
-    def __init__(self, problems: Sequence[Problem]) -> None:
-        self.problems = tuple(problems)
+    def __init__(self, problems: Sequence[Problem], remedy: str = SKIP_THEM) -> None:
+        self.problems, self._remedy = tuple(problems), remedy
         super().__init__(self.problems)
 
     def __str__(self) -> str:
         listing = "".join(f"\n  {problem}" for problem in self.problems)
-        return (
-            f"{len(self.problems)} of the inputs cannot be used:{listing}\n"
-            "Fix or remove them, or go on without them with --skip-bad (skip_bad=True in Python)."
-        )
+        return f"{len(self.problems)} of the inputs cannot be used:{listing}\n{self._remedy}"
 
 
 class BackboneError(ReelkeepError):

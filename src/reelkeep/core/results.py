@@ -104,25 +104,20 @@ class HeldOut:
 
 
 @dataclass(frozen=True)
-class Evaluation:
-    """A model's accuracy on labelled clips.
+class Suspect:
+    """A clip whose label the model disagrees with.
 
     Attributes:
-        accuracy: The percentage of the scored clips that were classified correctly.
-        clips: The number of clips that were scored.
-        per_class: The accuracy of each class.
-        unlearned: The number of clips left out, per class that the model has not learned.
-        problems: The unusable clips that were left out.
-        selector_accuracy: The percentage of clips for which PIVOT chose the prompts of their own
-            task. None for a method that does not choose a task.
+        input: The clip's path or id.
+        label: The label that it was given.
+        predicted: The class that the model takes it for.
+        score: That class's probability.
     """
 
-    accuracy: float
-    clips: int
-    per_class: dict[str, float]
-    unlearned: dict[str, int]
-    problems: tuple[Problem, ...]
-    selector_accuracy: float | None = None
+    input: str
+    label: str
+    predicted: str
+    score: float
 
 
 @dataclass(frozen=True)
@@ -135,8 +130,10 @@ class LearnReport:
         per_class: The number of clips learned per class.
         new_classes: The classes that the model did not know before.
         problems: The unusable clips that were left out.
-        cross_validation: The result of each new class that could be cross-validated. It is empty
-            unless the method is `cheap_to_learn`.
+        cross_validation: The result of each class that could be cross-validated: a new one, or one
+            whose features the model keeps. It is empty unless the method is `cheap_to_learn`.
+        suspects: The clips that cross-validation finds likely to be mislabelled, likeliest first.
+        relabelled: The number of known clips that were moved to another class.
     """
 
     learned: int
@@ -145,6 +142,25 @@ class LearnReport:
     new_classes: tuple[str, ...]
     problems: tuple[Problem, ...]
     cross_validation: dict[str, HeldOut] = field(default_factory=dict)
+    suspects: tuple[Suspect, ...] = ()
+    relabelled: int = 0
+
+
+@dataclass(frozen=True)
+class Removal:
+    """What removing clips from a model did.
+
+    Attributes:
+        removed: The number of clips that were removed.
+        per_class: The number of clips that each class lost.
+        emptied_classes: The classes that lost every clip, and so are gone.
+        not_learned: The number of given clips that the model did not know.
+    """
+
+    removed: int
+    per_class: dict[str, int]
+    emptied_classes: tuple[str, ...]
+    not_learned: int
 
 
 @dataclass(frozen=True)
@@ -152,7 +168,7 @@ class Memory:
     """The bytes that a method stores so that it can go on learning.
 
     Attributes:
-        episodic: Exemplars, as features or pixels.
+        episodic: Exemplars, as features or pixels, and kept features.
         semantic: Prompts, class-name embeddings and the adapter.
         retrieval: ESSENTIAL's memory retrieval modules.
         statistics: Class statistics, such as means and covariances.
@@ -199,6 +215,8 @@ class ModelInfo:
         settings: Every setting of the method and of the features, with defaults filled in.
         spec: How the features are made (weights, frame sampling and preprocessing), or None if that
             is not known.
+        groups: The number of clips learned per group.
+        kept_features: The number of clips whose features the model keeps.
     """
 
     method: str
@@ -211,3 +229,5 @@ class ModelInfo:
     seed: int
     settings: dict[str, Any]
     spec: dict[str, Any] | None
+    groups: dict[str, int] = field(default_factory=dict)
+    kept_features: int = 0

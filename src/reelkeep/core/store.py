@@ -40,6 +40,9 @@ class ChecksummedStore:
                 log.warning(self._warning, self.folder, error.strerror)
             self._warning = None
 
+    def delete(self, name: str) -> None:
+        (self.folder / name).unlink(missing_ok=True)
+
 
 def _checksum(content: bytes) -> bytes:
     return zlib.crc32(content).to_bytes(4, "little")

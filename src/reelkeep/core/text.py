@@ -1,6 +1,7 @@
 """Helpers that format text for messages, and make users' text safe to show."""
 
 import re
+from collections.abc import Iterable
 
 # Control codes, line separators, overrides of the writing direction, and code points that are
 # invalid in UTF-8 or XML.
@@ -11,6 +12,12 @@ def counted(count: int, noun: str) -> str:
     """Return a count with its noun: `1 clip`, `2 clips`, `3 classes`."""
     ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
     return f"{count} {noun}{ending}"
+
+
+def listed(names: Iterable[str], most: int = 10) -> str:
+    """Join the first few names with commas."""
+    names = list(names)
+    return ", ".join(names[:most]) + ", ..." * (len(names) > most)
 
 
 def byte_size(count: float) -> str:

@@ -2,12 +2,13 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from reelkeep.core.arrays import Floats
+from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.results import Problem
+from reelkeep.video.frame_array import sample_frames
 from reelkeep.video.reader import Sample, sample_clip
 
 MOST_CLIPS = 5_000_000  # In one list or feature file. Kinetics-700 has 650,000.
@@ -26,9 +27,10 @@ def class_name(text: str) -> str:
 
 @dataclass(frozen=True)
 class Clip:
-    """A video file, a time range of one, or a frame folder.
+    """A video file, a time range of one, a frame folder, or `frames`, whose `path` is only a name.
 
-    An empty `label` or `split` means none. `fault` says why it is unusable, if that is known.
+    An empty `label`, `split` or `group` means none. `fault` says why it is unusable, if that is
+    known.
     """
 
     path: Path
@@ -38,6 +40,8 @@ class Clip:
     end_seconds: float | None = None
     hash: str = ""
     fault: str | None = None
+    group: str = ""  # The person, site or recording that it comes from.
+    frames: Pixels | None = field(default=None, compare=False, repr=False)
 
     @property
     def name(self) -> str:
@@ -47,6 +51,8 @@ class Clip:
         return f"{self.path}#t={self.start_seconds or 0:.10g}{end}"
 
     def sample(self, positions: Floats, side: int | None = None) -> Sample:
+        if self.frames is not None:
+            return Sample(sample_frames(self.frames, positions, side))
         return sample_clip(self.path, positions, self.start_seconds, self.end_seconds, side)
 
     def problem(self, cause: str) -> Problem:
@@ -65,6 +71,10 @@ class ClipSet:
         return len(self.clips)
 
     @property
+    def ids(self) -> list[str]:
+        return [clip.name for clip in self.clips]
+
+    @property
     def labels(self) -> list[str]:
         return [clip.label for clip in self.clips]
 
@@ -75,6 +85,10 @@ class ClipSet:
     @property
     def hashes(self) -> list[str]:
         return [clip.hash for clip in self.clips]
+
+    @property
+    def groups(self) -> list[str]:
+        return [clip.group for clip in self.clips]
 
     def select(self, rows: Sequence[int]) -> Self:
         return replace(self, clips=tuple(self.clips[row] for row in rows))

@@ -1,4 +1,4 @@
-"""Labelled clips after they are encoded, and their folds for cross-validation."""
+"""Labelled clips after they are encoded."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,14 +7,11 @@ from typing import Self
 
 import numpy as np
 
-from reelkeep.core.arrays import Ints
+from reelkeep.core.arrays import Floats, Ints
 from reelkeep.core.results import Problem
 from reelkeep.core.spec import FeatureShape, FeatureSpec, shape_of
 from reelkeep.data.clips import Clip
 from reelkeep.data.feature_files.stored_rows import Rows, subset
-
-FOLDS = 5
-MOST_CLIPS_PER_CLASS = 100
 
 
 @dataclass(frozen=True)
@@ -23,6 +20,7 @@ class FeatureSet:
 
     `problems` are the clips left out. `clips` are the rows' videos; a feature file has none.
     `seconds` are the clips' lengths, if they were measured, with 0 for one that is not known.
+    `given_groups` is empty if no clip has a group.
     """
 
     source: str
@@ -36,6 +34,7 @@ class FeatureSet:
     problems: tuple[Problem, ...] = ()
     clips: tuple[Clip, ...] = ()
     seconds: tuple[float, ...] = ()
+    given_groups: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.features)
@@ -43,6 +42,14 @@ class FeatureSet:
     @property
     def shape(self) -> FeatureShape:
         return shape_of(self.encoders) if self.encoders else FeatureShape(*self.features.shape[1:])
+
+    @property
+    def groups(self) -> list[str]:
+        return list(self.given_groups) or [""] * len(self)
+
+    def all_views(self, row: int) -> Floats:
+        """Return one clip's features as (views, steps, width), with the plain view first."""
+        return np.concatenate([self.features[[row]], self.views[[row]][0]])
 
     def select(self, rows: Sequence[int]) -> Self:
         rows = list(rows)
@@ -58,6 +65,7 @@ class FeatureSet:
             hashes=[self.hashes[row] for row in rows],
             clips=tuple(self.clips[row] for row in rows if self.clips),
             seconds=tuple(self.seconds[row] for row in rows if self.seconds),
+            given_groups=tuple(self.given_groups[row] for row in rows if self.given_groups),
         )
 
 
@@ -67,12 +75,3 @@ def rows_by_class(data: FeatureSet) -> dict[str, Ints]:
     for row in sorted(range(len(data)), key=data.ids.__getitem__):
         rows[data.labels[row]].append(row)
     return {name: np.array(own) for name, own in rows.items()}
-
-
-def in_folds(rows: Ints) -> list[Ints]:
-    """Split up to 100 of a class's rows into five folds, of which some may be empty.
-
-    Clips cut from one recording tend to have neighbouring names, so neighbours stay together.
-    """
-    kept = np.linspace(0, len(rows) - 1, min(len(rows), MOST_CLIPS_PER_CLASS)).round().astype(int)
-    return np.array_split(rows[kept], FOLDS)

@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from reelkeep.core.arrays import Pixels
 from reelkeep.core.errors import VideoError
 from reelkeep.core.parallel import ordered_map
 from reelkeep.core.progress import Progress
@@ -17,7 +20,9 @@ from reelkeep.video.reader import duration_seconds, unreadable
 
 def identify(clips: ClipSet, progress: Progress) -> ClipSet:
     """Give each clip its `hash`, or a `fault` if its bytes cannot be read."""
-    paths = list(dict.fromkeys(clip.path for clip in clips.clips if not clip.fault))
+    paths = list(
+        dict.fromkeys(clip.path for clip in clips.clips if not clip.fault and clip.frames is None)
+    )
     contents: dict[Path, str | VideoError] = {}
     with progress.stage("Reading files", len(paths)) as advance:
         for path, content in zip(paths, ordered_map(_content, paths), strict=True):
@@ -27,7 +32,7 @@ def identify(clips: ClipSet, progress: Progress) -> ClipSet:
     def identified(clip: Clip) -> Clip:
         if clip.fault:
             return clip
-        content = contents[clip.path]
+        content = contents[clip.path] if clip.frames is None else _frames_hash(clip.frames)
         if isinstance(content, VideoError):
             return replace(clip, fault=content.problem.cause)
         # Models store these hashes, so this text must never change.
@@ -47,6 +52,10 @@ def _content(path: Path) -> str | VideoError:
         return unreadable(path, error)
 
 
+def _frames_hash(frames: Pixels) -> str:
+    return f"{frames.shape} {hashlib.sha256(np.ascontiguousarray(frames).data).hexdigest()}"
+
+
 def _file_hash(path: Path) -> str:
     if path.exists() and not path.is_file():
         raise VideoError(path, "not a regular file")
@@ -61,10 +70,13 @@ def with_lengths(data: FeatureSet) -> FeatureSet:
 
 def _clip_seconds(clips: Sequence[Clip]) -> list[float]:
     """Return each clip's length in seconds, or 0 where it is unknown, as for a frame folder."""
-    paths = list(dict.fromkeys(clip.path for clip in clips))
+    paths = list(dict.fromkeys(clip.path for clip in clips if clip.frames is None))
     files = dict(zip(paths, ordered_map(_file_seconds, paths), strict=True))
     return [
-        max(min(clip.end_seconds or math.inf, files[clip.path]) - (clip.start_seconds or 0), 0)
+        max(
+            min(clip.end_seconds or math.inf, files.get(clip.path, 0)) - (clip.start_seconds or 0),
+            0,
+        )
         for clip in clips
     ]
 

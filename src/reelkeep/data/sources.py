@@ -7,17 +7,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar, cast
 
+from reelkeep.core.arrays import Pixels
 from reelkeep.core.errors import DataError
 from reelkeep.data.clips import Clip, ClipSet, class_name
 from reelkeep.data.feature_files.archive import read_feature_file
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.folders import find_clips, is_clutter, is_hidden, is_model, read_class_folders
+from reelkeep.data.given import paths_and_arrays
 from reelkeep.data.lists.reader import read_list
 
 PathLike = str | os.PathLike[str]
-Paths = PathLike | Iterable[PathLike]
-Data = PathLike | Mapping[str, Paths]
+Inputs = PathLike | Pixels | Iterable[PathLike | Pixels]
 DataSet = ClipSet | FeatureSet
+Data = PathLike | Mapping[str, Inputs] | DataSet
 EitherSet = TypeVar("EitherSet", bound=DataSet)
 
 LIST_SUFFIXES = {".csv", ".tsv", ".txt", ".list", ".lst"}
@@ -25,11 +27,13 @@ KINDS = "a folder of class folders, a list file (.csv, .tsv, .txt) or a feature 
 
 
 def open_data(data: Data, need_labels: bool = True) -> DataSet:
-    """Open labelled data: class folders, a list file, a feature file, or paths by class name."""
+    """Open labelled data: class folders, a list file, a feature file, or clips by class name."""
+    if isinstance(data, DataSet):
+        return data
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if not isinstance(data, str | os.PathLike):
-        raise DataError(f"Data is a path or {{class: [paths]}}, not a {type(data).__name__}.")
+        raise DataError(f"Data is a path or {{class: [clips]}}, not a {type(data).__name__}.")
     path = Path(data)
     if not path.exists():
         raise DataError(f"{path}: no such file or folder. Give {KINDS}.")
@@ -47,16 +51,11 @@ def open_data(data: Data, need_labels: bool = True) -> DataSet:
     return found
 
 
-def open_inputs(inputs: Paths) -> list[DataSet]:
-    """Open the inputs to predict, in the order given: files, folders, lists and feature files."""
+def open_inputs(inputs: Inputs) -> list[DataSet]:
+    """Open the inputs to predict, in the order given: files, folders, lists and frame arrays."""
     sets: list[DataSet] = []
-    for path in _paths(inputs):
-        _refuse_model(path)
-        found = _listed(path, partly_labelled=True) if path.is_file() else None
-        if found is None:
-            found = ClipSet(str(path), tuple(_clips_at(path)))
-        if not len(found):
-            raise DataError(f"{path}: no clips found.")
+    for given in paths_and_arrays(inputs, "frames"):
+        found = ClipSet(given.name, (given,)) if isinstance(given, Clip) else _open_input(given)
         if sets and isinstance(found, ClipSet) and isinstance(sets[-1], ClipSet):
             sets[-1] = ClipSet("the inputs", sets[-1].clips + found.clips)
         else:
@@ -75,6 +74,16 @@ def take_split(data: EitherSet, split: str) -> EitherSet:
     return cast(EitherSet, data.select(rows))
 
 
+def _open_input(path: Path) -> DataSet:
+    _refuse_model(path)
+    found = _listed(path, partly_labelled=True) if path.is_file() else None
+    if found is None:
+        found = ClipSet(str(path), tuple(_clips_at(path)))
+    if not len(found):
+        raise DataError(f"{path}: no clips found.")
+    return found
+
+
 def _refuse_model(path: Path) -> None:
     with suppress(OSError):  # The cause is reported when the clips are read.
         if is_model(path):
@@ -90,18 +99,20 @@ def _listed(path: Path, partly_labelled: bool = False) -> DataSet | None:
     return ClipSet(str(path), tuple(read_list(path, partly_labelled)))
 
 
-def _from_mapping(data: Mapping[str, Paths]) -> ClipSet:
+def _from_mapping(data: Mapping[str, Inputs]) -> ClipSet:
     clips: list[Clip] = []
-    for name, paths in data.items():
+    for name, inputs in data.items():
         label = class_name(str(name))
         if not label:
             raise DataError("A class name is empty.")
-        given = _paths(paths)
+        given = paths_and_arrays(inputs, label)
         # A mapping is often built from a folder listing, which includes hidden files and clutter.
-        if is_hidden(label) and all(label in (path.name, path.parent.name) for path in given):
+        if is_hidden(label) and all(
+            isinstance(p, Path) and label in (p.name, p.parent.name) for p in given
+        ):
             continue
-        wanted = (path for path in given if not is_clutter(path))
-        found = [replace(clip, label=label) for path in wanted for clip in _clips_at(path)]
+        wanted = (each for each in given if isinstance(each, Clip) or not is_clutter(each))
+        found = [replace(clip, label=label) for each in wanted for clip in _clips_at(each)]
         if not found:
             raise DataError(f"The class {label!r} has no clips.")
         clips += found
@@ -110,11 +121,9 @@ def _from_mapping(data: Mapping[str, Paths]) -> ClipSet:
     return ClipSet("the given clips", tuple(clips))
 
 
-def _paths(paths: Paths) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(p) for p in paths]
-
-
-def _clips_at(path: Path) -> list[Clip]:
+def _clips_at(path: Path | Clip) -> list[Clip]:
+    if isinstance(path, Clip):
+        return [path]
     if not path.is_dir():
         return [Clip(path)]
     return list(find_clips(path)) or [Clip(path, fault="a folder with no clips in it")]

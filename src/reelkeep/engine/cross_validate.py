@@ -1,40 +1,83 @@
-"""Cross-validate a task's new classes, which tells their accuracy without test clips."""
+"""Cross-validate a model on its own clips, which tells its accuracy and finds wrong labels."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from reelkeep.core.progress import Progress
-from reelkeep.core.results import HeldOut
-from reelkeep.data.feature_set import FOLDS, FeatureSet, in_folds, rows_by_class
+from reelkeep.core.results import HeldOut, Suspect
+from reelkeep.data.feature_set import FeatureSet
+from reelkeep.engine.folds import FOLDS, assign_folds
 from reelkeep.engine.predict import Scorer
+from reelkeep.storage.snapshot import Record
+
+# A clip is a suspect if, held out, another class is this many times as probable as its own.
+SUSPECT_ODDS = 100
+
+
+class Validation(NamedTuple):
+    classes: dict[str, HeldOut]
+    suspects: tuple[Suspect, ...] = ()
+
+
+class _Verdict(NamedTuple):
+    input: str
+    label: str
+    guess: str
+    guess_score: float
+    own_score: float
 
 
 def cross_validate(
-    task: FeatureSet,
-    known: Sequence[str],
-    learn: Callable[[FeatureSet], Scorer],
+    record: Record,
+    sets: Sequence[FeatureSet],
+    without: Callable[[list[FeatureSet]], Scorer],
     progress: Progress,
-) -> dict[str, HeldOut]:
-    """Learn the task again without each fold, and score that fold among all classes.
+) -> Validation:
+    """Score each fold of `sets` among all classes, with the model that `without` it gives.
 
-    A class of one clip has no figure, and nor has the only class of a model.
+    A class has a figure if all its clips, and at least two, are in `sets`.
     """
-    folds = {name: in_folds(rows) for name, rows in rows_by_class(task).items()}
-    tested = sorted(name for name, own in folds.items() if name not in known and len(own[1]))
-    if not tested or len({*known, *folds}) < 2:
-        return {}
-    rows = {int(row) for own in folds.values() for fold in own for row in fold}
-    guesses: dict[str, Counter[str]] = defaultdict(Counter)
+    learned = {entry.name: len(entry.clips) for entry in record.classes}
+    if len(learned) < 2 or not sets:
+        return Validation({})
+    labels, groups, ids = (
+        [value for data in sets for value in getattr(data, column)]
+        for column in ("labels", "groups", "ids")
+    )
+    ends = np.cumsum([len(data) for data in sets])
+    folds = np.split(assign_folds(labels, groups, ids, learned), ends[:-1])
+    verdicts: list[_Verdict] = []
     with progress.stage("Cross-validating", FOLDS) as advance:
         for fold in range(FOLDS):
-            if held := [int(row) for name in tested for row in folds[name][fold]]:
-                scorer, clips = learn(task.select(sorted(rows - {*held}))), task.select(held)
-                for name, guess in zip(clips.labels, scorer.labels(clips), strict=True):
-                    guesses[name][guess] += 1
+            rows = (np.flatnonzero(own == fold).tolist() for own in folds)
+            if held := [data.select(own) for data, own in zip(sets, rows, strict=True) if own]:
+                verdicts += _verdicts(without(held), held)
             advance()
-    return {name: _held_out(name, guesses[name]) for name in tested}
+
+    guesses: dict[str, Counter[str]] = defaultdict(Counter)
+    for verdict in verdicts:
+        guesses[verdict.label][verdict.guess] += 1
+    whole = sorted(name for name, own in guesses.items() if own.total() == learned[name])
+    return Validation({name: _held_out(name, guesses[name]) for name in whole}, _suspects(verdicts))
+
+
+def _verdicts(scorer: Scorer, sets: list[FeatureSet]) -> Iterator[_Verdict]:
+    column = {name: place for place, name in enumerate(scorer.names)}
+    for data in sets:
+        for name, label, scores in zip(data.ids, data.labels, scorer.scores(data), strict=True):
+            guess = scorer.names[scores.argmax()]
+            yield _Verdict(name, label, guess, float(scores.max()), float(scores[column[label]]))
 
 
 def _held_out(name: str, guesses: Counter[str]) -> HeldOut:
     others = {guess: count for guess, count in guesses.most_common() if guess != name}
     return HeldOut(100 * guesses[name] / guesses.total(), guesses.total(), others)
+
+
+def _suspects(verdicts: list[_Verdict]) -> tuple[Suspect, ...]:
+    doubtful = [each for each in verdicts if each.guess_score > SUSPECT_ODDS * each.own_score]
+    doubtful.sort(key=lambda each: (each.own_score / each.guess_score, each.input))
+    return tuple(Suspect(each.input, each.label, each.guess, each.guess_score) for each in doubtful)

@@ -1,74 +1,93 @@
-"""Edit a model: forget or rename a class."""
+"""Edit a model: forget a class, and add or take out single clips."""
 
-import difflib
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
+
+from reelkeep.core.arrays import Arrays
 from reelkeep.core.errors import DataError
-from reelkeep.core.results import TaskInfo
-from reelkeep.data.clips import class_name
-from reelkeep.engine.match import warn_of_names
+from reelkeep.core.progress import Progress
+from reelkeep.data.feature_set import FeatureSet
+from reelkeep.engine.ledger import with_lessons, without_former_names
+from reelkeep.engine.match import known_label
+from reelkeep.engine.recall import as_feature_sets
 from reelkeep.engine.rejection import Familiarity
-from reelkeep.storage.snapshot import FAMILIARITY, ClassRecord, Record, Snapshot
-
-
-def known_label(record: Record, name: str) -> int:
-    if (name := class_name(name)) not in record.names:
-        guess = "".join(
-            f" Did you mean {m!r}?" for m in difflib.get_close_matches(name, record.names, 1)
-        )
-        raise DataError(f"The model has no class {name!r}.{guess} `reelkeep info` lists them.")
-    return record.names.index(name)
+from reelkeep.engine.restore import restore, restore_additive, snapshot_of
+from reelkeep.methods.base import Method
+from reelkeep.methods.task import Task
+from reelkeep.storage.snapshot import FAMILIARITY, KEPT, Lesson, Record, Snapshot
 
 
 def without_class(snapshot: Snapshot, name: str, device: str) -> Snapshot:
-    from reelkeep.engine.restore import restore, snapshot_of
-
-    record = snapshot.record
-    label = known_label(record, name)
-    if len(record.classes) == 1:
+    """Remove a class. Those of its clips whose features the model keeps are taken out exactly."""
+    name = snapshot.record.names[known_label(snapshot.record, name)]
+    if len(snapshot.record.classes) == 1:
         raise DataError(
             f"{name!r} is the model's last class, so the model is left as it was. Delete its "
             "folder instead."
         )
-    gone, method = record.classes[label], restore(snapshot, device)
-    method.forget(label)
-    familiarity = Familiarity.of(snapshot).without_class(label)
-    record = record.changed(
-        classes=tuple(_without_former_names(e, gone.name) for e in record.classes if e is not gone),
-        tasks=tuple(_tasks_without(record, gone)),
-    )
-    after = snapshot_of(method, record, snapshot)
-    return Snapshot(after.record, after.state | {FAMILIARITY: familiarity.arrays()})
+    kept = snapshot.kept or {}
+    own = [lesson for lesson in snapshot.record.lessons if lesson.label == name]
+    if exact := [lesson for lesson in own if lesson.clip.features_key in kept]:
+        snapshot = with_clips_changed(snapshot, kept, removed=exact)
+    if name not in snapshot.record.names:
+        return snapshot
+    record = with_lessons(snapshot.record, (e for e in snapshot.record.lessons if e.label != name))
+    return _tidied(restore(snapshot, device), Familiarity.of(snapshot), record, snapshot)
 
 
-def renamed(snapshot: Snapshot, old: str, new: str) -> Snapshot:
-    record, new = snapshot.record, class_name(new)
-    label = known_label(record, old)
-    if not new:
-        raise DataError("A class name is empty.")
-    if new in record.names:
-        raise DataError(f"The model has a class {new!r} already. Classes cannot be merged.")
-    old = record.names[label]
-    warn_of_names([new], set(record.names) - {old})
-    classes = [_without_former_names(entry, old, new) for entry in record.classes]
-    former = (*classes[label].former, old)
-    classes[label] = classes[label].model_copy(update={"name": new, "former": former})
-    tasks = tuple(
-        TaskInfo(tuple(sorted(new if name == old else name for name in task.classes)), task.clips)
-        for task in record.tasks
-    )
-    return snapshot.changed(classes=tuple(classes), tasks=tasks)
+def with_clips_changed(
+    snapshot: Snapshot,
+    features: Arrays,
+    removed: Sequence[Lesson],
+    added: Sequence[Lesson] = (),
+) -> Snapshot:
+    """Return the model as if it had never learned `removed`, and had learned `added`."""
+    before, gone = snapshot.record, set(removed)
+    record = with_lessons(before, [*(each for each in before.lessons if each not in gone), *added])
+    if not record.lessons:
+        raise DataError(
+            "These are all of the model's clips, so the model is left as it was. Delete its folder "
+            "instead."
+        )
+    method, familiarity = restore_additive(snapshot), Familiarity.of(snapshot)
+    # A class of an early model may have clips, its first ones, that rejection never counted.
+    calibrated = {
+        Lesson(entry.name, clip)
+        for entry, count in zip(before.classes, familiarity.counts, strict=True)
+        for clip in entry.clips[len(entry.clips) - count :]
+    }
+    familiarity = familiarity.grown(len(record.classes))
+    for data in as_feature_sets(added, features):
+        method.learn(task_of(record, data))
+        familiarity = familiarity.with_clips(data, record.names)
+    for data in as_feature_sets(removed, features):
+        method.unlearn(task_of(record, data))
+    for data in as_feature_sets([each for each in removed if each in calibrated], features):
+        familiarity = familiarity.with_clips(data, record.names, sign=-1)
+    return _tidied(method, familiarity, record, snapshot)
 
 
-def _without_former_names(entry: ClassRecord, *names: str) -> ClassRecord:
-    """Drop former names from a class, since a name belongs to the last class that had it."""
-    return entry.model_copy(update={"former": tuple(n for n in entry.former if n not in names)})
+def task_of(record: Record, data: FeatureSet) -> Task:
+    """Present clips of the record's classes to an additive method that has learned before."""
+    number = {name: label for label, name in enumerate(record.names)}
+    labels = np.array([number[name] for name in data.labels])
+    counts = np.array([len(entry.clips) for entry in record.classes])
+    return Task(len(record.tasks), labels, counts, record.seed, Progress(), data)
 
 
-def _tasks_without(record: Record, entry: ClassRecord) -> Iterator[TaskInfo]:
-    """A task that loses every class keeps its place, since methods number their parts by task."""
-    lost = Counter(clip.task for clip in entry.clips)
-    for number, task in enumerate(record.tasks):
-        names = tuple(name for name in task.classes if name != entry.name)
-        yield TaskInfo(names, task.clips - lost[number] if names else 0)
+def _tidied(
+    method: Method[Any], familiarity: Familiarity, record: Record, before: Snapshot
+) -> Snapshot:
+    """Take a snapshot without the classes that have no clips, and the features of no clip."""
+    emptied = [label for label, entry in enumerate(record.classes) if not entry.clips]
+    for label in reversed(emptied):
+        method.forget(label)
+        familiarity = familiarity.without_class(label)
+    classes = (without_former_names(e, *record.names) for e in record.classes if e.clips)
+    record = record.changed(classes=tuple(classes))
+    if before.kept is not None:
+        needed = before.kept.keys() & {clip.features_key for _, clip in record.lessons}
+        before = before.with_part(KEPT, {key: before.kept[key] for key in sorted(needed)})
+    return snapshot_of(method, record, before.with_part(FAMILIARITY, familiarity.arrays()))

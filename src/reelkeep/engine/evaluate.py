@@ -1,51 +1,75 @@
-"""Evaluate: compare predictions with labels. Accuracies are in percent."""
+"""Evaluate: compare a model's predictions with labels."""
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from statistics import fmean
 
 from reelkeep.core.errors import DataError
-from reelkeep.core.results import Evaluation
-from reelkeep.core.text import counted
+from reelkeep.core.evaluation import Confusion, Evaluation, Mistake
+from reelkeep.core.text import counted, listed
 from reelkeep.data.feature_set import FeatureSet
+from reelkeep.data.names import lookalikes
+from reelkeep.engine import metrics
 from reelkeep.engine.match import learned_before
-
-if TYPE_CHECKING:
-    from reelkeep.engine.predict import Scorer
+from reelkeep.engine.metrics import Answer
+from reelkeep.engine.predict import Scorer, predictions
 
 log = logging.getLogger(__name__)
 
 
-def accuracy(truth: Sequence[str], guesses: Sequence[str]) -> float:
-    return 100 * sum(a == b for a, b in zip(truth, guesses, strict=True)) / len(truth)
-
-
-def accuracy_by_class(truth: Sequence[str], guesses: Sequence[str]) -> dict[str, float]:
-    right = Counter(a for a, b in zip(truth, guesses, strict=True) if a == b)
-    return {name: 100 * right[name] / count for name, count in sorted(Counter(truth).items())}
-
-
 def evaluation(
-    scorer: "Scorer", clips: FeatureSet, untaught: Sequence[str], unlearned: Counter[str]
+    scorer: Scorer,
+    clips: FeatureSet,
+    zero_shot: Sequence[str],
+    unlearned: Counter[str],
+    threshold: float | None,
 ) -> Evaluation:
     """Score the clips. `unlearned` counts, by class, those that were left out before."""
     if not len(clips):
         raise DataError(
             f"{clips.source}: no usable clip belongs to a class that the model knows "
-            f"({', '.join(scorer.names[:10])}{', ...' * (len(scorer.names) > 10)})."
+            f"({listed(scorer.names)})."
         )
-    if unlearned:
-        left_out = counted(unlearned.total(), "clip"), counted(len(unlearned), "class")
-        log.warning("Left out %s of %s that the model has not learned.", *left_out)
-    if seen := learned_before(scorer.record, clips):
-        log.warning("The model learned from %d of these clips, which flatters it.", seen)
-    guesses = scorer.labels(clips, untaught)
+    known, seen = {*scorer.names, *zero_shot}, learned_before(scorer.record, clips)
+    _warn(unlearned, seen, set(clips.labels) - known, known)
+    predicted = predictions(scorer, clips, 1, zero_shot, threshold)
+    answers = [
+        Answer(
+            its.input, label, group, label in known, None if its.unknown else its.label, its.score
+        )
+        for its, label, group in zip(predicted, clips.labels, clips.groups, strict=True)
+    ]
+    overall, classes = metrics.overall(answers), metrics.by_class(answers)
+    reliability = metrics.reliability(answers)
+    cells = Counter((each.label, each.predicted) for each in answers)
+    wrong = sorted((each for each in answers if not each.right), key=lambda each: -each.score)
     return Evaluation(
-        accuracy=accuracy(clips.labels, guesses),
-        clips=len(clips),
-        per_class=accuracy_by_class(clips.labels, guesses),
+        accuracy=overall.accuracy,
+        clips=overall.clips,
+        per_class={k: own.accuracy for k, own in metrics.split_by(clips.labels, answers).items()},
         unlearned=dict(unlearned),
         problems=clips.problems,
         selector_accuracy=scorer.selector_accuracy(clips),
+        interval=overall.interval,
+        classes=classes,
+        macro_f1=fmean(each.f1 for each in classes.values()) if classes else None,
+        untested=tuple(sorted(set(scorer.names) - set(clips.labels))),
+        groups=metrics.split_by(clips.groups, answers),
+        confusions=tuple(Confusion(*cell, count) for cell, count in cells.most_common()),
+        mistakes=tuple(Mistake(own.input, own.label, own.predicted, own.score) for own in wrong),
+        reliability=reliability,
+        calibration_error=metrics.calibration_error(reliability),
+        rejection=None if threshold is None else metrics.rejection(answers),
+        learned_from=seen,
     )
+
+
+def _warn(unlearned: Counter[str], seen: int, untaught: set[str], known: Iterable[str]) -> None:
+    if unlearned:
+        left_out = counted(unlearned.total(), "clip"), counted(len(unlearned), "class")
+        log.warning("Left out %s of %s that the model has not learned.", *left_out)
+    for name, other in lookalikes(sorted({*untaught, *unlearned}), known):
+        log.warning("%r counts as untaught, though it is spelt much like %r.", name, other)
+    if seen:
+        log.warning("The model learned from %d of these clips, which flatters it.", seen)

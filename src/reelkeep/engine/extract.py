@@ -1,6 +1,5 @@
 """Extract the features of clips into a file."""
 
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,17 +12,19 @@ from reelkeep.core.source import SourceSpec
 from reelkeep.data.feature_files.archive import write_feature_file
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.identity import with_lengths
+from reelkeep.data.outputs import require_writable
 from reelkeep.data.sources import open_data
 from reelkeep.engine.configure import updated_source
 from reelkeep.features.source import FeatureSource
 from reelkeep.storage.folder import ModelFolder
+from reelkeep.storage.hub import local_folder
 
 
 def extract_to_file(source: FeatureSource, data: Path, out: Path, skip_bad: bool) -> FeatureSet:
     clips = open_data(data, need_labels=False)
     if isinstance(clips, FeatureSet):
         raise DataError(f"{data}: these are features already. Give a folder or a list of clips.")
-    _require_writable(out)
+    require_writable(out, "--out", ".npz")
     source = source.resolved_for(clips)
     features = source.features(source.identify(clips), augment=True, skip_bad=skip_bad)
     if not len(features):
@@ -42,21 +43,10 @@ def source_to_extract(
 ) -> tuple[SourceSpec, Arrays | None]:
     """Return the source spec and adapter of a model, or else a new spec with these settings."""
     if model:
-        snapshot, _ = ModelFolder(model).load()
+        snapshot, _ = ModelFolder(local_folder(model)).load()
         plain = snapshot.record.source.with_settings(views=0)
         return updated_source(plain, settings, "extract"), snapshot.adapter
     chosen = FeatureSettings.resolve(DEFAULT_PRESET, settings, "extract")
     if chosen.adapter:
         raise SettingsError("An adapter is trained by `learn`. Name the model with --model.")
     return SourceSpec(settings=chosen), None
-
-
-def _require_writable(out: Path) -> None:
-    """Check the output path before any clip is encoded."""
-    if out.suffix.lower() != ".npz" or out.is_dir():
-        raise DataError(f"{out}: --out must name a file that ends in .npz.")
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=out.parent).close()
-    except OSError as error:
-        raise DataError(f"{out}: cannot be written: {error.strerror}.") from None

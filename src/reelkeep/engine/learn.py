@@ -21,11 +21,22 @@ from reelkeep.data.identity import with_lengths
 from reelkeep.data.sources import DataSet
 from reelkeep.engine.adapt import adapt
 from reelkeep.engine.configure import method_settings, ready_to_learn
-from reelkeep.engine.cross_validate import cross_validate
+from reelkeep.engine.correct import relabelled
+from reelkeep.engine.cross_validate import Validation, cross_validate
+from reelkeep.engine.edit import task_of
+from reelkeep.engine.kept import keeping, kept_sets, without_kept
+from reelkeep.engine.ledger import with_checksums, with_groups
 from reelkeep.engine.match import labels_for_learning, new_rows, warn_of_names
 from reelkeep.engine.predict import Scorer
+from reelkeep.engine.recall import known_by_name
 from reelkeep.engine.rejection import calibrated
-from reelkeep.engine.restore import restore, snapshot_of
+from reelkeep.engine.restore import (
+    is_additive,
+    require_additive,
+    restore,
+    restore_additive,
+    snapshot_of,
+)
 from reelkeep.features.cache import TRAINING
 from reelkeep.features.source import FeatureSource
 from reelkeep.features.views import ClipFrames, augmented_views
@@ -48,45 +59,99 @@ class Learned(NamedTuple):
     checkpoints: Checkpoints
 
 
+class Choices(NamedTuple):
+    """The options of `Learner.learn`."""
+
+    skip_bad: bool = False
+    relabel: bool = False
+    keep_features: bool | None = None
+    cross_validate: bool = True
+
+
 def learn_from(
-    snapshot: Snapshot, source: FeatureSource, offered: DataSet, skip_bad: bool
+    snapshot: Snapshot, source: FeatureSource, offered: DataSet, choices: Choices
 ) -> Learned:
     """Resolve the source, encode the clips that are new to the model, and run the method."""
+    if choices.relabel or choices.keep_features:
+        action = "relabel clips" if choices.relabel else "use kept features"
+        require_additive(snapshot.record, action)
     source, known = source.resolved_for(offered), snapshot.record.names
     source.require_views(offered)
     names = sorted({*known, *offered.labels} - {""})
     record = ready_to_learn(snapshot.record.changed(source=source.spec), offered, names)
 
-    offered = labels_for_learning(record, source.identify(offered))
+    offered = labels_for_learning(record, known_by_name(record, source.identify(offered)))
     warn_of_names(sorted(set(offered.labels) - {"", *known}), known)
-    new, before = offered.select(new_rows(record, offered)), Snapshot(record, snapshot.state)
+    before, moved = Snapshot(record, snapshot.state), 0
+    if choices.relabel:
+        before, moved = relabelled(before, source, offered)
+    new = offered.select(new_rows(before.record, offered))
     if record.source.settings.adapter and not record.tasks and isinstance(new, ClipSet):
-        before, source = adapt(record, source, source.usable(new, skip_bad))
+        before, source = adapt(record, source, source.usable(new, choices.skip_bad))
     if len(new) and method_settings(record).needs().keeps_frames:
         log.warning("%s keeps pictures from the videos in the model's folder.", record.method)
-    task = with_lengths(source.features(new, augment=True, skip_bad=skip_bad))
-    skipped = len(offered) - len(new)
-    if not len(task) and not skipped:
+    task = with_lengths(source.features(new, augment=True, skip_bad=choices.skip_bad))
+    if not len(task) and len(offered) == len(new):
         raise DataError(f"{offered.source}: none of the clips can be used.")
 
-    after, checkpoints, held_out = before, Checkpoints(), dict[str, HeldOut]()
-    if len(task):
-        device, progress = source.device, source.progress
-        checkpoints = task_checkpoints(before, task, device, source.cache_folder(TRAINING))
-        after = calibrated(learn_task(before, task, device, progress, checkpoints), task)
-        if method_class(record.method).cheap_to_learn:
-            held_out = cross_validate(
-                task,
-                known,
-                lambda clips: Scorer(learn_task(before, clips, device, Progress()), device),
-                progress,
-            )
+    after, checkpoints = _with_task(before, source, task)
+    after = Snapshot(with_groups(after.record, offered), after.state)
+    if choices.keep_features is False and after.kept is not None:
+        after = without_kept(after)
+    elif choices.keep_features or after.kept is not None:
+        after = keeping(after, source, [task, offered])
+    validation = Validation({})
+    if choices.cross_validate and method_class(record.method).cheap_to_learn:
+        validation = _validated(before, after, task, source)
     if task.clips and all(spec.per_frame for spec in source.encoders):
-        _suggest_video_encoders(held_out)
-    per_class = dict(sorted(Counter(task.labels).items()))
-    new_classes = tuple(after.record.names[len(known) :])
-    report = LearnReport(len(task), skipped, per_class, new_classes, task.problems, held_out)
+        _suggest_video_encoders(validation.classes)
+    report = LearnReport(
+        learned=len(task),
+        skipped=max(len(offered) - len(new) - moved, 0),
+        per_class=dict(sorted(Counter(task.labels).items())),
+        new_classes=tuple(name for name in after.record.names if name not in known),
+        problems=task.problems,
+        cross_validation=validation.classes,
+        suspects=validation.suspects,
+        relabelled=moved,
+    )
     return Learned(after, source.with_spec(after.record.source), report, checkpoints)
+
+
+def _with_task(
+    before: Snapshot, source: FeatureSource, task: FeatureSet
+) -> tuple[Snapshot, Checkpoints]:
+    if not len(task):
+        return before, Checkpoints()
+    checkpoints = task_checkpoints(before, task, source.device, source.cache_folder(TRAINING))
+    after = calibrated(learn_task(before, task, source.device, source.progress, checkpoints), task)
+    if is_additive(after.record):
+        after = Snapshot(with_checksums(after.record, task), after.state)
+    return after, checkpoints
+
+
+def _validated(
+    before: Snapshot, after: Snapshot, task: FeatureSet, source: FeatureSource
+) -> Validation:
+    """Cross-validate the task's clips, or else all whose features the model keeps."""
+    record = after.record
+
+    def taken_out(fold: list[FeatureSet]) -> Scorer:
+        method = restore_additive(after)
+        for data in fold:
+            method.unlearn(task_of(record, data))
+        return Scorer(snapshot_of(method, record, after), source.device)
+
+    def left_out(fold: list[FeatureSet]) -> Scorer:
+        held = {key for data in fold for key in zip(data.labels, data.hashes, strict=True)}
+        keys = enumerate(zip(task.labels, task.hashes, strict=True))
+        rest = task.select([row for row, key in keys if key not in held])
+        learned = learn_task(before, rest, source.device, Progress()) if len(rest) else before
+        return Scorer(learned, source.device)
+
+    sets = kept_sets(after) or ([task] if len(task) else [])
+    without = taken_out if is_additive(record) else left_out
+    return cross_validate(record, sets, without, source.progress)
 
 
 def _suggest_video_encoders(held_out: dict[str, HeldOut]) -> None:

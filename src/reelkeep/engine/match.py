@@ -1,18 +1,31 @@
 """Match data to what a model knows: its classes' former names, and the clips it has learned."""
 
+import difflib
 import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from reelkeep.core.errors import DataError
 from reelkeep.core.text import counted
-from reelkeep.data.clips import ClipSet
+from reelkeep.data.clips import ClipSet, class_name
 from reelkeep.data.names import lookalikes
 from reelkeep.data.sources import DataSet
 from reelkeep.engine.rejection import UNKNOWN
 from reelkeep.storage.snapshot import HASH_DIGITS, Record
 
 log = logging.getLogger(__name__)
+
+
+def known_label(record: Record, name: str) -> int:
+    if (name := class_name(name)) not in record.names:
+        raise not_in_model("class", name, record.names)
+    return record.names.index(name)
+
+
+def not_in_model(kind: str, name: str, known: Iterable[str]) -> DataError:
+    guess = "".join(f" Did you mean {m!r}?" for m in difflib.get_close_matches(name, known, 1))
+    return DataError(f"The model has no {kind} {name!r}.{guess} `reelkeep info` lists them.")
 
 
 def warn_of_names(new: Iterable[str], known: Iterable[str]) -> None:
@@ -73,8 +86,16 @@ def new_rows(record: Record, data: DataSet) -> list[int]:
                 clashes[first_label[clip], label] += 1
         rows.append(row)
     for (first, second), count in clashes.items():
-        log.warning("%r and %r share %s, learned as both.", first, second, counted(count, "clip"))
+        warn_of_shared_clips(first, second, count)
     return rows
+
+
+def warn_of_shared_clips(first: str, second: str, count: int) -> None:
+    log.warning(
+        "%r and %r share %s, learned as both. To keep one label, give only that one to "
+        "`learn --relabel`.",
+        *(first, second, counted(count, "clip")),
+    )
 
 
 def learned_before(record: Record, data: DataSet) -> int:

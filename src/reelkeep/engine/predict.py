@@ -1,5 +1,6 @@
 """Predict: score clips with a snapshot, and rank their classes."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -18,7 +19,11 @@ from reelkeep.methods.scoring import FramesOf, score, score_frames
 from reelkeep.methods.zero_shot import ZeroShot
 from reelkeep.storage.snapshot import Snapshot
 
+log = logging.getLogger(__name__)
+
 CLIPS_PER_CHUNK = 256
+# The percentage of an untaught class's clips below which rejection gets a warning.
+POOR_CATCH = 25
 
 
 class Scorer:
@@ -34,6 +39,21 @@ class Scorer:
         self.needs_frames: bool = self._method.settings.needs().frames
         self.familiarity = Familiarity.of(snapshot)
         self._progress = progress or Progress()
+        self._warned_of_rejection = False
+
+    def threshold(self, rate: float) -> float:
+        """Return the threshold of familiarity, and warn once if it can reject next to nothing."""
+        threshold = self.familiarity.threshold(rate)
+        catch = self.familiarity.expected_catch(threshold)
+        if catch is not None and catch < POOR_CATCH and not self._warned_of_rejection:
+            self._warned_of_rejection = True
+            log.warning(
+                "This model can reject next to nothing: of an action that it lacks, and that is as "
+                "like its classes as they are like each other, about %.0f%% of clips would be "
+                "unknown. Teach such actions as classes, or raise the reject rate.",
+                catch,
+            )
+        return threshold
 
     def scores(self, clips: FeatureSet, untaught: Sequence[str] = ()) -> Iterator[Floats]:
         """Yield each clip's probabilities, for the classes in `names` and then the `untaught`.

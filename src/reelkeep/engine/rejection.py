@@ -1,18 +1,23 @@
 """Reject clips that are unlike every class, by a familiarity score and a calibrated threshold.
 
-Familiarity is measured on the frozen features, so it works the same for every method.
+Familiarity is measured on the frozen features, so it works the same for every method. All that it
+stores is a sum over clips, so clips can be taken out and models merged.
 """
 
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import NormalDist
 from typing import TYPE_CHECKING, Self, TypeVar
 
 import numpy as np
 
 from reelkeep.core.arrays import Arrays, Floats, Ints, in_chunks
 from reelkeep.core.errors import ModelError, SettingsError
+from reelkeep.core.sums import ROUNDING, pooled
 from reelkeep.data.feature_files.stored_rows import Rows
-from reelkeep.data.feature_set import FeatureSet, in_folds, rows_by_class
+from reelkeep.data.feature_set import FeatureSet, rows_by_class
+from reelkeep.engine.held_out_cosines import HeldOutCosines
 from reelkeep.storage.snapshot import FAMILIARITY, Snapshot
 
 if TYPE_CHECKING:
@@ -24,12 +29,13 @@ UNKNOWN = "unknown"
 REJECT_RATE = 5.0
 # The distance to one imagined class, which gives a model of few classes something to compare with.
 FAR = 0.5
-# A real clip that is far from its class mean is also further from the other class means, by about
-# this share of that distance.
-STRAYING = 0.5
-# A few clips are more alike than their class is: they often come from one recording. Their
-# distances are widened by this over the square of their number.
-FEW_CLIPS = 15
+# New clips' squared distances from their class mean are taken to be log-normal, with this standard
+# deviation of their logarithm.
+SPREAD = 0.7
+NORMAL_QUANTILES = np.array([NormalDist().inv_cdf((step + 0.5) / 200) for step in range(200)])
+# A few clips are more alike than their class is: they often come from one recording. The squared
+# distances of a class of n clips are multiplied by 1 + this / n².
+FEW_CLIPS = 6
 # How much a channel's scatter over a clip's frames counts, beside that over a class's clips.
 FRAME_SCATTER = 0.5
 # Added to each channel's scatter, as a share of their mean: few clips may leave one at zero.
@@ -56,61 +62,96 @@ def familiarity_of(nearest: Distances, total: Distances, classes: int) -> Distan
 class Familiarity:
     """The class means, and the statistics that calibrate the threshold.
 
-    `held_out` holds each taught clip's cosine to its class mean, computed without its own fold.
     Cosines are taken after each channel is divided by how much it varies within classes.
     """
 
     means: Floats  # (classes, width)
     counts: Ints
-    scatter: Floats  # (width,)
-    held_out: Floats
-    held_out_labels: Ints
+    scatter: Floats  # (width,): that of clips within classes, and of frames within clips.
+    clip_scatter: Floats  # (width,): only that of clips within classes.
+    degrees: int  # The degrees of freedom of `clip_scatter`.
+    version_1: HeldOutCosines | None = None
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> Self:
         """Read a snapshot's statistics. A class that has none yet gets a count of 0."""
-        shape = snapshot.record.source.shape
+        shape, stored = snapshot.record.source.shape, snapshot.state.get(FAMILIARITY)
         assert shape is not None
-        none, zeros = np.empty(0, np.int32), np.zeros((1, shape.width), "f")
-        empty = cls(zeros[:0], none, zeros[0], np.empty(0, "f"), none)
-        own = cls(**snapshot.state[FAMILIARITY]) if FAMILIARITY in snapshot.state else empty
-        added = len(snapshot.record.classes) - len(own.counts)
-        means, counts = np.pad(own.means, ((0, added), (0, 0))), np.pad(own.counts, (0, added))
-        return replace(own, means=means, counts=counts)
+        zeros = np.zeros((1, shape.width), "f")
+        own = cls(zeros[:0], np.empty(0, np.int32), zeros[0], zeros[0], 0)
+        if stored and "held_out" in stored:
+            own = cls._from_version_1(stored)
+        elif stored:
+            means, counts, degrees = stored["means"], stored["counts"], stored["degrees"].item()
+            own = cls(means, counts, stored["scatter"], stored["clip_scatter"], degrees)
+        return own.grown(len(snapshot.record.classes))
+
+    @classmethod
+    def _from_version_1(cls, stored: Arrays) -> Self:
+        """Estimate the clips' share of the scatter, which that version did not keep apart."""
+        cosines = HeldOutCosines(stored["held_out"], stored["held_out_labels"])
+        counts, scatter = stored["counts"], stored["scatter"]
+        own = cls(stored["means"], counts, scatter, scatter, int((counts - 1).clip(0).sum()))
+        variance = cosines.clip_variance(counts, own._squared_lengths)
+        share = min(variance / max(own._clip_variance, 1e-30), 1)
+        return replace(own, clip_scatter=share * scatter, version_1=cosines)
 
     def arrays(self) -> Arrays:
-        return asdict(self)
+        both = {"means": self.means.astype("f"), "counts": self.counts}
+        both["scatter"] = self.scatter.astype("f")
+        if self.version_1:
+            return both | self.version_1._asdict()
+        return both | {
+            "clip_scatter": self.clip_scatter.astype("f"),
+            "degrees": np.array([self.degrees]),
+        }
 
-    def with_task(self, task: FeatureSet, names: list[str]) -> Self:
-        means, counts, clips = self.means.copy(), self.counts.copy(), mean_embeddings(task.features)
-        chunks = in_chunks(np.arange(len(task)))
-        within = sum(unit(task.features[rows]).var(1).sum(0, float) for rows in chunks)
-        scatter, folds = self.scatter + FRAME_SCATTER * within, []
-        for name, rows in rows_by_class(task).items():
-            label = names.index(name)
-            total = counts[label] * means[label].astype(float) + clips[rows].sum(0, float)
-            counts[label] += len(rows)
-            means[label] = total / counts[label]
-            scatter = scatter + np.square(clips[rows] - means[label]).sum(0, float)
-            folds += [(label, total, fold) for fold in in_folds(rows) if len(fold) < counts[label]]
+    def grown(self, classes: int) -> Self:
+        added = classes - len(self.counts)
+        means, counts = np.pad(self.means, ((0, added), (0, 0))), np.pad(self.counts, (0, added))
+        return replace(self, means=means, counts=counts)
 
-        learned = replace(self, means=means, counts=counts, scatter=scatter.astype(np.float32))
-        held_out, labels = [self.held_out], [self.held_out_labels]
-        for label, total, fold in folds:
-            rest = learned.direction(total - clips[fold].sum(0, float))
-            held_out.append((learned.direction(clips[fold]) @ rest).astype(np.float32))
-            labels.append(np.full(len(fold), label, np.int32))
-        return replace(
-            learned, held_out=np.concatenate(held_out), held_out_labels=np.concatenate(labels)
+    def with_clips(self, data: FeatureSet, names: Sequence[str], sign: int = 1) -> Self:
+        """Add clips, or with `sign` -1 take them out. `names` are the model's classes."""
+        clips, classes = mean_embeddings(data.features).astype(float), rows_by_class(data)
+        chunks = in_chunks(np.arange(len(data)))
+        of_frames = sum(unit(data.features[rows]).var(1).sum(0, float) for rows in chunks)
+        of_clips = np.sum([len(rows) * clips[rows].var(0) for rows in classes.values()], 0)
+        change = Familiarity(
+            np.array([clips[rows].mean(0) for rows in classes.values()]),
+            sign * np.array([len(rows) for rows in classes.values()]),
+            sign * (of_clips + FRAME_SCATTER * of_frames),
+            sign * of_clips,
+            sign * (len(data) - len(classes)),
+        )
+        return self.merged(change, [names.index(name) for name in classes])
+
+    def merged(self, other: "Familiarity", labels: Sequence[int]) -> Self:
+        """Add other statistics. `labels` gives each of their classes' label here."""
+        means, counts = self.means.astype(float), self.counts.copy()
+        between, degrees = np.zeros(len(self.scatter)), self.degrees + other.degrees
+        for label, count, mean in zip(labels, other.counts, other.means, strict=True):
+            both = pooled(counts[label], means[label], count, mean)
+            between += both.weight * np.square(both.shift)
+            degrees += int(np.sign(both.weight))
+            means[label], counts[label] = both.mean, counts[label] + count
+
+        def total(ours: Floats, theirs: Floats) -> Floats:
+            summed: Floats = (between + ours + theirs).clip(0)
+            return summed if summed.sum() >= ROUNDING * ours.sum() else 0 * summed
+
+        scatter = total(self.scatter, other.scatter)
+        return type(self)(
+            means, counts, scatter, total(self.clip_scatter, other.clip_scatter), degrees
         )
 
     def without_class(self, label: int) -> Self:
-        """Remove a class. Its share of the scatter stays, since that is stored only as a sum."""
-        others = self.held_out_labels != label
-        labels = self.held_out_labels[others]
-        means, counts = np.delete(self.means, label, 0), np.delete(self.counts, label)
-        return type(self)(
-            means, counts, self.scatter, self.held_out[others], labels - (labels > label)
+        """Remove a class. The scatter keeps the share of any clips that were not taken out."""
+        return replace(
+            self,
+            means=np.delete(self.means, label, 0),
+            counts=np.delete(self.counts, label),
+            version_1=self.version_1 and self.version_1.without_class(label),
         )
 
     @cached_property
@@ -131,39 +172,77 @@ class Familiarity:
         familiarity: Floats = familiarity_of(nearest, total, len(means))
         return familiarity
 
-    @cached_property
-    def taught(self) -> Floats:
-        """An estimate of the held-out clips' familiarity among the classes that are known now."""
-        means, own = self.direction(self.means), 1 - self.held_out.astype(float)
-        own *= 1 + FEW_CLIPS / np.square(self.counts[self.held_out_labels], dtype=float)
-        apart = len(means) - means @ means.sum(0)
-        total: Floats = own + apart[self.held_out_labels] + STRAYING * own * (len(means) - 1)
-        return familiarity_of(own, total, len(means))
-
     @property
     def uncalibrated_reason(self) -> str | None:
         """Why there is no threshold, if there is none."""
         if not self.counts.all():
             return "some of its classes were learned before reelkeep calibrated it; teach them more"
-        if not len(self.held_out):
+        if not (len(self.version_1.held_out) if self.version_1 else self.degrees):
             return "that takes a class with at least two clips; teach it more"
         return None
 
     def threshold(self, rate: float) -> float:
-        """Return the familiarity below which about `rate` percent of held-out taught clips fall."""
+        """Return the familiarity below which about `rate` percent of new taught clips fall."""
         if not 0 <= rate <= 100:
             raise SettingsError(f"The reject rate is a percentage from 0 to 100, not {rate}.")
         if self.uncalibrated_reason:
             raise ModelError(f"This model cannot tell what is unknown: {self.uncalibrated_reason}.")
-        # The second term keeps a copy of a taught clip from falling short by rounding.
-        return float(np.percentile(self.taught, rate, method="weibull")) - 1e-5
+        taught, weights = self._taught
+        if self.version_1:
+            lowest = np.percentile(taught, rate, method="weibull")
+        else:
+            lowest = np.percentile(taught, rate, method="inverted_cdf", weights=weights)
+        return float(lowest) - 1e-5  # A copy of a taught clip must not fall short by rounding.
 
     def strangeness(self, familiarity: float) -> float:
-        """Return the share of held-out taught clips that were more familiar."""
-        return float(np.mean(self.taught > familiarity))
+        """Return the share of new taught clips that are expected to be more familiar."""
+        taught, weights = self._taught
+        return float(np.average(taught > familiarity, weights=weights))
+
+    def expected_catch(self, threshold: float) -> float | None:
+        """Estimate the percentage of a class's clips that would be rejected, were it untaught."""
+        if (others := len(self.means) - 1) < 1:
+            return None
+        means, closeness = self.direction(self.means), 1 - self._own_distances
+        cosines = (np.delete(means @ mean, label) for label, mean in enumerate(means))
+        nearest, total = np.array([(each.max(), each.sum()) for each in cosines]).T[..., None]
+        untaught = familiarity_of(1 - closeness * nearest, others - closeness * total, others)
+        return 100 * float(np.mean(untaught < threshold))
+
+    @property
+    def _squared_lengths(self) -> Floats:
+        lengths: Floats = np.square(self.means * self.weights).sum(1, float)
+        return lengths.clip(1e-12)
+
+    @property
+    def _clip_variance(self) -> float:
+        """The mean squared distance of a taught clip from its class mean."""
+        scatter = np.square(self.weights, dtype=float) @ self.clip_scatter
+        return float(scatter / max(self.degrees, 1))
+
+    @cached_property
+    def _own_distances(self) -> Floats:
+        """Quantiles of a new clip's cosine distance to its class mean: (classes, quantiles)."""
+        counts = self.counts.astype(float)
+        variances = self._clip_variance * (1 + 1 / counts) * (1 + FEW_CLIPS / counts**2)
+        tangents = np.outer(variances / self._squared_lengths, np.exp(SPREAD * NORMAL_QUANTILES))
+        distances: Floats = 1 - 1 / np.sqrt(1 + tangents)
+        return distances
+
+    @cached_property
+    def _taught(self) -> tuple[Floats, Ints | None]:
+        """The familiarities that new clips of taught classes are expected to have, and weights."""
+        means = self.direction(self.means)
+        classes, apart = len(means), len(means) - means @ means.sum(0)
+        if self.version_1:
+            return familiarity_of(*self.version_1.distances(self.counts, apart), classes), None
+        # A clip that strays from its mean loses the same share of its cosine to every other mean.
+        own, apart = self._own_distances, apart[:, None]
+        total: Floats = own + apart + own * (classes - 1 - apart)
+        return familiarity_of(own, total, classes).ravel(), self.counts.repeat(own.shape[1])
 
 
 def calibrated(snapshot: Snapshot, task: FeatureSet) -> Snapshot:
     """Update the rejection statistics of a snapshot that has just learned `task`."""
-    familiarity = Familiarity.of(snapshot).with_task(task, snapshot.record.names)
-    return Snapshot(snapshot.record, snapshot.state | {FAMILIARITY: familiarity.arrays()})
+    familiarity = Familiarity.of(snapshot).with_clips(task, snapshot.record.names)
+    return snapshot.with_part(FAMILIARITY, familiarity.arrays())

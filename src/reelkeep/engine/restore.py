@@ -5,11 +5,13 @@ from typing import Any
 
 from reelkeep.backbones.backbone import Backbone
 from reelkeep.backbones.device import choose_device
+from reelkeep.core.errors import SettingsError
 from reelkeep.engine.configure import method_settings
 from reelkeep.features.resolve import text_spec
 from reelkeep.memory.accounting import stored_bytes
+from reelkeep.methods.additive import AdditiveMethod
 from reelkeep.methods.base import Method
-from reelkeep.methods.registry import method_class
+from reelkeep.methods.registry import DEFAULT_METHOD, method_class
 from reelkeep.storage.snapshot import OWN_PARTS, Record, Snapshot
 
 
@@ -29,9 +31,32 @@ def restore(snapshot: Snapshot, device: str) -> Method[Any]:
     return method
 
 
+def is_additive(record: Record) -> bool:
+    return issubclass(method_class(record.method), AdditiveMethod)
+
+
+def require_additive(record: Record, action: str) -> None:
+    if not is_additive(record):
+        raise SettingsError(
+            f"{record.method} cannot {action}: only {DEFAULT_METHOD} keeps sums, from which a "
+            f"clip's share can be told. Learn a new model from the right clips, with --method "
+            f"{DEFAULT_METHOD} if you will need this again."
+        )
+
+
+def restore_additive(snapshot: Snapshot) -> AdditiveMethod[Any]:
+    method = restore(snapshot, "cpu")
+    assert isinstance(method, AdditiveMethod)
+    return method
+
+
 def snapshot_of(method: Method[Any], record: Record, before: Snapshot) -> Snapshot:
-    """Store the method's state and memory, and keep the adapter and rejection from `before`."""
+    """Store the method's state and memory, and take the parts that are not its from `before`."""
     memory = method.memory()
-    memory = replace(memory, semantic=memory.semantic + stored_bytes(before.adapter or {}))
+    memory = replace(
+        memory,
+        episodic=memory.episodic + stored_bytes(before.kept or {}),
+        semantic=memory.semantic + stored_bytes(before.adapter or {}),
+    )
     state = method.state() | {name: before.state[name] for name in before.state.keys() & OWN_PARTS}
     return Snapshot(record.changed(memory=asdict(memory)), state)

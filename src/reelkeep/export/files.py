@@ -59,7 +59,7 @@ def _description(scorer: Scorer, specs: Sequence[FeatureSpec]) -> dict[str, Any]
     return {
         "reelkeep": VERSION,
         "labels": scorer.names,
-        "threshold": familiarity.threshold(REJECT_RATE) if calibrated else None,
+        "threshold": scorer.threshold(REJECT_RATE) if calibrated else None,
     } | ({"inputs": dict(zip(input_names(specs), inputs, strict=True))} if specs[1:] else inputs[0])
 
 

@@ -1,7 +1,8 @@
 """The feature cache on disk. Safe to delete, to interrupt and to share."""
 
+import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from reelkeep.core.digests import DIGITS
 from reelkeep.core.files import TEMPORARY_GLOB
 from reelkeep.core.spec import FeatureSpec
 from reelkeep.core.store import ChecksummedStore
+
+log = logging.getLogger(__name__)
 
 # Raise this whenever reading, framing or augmenting starts to give other pixels.
 PIPELINE_VERSION = 3
@@ -64,6 +67,13 @@ class FeatureCache:
 
     def put(self, key: str, streams: Sequence[Floats]) -> None:
         self._store.write(self._name(key), pack_streams(streams))
+
+    def discard(self, keys: Iterable[str]) -> None:
+        try:
+            for key in keys:
+                self._store.delete(self._name(key))
+        except OSError as error:
+            log.warning("Features were left in the cache %s: %s.", self.folder, error.strerror)
 
     def usage(self) -> tuple[int, int]:
         """Return the number of encoded clips, and the size of the whole cache in bytes."""

@@ -40,6 +40,11 @@ def reference_precision(spec: FeatureSpec) -> str:
     return "float32" if spec.speed == "exact" else f"int8-{RECIPE}"
 
 
+def possible_precisions(spec: FeatureSpec) -> list[str]:
+    """List the precisions that any device may have computed in."""
+    return [reference_precision(spec), *(["bfloat16", "float16"] if spec.speed == "exact" else [])]
+
+
 class Encoding(ABC):
     """A place where clips get encoded."""
 

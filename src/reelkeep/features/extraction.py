@@ -78,6 +78,13 @@ class Extraction:
             features[row, 1:] = features[row, 0]
         return self._feature_set([row for row in range(len(clips)) if row not in faults], problems)
 
+    def cached(self) -> FeatureSet:
+        """Return the clips whose every view is in the cache. Their files are not needed."""
+        rows = range(len(self._clips))
+        jobs = [(row, view) for row in rows for view in self._views]
+        missing = {row for spec in self._source.encoders for row, _ in self._read_cache(spec, jobs)}
+        return self._feature_set([row for row in rows if row not in missing], ())
+
     def _feature_set(self, kept: list[int], problems: tuple[Problem, ...]) -> FeatureSet:
         for place, row in enumerate(kept):  # In place, since a copy would double the memory.
             self._features[place] = self._features[row]
@@ -86,13 +93,14 @@ class Extraction:
             source=clips.source,
             features=features[:, 0],
             views=features[:, 1:],
-            ids=[clip.name for clip in clips.clips],
+            ids=clips.ids,
             labels=clips.labels,
             splits=clips.splits,
             hashes=clips.hashes,
             encoders=self._source.encoders,
             problems=problems,
             clips=clips.clips,
+            given_groups=tuple(clips.groups) if any(clips.groups) else (),
         )
 
     def _put(self, spec: FeatureSpec, job: Job, streams: list[Floats]) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +20,7 @@ from reelkeep.data.identity import identify
 from reelkeep.data.sources import DataSet
 from reelkeep.features.cache import PIPELINE_VERSION, FeatureCache, cache_folder
 from reelkeep.features.cluster import Cluster, RayEncoding
-from reelkeep.features.encoding import Encoding, LocalEncoding
+from reelkeep.features.encoding import Encoding, LocalEncoding, possible_precisions
 from reelkeep.features.extraction import Extraction, usable_clips
 from reelkeep.features.resolve import Asked, relocate, resolve_for_file, resolve_for_video
 from reelkeep.features.views import View, augmented_views
@@ -103,6 +104,23 @@ class FeatureSource:
         settings = self.spec.settings
         views = augmented_views(settings.views, settings.flip) if augment else []
         return Extraction(self, data, views).run(skip_bad)
+
+    def cached_features(self, hashes: Iterable[str]) -> FeatureSet:
+        """Return those of the clips with these hashes that the cache has, in all their views."""
+        clips = ClipSet("the cache", tuple(Clip(Path(each), hash=each) for each in hashes))
+        settings = self.spec.settings
+        return Extraction(self, clips, augmented_views(settings.views, settings.flip)).cached()
+
+    def cache_keys(self, clip_hash: str, views: int) -> list[str]:
+        """List the keys that these encoders may have cached a clip under, on any device."""
+        clip = Clip(Path(), hash=clip_hash)
+        each_view = {View(), *augmented_views(views, False), *augmented_views(views, True)}
+        return [
+            self.cache_key(spec, clip, view, precision)
+            for spec in self.encoders
+            for view in each_view
+            for precision in possible_precisions(spec)
+        ]
 
     def local_encodings(self) -> list[LocalEncoding]:
         self._require_runnable()

@@ -1,6 +1,7 @@
 """Class statistics: counts, mean summaries and one scatter matrix.
 
-They are sums over clips, so they do not depend on how the clips were grouped into tasks.
+They are sums over clips, so they do not depend on how the clips were grouped into tasks, and clips
+can be taken out again.
 """
 
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 
 from reelkeep.core.arrays import Arrays, Floats, Ints
+from reelkeep.core.sums import ROUNDING, pooled
 from reelkeep.nn.gist import APPEARANCE, BLOCKS, MOTION, NearestMean, summarise, unit_frames
 
 
@@ -30,30 +32,46 @@ class ClassStatistics:
         self.counts = np.pad(self.counts, (0, added))
         self.means = np.pad(self.means, ((0, added), (0, 0), (0, 0)))
 
-    def add(self, label: int, features: Floats, frame_scatter: float) -> None:
-        """Add clips of one class (clips, views, frames, width). Views share a clip's weight."""
+    def add(self, label: int, features: Floats, frame_scatter: float, sign: int = 1) -> None:
+        """Add clips of one class (clips, views, frames, width), or with `sign` -1 take them out.
+
+        A clip's views share its weight.
+        """
         clips, views, length, width = features.shape
         frames = unit_frames(torch.tensor(features, dtype=torch.float64).flatten(0, 1))
         summaries = summarise(frames).numpy()
-        mean, earlier = summaries.mean(0), int(self.counts[label])
-        shift = mean - self.means[label]
+        mean = summaries.mean(0)
+        both = pooled(self.counts[label], self.means[label], sign * clips, mean)
 
         within_clips = frames.numpy() - summaries[:, [APPEARANCE]]
         deviations = [
             (frame_scatter / length / views, within_clips),
             (1 / views, (summaries - mean)[:, [APPEARANCE, MOTION]]),
-            # What the two groups of clips gain in scatter by being measured from one mean.
-            (earlier * clips / (earlier + clips), shift[[APPEARANCE, MOTION]]),
+            (abs(both.weight), both.shift[[APPEARANCE, MOTION]]),
         ]
         rows = np.concatenate(
             [weight**0.5 * part.reshape(-1, width) for weight, part in deviations]
         )
-        self.scatter += rows.T @ rows
-        self.means[label] += shift * clips / (earlier + clips)
-        self.counts[label] += clips
+        before = np.trace(self.scatter)
+        (np.add if sign > 0 else np.subtract)(self.scatter, rows.T @ rows, out=self.scatter)
+        if np.trace(self.scatter) < ROUNDING * before:
+            self.scatter[:] = 0
+        self.means[label] = both.mean
+        self.counts[label] += sign * clips
+
+    def merge(self, other: Self, labels: Ints) -> None:
+        """Add another model's statistics. `labels` gives each of its classes' label here."""
+        shifts = []
+        for label, count, mean in zip(labels, other.counts, other.means, strict=True):
+            both = pooled(self.counts[label], self.means[label], count, mean)
+            shifts.append(both.weight**0.5 * both.shift[[APPEARANCE, MOTION]])
+            self.means[label] = both.mean
+            self.counts[label] += count
+        rows = np.concatenate(shifts)
+        self.scatter += other.scatter + rows.T @ rows
 
     def remove(self, label: int) -> None:
-        """The class's share of the scatter stays: it cannot be told from the others'."""
+        """The scatter keeps the share of any clips that were not taken out before."""
         self.counts, self.means = np.delete(self.counts, label), np.delete(self.means, label, 0)
 
     def classifier(self, shrinkage: float, scales: Floats, trend_weight: float) -> NearestMean:
@@ -64,7 +82,8 @@ class ClassStatistics:
                 torch.tensor(self.scatter * width / trace), covariance, shrinkage
             )
         variances, axes = torch.linalg.eigh(covariance)
-        whitening = (axes / variances.sqrt()) @ axes.T
+        # A variance is below the shrinkage only if clips were taken out with inexact features.
+        whitening = (axes / variances.clamp(min=shrinkage).sqrt()) @ axes.T
         means = torch.tensor(self.means)
         return NearestMean(means, whitening, torch.tensor(scales), trend_weight).float()
 

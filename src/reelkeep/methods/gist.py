@@ -1,20 +1,22 @@
 """gist: the nearest class mean over summaries of a clip's course in time. Nothing is trained."""
 
+from typing import Self
+
 import numpy as np
 from torch import nn
 
-from reelkeep.core.arrays import State, in_chunks
+from reelkeep.core.arrays import Ints, State, in_chunks
 from reelkeep.core.results import Memory
 from reelkeep.core.streams import split_streams
 from reelkeep.memory.accounting import stored_bytes
 from reelkeep.memory.statistics import ClassStatistics
-from reelkeep.methods.base import Method
+from reelkeep.methods.additive import AdditiveMethod
 from reelkeep.methods.settings.gist import GistSettings
 from reelkeep.methods.task import Task
 from reelkeep.nn.gist import SumOfStreams
 
 
-class Gist(Method[GistSettings]):
+class Gist(AdditiveMethod[GistSettings]):
     settings_type = GistSettings
     cheap_to_learn = True
     statistics: list[ClassStatistics]  # One for each stream.
@@ -24,15 +26,15 @@ class Gist(Method[GistSettings]):
             self.statistics = [ClassStatistics.empty(each.width) for each in self.shape.streams]
         for statistics in self.statistics:
             statistics.grow(task.class_count)
-        stage = f"Task {task.index + 1}, statistics"
-        with task.progress.stage(stage, len(task.classes)) as advance:
-            for label in task.classes:
-                for chunk in in_chunks(np.flatnonzero(task.labels == label)):
-                    views = [task.features(chunk, view) for view in range(1 + task.views)]
-                    streams = split_streams(np.stack(views, 1), self.shape)
-                    for statistics, stream in zip(self.statistics, streams, strict=True):
-                        statistics.add(label, stream, self.settings.frame_scatter)
-                advance()
+        self._add(task, f"Task {task.index + 1}, statistics", sign=1)
+
+    def unlearn(self, task: Task) -> None:
+        self._add(task, "Removing clips", sign=-1)
+
+    def merge(self, other: Self, labels: Ints) -> None:
+        for ours, theirs in zip(self.statistics, other.statistics, strict=True):
+            ours.grow(max(len(ours.counts), labels.max() + 1))
+            ours.merge(theirs, labels)
 
     def forget(self, label: int) -> None:
         for statistics in self.statistics:
@@ -53,6 +55,16 @@ class Gist(Method[GistSettings]):
 
     def load_state(self, state: State) -> None:
         self.statistics = [ClassStatistics.from_arrays(state[name]) for name in self._part_names()]
+
+    def _add(self, task: Task, stage: str, sign: int) -> None:
+        with task.progress.stage(stage, len(task.classes)) as advance:
+            for label in task.classes:
+                for chunk in in_chunks(np.flatnonzero(task.labels == label)):
+                    views = [task.features(chunk, view) for view in range(1 + task.views)]
+                    streams = split_streams(np.stack(views, 1), self.shape)
+                    for statistics, stream in zip(self.statistics, streams, strict=True):
+                        statistics.add(label, stream, self.settings.frame_scatter, sign)
+                advance()
 
     def _part_names(self) -> list[str]:
         return ["statistics", *(f"statistics.{n}" for n in range(1, len(self.shape.streams)))]

@@ -1,15 +1,13 @@
 """Writing a report's files."""
 
-import base64
 from collections.abc import Mapping
 from pathlib import Path
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from reelkeep.bench.results.files import PLOTS, REPORT, TABLES, WRITTEN, discard_written
 from reelkeep.core.errors import DataError
 from reelkeep.core.files import atomic_write
 from reelkeep.report import overview, tables
+from reelkeep.report.pages import filled
 from reelkeep.report.results import read_results
 from reelkeep.report.sections import sections
 
@@ -20,15 +18,8 @@ def write_report(folder: Path) -> Path:
     parts = sections(results)
     summary, published = tables.summary(results), tables.published(results)
     details = [tables.runs(results), tables.settings(results)]
-    environment = Environment(
-        loader=PackageLoader("reelkeep.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    page = environment.get_template("report.html").render(
+    page = filled(
+        "report.html",
         title=overview.title(results),
         facts=overview.facts(results),
         finding=overview.finding(results),

@@ -3,6 +3,7 @@
 import re
 
 from reelkeep.core.text import byte_size, counted
+from reelkeep.storage.holdings import holdings
 from reelkeep.storage.snapshot import Snapshot
 
 CARD = "MODEL_CARD.md"
@@ -11,8 +12,6 @@ CARD = "MODEL_CARD.md"
 def model_card(snapshot: Snapshot) -> str:
     record, specs = snapshot.record, snapshot.record.source.encoders
     inputs = (f"{counted(s.frames, 'frame')}, {s.framing}, speed {s.speed}" for s in specs)
-    arrays = (array for part in snapshot.state.values() for array in part.values())
-    pictures = any(array.dtype == "uint8" and array.shape[4:] == (3,) for array in arrays)
     facts = {
         "Method": f"{record.method}, {record.preset} preset, seed {record.seed}",
         "Backbone": record.source.backbone or "unknown",
@@ -22,7 +21,6 @@ def model_card(snapshot: Snapshot) -> str:
         "Median clip": record.median_seconds and f"{record.median_seconds:.1f} s",
         "Memory": byte_size(record.memory.get("total", 0)),
     }
-    kept = "**pictures from the training videos**" if pictures else "no pictures"
     lines = [
         "# A reelkeep model",
         "",
@@ -42,8 +40,9 @@ def model_card(snapshot: Snapshot) -> str:
         "",
         "## What it holds",
         "",
-        f"It holds {kept}, and numbers derived from the training clips, which",
-        "can say much about them. The backbone is not included, and has a licence of its own.",
+        *(f"- It holds {held}." for held in holdings(snapshot)),
+        "",
+        "The backbone is not included, and has a licence of its own.",
         "",
         "## Limits",
         "",

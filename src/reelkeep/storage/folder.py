@@ -19,6 +19,7 @@ from reelkeep.storage.files import (
     same_knowledge,
     write_snapshot,
 )
+from reelkeep.storage.hub import hub_name
 from reelkeep.storage.manifest import MANIFEST, Manifest, damaged, read_manifest
 from reelkeep.storage.snapshot import Snapshot
 
@@ -38,6 +39,11 @@ IGNORED = {
 
 class ModelFolder:
     def __init__(self, path: Path) -> None:
+        if name := hub_name(path):
+            raise ModelError(
+                f"{name}: a model on the hub cannot be changed in place. Copy it to a folder with "
+                "`reelkeep pull`, and upload a folder with `reelkeep push`."
+            )
         self.path = path
 
     def holds_model(self) -> bool:

@@ -14,7 +14,8 @@ from reelkeep.core.source import SourceSpec
 # Among a million clips of one class, two collide with a chance of 3 in 100 million.
 HASH_DIGITS = 16
 # The parts of a state that are not the method's.
-ADAPTER, FAMILIARITY = OWN_PARTS = "reelkeep.adapter", "reelkeep.familiarity"
+ADAPTER, FAMILIARITY, KEPT = "reelkeep.adapter", "reelkeep.familiarity", "reelkeep.features"
+OWN_PARTS = {ADAPTER, FAMILIARITY, KEPT}
 
 
 class LearnedClip(NamedTuple):
@@ -24,6 +25,27 @@ class LearnedClip(NamedTuple):
     task: int | None
     group: str | None = None  # The person, site or recording that it comes from.
     seconds: float | None = None
+    # The augmented views that it was learned with, and a number that tells its features again.
+    views: int | None = None
+    flip: bool = False
+    checksum: float | None = None
+    name: str | None = None  # Its path or id, which is stored only if its features are.
+
+    @property
+    def short_hash(self) -> str:
+        return self.hash[:HASH_DIGITS]
+
+    @property
+    def features_key(self) -> str:
+        """The name of its features among those that a model keeps."""
+        return self.short_hash + (f"+{self.views}{'-flip' * self.flip}" if self.views else "")
+
+
+class Lesson(NamedTuple):
+    """A clip, and a class that has learned it."""
+
+    label: str
+    clip: LearnedClip
 
 
 class ClassRecord(BaseModel):
@@ -37,7 +59,7 @@ class ClassRecord(BaseModel):
 
     @property
     def short_hashes(self) -> set[str]:
-        return {clip.hash[:HASH_DIGITS] for clip in self.clips}
+        return {clip.short_hash for clip in self.clips}
 
 
 class Record(BaseModel):
@@ -57,6 +79,10 @@ class Record(BaseModel):
     @property
     def names(self) -> list[str]:
         return [entry.name for entry in self.classes]
+
+    @property
+    def lessons(self) -> list[Lesson]:
+        return [Lesson(entry.name, clip) for entry in self.classes for clip in entry.clips]
 
     @property
     def median_seconds(self) -> float | None:
@@ -80,6 +106,16 @@ class Snapshot:
     @property
     def adapter(self) -> Arrays | None:
         return self.state.get(ADAPTER)
+
+    @property
+    def kept(self) -> Arrays | None:
+        """The clips' features (views, steps, width) by `features_key`, if the model keeps any."""
+        return self.state.get(KEPT)
+
+    def with_part(self, name: str, arrays: Arrays | None) -> Self:
+        """Replace one part of the state, or with None remove it."""
+        others = {key: part for key, part in self.state.items() if key != name}
+        return replace(self, state=others if arrays is None else others | {name: arrays})
 
     def changed(self, **fields: Any) -> Self:
         return replace(self, record=self.record.changed(**fields))

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from reelkeep.core.arrays import Floats, Pixels
+from reelkeep.core.arrays import Floats, Ints, Pixels
 from reelkeep.core.errors import VideoError
 from reelkeep.video.display import fitted
 from reelkeep.video.limits import check_frame_size, check_sample_size, too_large
@@ -46,6 +46,11 @@ def frame_files(folder: Path) -> list[Path]:
     return files
 
 
+def frame_numbers(positions: Floats, count: int) -> Ints:
+    numbers: Ints = np.minimum((positions * count + 1e-9).astype(int), count - 1)
+    return numbers
+
+
 def read_folder(folder: Path, positions: Floats, side: int | None = None) -> list[Pixels]:
     """Read the pictures at `positions` (0 to 1), all resized to match the folder's first."""
     files = frame_files(folder)
@@ -53,7 +58,7 @@ def read_folder(folder: Path, positions: Floats, side: int | None = None) -> lis
     size = fitted(*full, side)
     check_sample_size(folder, len(positions), *size)
     method = Image.Resampling.BILINEAR if size == full else Image.Resampling.BICUBIC
-    numbers = np.minimum((positions * len(files) + 1e-9).astype(int), len(files) - 1)
+    numbers = frame_numbers(positions, len(files))
     return [np.asarray(_open(files[n]).resize(size, method)) for n in numbers]
 
 

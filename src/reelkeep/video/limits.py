@@ -10,12 +10,12 @@ MAX_FRAME_COUNT = 100_000
 MAX_SAMPLE_BYTES = 16 * 2**30
 
 
-def check_frame_size(path: Path, width: int, height: int) -> None:
+def check_frame_size(path: Path | str, width: int, height: int) -> None:
     if width * height > MAX_FRAME_PIXELS:
         raise too_large(path, f" ({width} x {height})")
 
 
-def too_large(path: Path, size: str = "") -> VideoError:
+def too_large(path: Path | str, size: str = "") -> VideoError:
     limit = f"{MAX_FRAME_PIXELS / 1e6:g} megapixels"
     return VideoError(path, f"its frame size{size} is over the limit of {limit}; scale it down")
 

@@ -15,8 +15,8 @@ from reelkeep.core.arrays import in_chunks
 from reelkeep.core.progress import Progress
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.engine.configure import method_settings
-from reelkeep.engine.evaluate import accuracy, accuracy_by_class
 from reelkeep.engine.learn import learn_task, task_checkpoints
+from reelkeep.engine.metrics import accuracy, accuracy_by_class
 from reelkeep.engine.predict import Scorer
 from reelkeep.storage.snapshot import Snapshot
 

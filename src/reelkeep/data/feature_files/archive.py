@@ -1,6 +1,7 @@
 """Reading, validating and writing feature files (.npz)."""
 
 import hashlib
+import logging
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -19,10 +20,12 @@ from reelkeep.data.feature_files.limits import check_sizes
 from reelkeep.data.feature_files.stored_rows import Rows, StoredRows, read_header
 from reelkeep.data.feature_set import FeatureSet
 
+log = logging.getLogger(__name__)
+
 FORMAT_VERSION = 2
 SPECS: TypeAdapter[FeatureSpec | list[FeatureSpec]] = TypeAdapter(FeatureSpec | list[FeatureSpec])
 BULK_KEYS = ("features", "views")
-OTHER_KEYS = ("ids", "labels", "splits", "hashes", "seconds", "spec", "format_version")
+OTHER_KEYS = ("ids", "labels", "splits", "hashes", "groups", "seconds", "spec", "format_version")
 # Encoders give values below a few hundred. Far larger ones overflow when they are squared.
 LARGEST_VALUE = 1e9
 
@@ -33,6 +36,7 @@ def write_feature_file(path: Path, data: FeatureSet) -> None:
     version = FORMAT_VERSION if specs[1:] or any(s.streams or s.region for s in specs) else 1
     arrays: dict[str, Any] = {"format_version": version, "features": data.features[:]}
     columns = {"ids": data.ids, "labels": data.labels, "splits": data.splits, "hashes": data.hashes}
+    columns["groups"] = data.groups
     arrays |= {key: np.array(values) for key, values in columns.items() if any(values)}
     if data.views.shape[1]:
         arrays["views"] = data.views[:]
@@ -116,6 +120,7 @@ def _parse(source: str, bulk: dict[str, Rows], arrays: Arrays) -> FeatureSet:
         hashes=_given_hashes(_column(arrays, "hashes", count)) or hashes,
         encoders=_encoders(str(arrays["spec"]), features) if "spec" in arrays else (),
         seconds=_seconds(arrays.get("seconds", np.empty(0)), count),
+        given_groups=_groups(source, arrays, count),
     )
 
 
@@ -139,6 +144,15 @@ def _given_hashes(hashes: list[str]) -> list[str]:
     """
     ours = all(len(text) == 64 and not text.strip("0123456789abcdef") for text in hashes)
     return hashes if ours else []
+
+
+def _groups(source: str, arrays: Arrays, count: int) -> tuple[str, ...]:
+    """Another program may use an array of this name for something else, so that is no error."""
+    try:
+        return tuple(map(class_name, _column(arrays, "groups", count)))
+    except ValueError as error:
+        log.warning("%s: its groups are not used: %s.", source, error)
+        return ()
 
 
 def _seconds(values: Floats, count: int) -> tuple[float, ...]:

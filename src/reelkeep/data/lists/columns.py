@@ -8,7 +8,7 @@ from pathlib import Path
 
 from reelkeep.core.errors import DataError
 from reelkeep.data.clips import SPLIT_NAMES
-from reelkeep.data.lists.headers import SPELLINGS, bare_title, named_columns, title_words
+from reelkeep.data.lists.headers import GROUP, SPELLINGS, bare_title, named_columns, title_words
 from reelkeep.data.lists.paths import ListPaths, has_video_ending
 from reelkeep.data.lists.rows import MOST_CELLS_TRIED
 from reelkeep.data.lists.tables import SAMPLE_LINES, Row
@@ -154,6 +154,9 @@ def _by_title(path: Path, header: Row, rows: list[Row], place: int) -> dict[str,
         if not title_words(title) & NO_LABEL_HINTS and all(row.cell(at) for row in rows):
             log.warning("%s: the column %r is taken for the label.", where, title)
             return columns | {"label": at}
+    if groups := [at for at in unused if GROUP.fullmatch(bare_title(header.cells[at]))]:
+        columns["group"] = min(groups, key=lambda at: len(bare_title(header.cells[at])))
+        del unused[columns["group"]]
     if unused:
         titles = ", ".join(repr(header.cells[at]) for at in unused)
         log.warning("%s: these columns are not used: %s.", path, titles)

@@ -23,6 +23,8 @@ SPELLINGS = {
     ],
     "end": ["end", f"(t|time|clip|segment)?(end|stop|to|until|ende|fin){_UNIT}"],
 }
+# A group is optional and needs a header, so its title is no evidence of which row the header is.
+GROUP = re.compile("(group|gruppe|groupe|grupo)(name|id|s)?")
 
 
 def named_columns(titles: Sequence[str]) -> dict[str, list[int]]:

@@ -1,4 +1,4 @@
-"""Reading list files: path,label[,split,start,end], with one clip per row."""
+"""Reading list files: path,label[,split,start,end] and a titled group, with one clip per row."""
 
 import logging
 from pathlib import Path
@@ -57,6 +57,9 @@ def read_list(path: Path, partly_labelled: bool = False) -> list[Clip]:
     if clutter:
         left_out = counted(len(clutter), "hidden file")
         log.warning("%s: left out %s, the first on line %d.", path, left_out, clutter[0])
+    if "group" in columns and (without := [line for line, clip in clips if not clip.group]):
+        count = counted(len(without), "row")
+        log.warning("%s: no group in %s, the first on line %d.", path, count, without[0])
     return [clip for _, clip in clips]
 
 
@@ -64,7 +67,7 @@ def _clip(paths: ListPaths, cells: dict[str, str], doubtful: str) -> Clip:
     text, label, split = cells["path"], cells.get("label", ""), cells.get("split", "")
     if not text:
         raise ValueError("no path; add it, or remove the row")
-    for value in text, label:
+    for value in text, label, (group := cells.get("group", "")):
         if CONTROL.search(value):
             raise ValueError(
                 f"{value[:60]!r} holds a line break or control character; remove it, or close "
@@ -80,6 +83,7 @@ def _clip(paths: ListPaths, cells: dict[str, str], doubtful: str) -> Clip:
         start_seconds=seconds(cells.get("start", ""), doubtful),
         end_seconds=seconds(cells.get("end", ""), doubtful),
         fault=fault,
+        group=class_name(group),
     )
 
 

@@ -1,11 +1,13 @@
 """Plots of accuracy per class and of confusions. Of many classes, only the worst are shown."""
 
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from reelkeep.core.arrays import Floats
 from reelkeep.report.plots.canvas import LINE, look, new_figure
 from reelkeep.report.plots.heat import draw_heat
 from reelkeep.report.plots.lettering import label
@@ -29,21 +31,28 @@ def accuracy(results: Results) -> Figure:
     return figure
 
 
-def confused_classes(group: Group) -> list[str]:
+def confused_classes(mistakes: Iterable[Sequence[str]], classes: Iterable[str]) -> list[str]:
     """Choose the classes to show: both sides of the commonest mistakes, then others if they fit."""
     names: set[str] = set()
-    for pair in (*group.mistakes, *((name,) for name in sorted(group.clips))):
+    for pair in (*mistakes, *((name,) for name in sorted(classes))):
         if len(names.union(pair)) <= CLASSES_SHOWN:
             names.update(pair)
     return sorted(names)
 
 
 def confusions(group: Group) -> Figure:
-    names = confused_classes(group)
+    names = confused_classes(group.mistakes, group.clips)
     counts = np.array(
-        [[group.confusions[truth, guess] or np.nan for guess in names] for truth in names]
+        [[group.confusions[truth, guess] for guess in names] for truth in names], float
     )
-    percent = 100 * counts / np.array([[max(1, group.clips[name])] for name in names])
+    return confusion_matrix(names, counts, [group.clips[name] for name in names], group.name)
+
+
+def confusion_matrix(
+    names: Sequence[str], counts: Floats, clips: Sequence[int], title: str = ""
+) -> Figure:
+    """Draw `counts` (true class, answer) as percentages of each true class's `clips`."""
+    percent = np.where(counts, 100 * counts / np.maximum(clips, 1)[:, None], np.nan)
     figure = new_figure(max(2.6, 0.9 + LINE * len(names)))
     axes = figure.subplots()
     draw_heat(axes, percent, numbers=True)
@@ -53,5 +62,5 @@ def confusions(group: Group) -> Figure:
         numbers, [f"{label(name, 21)} ({n})" for n, name in enumerate(names, 1)], size=8
     )
     axes.set_xticks(numbers, [str(number) for number in numbers], size=8)
-    axes.set(xlabel="Taken for (% of the row's clips)", title=label(group.name, 30))
+    axes.set(xlabel="Taken for (% of the row's clips)", title=label(title, 30))
     return figure

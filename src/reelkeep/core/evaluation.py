@@ -1,0 +1,138 @@
+"""What `evaluate` returns. Figures are in percent, and scores from 0 to 1."""
+
+from dataclasses import dataclass, field
+
+from reelkeep.core.results import Problem
+
+
+@dataclass(frozen=True)
+class ClassMetrics:
+    """How well one class is found.
+
+    Attributes:
+        clips: The number of clips with this label.
+        predicted: The number of clips that were taken for this class.
+        right: The number of clips that are in both of those.
+        precision: `right` as a percentage of `predicted`, or None if that is 0.
+        recall: `right` as a percentage of `clips`, or None if that is 0.
+        f1: The harmonic mean of precision and recall, which is 0 if no clip was right.
+    """
+
+    clips: int
+    predicted: int
+    right: int
+    precision: float | None
+    recall: float | None
+    f1: float
+
+
+@dataclass(frozen=True)
+class GroupMetrics:
+    """The accuracy on one group's clips, with its 95% confidence interval."""
+
+    clips: int
+    accuracy: float
+    interval: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """A cell of the confusion matrix. `predicted` is None for clips that were rejected."""
+
+    label: str
+    predicted: str | None
+    clips: int
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """A clip that got the wrong answer.
+
+    Attributes:
+        input: The clip's path or id.
+        label: Its true class.
+        predicted: The class that it was taken for, or None if it was rejected.
+        score: The answer's score, as in a `Prediction`.
+    """
+
+    input: str
+    label: str
+    predicted: str | None
+    score: float
+
+
+@dataclass(frozen=True)
+class ScoreBin:
+    """Clips with similar top scores: their number, their mean score, and their accuracy."""
+
+    clips: int
+    score: float
+    accuracy: float
+
+
+@dataclass(frozen=True)
+class RejectionMetrics:
+    """How well clips of untaught classes are told from those of taught ones.
+
+    Attributes:
+        taught: The number of clips of classes that the model knows.
+        false_rejects: The number of those that were rejected.
+        false_reject_rate: The same in percent, or None if there is no such clip.
+        untaught: The number of clips of other classes.
+        false_accepts: The number of those that were taken for a class.
+        false_accept_rate: The same in percent, or None if there is no such clip.
+        untaught_classes: The names of those other classes.
+    """
+
+    taught: int
+    false_rejects: int
+    false_reject_rate: float | None
+    untaught: int
+    false_accepts: int
+    false_accept_rate: float | None
+    untaught_classes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A model's figures on labelled clips.
+
+    Attributes:
+        accuracy: The percentage of the scored clips that got the right answer. With rejection,
+            that is `unknown` for a clip of an untaught class.
+        clips: The number of clips that were scored.
+        per_class: The accuracy on each label's clips.
+        unlearned: The number of clips left out, per class that the model has not learned.
+        problems: The unusable clips that were left out.
+        selector_accuracy: The percentage of clips for which PIVOT chose the prompts of their own
+            task. None for a method that does not choose a task.
+        interval: Wilson's 95% confidence interval of the accuracy, for independent clips.
+        classes: The figures of each of the model's classes that has clips, or was predicted.
+        macro_f1: The mean of those classes' F1.
+        untested: The model's classes that have no clip in the data.
+        groups: The figures of each group.
+        confusions: The confusion matrix's cells that have clips, with the fullest first.
+        mistakes: The clips that got a wrong answer, with the highest score first.
+        reliability: The clips that were not rejected, in up to 15 bins by their top score.
+        calibration_error: The mean gap between those bins' scores and accuracies, in points.
+        rejection: False accepts and false rejects. None unless rejection was asked for.
+        learned_from: The number of the scored clips that the model has learned from.
+    """
+
+    accuracy: float
+    clips: int
+    per_class: dict[str, float]
+    unlearned: dict[str, int]
+    problems: tuple[Problem, ...]
+    selector_accuracy: float | None = None
+    interval: tuple[float, float] = (0, 100)
+    classes: dict[str, ClassMetrics] = field(default_factory=dict)
+    macro_f1: float | None = None
+    untested: tuple[str, ...] = ()
+    groups: dict[str, GroupMetrics] = field(default_factory=dict)
+    confusions: tuple[Confusion, ...] = ()
+    mistakes: tuple[Mistake, ...] = ()
+    reliability: tuple[ScoreBin, ...] = ()
+    calibration_error: float | None = None
+    rejection: RejectionMetrics | None = None
+    learned_from: int = 0

@@ -1,0 +1,72 @@
+"""A model's record of its clips: what is noted of each, and what its tasks then count."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+
+from reelkeep.core.results import TaskInfo
+from reelkeep.data.feature_set import FeatureSet
+from reelkeep.data.sources import DataSet
+from reelkeep.engine.recall import checksum
+from reelkeep.storage.snapshot import HASH_DIGITS, ClassRecord, LearnedClip, Lesson, Record
+
+
+def with_lessons(record: Record, lessons: Iterable[Lesson]) -> Record:
+    """Replace the record's clips. New classes come last, and emptied ones keep their place.
+
+    A task that loses every clip keeps its place too, since methods number their parts by task.
+    """
+    clips: dict[str, list[LearnedClip]] = defaultdict(list)
+    for label, clip in lessons:
+        clips[label].append(clip)
+    entries = [*record.classes, *(ClassRecord(name=n) for n in sorted(clips.keys() - record.names))]
+    classes = tuple(e.model_copy(update={"clips": tuple(clips[e.name])}) for e in entries)
+    after = record.changed(classes=classes)
+
+    change, names = Counter(clip.task for _, clip in after.lessons), defaultdict(set)
+    change.subtract(clip.task for _, clip in record.lessons)
+    for label, clip in after.lessons:
+        names[clip.task].add(label)
+    tasks = []
+    for number, task in enumerate(record.tasks):
+        own = names[number] | (names[None] & set(task.classes))
+        tasks.append(TaskInfo(tuple(sorted(own)), task.clips + change[number] if own else 0))
+    return after.changed(tasks=tuple(tasks))
+
+
+def with_notes(record: Record, noted: Callable[[str, LearnedClip], LearnedClip]) -> Record:
+    """Replace each clip's entry by `noted(label, clip)`, which keeps its hash and its task."""
+    classes = (
+        entry.model_copy(update={"clips": tuple(noted(entry.name, clip) for clip in entry.clips)})
+        for entry in record.classes
+    )
+    return record.changed(classes=tuple(classes))
+
+
+def with_groups(record: Record, data: DataSet) -> Record:
+    """Note the groups that the data gives, also for clips that were learned before."""
+    groups: dict[str, str] = {}
+    for full, group in zip(data.hashes, data.groups, strict=True):
+        if group:
+            groups.setdefault(full[:HASH_DIGITS], group)
+    return with_notes(
+        record, lambda _, clip: clip._replace(group=groups.get(clip.short_hash, clip.group))
+    )
+
+
+def with_checksums(record: Record, task: FeatureSet) -> Record:
+    """Note how to tell the last task's features again, so that its clips can be taken out."""
+    rows = {key: row for row, key in enumerate(zip(task.labels, task.hashes, strict=True))}
+    views = task.views.shape[1]
+    flip = bool(views) and record.source.settings.flip
+
+    def noted(label: str, clip: LearnedClip) -> LearnedClip:
+        if (row := rows.get((label, clip.hash))) is None:
+            return clip
+        return clip._replace(views=views, flip=flip, checksum=checksum(task.all_views(row)))
+
+    return with_notes(record, noted)
+
+
+def without_former_names(entry: ClassRecord, *names: str) -> ClassRecord:
+    """Drop former names from a class, since a name belongs to the last class that had it."""
+    return entry.model_copy(update={"former": tuple(n for n in entry.former if n not in names)})

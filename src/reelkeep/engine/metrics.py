@@ -1,0 +1,101 @@
+"""Figures of a classifier, from its answers on labelled clips. They are in percent."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from statistics import NormalDist, fmean
+from typing import NamedTuple
+
+from reelkeep.core.evaluation import ClassMetrics, GroupMetrics, RejectionMetrics, ScoreBin
+
+SCORE_BINS = 15
+Z_95 = NormalDist().inv_cdf(0.975)
+
+
+class Answer(NamedTuple):
+    """A clip and its prediction, which is None if it was rejected."""
+
+    input: str
+    label: str
+    group: str
+    taught: bool
+    predicted: str | None
+    score: float
+
+    @property
+    def right(self) -> bool:
+        return self.predicted == (self.label if self.taught else None)
+
+
+def accuracy(truth: Sequence[str], guesses: Sequence[str]) -> float:
+    return 100 * sum(a == b for a, b in zip(truth, guesses, strict=True)) / len(truth)
+
+
+def accuracy_by_class(truth: Sequence[str], guesses: Sequence[str]) -> dict[str, float]:
+    right = Counter(a for a, b in zip(truth, guesses, strict=True) if a == b)
+    return {name: 100 * right[name] / count for name, count in sorted(Counter(truth).items())}
+
+
+def wilson_interval(right: int, count: int) -> tuple[float, float]:
+    """Unlike the normal interval, this one keeps a width at 0 and 100%, and with few clips."""
+    centre = right + Z_95**2 / 2
+    reach = Z_95 * math.sqrt(right * (count - right) / count + Z_95**2 / 4)
+    scale = 100 / (count + Z_95**2)
+    return max(scale * (centre - reach), 0), min(scale * (centre + reach), 100)
+
+
+def overall(answers: Sequence[Answer]) -> GroupMetrics:
+    right, count = sum(each.right for each in answers), len(answers)
+    return GroupMetrics(count, 100 * right / count, wilson_interval(right, count))
+
+
+def split_by(keys: Sequence[str], answers: Sequence[Answer]) -> dict[str, GroupMetrics]:
+    """Return the accuracy for each key but the empty one."""
+    own = defaultdict(list)
+    for key, answer in zip(keys, answers, strict=True):
+        own[key].append(answer)
+    return {key: overall(own[key]) for key in sorted(own) if key}
+
+
+def by_class(answers: Sequence[Answer]) -> dict[str, ClassMetrics]:
+    clips = Counter(each.label for each in answers if each.taught)
+    predicted = Counter(each.predicted for each in answers if each.predicted is not None)
+    right = Counter(each.label for each in answers if each.right)
+    return {
+        name: ClassMetrics(
+            *(clips[name], predicted[name], right[name]),
+            precision=_percent(right[name], predicted[name]),
+            recall=_percent(right[name], clips[name]),
+            f1=200 * right[name] / (clips[name] + predicted[name]),
+        )
+        for name in sorted({*clips, *predicted})
+    }
+
+
+def reliability(answers: Sequence[Answer]) -> tuple[ScoreBin, ...]:
+    bins = defaultdict(list)
+    for answer in (each for each in answers if each.predicted is not None):
+        bins[min(int(answer.score * SCORE_BINS), SCORE_BINS - 1)].append(answer)
+    return tuple(
+        ScoreBin(len(own), fmean(each.score for each in own), overall(own).accuracy)
+        for _, own in sorted(bins.items())
+    )
+
+
+def calibration_error(bins: Sequence[ScoreBin]) -> float | None:
+    gaps = [abs(100 * each.score - each.accuracy) for each in bins]
+    return fmean(gaps, [each.clips for each in bins]) if bins else None
+
+
+def rejection(answers: Sequence[Answer]) -> RejectionMetrics:
+    rejected = [each.predicted is None for each in answers if each.taught]
+    accepted = [each.predicted is not None for each in answers if not each.taught]
+    return RejectionMetrics(
+        *(len(rejected), sum(rejected), _percent(sum(rejected), len(rejected))),
+        *(len(accepted), sum(accepted), _percent(sum(accepted), len(accepted))),
+        tuple(sorted({each.label for each in answers if not each.taught})),
+    )
+
+
+def _percent(part: int, whole: int) -> float | None:
+    return 100 * part / whole if whole else None

@@ -1,0 +1,1 @@
+"""An evaluation, as tables and sentences for the terminal, and as one page."""

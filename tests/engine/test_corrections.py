@@ -1,0 +1,330 @@
+"""Removing, relabelling and merging equal a clean `learn` on the clips that remain."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from reelkeep import DataError, Learner
+from reelkeep.testing.datasets import Clips
+from reelkeep.testing.toy import toy_features, write_features
+from support.samples import STORED, contents
+
+NAMES = "abcd"
+POOL, TRUTH = toy_features(dict.fromkeys(NAMES, 6), noise=1.5)
+VIEWS = POOL[:, None] + np.random.default_rng(0).normal(0, 0.3, (len(POOL), 2, *POOL.shape[1:]))
+
+
+def group_of(row):
+    return f"person {row % 5}"
+
+
+def write(path, clips):
+    """Write (row of the pool, label) pairs. Each clip has two augmented views."""
+    rows, labels = map(list, zip(*sorted(clips), strict=True))
+    named = {"ids": [f"clip {row}" for row in rows], "groups": list(map(group_of, rows))}
+    np.savez(path, features=POOL[rows], views=VIEWS[rows], labels=labels, **named)
+    return path
+
+
+def true(*rows):
+    return {(row, str(TRUTH[row])) for row in rows}
+
+
+def answers(learner, probe):
+    """Return the scores, and all that rejection says."""
+    learner = learner if isinstance(learner, Learner) else Learner.load(learner)
+    rejects = max(learner.info().clips.values()) > 1
+    found = {"threshold": learner._ready().familiarity.threshold(5)} if rejects else {}
+    for each in learner.predict(probe, reject=rejects, skip_bad=True):
+        found |= {(each.input, top.label): top.score for top in each.top}
+        found[each.input] = each.familiarity or 0
+    return found
+
+
+def assert_equals_clean(learner, clips, folder):
+    clean, probe = Learner(), write_features(folder / "probe.npz", dict.fromkeys("abz", 2), 7)
+    clean.learn(write(folder / "clean.npz", clips), cross_validate=False)
+    assert answers(learner, probe) == pytest.approx(answers(clean, probe), abs=1e-4)
+    info = (learner if isinstance(learner, Learner) else Learner.load(learner)).info()
+    assert (info.clips, info.groups) == (clean.info().clips, clean.info().groups)
+    assert sum(task.clips for task in info.tasks) == len(clips)
+
+
+SOME_CLIPS = st.sets(st.tuples(st.integers(0, len(POOL) - 1), st.sampled_from(NAMES)), min_size=1)
+STEPS = st.tuples(st.sampled_from(["learn", "remove", "relabel", "merge", "group"]), SOME_CLIPS)
+
+
+@settings(max_examples=60)
+@given(st.booleans(), SOME_CLIPS, st.lists(STEPS, min_size=1, max_size=7))
+def test_any_sequence_of_corrections_equals_one_clean_learn(tmp_path_factory, keep, held, steps):
+    folder, learner = tmp_path_factory.mktemp("sequence"), Learner()
+    learner.learn(write(folder / "first.npz", held), keep_features=keep, cross_validate=False)
+    for step, clips in steps:
+        rows = {row for row, _ in clips}
+        if step == "group":
+            rows = {row for row in range(len(POOL)) if group_of(row) == group_of(min(rows))}
+        others = {clip for clip in held if clip[0] not in rows}
+        data = write(folder / "step.npz", clips)
+        if step in ("learn", "relabel"):
+            learner.learn(data, relabel=step == "relabel", cross_validate=False)
+            held = clips | (others if step == "relabel" else held)
+        elif step == "merge" and (clips := clips if keep else clips - held):
+            site = Learner()
+            site.learn(write(data, clips), keep_features=keep, cross_validate=False)
+            learner.merge(site)
+            held = held | clips
+        elif step == "remove" and others and others != held:
+            learner.forget_clips(data)
+            held = others
+        elif step == "group" and keep and others and others != held:
+            learner.forget_group(group_of(min(rows)))
+            held = others
+    assert_equals_clean(learner, held, folder)
+    assert learner.info().kept_features == keep * len({row for row, _ in held})
+
+
+def test_kept_features_are_counted_and_make_forgetting_a_class_exact(cli, tmp_path):
+    model = tmp_path / "model"
+    cli("learn", model, write(tmp_path / "t.npz", true(*range(12))), "--keep-features")
+    report = cli("learn", model, write(tmp_path / "t.npz", true(*range(12, 24))), "--json").json
+    assert {
+        name: own["clips"] for name, own in report["cross_validation"].items()
+    } == dict.fromkeys(NAMES, 6)
+    assert Learner.load(model).info().memory.episodic == 3 * POOL.nbytes
+    assert POOL[7].tobytes() in b"".join(contents(model).values())
+    cli("forget", model, "b")
+    assert_equals_clean(model, true(*range(6), *range(12, 24)), tmp_path)
+    stored = b"".join(contents(model).values())
+    assert POOL[7].tobytes() not in stored and b"clip 7" not in stored and b"clip 5" in stored
+
+
+def test_features_can_be_kept_later_and_deleted_again(cli, tmp_path):
+    model, data = tmp_path / "model", write(tmp_path / "t.npz", true(*range(12)))
+    cli("learn", model, data)
+    before = contents(model)
+    assert b"clip 7" not in b"".join(before.values())
+    assert "with --clips instead" in cli("forget", model, "--group", "person 1", code=2).err
+    assert contents(model) == before
+    assert "features of 12 of its 12" in cli("learn", model, data, "--keep-features").out
+    cli("learn", model, data, "--no-keep-features")
+    assert contents(model) == before
+
+
+@pytest.fixture
+def footage(tmp_path, tiny):
+    """A list of videos, in which each class has one clip of each of three people."""
+    root = Clips(tmp_path, tiny).write({"a": 3, "b": 3}, 0)
+    clips = {name: sorted(root.glob(f"{name}/*")) for name in "ab"}
+
+    def listed(name, keep=lambda person: True, label=lambda label, person: label):
+        rows = [
+            f"{path},{label(own, person)},person {person}"
+            for own, paths in clips.items()
+            for person, path in enumerate(paths)
+            if keep(person)
+        ]
+        (tmp_path / name).write_text("\n".join(["path,label,group", *rows]))
+        return tmp_path / name
+
+    listed.paths = [path for paths in clips.values() for path in paths]
+    return listed
+
+
+@pytest.mark.parametrize("way", ["videos", "features", "cache", "kept"])
+def test_a_person_is_removed_from_the_model_its_undo_copy_and_the_cache(
+    way, cli, footage, tiny, tmp_path, cache_folder, encoded
+):
+    model, clean, probe = tmp_path / "model", tmp_path / "clean", tmp_path / "probe.npz"
+    flags = ["--backbone", tiny, "--set", "views=2", "--set", "flip=true"]
+    person, rest = footage("person.csv", lambda p: p == 1), footage("rest.csv", lambda p: p != 1)
+    cli("extract", footage("all.csv"), *flags, "--out", probe)
+    cli("extract", person, *flags, "--out", tmp_path / "person.npz")
+    cli("learn", clean, rest, *flags)
+    cli("learn", model, person, *flags, *["--keep-features"] * (way == "kept"))
+    cli("learn", model, rest, "--set", "views=2")
+    cli("learn", model, rest, "--set", "views=1", "--set", "flip=false")  # For tasks to come.
+    if way != "cache":
+        cli("cache", "clear")
+    if way != "videos":
+        for path in footage.paths:
+            shutil.rmtree(path)
+    encoded.clear()
+    how = {"features": ["--clips", tmp_path / "person.npz"], "cache": ["--group", "person 1"]}
+    result = cli("forget", model, *how.get(way, ["--clips", person]))
+    assert "Forgot 2 clips (1 of a, 1 of b)" in result.out and "Warning" not in result.err
+    assert len(encoded) == 6 * (way == "videos")
+    assert answers(model, probe) == pytest.approx(answers(clean, probe), abs=1e-4)
+    assert len(list(cache_folder.glob("features/*/*"))) == 12 * (way == "cache")
+    assert b"person 1" not in b"".join(contents(model).values())
+    assert "nothing to undo" in cli("undo", model, code=2).err
+
+
+@pytest.mark.parametrize("kept", [False, True])
+def test_relabel_moves_a_clip_that_would_be_learned_as_both(kept, cli, footage, tiny, tmp_path):
+    model, clean, probe = tmp_path / "model", tmp_path / "clean", tmp_path / "probe.npz"
+    right, wrong = (
+        footage("right.csv"),
+        footage("wrong.csv", label=lambda own, p: own if p else "z"),
+    )
+    cli("extract", right, "--backbone", tiny, "--out", probe)
+    cli("learn", clean, right, "--backbone", tiny)
+    cli("learn", model, wrong, "--backbone", tiny, *["--keep-features"] * kept)
+    assert "learned as both. To keep one label" in cli("learn", model, right).err
+    cli("undo", model)
+    cli("cache", "clear")
+    for path in footage.paths * kept:
+        shutil.rmtree(path)
+    result = cli("learn", model, right, "--relabel")
+    assert "Relabelled 2 clips.\nSkipped 4 clips" in result.out and "'z' has no clips" in result.err
+    assert answers(model, probe) == pytest.approx(answers(clean, probe), abs=1e-4)
+    assert Learner.undo(model).classes == ["a", "b", "z"]
+
+
+def test_a_removal_that_cannot_be_exact_says_why_and_changes_nothing(cli, footage, tiny, tmp_path):
+    model, person = tmp_path / "model", footage("person.csv", lambda person: person == 1)
+    cli("learn", model, footage("all.csv"), "--backbone", tiny, "--no-cache", "--set", "views=1")
+    cli("extract", person, "--model", model, "--no-cache", "--out", tmp_path / "plain.npz")
+    before = contents(model)
+    refusals = {
+        "features of 2 clips of 'a', 'b'": ["--group", "person 1"],
+        "with any augmented views": ["--clips", tmp_path / "plain.npz"],
+        "Did you mean 'person 2'?": ["--group", "Person 2"],
+        "all of the model's clips": ["--clips", footage("all.csv")],
+        "has learned none": ["--clips", STORED / "v1/red.mp4"],
+        "known by its content. Give these again": ["--clips", tmp_path / "gone.mp4"],
+        "in one way": ["a", "--group", "person 1"],
+    }
+    for cause, arguments in refusals.items():
+        assert cause in cli("forget", model, *arguments, code=2).err
+    assert contents(model) == before
+
+
+@pytest.mark.parametrize("noise, said", [(0.02, "differ slightly"), (9, "are not those")])
+def test_other_features_under_the_same_hashes_are_noticed(noise, said, cli, tmp_path):
+    hashes = [f"{row:016x}" * 4 for row in range(len(POOL))]
+    np.savez(tmp_path / "t.npz", features=POOL, labels=TRUTH, hashes=hashes)
+    other = POOL + np.random.default_rng(0).normal(0, noise, POOL.shape)
+    np.savez(tmp_path / "other.npz", features=other[::2], hashes=hashes[::2])
+    cli("learn", model := tmp_path / "model", tmp_path / "t.npz")
+    assert said in cli("forget", model, "--clips", tmp_path / "other.npz", code=2 * (noise > 1)).err
+
+
+def test_sites_merge_without_their_clips_and_shared_ones_need_features(cli, tmp_path):
+    one, two, out = tmp_path / "one", tmp_path / "two", tmp_path / "out"
+    cli("learn", one, write(tmp_path / "t.npz", true(*range(9))))
+    cli("learn", two, write(tmp_path / "t.npz", true(*range(7, 24))))
+    refusal = cli("merge", one, two, "--out", out, code=2).err
+    assert "2 clips of 'b'" in refusal and "Both models have" in refusal and not out.exists()
+    cli("forget", two, "--clips", write(tmp_path / "t.npz", true(7, 8)))
+    assert "knows 4 classes from 2 tasks" in cli("merge", one, two, "--out", out).out
+    assert_equals_clean(out, true(*range(24)), tmp_path)
+    assert Learner.load(out).info().memory.episodic == 0
+    assert "holds another model" in cli("merge", one, two, "--out", out, code=2).err
+    cli("merge", one, two, "--out", two)
+    assert_equals_clean(two, true(*range(24)), tmp_path)
+    assert Learner.undo(two).classes == list("bcd")
+
+
+def test_models_that_differ_are_refused_by_name(cli, footage, tiny, tmp_path):
+    def refusal(one, other, *flags):
+        for name, arguments in ("one", one), ("other", other):
+            shutil.rmtree(tmp_path / name, ignore_errors=True)
+            cli("learn", tmp_path / name, *arguments)
+        models = tmp_path / "one", tmp_path / "other"
+        return cli("merge", *models, "--out", tmp_path / "out", code=2).err
+
+    video, toy = [footage("all.csv"), "--backbone", tiny], [write(tmp_path / "t.npz", true(0, 9))]
+    assert 'framing is "pad"' in refusal(video, [*video, "--set", "framing=pad"])
+    assert "a feature file without a spec" in refusal(video, toy)
+    assert "other: these are" in refusal(
+        toy, [write_features(tmp_path / "w.npz", {"a": 1}, width=8)]
+    )
+    assert "shrinkage is 0.5, not 0.25" in refusal(toy, [*toy, "--set", "shrinkage=0.5"])
+    assert "finetune cannot be merged" in refusal(
+        toy, [*toy, "--method=finetune", "--set=epochs=1"]
+    )
+
+
+def test_a_trained_method_says_what_it_cannot_do(cli, tmp_path):
+    model, data = tmp_path / "model", write(tmp_path / "t.npz", true(*range(12)))
+    cli("learn", model, data, "--method", "replay", "--set", "epochs=1")
+    for action, command in {
+        "remove clips": ["forget", model, "--group", "person 1"],
+        "relabel clips": ["learn", model, data, "--relabel"],
+        "use kept features": ["learn", model, data, "--keep-features"],
+    }.items():
+        assert f"replay cannot {action}" in cli(*command, code=2).err
+
+
+def test_clips_are_removed_from_a_version_1_model_which_then_gets_groups(tmp_path):
+    stored = dict(np.load(STORED / "v1/task.npz"))
+    np.savez(tmp_path / "grouped.npz", **stored, groups=["x", "y"] * (len(stored["labels"]) // 2))
+    np.savez(tmp_path / "first.npz", features=stored["features"][:1])
+    learner = Learner.load(STORED / "v1/models/gist")
+    with pytest.raises(DataError, match="have no groups"):
+        learner.forget_group("x")
+    before, probe = learner.info().clips, STORED / "v1/probe.npz"
+    then = [each.score for each in learner.predict(probe)]
+    assert learner.forget_clips(tmp_path / "first.npz").per_class == {stored["labels"][0]: 1}
+    assert [each.score for each in learner.predict(probe)] != pytest.approx(then, abs=1e-4)
+    assert learner.learn(tmp_path / "grouped.npz").learned == 1
+    assert [each.score for each in learner.predict(probe)] == pytest.approx(then, abs=1e-4)
+    assert (learner.info().clips, learner.info().groups) == (before, {"x": 3, "y": 3})
+
+
+# For each line of "folder step", a fork runs the command in argv on the folder, and dies at that
+# step of what it writes there. Its exit code is the answer.
+CORRECT_AND_DIE = """
+import os, signal, sys
+import reelkeep.engine.learn, reelkeep.methods.gist
+from reelkeep.cli.main import main
+def hook(event, arguments):
+    global left
+    writes = event in ("os.rename", "os.remove") or event == "open" and arguments[2] & 3
+    if writes and str(arguments[0]).startswith(target):
+        left -= 1
+        if not left:
+            os.kill(os.getpid(), signal.SIGKILL)
+for line in sys.stdin:
+    target, step = line.rsplit(maxsplit=1)
+    left = int(step)
+    if not os.fork():
+        os.dup2(2, 1)
+        sys.addaudithook(hook)
+        try:
+            main([target if each == "MODEL" else each for each in sys.argv[1:]])
+        except SystemExit as exit:
+            os._exit(exit.code or 0)
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+"""
+
+
+@pytest.mark.skipif(os.name == "nt", reason="uses POSIX signals")
+@pytest.mark.parametrize("change", ["remove", "relabel", "merge"])
+def test_a_kill_during_a_correction_leaves_the_old_model_or_the_new(change, cli, tmp_path):
+    model, site, probe = tmp_path / "model", tmp_path / "site", write(tmp_path / "p.npz", true(23))
+    cli("learn", model, write(tmp_path / "t.npz", true(*range(12))), "--keep-features")
+    cli("learn", site, write(tmp_path / "t.npz", true(*range(9, 18))))
+    command = {
+        "remove": ["forget", "MODEL", "--group", "person 1"],
+        "relabel": ["learn", "MODEL", write(tmp_path / "t.npz", {(0, "b")}), "--relabel"],
+        "merge": ["merge", "MODEL", site, "--out", "MODEL"],
+    }[change]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    outcomes, code = [], -signal.SIGKILL
+    with subprocess.Popen([sys.executable, "-c", CORRECT_AND_DIE, *command], **pipes) as runner:
+        while code == -signal.SIGKILL:
+            target = shutil.copytree(model, tmp_path / f"step {len(outcomes)}")
+            print(target, len(outcomes) + 1, file=runner.stdin, flush=True)
+            code = int(runner.stdout.readline())
+            outcomes.append(answers(target, probe))
+    old, new = answers(model, probe), outcomes[-1]
+    assert code == 0 and old != new and outcomes.count(old) > 1 and outcomes.count(new) > 1
+    assert outcomes == [old] * outcomes.count(old) + [new] * outcomes.count(new)
