@@ -24,8 +24,8 @@ from reelkeep.bench.schedule import class_order, split_tasks
 from reelkeep.core.progress import Progress
 from reelkeep.core.text import byte_size
 from reelkeep.engine.configure import new_record
-from reelkeep.engine.evaluate import accuracy
 from reelkeep.engine.learn import learn_task
+from reelkeep.engine.metrics import accuracy
 from reelkeep.engine.predict import Scorer
 from reelkeep.engine.restore import restore
 from reelkeep.features.resolve import Asked
