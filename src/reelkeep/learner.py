@@ -1,6 +1,7 @@
 """The public API."""
 
 import logging
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -400,6 +401,8 @@ class Learner:
         """
         from reelkeep.timeline.segments import make_timeline
 
+        if not isinstance(recording, str | os.PathLike):
+            raise DataError(f"A recording is a video file, not a {type(recording).__name__}.")
         scorer = self._ready()
         if reject is None and (uncalibrated_reason := scorer.familiarity.uncalibrated_reason):
             log.warning("Nothing is marked unknown: %s.", uncalibrated_reason)
@@ -470,7 +473,8 @@ class Learner:
         from reelkeep.engine.evaluate import evaluation
 
         scorer, offered = self._ready(), take_split(open_data(data), split)
-        threshold = scorer.threshold(reject_rate) if reject else None
+        if reject:
+            scorer.threshold(reject_rate)  # Refused now, not after encoding.
         offered = labels_for_testing(self._snapshot.record, offered)
         untaught = self._untaught(filter(None, offered.labels) if zero_shot else ())
         scored = {"", *scorer.names, *untaught}  # A clip without a label is to be reported.
@@ -478,11 +482,11 @@ class Learner:
         unlearned = Counter(label for label in offered.labels if label not in scored)
         rows = [row for row, label in enumerate(offered.labels) if label in scored]
         clips = self._features(offered.select(rows), skip_bad)
-        return evaluation(scorer, clips, untaught, unlearned, threshold)
+        return evaluation(scorer, clips, untaught, unlearned, reject_rate if reject else None)
 
     def info(self) -> ModelInfo:
         """Return the model's method, backbone, classes, tasks, memory and settings."""
-        record = self._snapshot.record
+        record, kept = self._snapshot.record, self._snapshot.kept or {}
         return ModelInfo(
             method=record.method,
             backbone=record.source.backbone if record.tasks else self._source.asked.backbone,
@@ -495,7 +499,7 @@ class Learner:
             settings=record.settings | record.source.shown_settings(),
             spec=record.source.shown_spec(),
             groups=dict(sorted(Counter(c.group for _, c in record.lessons if c.group).items())),
-            kept_features=len(self._snapshot.kept or {}),
+            kept_features=sum(clip.features_key in kept for _, clip in record.lessons),
         )
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:

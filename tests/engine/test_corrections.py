@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from reelkeep import DataError, Learner
 from reelkeep.testing.datasets import Clips
 from reelkeep.testing.toy import toy_features, write_features
-from support.samples import STORED, contents
+from support.samples import STORED, contents, write_classes
 
 NAMES = "abcd"
 POOL, TRUTH = toy_features(dict.fromkeys(NAMES, 6), noise=1.5)
@@ -87,7 +87,7 @@ def test_any_sequence_of_corrections_equals_one_clean_learn(tmp_path_factory, ke
             learner.forget_group(group_of(min(rows)))
             held = others
     assert_equals_clean(learner, held, folder)
-    assert learner.info().kept_features == keep * len({row for row, _ in held})
+    assert learner.info().kept_features == keep * len(held)
 
 
 def test_kept_features_are_counted_and_make_forgetting_a_class_exact(cli, tmp_path):
@@ -158,7 +158,8 @@ def test_a_person_is_removed_from_the_model_its_undo_copy_and_the_cache(
     encoded.clear()
     how = {"features": ["--clips", tmp_path / "person.npz"], "cache": ["--group", "person 1"]}
     result = cli("forget", model, *how.get(way, ["--clips", person]))
-    assert "Forgot 2 clips (1 of a, 1 of b)" in result.out and "Warning" not in result.err
+    assert "Forgot 2 clips (1 of a, 1 of b)" in result.out
+    assert ("Missing files are taken" in result.err) == ("Warning" in result.err) == (way == "kept")
     assert len(encoded) == 6 * (way == "videos")
     assert answers(model, probe) == pytest.approx(answers(clean, probe), abs=1e-4)
     assert len(list(cache_folder.glob("features/*/*"))) == 12 * (way == "cache")
@@ -250,6 +251,41 @@ def test_models_that_differ_are_refused_by_name(cli, footage, tiny, tmp_path):
     assert "finetune cannot be merged" in refusal(
         toy, [*toy, "--method=finetune", "--set=epochs=1"]
     )
+
+
+def test_a_clip_has_one_group_under_all_of_its_labels(cli, tmp_path):
+    model, site = tmp_path / "model", tmp_path / "site"
+    cli("learn", model, write(tmp_path / "t.npz", true(*range(12))), "--keep-features")
+    np.savez(tmp_path / "again.npz", features=POOL[:1], labels=["b"])
+    cli("learn", model, tmp_path / "again.npz")
+    np.savez(tmp_path / "site.npz", features=POOL[5:6], labels=["c"], groups=["elsewhere"])
+    cli("learn", site, tmp_path / "site.npz", "--keep-features")
+    said = cli("merge", model, site, "--out", model).err
+    assert "groups 'person 0' and 'elsewhere' share 1 clip" in said
+    cli("forget", model, "--group", "person 0")
+    assert_equals_clean(model, true(*(row for row in range(12) if row % 5)), tmp_path)
+
+
+def test_a_missing_file_is_known_by_name_only_if_every_clip_has_one(cli, footage, tiny, tmp_path):
+    model, site, gone = tmp_path / "model", tmp_path / "site", footage.paths[0]
+    cli("learn", model, footage("all.csv"), "--backbone", tiny, "--keep-features")
+    cli("learn", site, write_classes(tmp_path / "other", ["red"]), "--backbone", tiny)
+    cli("merge", model, site, "--out", site)
+    shutil.rmtree(gone)
+    assert "known by its content" in cli("forget", site, "--clips", gone, code=2).err
+    assert "learned under their names" in cli("forget", model, "--clips", gone).err
+
+
+def test_version_1_clips_need_the_models_views_and_get_a_warning(cli, tmp_path):
+    model = shutil.copytree(STORED / "v1/models/gist", tmp_path / "model")
+    np.savez(first := tmp_path / "f.npz", features=np.load(STORED / "v1/task.npz")["features"][:1])
+    assert "augmented views" in cli("forget", model, "--clips", first, "--set=views=2", code=2).err
+    assert "in format version 1" in cli("forget", model, "--clips", first).err
+
+
+def test_groups_that_cannot_be_loaded_are_left_out(cli, tmp_path):
+    np.savez(tmp_path / "t.npz", features=POOL, labels=TRUTH, groups=TRUTH.astype(object))
+    assert "groups are not used" in cli("learn", tmp_path / "model", tmp_path / "t.npz").err
 
 
 def test_a_trained_method_says_what_it_cannot_do(cli, tmp_path):

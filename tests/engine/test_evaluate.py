@@ -77,6 +77,7 @@ def test_the_command_says_what_was_and_was_not_measured(cli, model, tmp_path):
     data = write_features(tmp_path / "t.npz", {"a": 4, "B": 2}, 5)
     result = cli("evaluate", model, data, "--reject-rate", 100)
     assert "False rejects: 4 of 4 clips of taught classes (100.0%)" in result.out
+    assert "The reject rate is 100%" in result.out
     assert "False accepts: 0 of 2 clips" in result.out and "much like 'b'" in result.err
     assert "Not tested, for lack of clips: b, c, unknown." in result.out
     taught = write_features(tmp_path / "a.npz", {"a": 4}, 5)

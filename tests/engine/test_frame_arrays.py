@@ -54,6 +54,7 @@ def test_read_frames_gives_what_predict_takes(tiny, tmp_path):
         (CLIP[0], r"its shape is \(90, 120, 3\)"),
         (CLIP[:0], r"its shape is \(0, 90"),
         ([CLIP[0], CLIP[1, :50]], "not one array"),
+        ([Image.new("HSV", (9, 9))], "its pictures are HSV"),
         (None, "not a NoneType"),
         ([7], "its shape is"),
     ],

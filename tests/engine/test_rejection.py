@@ -5,6 +5,7 @@ import pytest
 
 from reelkeep import Learner, ModelError
 from reelkeep.bench.schedule import class_order
+from reelkeep.data.sources import open_data, take_split
 from reelkeep.testing.toy import toy_features, write_features
 from support.samples import SHARED, STORED
 
@@ -70,7 +71,8 @@ def test_unknown_on_the_command_line(cli, tmp_path):
     cli("learn", model, write_features(tmp_path / "a.npz", {"a": 1, "b": 1}))
     assert "at least two clips" in cli("predict", model, other, "--reject", code=2).err
     cli("learn", model, write_features(tmp_path / "a.npz", {"a": 1}, 1))
-    assert cli("predict", model, other, "--reject").out.split("\t")[1:] == ["unknown", "1.000\n"]
+    label, score = cli("predict", model, other, "--reject").out.split("\t")[1:]
+    assert label == "unknown" and float(score) > 0.99
     answer = cli("predict", model, other, "--reject", "--json").json
     assert answer["unknown"] and answer["familiarity"] < 0.5 and len(answer["top"]) == 2
     assert cli("predict", model, other, "--json").json["label"] in "ab"
@@ -83,14 +85,19 @@ def test_a_model_that_was_never_calibrated_says_so():
 
 
 @pytest.mark.shared
-def test_withheld_ucf16_classes_are_told_from_taught_ones(tmp_path):
-    arrays = dict(np.load(path := SHARED / "data/features/ucf16.npz"))
-    test, areas = arrays["splits"] == "test", []
-    for seed in 1000, 1993, 2021:
-        known = np.isin(arrays["labels"], class_order(arrays["labels"].tolist(), seed)[:-4])
-        np.savez(tmp_path / "known.npz", **{key: values[known] for key, values in arrays.items()})
-        learner = Learner()
-        learner.learn(tmp_path / "known.npz", cross_validate=False)
-        familiarity = np.array([p.familiarity for p in learner.predict(path, reject=True)])
-        areas.append(np.mean(familiarity[test & known, None] > familiarity[test & ~known]))
-    assert np.mean(areas) >= 0.86
+@pytest.mark.parametrize(
+    ("classes", "clips", "seeds", "most_lost", "least_caught"),
+    [(12, 99, [1000, 1993, 2021], 8, 50), (5, 5, range(20), 12, 60)],
+)
+def test_withheld_ucf16_classes_are_rejected(classes, clips, seeds, most_lost, least_caught):
+    data, rates = open_data(SHARED / "data/features/ucf16.npz"), []
+    train = take_split(data, "train")
+    for seed in seeds:
+        random, learner = np.random.default_rng(seed), Learner()
+        own = (np.equal(train.labels, name) for name in class_order(train.labels, seed)[:classes])
+        rows = [row for mask in own for row in random.permutation(np.flatnonzero(mask))[:clips]]
+        learner.learn(train.select(sorted(rows)), cross_validate=False)
+        found = learner.evaluate(data, reject=True).rejection
+        rates.append((found.false_reject_rate, 100 - found.false_accept_rate))
+    lost, caught = np.mean(rates, 0)
+    assert lost <= most_lost and caught >= least_caught

@@ -85,6 +85,16 @@ def test_a_version_1_model_keeps_its_calibration_lengths_former_names_and_undo(t
     assert Learner.undo(model).classes == ["blue", "red", "green"]
 
 
+def test_a_version_1_model_is_calibrated_anew_once_it_learns():
+    learner = Learner.load(DAILY / "model", backbone=INSIDE / "backbone")
+    before = learner._ready().familiarity
+    learner.learn({"new": INSIDE / "probe"})
+    after = learner._ready().familiarity
+    assert before.version_1 and not after.version_1
+    assert after.counts.tolist() == [*before.counts, 3] and 0 < after.threshold(5) < 1
+    assert not any(each.unknown for each in learner.predict(INSIDE / "probe", reject=True))
+
+
 @pytest.mark.parametrize("speed", ["int8", "fast"])
 def test_the_quick_speeds_give_the_features_that_were_stored(speed, cli, tmp_path):
     options = ["--backbone", SPEEDS / "backbone", "--speed", speed]
@@ -187,3 +197,5 @@ def test_a_version_2_model_and_feature_file_keep_their_streams(tmp_path):
         assert learner.learn(V2 / "streams.npz").skipped == len(data)
         learner.learn({"red": V1 / "red.mp4"})
     assert Learner.load(model).classes == ["a", "c", "z", "red"]
+    assert data.groups == ["x", "y", "x"]
+    assert Learner.load(model).forget_group("x").emptied_classes == ("a", "z")

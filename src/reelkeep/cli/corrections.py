@@ -39,7 +39,10 @@ def forget(
     from reelkeep.learner import Learner
 
     if sum(map(bool, [names, clips, group])) != 1:
-        raise SettingsError("Say what to forget in one way: CLASS..., --clips or --group.")
+        raise SettingsError(
+            "Say what to forget in one way: CLASS..., --clips or --group. For several files or "
+            "groups, repeat the flag before each."
+        )
     _require_model(model)
     settings = options.parse_settings(assignments)
     with Learner.open(model, method, backbone, settings=settings, device=device) as learner:

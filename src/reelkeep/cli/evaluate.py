@@ -39,11 +39,13 @@ def evaluate(
     from reelkeep.data.sources import open_data
     from reelkeep.engine.rejection import REJECT_RATE
     from reelkeep.learner import Learner
-    from reelkeep.storage.hub import shown_name
+    from reelkeep.storage.hub import local_folder, shown_name
+    from reelkeep.storage.manifest import read_manifest
 
     settings = options.parse_settings(assignments)
+    digest = read_manifest(folder := local_folder(model)).current
     learner = Learner.load(
-        model,
+        folder,
         method=method,
         backbone=backbone,
         settings=settings,
@@ -68,7 +70,7 @@ def evaluate(
     if report:
         from reelkeep.report.evaluation.page import write_page
 
-        write_page(report, result, shown_name(model), learner.info(), clips)
+        write_page(report, result, shown_name(model), digest, learner.info(), clips)
         if not as_json:
             print(printable(f"Wrote {report}."))
 

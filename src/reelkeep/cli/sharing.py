@@ -38,7 +38,10 @@ def pull(
     """Copy a model from the Hugging Face hub to a folder, where it can go on learning."""
     from reelkeep.learner import Learner
     from reelkeep.storage.folder import ModelFolder
+    from reelkeep.storage.hub import hub_name
 
+    if hub_name(name) is None:
+        raise ModelError(f"{name}: give the model to download as hf://OWNER/NAME.")
     if ModelFolder(folder).holds_model():
         raise ModelError(f"{folder}: it holds a model already. Name a new folder.")
     learner = Learner.load(name)

@@ -75,6 +75,8 @@ class RejectionMetrics:
     """How well clips of untaught classes are told from those of taught ones.
 
     Attributes:
+        reject_rate: The reject rate that was asked for.
+        threshold: The familiarity below which clips were rejected at that rate.
         taught: The number of clips of classes that the model knows.
         false_rejects: The number of those that were rejected.
         false_reject_rate: The same in percent, or None if there is no such clip.
@@ -84,6 +86,8 @@ class RejectionMetrics:
         untaught_classes: The names of those other classes.
     """
 
+    reject_rate: float
+    threshold: float
     taught: int
     false_rejects: int
     false_reject_rate: float | None

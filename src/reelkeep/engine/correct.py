@@ -56,8 +56,8 @@ def without_group(snapshot: Snapshot, source: FeatureSource, name: str) -> Remov
         )
     if name not in groups:
         raise not_in_model("group", name, groups)
-    lessons = [lesson for lesson in record.lessons if lesson.clip.group == name]
-    hashes = {clip.short_hash: clip.hash for _, clip in lessons}
+    hashes = {clip.short_hash: clip.hash for _, clip in record.lessons if clip.group == name}
+    lessons = [lesson for lesson in record.lessons if lesson.clip.short_hash in hashes]
     remedy = "Give the group's videos or features with --clips instead."
     return _removed(snapshot, source.located, lessons, [], hashes, remedy)
 

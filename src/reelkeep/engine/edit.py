@@ -1,5 +1,6 @@
 """Edit a model: forget a class, and add or take out single clips."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from reelkeep.core.arrays import Arrays
 from reelkeep.core.errors import DataError
 from reelkeep.core.progress import Progress
+from reelkeep.core.text import counted
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.engine.ledger import with_lessons, without_former_names
 from reelkeep.engine.match import known_label
@@ -17,6 +19,8 @@ from reelkeep.engine.restore import restore, restore_additive, snapshot_of
 from reelkeep.methods.base import Method
 from reelkeep.methods.task import Task
 from reelkeep.storage.snapshot import FAMILIARITY, KEPT, Lesson, Record, Snapshot
+
+log = logging.getLogger(__name__)
 
 
 def without_class(snapshot: Snapshot, name: str, device: str) -> Snapshot:
@@ -50,6 +54,13 @@ def with_clips_changed(
         raise DataError(
             "These are all of the model's clips, so the model is left as it was. Delete its folder "
             "instead."
+        )
+    if unrecorded := {clip.hash for _, clip in removed if clip.views is None}:
+        log.warning(
+            "The model learned %s in format version 1, which did not record enough to take them "
+            "out exactly. The scores are exact unless the settings views or flip have changed "
+            "since, and the threshold of rejection is an estimate.",
+            counted(len(unrecorded), "such clip"),
         )
     method, familiarity = restore_additive(snapshot), Familiarity.of(snapshot)
     # A class of an early model may have clips, its first ones, that rejection never counted.

@@ -23,7 +23,7 @@ def evaluation(
     clips: FeatureSet,
     zero_shot: Sequence[str],
     unlearned: Counter[str],
-    threshold: float | None,
+    reject_rate: float | None,
 ) -> Evaluation:
     """Score the clips. `unlearned` counts, by class, those that were left out before."""
     if not len(clips):
@@ -33,6 +33,7 @@ def evaluation(
         )
     known, seen = {*scorer.names, *zero_shot}, learned_before(scorer.record, clips)
     _warn(unlearned, seen, set(clips.labels) - known, known)
+    threshold = None if reject_rate is None else scorer.threshold(reject_rate)
     predicted = predictions(scorer, clips, 1, zero_shot, threshold)
     answers = [
         Answer(
@@ -44,6 +45,9 @@ def evaluation(
     reliability = metrics.reliability(answers)
     cells = Counter((each.label, each.predicted) for each in answers)
     wrong = sorted((each for each in answers if not each.right), key=lambda each: -each.score)
+    rejection = None
+    if reject_rate is not None and threshold is not None:
+        rejection = metrics.rejection(answers, reject_rate, threshold)
     return Evaluation(
         accuracy=overall.accuracy,
         clips=overall.clips,
@@ -60,7 +64,7 @@ def evaluation(
         mistakes=tuple(Mistake(own.input, own.label, own.predicted, own.score) for own in wrong),
         reliability=reliability,
         calibration_error=metrics.calibration_error(reliability),
-        rejection=None if threshold is None else metrics.rejection(answers),
+        rejection=rejection,
         learned_from=seen,
     )
 

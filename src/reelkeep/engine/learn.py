@@ -95,7 +95,9 @@ def learn_from(
         raise DataError(f"{offered.source}: none of the clips can be used.")
 
     after, checkpoints = _with_task(before, source, task)
-    after = Snapshot(with_groups(after.record, offered), after.state)
+    after = Snapshot(
+        with_groups(after.record, zip(offered.hashes, offered.groups, strict=True)), after.state
+    )
     if choices.keep_features is False and after.kept is not None:
         after = without_kept(after)
     elif choices.keep_features or after.kept is not None:

@@ -1,13 +1,16 @@
 """A model's record of its clips: what is noted of each, and what its tasks then count."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
 from reelkeep.core.results import TaskInfo
+from reelkeep.core.text import counted
 from reelkeep.data.feature_set import FeatureSet
-from reelkeep.data.sources import DataSet
 from reelkeep.engine.recall import checksum
 from reelkeep.storage.snapshot import HASH_DIGITS, ClassRecord, LearnedClip, Lesson, Record
+
+log = logging.getLogger(__name__)
 
 
 def with_lessons(record: Record, lessons: Iterable[Lesson]) -> Record:
@@ -42,15 +45,22 @@ def with_notes(record: Record, noted: Callable[[str, LearnedClip], LearnedClip])
     return record.changed(classes=tuple(classes))
 
 
-def with_groups(record: Record, data: DataSet) -> Record:
-    """Note the groups that the data gives, also for clips that were learned before."""
+def with_groups(record: Record, given: Iterable[tuple[str, str | None]]) -> Record:
+    """Note the groups that are given for clips' hashes, also of clips that were learned before.
+
+    A clip has one group, under all of its labels: the first given, or else the one that it had.
+    """
     groups: dict[str, str] = {}
-    for full, group in zip(data.hashes, data.groups, strict=True):
-        if group:
-            groups.setdefault(full[:HASH_DIGITS], group)
-    return with_notes(
-        record, lambda _, clip: clip._replace(group=groups.get(clip.short_hash, clip.group))
-    )
+    dropped: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for full, group in [*given, *((clip.hash, clip.group) for _, clip in record.lessons)]:
+        if group and (first := groups.setdefault(full[:HASH_DIGITS], group)) != group:
+            dropped[first, group].add(full[:HASH_DIGITS])
+    for (first, other), clips in dropped.items():
+        log.warning(
+            "The groups %r and %r share %s. A clip has one group, so only %r has them now.",
+            *(first, other, counted(len(clips), "clip"), first),
+        )
+    return with_notes(record, lambda _, clip: clip._replace(group=groups.get(clip.short_hash)))
 
 
 def with_checksums(record: Record, task: FeatureSet) -> Record:

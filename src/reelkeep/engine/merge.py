@@ -9,7 +9,7 @@ from reelkeep.core.errors import DataError, SettingsError
 from reelkeep.core.source import SourceSpec
 from reelkeep.core.spec import other_features
 from reelkeep.engine.edit import with_clips_changed
-from reelkeep.engine.ledger import with_notes, without_former_names
+from reelkeep.engine.ledger import with_groups, with_notes, without_former_names
 from reelkeep.engine.match import warn_of_names, warn_of_shared_clips
 from reelkeep.engine.recall import recall
 from reelkeep.engine.rejection import Familiarity
@@ -33,7 +33,8 @@ def merged(ours: Snapshot, source: FeatureSource, theirs: Snapshot, name: str) -
     if ours.kept is not None or theirs.kept is not None:
         ours = ours.with_part(KEPT, (theirs.kept or {}) | (ours.kept or {}))
 
-    record = _joined(ours.record, theirs.record)
+    groups = ((clip.hash, clip.group) for _, clip in ours.record.lessons)
+    record = with_groups(_joined(ours.record, theirs.record), groups)
     labels = [record.names.index(name) for name in theirs.record.names]
     method = restore_additive(ours)
     method.merge(restore_additive(theirs), np.array(labels))
@@ -59,7 +60,7 @@ def _counted_once(snapshot: Snapshot, source: FeatureSource) -> Snapshot:
 
     def completed(_: str, clip: LearnedClip) -> LearnedClip:
         copy = of_copies.get(clip.short_hash, clip)
-        return clip._replace(group=clip.group or copy.group, name=clip.name or copy.name)
+        return clip._replace(name=clip.name or copy.name)
 
     return Snapshot(with_notes(after.record, completed), after.state)
 

@@ -87,12 +87,18 @@ def calibration_error(bins: Sequence[ScoreBin]) -> float | None:
     return fmean(gaps, [each.clips for each in bins]) if bins else None
 
 
-def rejection(answers: Sequence[Answer]) -> RejectionMetrics:
+def rejection(answers: Sequence[Answer], rate: float, threshold: float) -> RejectionMetrics:
     rejected = [each.predicted is None for each in answers if each.taught]
     accepted = [each.predicted is not None for each in answers if not each.taught]
     return RejectionMetrics(
-        *(len(rejected), sum(rejected), _percent(sum(rejected), len(rejected))),
-        *(len(accepted), sum(accepted), _percent(sum(accepted), len(accepted))),
+        rate,
+        threshold,
+        len(rejected),
+        sum(rejected),
+        _percent(sum(rejected), len(rejected)),
+        len(accepted),
+        sum(accepted),
+        _percent(sum(accepted), len(accepted)),
         tuple(sorted({each.label for each in answers if not each.taught})),
     )
 

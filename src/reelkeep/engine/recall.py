@@ -84,7 +84,7 @@ def _features_in(
         found = source.cached_features(clip.hash for clip in clips)
     else:
         return
-    if found.views.shape[1] >= (views or 0):
+    if found.views.shape[1] >= source.spec.settings.views:
         for row, full in enumerate(found.hashes):
             features = found.all_views(row)
             yield keys[full[:HASH_DIGITS]], features if views is None else features[: 1 + views]
@@ -108,18 +108,28 @@ def _compare(pairs: list[tuple[LearnedClip, Floats]]) -> None:
 
 
 def known_by_name(record: Record, data: DataSet) -> DataSet:
-    """Identify clips whose files are gone by the names that the model keeps with its features."""
+    """Identify clips whose files are gone by the names that the model keeps with its features.
+
+    That takes a name for every clip of the model, or the missing file might be one without.
+    """
     if not isinstance(data, ClipSet) or not any(clip.fault for clip in data.clips):
         return data
     hashes = defaultdict(set)
     for _, learned in record.lessons:
-        if learned.name:
-            hashes[os.path.abspath(learned.name)].add(learned.hash)  # noqa: PTH100
-    clips = list(data.clips)
+        if not learned.name:
+            return data
+        hashes[os.path.abspath(learned.name)].add(learned.hash)  # noqa: PTH100
+    clips, named = list(data.clips), []
     for row, clip in enumerate(clips):
         own = hashes[os.path.abspath(clip.name)]  # noqa: PTH100
         if clip.fault and len(own) == 1 and not os.path.exists(clip.path):  # noqa: PTH110
             clips[row] = replace(clip, hash=min(own), fault=None)
+            named.append(clip.name)
+    if named:
+        log.warning(
+            "Missing files are taken for the clips that were learned under their names: %s.",
+            listed(named, 3),
+        )
     return replace(data, clips=tuple(clips))
 
 

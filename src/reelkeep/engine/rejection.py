@@ -29,13 +29,13 @@ UNKNOWN = "unknown"
 REJECT_RATE = 5.0
 # The distance to one imagined class, which gives a model of few classes something to compare with.
 FAR = 0.5
-# New clips' squared distances from their class mean are taken to be log-normal, with this standard
+# New clips' cosine distances to their class mean are taken to be log-normal, with this standard
 # deviation of their logarithm.
-SPREAD = 0.7
+SPREAD = 0.5
 NORMAL_QUANTILES = np.array([NormalDist().inv_cdf((step + 0.5) / 200) for step in range(200)])
 # A few clips are more alike than their class is: they often come from one recording. The squared
 # distances of a class of n clips are multiplied by 1 + this / n².
-FEW_CLIPS = 6
+FEW_CLIPS = 4
 # How much a channel's scatter over a clip's frames counts, beside that over a class's clips.
 FRAME_SCATTER = 0.5
 # Added to each channel's scatter, as a share of their mean: few clips may leave one at zero.
@@ -225,8 +225,8 @@ class Familiarity:
         """Quantiles of a new clip's cosine distance to its class mean: (classes, quantiles)."""
         counts = self.counts.astype(float)
         variances = self._clip_variance * (1 + 1 / counts) * (1 + FEW_CLIPS / counts**2)
-        tangents = np.outer(variances / self._squared_lengths, np.exp(SPREAD * NORMAL_QUANTILES))
-        distances: Floats = 1 - 1 / np.sqrt(1 + tangents)
+        typical = 1 - 1 / np.sqrt(1 + variances / self._squared_lengths)
+        distances: Floats = np.outer(typical, np.exp(SPREAD * NORMAL_QUANTILES)).clip(0, 1)
         return distances
 
     @cached_property

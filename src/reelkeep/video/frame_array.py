@@ -16,6 +16,10 @@ EXPECTED = "Give RGB frames as uint8, of shape (frames, height, width, 3)"
 
 def as_frames(name: str, given: Any) -> Pixels:
     """Refuse what would have to be guessed: the range of the values, or the order of the axes."""
+    if isinstance(given, list | tuple):  # An HSV picture has three channels too.
+        modes = {each.mode for each in given if isinstance(each, Image.Image)} - {"RGB"}
+        if modes:
+            raise VideoError(name, f"its pictures are {min(modes)}. {EXPECTED}.")
     try:
         frames = np.asarray(given)
     except (TypeError, ValueError, RuntimeError) as error:  # As for a tensor on a GPU.

@@ -71,6 +71,9 @@ def _load(path: Path) -> tuple[dict[str, Rows], Arrays]:
         members = {key: f"{key}.npy" for key in BULK_KEYS + OTHER_KEYS}
         members = {key: name for key, name in members.items() if name in archive.zip.namelist()}
         headers = {key: read_header(archive.zip, name) for key, name in members.items()}
+        if "groups" in headers and headers["groups"].dtype.hasobject:
+            log.warning("%s: its groups are not used: save them with .astype(str).", path)
+            del headers["groups"], members["groups"]
         check_sizes(headers, path.stat().st_size)
         try:
             bulk: dict[str, Rows] = {

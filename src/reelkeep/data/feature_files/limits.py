@@ -56,7 +56,9 @@ def check_sizes(headers: Mapping[str, Header], file_bytes: int) -> None:
 
 def _check_claim(key: str, header: Header, stored: int) -> None:
     if header.dtype.hasobject:
-        raise ValueError("it holds Python objects, which are not safe to load; use .astype(str)")
+        raise ValueError(
+            f"{key!r} holds Python objects, which are unsafe to load; use .astype(str)"
+        )
     held = header.entry.file_size - header.length
     held = held if header.compressed else min(held, stored)
     if header.bytes != held or min(header.shape, default=0) < 0:

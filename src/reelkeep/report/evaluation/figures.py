@@ -42,6 +42,9 @@ def findings(result: Evaluation) -> list[str]:
     if result.macro_f1 is not None:
         lines[-1] += f" Macro F1 is {result.macro_f1:.1f}%."
     if own := result.rejection:
+        lines.append(
+            f"The reject rate is {own.reject_rate:g}%, at a familiarity of {own.threshold:.3f}."
+        )
         for kind, count, rate, clips, whose in (
             ("rejects", own.false_rejects, own.false_reject_rate, own.taught, "taught"),
             ("accepts", own.false_accepts, own.false_accept_rate, own.untaught, "untaught"),

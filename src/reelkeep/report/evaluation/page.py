@@ -24,7 +24,10 @@ WORST_CLIPS, MOST_CONFUSIONS = 24, 30
 STRIP_FRAMES, STRIP_HEIGHT = 4, 96
 
 
-def write_page(path: Path, result: Evaluation, model: str, info: ModelInfo, data: DataSet) -> None:
+def write_page(
+    path: Path, result: Evaluation, model: str, digest: str, info: ModelInfo, data: DataSet
+) -> None:
+    """`digest` tells the state of the model that was evaluated, as its model.json has it."""
     videos = {clip.name: clip for clip in data.clips} if isinstance(data, ClipSet) else {}
     worst = result.mistakes[:WORST_CLIPS]
     confusions = figures.confusions(result, MOST_CONFUSIONS)
@@ -32,6 +35,7 @@ def write_page(path: Path, result: Evaluation, model: str, info: ModelInfo, data
         "evaluation.html",
         model=model,
         facts={
+            "Snapshot": digest[:16],
             "Data": data.source,
             "Method": info.method,
             "Backbone": info.backbone or "unknown",
