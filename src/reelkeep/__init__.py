@@ -41,6 +41,12 @@ from reelkeep.core.results import (
     TaskInfo,
     Timeline,
 )
+from reelkeep.core.timeline_evaluation import (
+    Event,
+    EventMetrics,
+    ScoredRecording,
+    TimelineEvaluation,
+)
 from reelkeep.core.version import VERSION
 
 if TYPE_CHECKING:
@@ -58,6 +64,8 @@ __all__ = [
     "Confusion",
     "DataError",
     "Evaluation",
+    "Event",
+    "EventMetrics",
     "GroupMetrics",
     "HeldOut",
     "LearnReport",
@@ -76,12 +84,14 @@ __all__ = [
     "RejectionMetrics",
     "Removal",
     "ScoreBin",
+    "ScoredRecording",
     "Segment",
     "SettingsError",
     "Suspect",
     "Task",
     "TaskInfo",
     "Timeline",
+    "TimelineEvaluation",
     "TrainingError",
     "UnusableClipsError",
     "VideoError",

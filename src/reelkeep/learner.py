@@ -21,13 +21,14 @@ from reelkeep.core.results import (
     Timeline,
 )
 from reelkeep.core.settings import DEFAULT_PRESET
+from reelkeep.core.timeline_evaluation import TimelineEvaluation
 from reelkeep.data.clips import class_name
 from reelkeep.data.feature_set import FeatureSet
+from reelkeep.data.reading import PathLike, Reading
 from reelkeep.data.sources import (
     Data,
     DataSet,
     Inputs,
-    PathLike,
     open_data,
     open_inputs,
     take_split,
@@ -189,20 +190,28 @@ class Learner:
         relabel: bool = False,
         keep_features: bool | None = None,
         cross_validate: bool = True,
+        videos: PathLike | None = None,
+        tier: str | None = None,
+        fps: float | None = None,
+        gaps: str | None = None,
     ) -> LearnReport:
         """Learn one task from the training clips that are new to the model.
 
         If it fails, the learner is as it was.
 
         Args:
-            data: Class folders, a list file, a feature file, or a mapping from class names to
-                paths or frame arrays.
+            data: Class folders, a list file, a labelling tool's export, a feature file, or a
+                mapping from class names to paths or frame arrays.
             skip_bad: Whether to go on without clips that cannot be used.
             relabel: Whether a known clip moves to the label that `data` gives it. Otherwise it is
                 learned under both.
             keep_features: True stores the clips' features in the model, now and in later tasks.
                 False deletes any that it stores.
             cross_validate: Whether to cross-validate, if the method is quick enough for that.
+            videos: The folder of a list's or an export's videos, if they are not beside it.
+            tier: The ELAN tier, Label Studio control or CVAT attribute that holds the classes.
+            fps: The rate at which frame numbers were counted.
+            gaps: A class for the stretches of the recordings that have no label.
 
         Returns:
             What was learned and skipped, the cross-validation, and clips that seem mislabelled.
@@ -216,7 +225,7 @@ class Learner:
         """
         from reelkeep.engine.learn import Choices, learn_from
 
-        offered = take_split(open_data(data), "train")
+        offered = take_split(open_data(data, reading=Reading(videos, tier, fps, gaps)), "train")
         choices = Choices(skip_bad, relabel, keep_features, cross_validate)
         learned = learn_from(self._snapshot, self._source, offered, choices)
         if self._snapshot.kept and learned.snapshot.kept is None:
@@ -241,13 +250,22 @@ class Learner:
         self._scorer = None
         self._erased |= self._lineage
 
-    def forget_clips(self, clips: Inputs | Mapping[str, Inputs]) -> Removal:
+    def forget_clips(
+        self,
+        clips: Inputs | Mapping[str, Inputs],
+        *,
+        videos: PathLike | None = None,
+        tier: str | None = None,
+        fps: float | None = None,
+        gaps: str | None = None,
+    ) -> Removal:
         """Remove clips, as if they had never been learned.
 
         Saving then deletes the undo copy and the clips' cache entries too.
 
         Args:
             clips: Videos or features, as for `predict` or `learn`. Labels and splits are ignored.
+            videos: As for `learn`, like `tier`, `fps` and `gaps`.
 
         Returns:
             What was removed.
@@ -259,7 +277,11 @@ class Learner:
         from reelkeep.engine.correct import without_clips
 
         self._require_learned()
-        given = [open_data(clips)] if isinstance(clips, Mapping) else open_inputs(clips)
+        reading = Reading(videos, tier, fps, gaps)
+        if isinstance(clips, Mapping):
+            given = [open_data(clips, reading=reading)]
+        else:
+            given = open_inputs(clips, reading)
         return self._go_on_from(without_clips(self._snapshot, self._source, given))
 
     def forget_group(self, name: str) -> Removal:
@@ -399,17 +421,9 @@ class Learner:
             DataError: No window was given, and the training clips' lengths are not known.
             SettingsError: The window or the stride is out of range.
         """
-        from reelkeep.timeline.segments import make_timeline
-
         if not isinstance(recording, str | os.PathLike):
             raise DataError(f"A recording is a video file, not a {type(recording).__name__}.")
-        scorer = self._ready()
-        if reject is None and (uncalibrated_reason := scorer.familiarity.uncalibrated_reason):
-            log.warning("Nothing is marked unknown: %s.", uncalibrated_reason)
-            reject = False
-        threshold = None if reject is False else scorer.threshold(reject_rate)
-        options = {"window": window, "stride": stride, "threshold": threshold}
-        return make_timeline(Path(recording), scorer, self._source.for_video, **options)
+        return self._timeline_maker(window, stride, reject, reject_rate)(Path(recording))
 
     def export(self, path: PathLike) -> list[Path]:
         """Write the encoder and the classifier as one ONNX model.
@@ -451,6 +465,10 @@ class Learner:
         zero_shot: bool = False,
         reject: bool = False,
         reject_rate: float = REJECT_RATE,
+        videos: PathLike | None = None,
+        tier: str | None = None,
+        fps: float | None = None,
+        gaps: str | None = None,
     ) -> Evaluation:
         """Measure accuracy, precision, recall and confusions on labelled clips.
 
@@ -462,6 +480,7 @@ class Learner:
             reject: Whether to reject as `predict` does, and to expect `unknown` for clips of
                 untaught classes. With neither option, those clips are left out, and counted.
             reject_rate: As for `predict`.
+            videos: As for `learn`, like `tier`, `fps` and `gaps`.
 
         Returns:
             The figures in percent: overall, for each class and for each group.
@@ -472,7 +491,8 @@ class Learner:
         """
         from reelkeep.engine.evaluate import evaluation
 
-        scorer, offered = self._ready(), take_split(open_data(data), split)
+        scorer = self._ready()
+        offered = take_split(open_data(data, reading=Reading(videos, tier, fps, gaps)), split)
         if reject:
             scorer.threshold(reject_rate)  # Refused now, not after encoding.
         offered = labels_for_testing(self._snapshot.record, offered)
@@ -483,6 +503,49 @@ class Learner:
         rows = [row for row, label in enumerate(offered.labels) if label in scored]
         clips = self._features(offered.select(rows), skip_bad)
         return evaluation(scorer, clips, untaught, unlearned, reject_rate if reject else None)
+
+    def evaluate_timeline(
+        self,
+        data: Data,
+        *,
+        split: str = "test",
+        window: float | None = None,
+        stride: float | None = None,
+        reject: bool | None = None,
+        reject_rate: float = REJECT_RATE,
+        skip_bad: bool = False,
+        videos: PathLike | None = None,
+        tier: str | None = None,
+        fps: float | None = None,
+        gaps: str | None = None,
+    ) -> TimelineEvaluation:
+        """Score the timelines of labelled recordings.
+
+        Args:
+            data: A list with time ranges, or a labelling tool's export.
+            split: As for `evaluate`, like `skip_bad`.
+            window: As for `timeline`, like `stride` and `reject_rate`.
+            reject: As for `timeline`. With True, `unknown` is also expected for stretches of
+                untaught classes, which are otherwise left out.
+            videos: As for `learn`, like `tier`, `fps` and `gaps`.
+
+        Returns:
+            The share of time right, segmental F1, and each class's found and false events.
+
+        Raises:
+            DataError: The data cannot be read, or has no stretch of a known class.
+        """
+        from reelkeep.timeline.evaluate import timeline_evaluation
+
+        self._require_learned()
+        return timeline_evaluation(
+            self._snapshot.record,
+            open_data(data, reading=Reading(videos, tier, fps, gaps, whole_gaps=True)),
+            self._timeline_maker(window, stride, reject, reject_rate),
+            split=split,
+            score_untaught=bool(reject),
+            skip_bad=skip_bad,
+        )
 
     def info(self) -> ModelInfo:
         """Return the model's method, backbone, classes, tasks, memory and settings."""
@@ -569,6 +632,19 @@ class Learner:
         self._erased |= self._lineage
         self._stale_cache_keys += removed.cache_keys
         return removed.report
+
+    def _timeline_maker(
+        self, window: float | None, stride: float | None, reject: bool | None, reject_rate: float
+    ) -> Callable[[Path], Timeline]:
+        from reelkeep.timeline.segments import make_timeline
+
+        scorer = self._ready()
+        if reject is None and (uncalibrated_reason := scorer.familiarity.uncalibrated_reason):
+            log.warning("Nothing is marked unknown: %s.", uncalibrated_reason)
+            reject = False
+        threshold = None if reject is False else scorer.threshold(reject_rate)
+        options = {"window": window, "stride": stride, "threshold": threshold}
+        return lambda path: make_timeline(path, scorer, self._source.for_video, **options)
 
     def _untaught(self, names: str | Iterable[str]) -> list[str]:
         wanted = {class_name(name) for name in ([names] if isinstance(names, str) else names)}

@@ -149,21 +149,17 @@ def test_what_version_1_did_not_record_is_not_guessed(tmp_path):
         assert {clip[1:4] for clip in entry.clips} == {(task, None, None)}
 
 
-@pytest.mark.parametrize("what", ["a region", "a backbone of its own"])
-def test_what_version_2_reserves_is_kept_and_never_ignored(what, tiny, tmp_path):
+def test_what_version_2_reserves_is_kept_and_never_ignored(tiny, tmp_path):
     def reserved(record):
         record["classes"][0]["clips"][0][2] = "person 1"
-        record["source"]["frozen"] = what == "a region"
-        if what == "a region":
-            region = {"x": 0, "y": 0, "width": 8, "height": 8, "unit": "pixels"}
-            record["source"]["encoders"][0]["region"] = region
+        record["source"]["frozen"] = False
 
     with Learner.open(tmp_path / "plain", backbone=tiny) as learner:
         learner.learn({"red": V1 / "red.mp4"})
     with Learner.open(edited_record(tmp_path / "plain", tmp_path / "m", reserved)) as learner:
         learner.rename("red", "rot")
     assert ModelFolder(tmp_path / "m").load()[0].record.classes[0].clips[0].group == "person 1"
-    with pytest.raises(ModelError, match=f"has {what}, which needs a newer reelkeep"):
+    with pytest.raises(ModelError, match="has a backbone of its own, which needs a newer reelkeep"):
         Learner.load(tmp_path / "m").predict(V1 / "red.mp4")
 
 

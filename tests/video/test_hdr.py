@@ -6,6 +6,7 @@ import pytest
 
 from reelkeep import read_frames
 from reelkeep.video.reader import centres, sample_clip
+from reelkeep.video.rendering import Rendering
 
 COLOURS = np.array(
     [(0, 0, 0), (40, 40, 40), (128, 128, 128), (170, 60, 50), (70, 150, 80), (50, 70, 170)]
@@ -55,7 +56,7 @@ def test_mid_tones_come_back_and_highlights_roll_off(tmp_path, curve, transfer):
     nits = np.vstack([203 * (COLOURS / 255) ** 2.4 @ TO_2020.T, np.outer(GREY_NITS, np.ones(3))])
     path = write_patches(tmp_path / "a.mov", curve(nits), transfer)
     full = read_frames(path, 1)[0]
-    small = sample_clip(path, centres(1), None, None, PATCH // 2).frames[0]
+    small = sample_clip(path, centres(1), None, None, Rendering(PATCH // 2)).frames[0]
     for frame in full, small:
         side = len(frame)
         seen = frame[side // 2, side // 2 :: side].astype(int)

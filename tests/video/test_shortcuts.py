@@ -11,6 +11,7 @@ from reelkeep import VideoError, read_frames
 from reelkeep.video import index, quick, reader, stream, threads
 from reelkeep.video.container import PROBE_TAKES_OPTIONS, Video
 from reelkeep.video.reader import centres, duration_seconds, sample_clip
+from reelkeep.video.rendering import Rendering
 from reelkeep.video.stream import stream_frames
 from support.numbered import numbered, numbers_of
 from support.samples import write_video
@@ -185,7 +186,7 @@ def test_odd_videos_stream_as_they_are_sampled(odd, subtests):
 )
 def test_side_scales_down_and_never_up(odd, name):
     def frame(side):
-        return sample_clip(odd[0] / name, centres(1), None, None, side).frames[0]
+        return sample_clip(odd[0] / name, centres(1), None, None, Rendering(side)).frames[0]
 
     full = frame(None)
     wanted = np.asarray(Image.fromarray(full).reduce(2))
@@ -193,4 +194,6 @@ def test_side_scales_down_and_never_up(odd, name):
     assert np.abs(frame(48).astype(int) - wanted).mean() < 3
     assert np.array_equal(frame(96), full) and np.array_equal(frame(500), full)
     if not (odd[0] / name).is_dir():
-        assert np.array_equal(next(stream_frames(odd[0] / name, np.ones(1), 48)), frame(48))
+        assert np.array_equal(
+            next(stream_frames(odd[0] / name, np.ones(1), Rendering(48))), frame(48)
+        )

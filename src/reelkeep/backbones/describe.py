@@ -45,6 +45,8 @@ def describe(backbone: str, settings: FeatureSettings, weights: str | None = Non
             streams=layout.streams,
             block=layout.block,
             patches=layout.patches,
+            region=settings.region,
+            levels=settings.levels,
         )
 
 

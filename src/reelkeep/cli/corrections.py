@@ -30,6 +30,10 @@ def forget(
         list[str] | None,
         Option(metavar="NAME", help="A group whose clips are to be removed. May be repeated."),
     ] = None,
+    videos: options.Videos = None,
+    tier: options.Tier = None,
+    fps: options.Fps = None,
+    gaps: options.Gaps = None,
     method: options.OwnMethod = None,
     backbone: options.Backbone = None,
     assignments: options.Assignments = None,
@@ -48,7 +52,11 @@ def forget(
     with Learner.open(model, method, backbone, settings=settings, device=device) as learner:
         for name in dict.fromkeys(names or []):
             learner.forget(name)
-        removals = [learner.forget_clips(clips)] if clips else []
+        removals = (
+            [learner.forget_clips(clips, videos=videos, tier=tier, fps=fps, gaps=gaps)]
+            if clips
+            else []
+        )
         removals += map(learner.forget_group, dict.fromkeys(group or []))
     for removal in removals:
         counts = listed(f"{count} of {name}" for name, count in removal.per_class.items())

@@ -1,12 +1,14 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from reelkeep.cli import options
 from reelkeep.cli.output import print_json, print_table
+from reelkeep.core.errors import SettingsError
 from reelkeep.core.evaluation import Evaluation
 from reelkeep.core.text import printable
+from reelkeep.core.timeline_evaluation import TimelineEvaluation
 
 MOST_CONFUSIONS_SHOWN = 10
 
@@ -19,9 +21,19 @@ def evaluate(
         bool, Option("--zero-shot", help="Score classes that were never taught by their names.")
     ] = False,
     reject: Annotated[
-        bool, Option("--reject", help="Reject clips, and expect that for untaught classes.")
-    ] = False,
+        bool | None,
+        Option(
+            "--reject/--no-reject",
+            help="Reject clips, and expect that for untaught classes. Timelines reject by default, "
+            "but leave those classes out.",
+        ),
+    ] = None,
     reject_rate: options.RejectRate = None,
+    timeline: Annotated[
+        bool, Option("--timeline", help="Score the timelines of whole recordings instead of clips.")
+    ] = False,
+    window: options.Window = None,
+    stride: options.Stride = None,
     report: Annotated[
         Path | None,
         Option(metavar="F.html", help="Also write a page with plots and the worst clips."),
@@ -29,19 +41,30 @@ def evaluate(
     method: options.OwnMethod = None,
     backbone: options.Backbone = None,
     assignments: options.Assignments = None,
+    videos: options.Videos = None,
+    tier: options.Tier = None,
+    fps: options.Fps = None,
+    gaps: options.Gaps = None,
     device: options.Device = "auto",
     no_cache: options.NoCache = False,
     skip_bad: options.SkipBad = False,
     as_json: options.Json = False,
 ) -> None:
-    """Measure accuracy, precision, recall and confusions on labelled clips."""
+    """Measure accuracy, precision, recall and confusions on labelled clips, or score timelines."""
     from reelkeep.data.outputs import require_writable
+    from reelkeep.data.reading import Reading
     from reelkeep.data.sources import open_data
     from reelkeep.engine.rejection import REJECT_RATE
     from reelkeep.learner import Learner
     from reelkeep.storage.hub import local_folder, shown_name
     from reelkeep.storage.manifest import read_manifest
 
+    if not timeline and (window, stride) != (None, None):
+        raise SettingsError(
+            "--window and --stride go with --timeline. Add that, or leave them out."
+        )
+    if timeline and zero_shot:
+        raise SettingsError("A timeline has no zero-shot classes. Leave out one of the two flags.")
     settings = options.parse_settings(assignments)
     digest = read_manifest(folder := local_folder(model)).current
     learner = Learner.load(
@@ -52,17 +75,19 @@ def evaluate(
         device=device,
         cache=not no_cache,
     )
-    clips = open_data(data)
+    clips = open_data(data, reading=Reading(videos, tier, fps, gaps, whole_gaps=timeline))
     if report:
         require_writable(report, "--report", ".html")
-    result = learner.evaluate(
-        clips,
-        split=split,
-        skip_bad=skip_bad,
-        zero_shot=zero_shot,
-        reject=reject or reject_rate is not None,
-        reject_rate=REJECT_RATE if reject_rate is None else reject_rate,
-    )
+    reject = True if reject is None and reject_rate is not None else reject
+    shared: dict[str, Any] = {"split": split, "skip_bad": skip_bad}
+    shared["reject_rate"] = REJECT_RATE if reject_rate is None else reject_rate
+    result: Evaluation | TimelineEvaluation
+    if timeline:
+        result = learner.evaluate_timeline(
+            clips, window=window, stride=stride, reject=reject, **shared
+        )
+    else:
+        result = learner.evaluate(clips, zero_shot=zero_shot, reject=bool(reject), **shared)
     if as_json:
         print_json(result)
     else:
@@ -75,13 +100,18 @@ def evaluate(
             print(printable(f"Wrote {report}."))
 
 
-def _print_figures(result: Evaluation) -> None:
-    from reelkeep.report.evaluation import figures
+def _print_figures(result: Evaluation | TimelineEvaluation) -> None:
+    from reelkeep.report.evaluation import figures, timelines
 
-    confusions = figures.confusions(result, MOST_CONFUSIONS_SHOWN)
-    for table in figures.classes(result), confusions, figures.groups(result):
+    if isinstance(result, TimelineEvaluation):
+        tables, findings = [timelines.classes(result)], timelines.findings(result)
+    else:
+        confusions = figures.confusions(result, MOST_CONFUSIONS_SHOWN)
+        tables = [figures.classes(result), confusions, figures.groups(result)]
+        findings = figures.findings(result)
+    for table in tables:
         if table.rows:
             print_table(table.header, table.shown)
             print()
-    for sentence in figures.findings(result):
+    for sentence in findings:
         print(printable(sentence))

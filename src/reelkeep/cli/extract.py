@@ -44,11 +44,17 @@ def extract(
         int | None, Option(min=1, help="With --ray. The default is one per GPU, or else per core.")
     ] = None,
     assignments: options.Assignments = None,
+    videos: options.Videos = None,
+    tier: options.Tier = None,
+    fps: options.Fps = None,
+    gaps: options.Gaps = None,
+    region: options.Region = None,
     device: options.Device = "auto",
     no_cache: options.NoCache = False,
     skip_bad: options.SkipBad = False,
 ) -> None:
     """Encode clips into a feature file, which the other commands take in their place."""
+    from reelkeep.data.reading import Reading
     from reelkeep.engine.extract import extract_to_file, source_to_extract
     from reelkeep.features.cluster import Cluster
     from reelkeep.features.resolve import Asked
@@ -59,7 +65,7 @@ def extract(
     with under_torchrun(device) as own_device:
         if ray and rank_count() > 1:
             raise SettingsError("Ray and torchrun each share out the clips. Use one of them.")
-        settings = options.parse_settings(assignments, speed)
+        settings = options.parse_settings(assignments, speed, region)
         source = FeatureSource(
             *source_to_extract(model, settings),
             asked=Asked(backbone, set(settings)),
@@ -68,7 +74,7 @@ def extract(
             progress=choose_progress(True),
             cluster=Cluster(ray, workers) if ray else None,
         )
-        features = extract_to_file(source, data, out, skip_bad)
+        features = extract_to_file(source, data, out, skip_bad, Reading(videos, tier, fps, gaps))
         if rank():
             return
     print(printable(f"Wrote {counted(len(features), 'clip')} of {features.shape} to {out}."))

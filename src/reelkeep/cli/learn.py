@@ -39,6 +39,11 @@ def learn(
     cross_validate: Annotated[
         bool, Option(help="Estimate accuracy, and look for wrong labels, if the method is quick.")
     ] = True,
+    videos: options.Videos = None,
+    tier: options.Tier = None,
+    fps: options.Fps = None,
+    gaps: options.Gaps = None,
+    region: options.Region = None,
     device: options.Device = "auto",
     no_cache: options.NoCache = False,
     skip_bad: options.SkipBad = False,
@@ -54,7 +59,7 @@ def learn(
             method,
             backbone,
             preset=preset,
-            settings=options.parse_settings(assignments, speed),
+            settings=options.parse_settings(assignments, speed, region),
             seed=seed,
             device=own_device,
             cache=not no_cache,
@@ -66,6 +71,10 @@ def learn(
             relabel=relabel,
             keep_features=keep_features,
             cross_validate=cross_validate,
+            videos=videos,
+            tier=tier,
+            fps=fps,
+            gaps=gaps,
         )
         if rank():
             return

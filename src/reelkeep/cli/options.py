@@ -22,7 +22,32 @@ ModelToRead = Annotated[
 ]
 DataPath = Annotated[
     Path,
-    Argument(metavar="DATA", help="A folder of class folders, a list file or a feature file."),
+    Argument(
+        metavar="DATA",
+        help="A folder of class folders, a list file, a feature file, or an export of Label "
+        "Studio, CVAT or ELAN, or a folder of those.",
+    ),
+]
+Videos = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="Where a list's or an export's videos are, if not beside it."),
+]
+Tier = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The ELAN tier, Label Studio control or CVAT attribute to read."),
+]
+Fps = Annotated[float | None, Option(help="The rate at which DATA's frame numbers were counted.")]
+Gaps = Annotated[
+    str | None,
+    Option(metavar="LABEL", help="A class for the stretches of the recordings that have no label."),
+]
+Region = Annotated[
+    str | None,
+    Option(
+        metavar="X,Y,W,H",
+        help="Look only at this part of the picture, in pixels or in fractions of 1 from the top "
+        "left. A model keeps it.",
+    ),
 ]
 Backbone = Annotated[
     str | None,
@@ -41,9 +66,9 @@ Assignments = Annotated[
     Option(
         "--set",
         metavar="KEY=VALUE",
-        help="A setting of the features (framing=crop|pad|squash, frames, views, flip, and "
-        "vjepa2's size, block and patches) or of the method (epochs, exemplars, stored_frames and "
-        "more). May be repeated.",
+        help="A setting of the features (framing=crop|pad|squash, frames, levels, views, flip, "
+        "and vjepa2's size, block and patches) or of the method (epochs, exemplars, stored_frames "
+        "and more). May be repeated.",
     ),
 ]
 Speed = Annotated[
@@ -60,11 +85,21 @@ RejectRate = Annotated[
     float | None,
     Option(metavar="PERCENT", help="The share of taught clips that may be rejected: 5."),
 ]
+Window = Annotated[
+    float | None,
+    Option(metavar="SECONDS", help="A timeline's window. The default is the median clip."),
+]
+Stride = Annotated[
+    float | None, Option(metavar="SECONDS", help="The time between a timeline's windows.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
-def parse_settings(assignments: list[str] | None, speed: Speeds | None = None) -> dict[str, Any]:
+def parse_settings(
+    assignments: list[str] | None, speed: Speeds | None = None, region: str | None = None
+) -> dict[str, Any]:
     settings: dict[str, Any] = {"speed": speed.value} if speed else {}
+    settings |= {} if region is None else {"region": region}
     for assignment in assignments or []:
         key, equals, value = (part.strip() for part in assignment.partition("="))
         if not (key and equals):

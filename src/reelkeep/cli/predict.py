@@ -35,13 +35,8 @@ def predict(
     timeline: Annotated[
         bool, Option("--timeline", help="Slide over long recordings, and give their segments.")
     ] = False,
-    window: Annotated[
-        float | None,
-        Option(metavar="SECONDS", help="A timeline's window. The default is the median clip."),
-    ] = None,
-    stride: Annotated[
-        float | None, Option(metavar="SECONDS", help="The time between a timeline's windows.")
-    ] = None,
+    window: options.Window = None,
+    stride: options.Stride = None,
     form: Annotated[Format | None, Option("--format", help="The format of a timeline.")] = None,
     picture: Annotated[
         Path | None, Option(metavar="FILE", help="Also draw the timeline: .png, .svg or .pdf.")

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from reelkeep.core.errors import SettingsError
-from reelkeep.core.spec import Framing, Speed
+from reelkeep.core.spec import Framing, Levels, Region, Speed
 
 DEFAULT_PRESET = "default"
 DEFAULT_FRAMES = 8
@@ -80,6 +80,8 @@ class FeatureSettings(Settings):
     size: int | None = Field(default=None, ge=16, le=1024, frozen=True)
     block: int | None = Field(default=None, ge=1, frozen=True)
     patches: int | None = Field(default=None, ge=2, frozen=True)
+    region: Region | None = Field(default=None, frozen=True)
+    levels: Levels | None = Field(default=None, frozen=True)
     speed: Speed = Field(default="exact", frozen=True)
     views: int = Field(default=0, ge=0, le=64)
     flip: bool = False

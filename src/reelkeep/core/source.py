@@ -37,7 +37,8 @@ class SourceSpec(BaseModel):
         return self.settings.frames or (self.shape.frames if self.shape else DEFAULT_FRAMES)
 
     def shown_settings(self) -> dict[str, Any]:
-        unused = {key for key in ENCODER_SETTINGS if getattr(self.settings, key) is None}
+        optional = *ENCODER_SETTINGS, "region", "levels"
+        unused = {key for key in optional if getattr(self.settings, key) is None}
         return self.settings.model_dump(exclude=unused) | {"frames": self.frames}
 
     def shown_spec(self) -> dict[str, Any] | None:

@@ -1,15 +1,52 @@
 """The feature spec: everything that decides which features one encoder gives for a clip."""
 
 import json
+import math
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, PositiveInt, model_serializer
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveInt, model_serializer
 
 from reelkeep.core.errors import DataError
 
 Framing = Literal["crop", "pad", "squash"]
 Speed = Literal["exact", "int8", "fast"]
+
+
+def _numbers(value: Any, count: int, form: str) -> tuple[float, ...]:
+    try:
+        numbers = tuple(map(float, value.split(",") if isinstance(value, str) else value))
+    except (TypeError, ValueError):
+        numbers = ()
+    if len(numbers) != count or not all(map(math.isfinite, numbers)):
+        raise ValueError(f"write it as {form}")
+    return numbers
+
+
+def _region(value: Any) -> tuple[float, ...]:
+    x, y, width, height = region = _numbers(value, 4, "X,Y,W,H")
+    if min(x, y) < 0 or min(width, height) <= 0:
+        raise ValueError("X and Y must be 0 or more, and W and H above 0")
+    if max(region) <= 1 and max(x + width, y + height) > 1 + 1e-9:
+        raise ValueError("as fractions of the frame, X + W and Y + H must be at most 1")
+    if max(region) > 1 and any(number % 1 for number in region):
+        raise ValueError("give whole pixels, or else only fractions from 0 to 1")
+    return region
+
+
+def _levels(value: Any) -> Any:
+    if isinstance(value, str) and value == "auto":
+        return value
+    low, high = _numbers(value, 2, "auto or LOW,HIGH")
+    if low >= high:
+        raise ValueError("LOW must be below HIGH")
+    return low, high
+
+
+# The part of each frame that is encoded: X, Y, W and H in pixels, or fractions if none is over 1.
+Region = Annotated[tuple[float, float, float, float], BeforeValidator(_region)]
+# The values that become black and white. With "auto", they are each frame's own extremes.
+Levels = Annotated[Literal["auto"] | tuple[float, float], BeforeValidator(_levels)]
 
 
 class FeatureShape(NamedTuple):
@@ -83,16 +120,6 @@ class Stream(_Frozen):
     width: PositiveInt
 
 
-class Region(_Frozen):
-    """The part of each frame that is encoded, in pixels or in fractions of the frame's sides."""
-
-    x: float
-    y: float
-    width: float
-    height: float
-    unit: Literal["pixels", "fractions"]
-
-
 class FeatureSpec(_Frozen):
     """One encoder and its input. `backbone` and `revision` only say where the weights were found.
 
@@ -115,11 +142,12 @@ class FeatureSpec(_Frozen):
     block: PositiveInt | None = None  # The middle block that gives a stream, counted from 1.
     patches: PositiveInt | None = None  # How many patches of each step are encoded.
     region: Region | None = None
+    levels: Levels | None = None
 
     @model_serializer(mode="wrap")
     def _without_unused(self, serialise: Any) -> dict[str, Any]:
         """Leave out what format version 1 lacks, unless it is used: cache keys depend on this."""
-        added = "streams", "block", "patches", "region"
+        added = "streams", "block", "patches", "region", "levels"
         return {key: value for key, value in serialise(self).items() if value or key not in added}
 
     @property

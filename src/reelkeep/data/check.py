@@ -1,9 +1,10 @@
 """Checking data without a model."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from reelkeep.core.arrays import Floats
 from reelkeep.core.errors import VideoError
@@ -14,7 +15,11 @@ from reelkeep.data.clips import Clip, ClipSet
 from reelkeep.data.findings import Finding, Item, find_all
 from reelkeep.data.identity import identify
 from reelkeep.data.sources import DataSet
+from reelkeep.video.ranges import survey_ranges
 from reelkeep.video.reader import centres
+from reelkeep.video.rendering import PLAIN, Rendering
+
+FEWEST_RANGES_SURVEYED = 4
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class Verdict:
 
     fault: str | None = None
     damage: str | None = None
+    doubts: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -38,28 +44,49 @@ class CheckReport:
     warnings: list[Problem]
 
 
-def try_clips(clips: Sequence[Clip], positions: Floats, progress: Progress) -> list[Verdict]:
-    """Test each clip by decoding its frames at `positions`. The frames are not kept."""
+def try_clips(
+    clips: Sequence[Clip], positions: Floats, rendering: Rendering, progress: Progress
+) -> list[Verdict]:
+    """Test each clip by decoding its frames at `positions`, or by a survey of its file's ranges."""
+    ranges = defaultdict(list)
+    for row, clip in enumerate(clips):
+        if clip.is_range and not clip.fault:
+            ranges[clip.path].append(row)
+    shared = [rows for rows in ranges.values() if len(rows) >= FEWEST_RANGES_SURVEYED]
 
-    def verdict(clip: Clip) -> Verdict:
+    def survey(rows: list[int]) -> dict[int, Verdict]:
+        times = [(clips[row].start_seconds, clips[row].end_seconds) for row in rows]
+        found = zip(
+            rows, survey_ranges(clips[rows[0]].path, times, positions, rendering), strict=True
+        )
+        return {row: Verdict(doubts=doubts) for row, doubts in found if doubts is not None}
+
+    def sampled(row: int) -> dict[int, Verdict]:
+        if fault := clips[row].fault:
+            return {row: Verdict(fault)}
         try:
-            return Verdict(clip.fault, None if clip.fault else clip.sample(positions).damage)
+            sample = clips[row].sample(positions, rendering)
         except VideoError as error:
-            return Verdict(error.problem.cause)
+            return {row: Verdict(error.problem.cause)}
+        return {row: Verdict(None, sample.damage, sample.doubts)}
 
-    verdicts = []
+    verdicts: dict[int, Verdict] = {}
+    rest = (row for row in range(len(clips)) if row not in verdicts)
     with progress.stage("Checking clips", len(clips)) as advance:
-        for result in ordered_map(verdict, clips):
-            verdicts.append(result)
-            advance()
-    return verdicts
+        for found in chain(ordered_map(survey, shared), ordered_map(sampled, rest)):
+            verdicts |= found
+            for _ in found:
+                advance()
+    return [verdicts[row] for row in range(len(clips))]
 
 
-def check_data(data: DataSet, frames: int, progress: Progress) -> CheckReport:
-    unusable: list[Finding] = []
+def check_data(
+    data: DataSet, frames: int, progress: Progress, rendering: Rendering = PLAIN
+) -> CheckReport:
+    findings: list[Finding] = []
     warnings: list[Problem] = []
     if isinstance(data, ClipSet):
-        items, unusable, warnings = _inspect(data, frames, progress)
+        items, findings, warnings = _inspect(data, frames, rendering, progress)
     else:
         items = list(map(Item, data.ids, data.labels, data.splits, data.hashes))
     rows = sorted((item.label, item.split) for item in items)
@@ -69,24 +96,25 @@ def check_data(data: DataSet, frames: int, progress: Progress) -> CheckReport:
         if (counts := Counter(label for label, of in rows if of == split))
     }
     classes = dict(Counter(label for label, _ in rows))
-    return CheckReport(classes, splits, unusable + find_all(items), warnings)
+    return CheckReport(classes, splits, findings + find_all(items), warnings)
 
 
 def _inspect(
-    data: ClipSet, frames: int, progress: Progress
+    data: ClipSet, frames: int, rendering: Rendering, progress: Progress
 ) -> tuple[list[Item], list[Finding], list[Problem]]:
-    """Return the usable clips, the unusable ones, and the damage found in the usable ones."""
-    verdicts = try_clips(data.clips, centres(frames), progress)
+    """Return the usable clips, the unusable and doubtful ones, and the damage that was found."""
+    verdicts = try_clips(data.clips, centres(frames), rendering, progress)
     # Whole files are hashed, so that overlapping ranges of one recording can be detected.
     whole = (Clip(clip.path, fault=v.fault) for clip, v in zip(data.clips, verdicts, strict=True))
     files = identify(ClipSet(data.source, tuple(whole)), progress).clips
-    items, unusable, damaged = [], [], []
+    items, findings, damaged = [], [], []
     for clip, verdict, file in zip(data.clips, verdicts, files, strict=True):
         if file.fault:
-            unusable.append(Finding(clip.name, file.fault, "unusable"))
+            findings.append(Finding(clip.name, file.fault, "unusable"))
             continue
         if verdict.damage:
             damaged.append(clip.problem(verdict.damage))
+        findings += (Finding(clip.name, cause, "doubtful") for cause in verdict.doubts)
         span = clip.start_seconds or 0, clip.end_seconds or math.inf
         items.append(Item(clip.name, clip.label, clip.split, file.hash, *span))
-    return items, unusable, damaged
+    return items, findings, damaged

@@ -9,7 +9,9 @@ from typing import Self
 from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.results import Problem
 from reelkeep.video.frame_array import sample_frames
-from reelkeep.video.reader import Sample, sample_clip
+from reelkeep.video.reader import sample_clip
+from reelkeep.video.rendering import PLAIN, Rendering
+from reelkeep.video.sample import Sample
 
 MOST_CLIPS = 5_000_000  # In one list or feature file. Kinetics-700 has 650,000.
 SPLIT_NAMES = {
@@ -45,15 +47,19 @@ class Clip:
 
     @property
     def name(self) -> str:
-        if self.start_seconds is None and self.end_seconds is None:
+        if not self.is_range:
             return str(self.path)
         end = "" if self.end_seconds is None else f",{self.end_seconds:.10g}"
         return f"{self.path}#t={self.start_seconds or 0:.10g}{end}"
 
-    def sample(self, positions: Floats, side: int | None = None) -> Sample:
+    @property
+    def is_range(self) -> bool:
+        return self.start_seconds is not None or self.end_seconds is not None
+
+    def sample(self, positions: Floats, rendering: Rendering = PLAIN) -> Sample:
         if self.frames is not None:
-            return Sample(sample_frames(self.frames, positions, side))
-        return sample_clip(self.path, positions, self.start_seconds, self.end_seconds, side)
+            return sample_frames(self.path, self.frames, positions, rendering)
+        return sample_clip(self.path, positions, self.start_seconds, self.end_seconds, rendering)
 
     def problem(self, cause: str) -> Problem:
         return Problem(self.name, cause)
@@ -61,11 +67,15 @@ class Clip:
 
 @dataclass(frozen=True)
 class ClipSet:
-    """The clips that were read from `source`. `problems` are those left out."""
+    """The clips that were read from `source`. `problems` are those left out.
+
+    `background` is the class of the recordings' unlabelled stretches, if they were given one.
+    """
 
     source: str
     clips: tuple[Clip, ...]
     problems: tuple[Problem, ...] = ()
+    background: str | None = None
 
     def __len__(self) -> int:
         return len(self.clips)

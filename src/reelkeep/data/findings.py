@@ -12,7 +12,7 @@ from reelkeep.core.results import Problem
 from reelkeep.core.text import counted
 from reelkeep.data.names import lookalikes
 
-Kind = Literal["unusable", "duplicate", "conflict", "leak", "small", "lookalike"]
+Kind = Literal["unusable", "doubtful", "duplicate", "conflict", "leak", "small", "lookalike"]
 FEWEST_CLIPS = 3
 
 

@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from reelkeep.core.text import listed
 from reelkeep.data.clips import SPLIT_NAMES, Clip, class_name
-from reelkeep.video.frame_folder import is_image, natural_key
+from reelkeep.video.animation import is_animation
+from reelkeep.video.frame_folder import is_image
+from reelkeep.video.frame_order import natural_key
 from reelkeep.video.reader import unreadable
 
 log = logging.getLogger(__name__)
@@ -20,8 +23,11 @@ SIDECAR_SUFFIXES = {
     *(".txt", ".md", ".rst", ".pdf", ".doc", ".docx", ".xls", ".xlsx", ".csv", ".tsv", ".log"),
     *(".json", ".jsonl", ".xml", ".yaml", ".yml", ".toml", ".ini", ".db", ".npy", ".npz"),
     *(".srt", ".vtt", ".ass", ".nfo", ".xmp", ".aae", ".thm", ".lrv", ".py", ".ipynb", ".sh"),
+    *(".pkl", ".pickle", ".mat", ".h5", ".hdf5", ".pt", ".pth", ".eaf", ".pfsx"),
 }
 SIDECAR_NAMES = {"readme", "license", "licence", "n_frames", "icon\r"}
+OUTSIDE_SPLITS = "outside its class's split folders; move it into one"
+PROXY_SUFFIX = ".lrf"  # A drone's small copy of the video with the same name.
 
 
 def is_hidden(name: str) -> bool:
@@ -52,13 +58,17 @@ def read_class_folders(root: Path) -> list[Clip]:
     folders = [entry for entry in entries if entry.is_dir()]
     splits = {f: SPLIT_NAMES[f.name.lower()] for f in folders if f.name.lower() in SPLIT_NAMES}
     if not splits or (len(splits) == 1 and _holds_clips_itself(*splits)):  # A class called "train".
-        return list(_classes(root))
-    for entry in entries:
-        if entry not in splits and not is_image(entry):
+        clips = _with_inner_splits(root, list(_classes(root)))
+        _warn_of_deeper_classes(root, clips)
+        return clips
+    for entry in _without_stills(entries):
+        if entry not in splits:
             log.warning("%s: left out, because it lies outside the split folders", entry)
-    return [
-        replace(clip, split=split) for folder, split in splits.items() for clip in _classes(folder)
-    ]
+    clips = []
+    for folder, split in splits.items():
+        _warn_of_deeper_classes(folder, own := list(_classes(folder)))
+        clips += (replace(clip, split=split) for clip in own)
+    return clips
 
 
 def find_clips(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Clip]:
@@ -74,16 +84,58 @@ def find_clips(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[
     except OSError as error:
         yield Clip(folder, fault=unreadable(folder, error).problem.cause)
         return
-    others = [entry for entry in entries if entry.is_dir() or not is_image(entry)]
+    others = _without_stills(entries)
     clips = [
         clip
         for entry in others
         for clip in (find_clips(entry, _above | {real}) if entry.is_dir() else [Clip(entry)])
     ]
     pictures = len(entries) - len(others)
-    if pictures > 1 and clips and all(entry.is_dir() for entry in others):
-        log.warning("%s: its own pictures are left out, because it has clips below it", folder)
+    files = [entry for entry in others if not entry.is_dir()]
+    if clips and pictures > 1 + 2 * len(files):  # Fewer are taken for the videos' thumbnails.
+        cause = f"{files[0].name} is taken for a video" if files else "it has clips below it"
+        log.warning("%s: its own pictures are left out, because %s", folder, cause)
     yield from clips or [Clip(folder)] * (pictures > 0)
+
+
+def _without_stills(entries: list[Path]) -> list[Path]:
+    """Animations are kept. Where there are only pictures, the first and last speak for all."""
+    pictures = {entry for entry in entries if is_image(entry) and not entry.is_dir()}
+    if len(pictures) == len(entries) and not any(map(is_animation, entries[:1] + entries[-1:])):
+        return []
+    return [entry for entry in entries if entry not in pictures or is_animation(entry)]
+
+
+def _with_inner_splits(root: Path, clips: list[Clip]) -> list[Clip]:
+    """Read wave/train and wave/test as splits, if at least two splits have such folders."""
+    inner = (clip.path.relative_to(root).parts[1:-1] for clip in clips)
+    splits = [SPLIT_NAMES.get(parts[0].lower(), "") if parts else "" for parts in inner]
+    if len(set(splits) - {""}) < 2:
+        return clips
+    kept = []
+    for clip, split in zip(clips, splits, strict=True):
+        if split or clip.fault:
+            kept.append(replace(clip, split=split))
+        else:
+            kept.append(replace(clip, split="train", fault=OUTSIDE_SPLITS))
+    return kept
+
+
+def _warn_of_deeper_classes(root: Path, clips: list[Clip]) -> None:
+    """Warn if what was taken for a class looks like a folder that holds the class folders."""
+    usable = [clip for clip in clips if not clip.fault]
+    places = [clip.path.relative_to(root).parts[:-1] for clip in usable]
+    if not places or not (usable[0].split or len({parts[0] for parts in places}) == 1):
+        return
+    depth = 2 if usable[0].split else 1
+    inner = {parts[-1] for parts in places}
+    if len(inner) > 1 and all(len(parts) > depth for parts in places):
+        log.warning(
+            "%s is taken for a class, but all its clips lie in subfolders (%s). If those are the "
+            "classes, give the folder that holds them, or that holds their train and test folders.",
+            root / places[0][0],
+            listed(sorted(inner), 4),
+        )
 
 
 def _holds_clips_itself(folder: Path) -> bool:
@@ -91,10 +143,9 @@ def _holds_clips_itself(folder: Path) -> bool:
 
 
 def _classes(parent: Path) -> Iterator[Clip]:
-    for entry in _entries(parent):
+    for entry in _without_stills(_entries(parent)):
         if not entry.is_dir():
-            if not is_image(entry):
-                yield Clip(entry, fault="not in a class folder; move it into one")
+            yield Clip(entry, fault="not in a class folder; move it into one")
             continue
         clips = list(find_clips(entry))
         if not clips:
@@ -110,4 +161,6 @@ def _entries(folder: Path) -> list[Path]:
     def wanted(entry: Path) -> bool:
         return not is_hidden(entry.name) and (entry.is_dir() or not is_sidecar(entry))
 
-    return sorted(filter(wanted, folder.iterdir()), key=natural_key)
+    entries = sorted(filter(wanted, folder.iterdir()), key=natural_key)
+    stems = {e.stem for e in entries if e.suffix.lower() != PROXY_SUFFIX and not is_image(e)}
+    return [e for e in entries if e.suffix.lower() != PROXY_SUFFIX or e.stem not in stems]

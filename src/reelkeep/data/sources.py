@@ -1,5 +1,6 @@
 """Opening whatever a user gives as data, as a set of clips or of features."""
 
+import logging
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -9,53 +10,68 @@ from typing import TypeVar, cast
 
 from reelkeep.core.arrays import Pixels
 from reelkeep.core.errors import DataError
+from reelkeep.core.text import listed
 from reelkeep.data.clips import Clip, ClipSet, class_name
 from reelkeep.data.feature_files.archive import read_feature_file
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.folders import find_clips, is_clutter, is_hidden, is_model, read_class_folders
+from reelkeep.data.gaps import with_gaps
 from reelkeep.data.given import paths_and_arrays
+from reelkeep.data.labelling.exports import EXPORT_SUFFIXES, read_exports
 from reelkeep.data.lists.reader import read_list
+from reelkeep.data.reading import AS_IT_IS, PathLike, Reading
 
-PathLike = str | os.PathLike[str]
+log = logging.getLogger(__name__)
+
 Inputs = PathLike | Pixels | Iterable[PathLike | Pixels]
 DataSet = ClipSet | FeatureSet
 Data = PathLike | Mapping[str, Inputs] | DataSet
 EitherSet = TypeVar("EitherSet", bound=DataSet)
 
 LIST_SUFFIXES = {".csv", ".tsv", ".txt", ".list", ".lst"}
-KINDS = "a folder of class folders, a list file (.csv, .tsv, .txt) or a feature file (.npz)"
+KINDS = (
+    "a folder of class folders, a list file (.csv, .tsv, .txt), a labelling tool's export "
+    "(.json, .xml, .eaf) or a feature file (.npz)"
+)
 
 
-def open_data(data: Data, need_labels: bool = True) -> DataSet:
-    """Open labelled data: class folders, a list file, a feature file, or clips by class name."""
-    if isinstance(data, DataSet):
-        return data
-    if isinstance(data, Mapping):
-        return _from_mapping(data)
+def open_data(data: Data, need_labels: bool = True, reading: Reading = AS_IT_IS) -> DataSet:
+    """Open labelled data: one of the `KINDS`, or clips by class name."""
+    if isinstance(data, DataSet | Mapping):
+        _refuse_flags("The data", reading)
+        return data if isinstance(data, DataSet) else _from_mapping(data)
     if not isinstance(data, str | os.PathLike):
         raise DataError(f"Data is a path or {{class: [clips]}}, not a {type(data).__name__}.")
     path = Path(data)
     if not path.exists():
         raise DataError(f"{path}: no such file or folder. Give {KINDS}.")
     _refuse_model(path)
-    found = ClipSet(str(path), tuple(read_class_folders(path))) if path.is_dir() else _listed(path)
+    found = _in_folder(path, reading) if path.is_dir() else _listed(path, reading=reading)
     if found is None:
         raise DataError(f"{path}: this is not {KINDS}.")
     if not len(found):
         raise DataError(f"{path}: no clips found. Give {KINDS}.")
     if not any(found.labels):
         if not need_labels:
-            return open_inputs(path)[0]
+            return open_inputs(path)[0] if path.is_dir() else found
+        if isinstance(found, ClipSet) and all(clip.is_range for clip in found.clips):
+            raise DataError(
+                f"{path}: each row is read as a path with a start and end, which leaves no label. "
+                "Give each clip one label, and name the columns in a header."
+            )
         remedy = "Put each class's clips in a folder of its name" if path.is_dir() else "Add them"
         raise DataError(f"{path}: these clips have no labels. {remedy}.")
     return found
 
 
-def open_inputs(inputs: Inputs) -> list[DataSet]:
+def open_inputs(inputs: Inputs, reading: Reading = AS_IT_IS) -> list[DataSet]:
     """Open the inputs to predict, in the order given: files, folders, lists and frame arrays."""
     sets: list[DataSet] = []
     for given in paths_and_arrays(inputs, "frames"):
-        found = ClipSet(given.name, (given,)) if isinstance(given, Clip) else _open_input(given)
+        if isinstance(given, Clip):
+            found: DataSet = ClipSet(given.name, (given,))
+        else:
+            found = open_data(given, False, reading) if reading.flags else _open_input(given)
         if sets and isinstance(found, ClipSet) and isinstance(sets[-1], ClipSet):
             sets[-1] = ClipSet("the inputs", sets[-1].clips + found.clips)
         else:
@@ -90,13 +106,54 @@ def _refuse_model(path: Path) -> None:
             raise DataError(f"{path}: this is a model, not data. Give {KINDS}.")
 
 
-def _listed(path: Path, partly_labelled: bool = False) -> DataSet | None:
+def _in_folder(folder: Path, reading: Reading) -> ClipSet:
+    """Read class folders, unless there are none or the options are those for exports."""
+    clips = [] if reading.flags else read_class_folders(folder)
+    if any(clip.label for clip in clips):
+        if stray := next(folder.glob("*.eaf"), None):
+            log.warning("%s is not read, since its folder has class folders. Give --videos.", stray)
+    elif exported := read_exports(folder, reading):
+        return _labelled(folder, exported, reading)
+    _refuse_flags(folder, reading)
+    return ClipSet(str(folder), tuple(clips))
+
+
+def _listed(
+    path: Path, partly_labelled: bool = False, reading: Reading = AS_IT_IS
+) -> DataSet | None:
     suffix = path.suffix.lower()
     if suffix == ".npz":
+        _refuse_flags(path, reading)
         return read_feature_file(path)
+    if suffix in EXPORT_SUFFIXES:
+        return _labelled(path, read_exports(path, reading), reading)
     if suffix not in LIST_SUFFIXES:
         return None
-    return ClipSet(str(path), tuple(read_list(path, partly_labelled)))
+    if reading.tier is not None:
+        raise DataError(f"{path}: a list has no tiers. Leave out --tier.")
+    clips = read_list(path, partly_labelled, reading.folder, reading.fps)
+    has_labels = any(clip.label for clip in clips) and not partly_labelled
+    return _labelled(path, clips, reading) if has_labels else ClipSet(str(path), tuple(clips))
+
+
+def _labelled(source: Path, clips: list[Clip], reading: Reading) -> ClipSet:
+    """Label the gaps if that is asked, or else leave out the recordings that have no label."""
+    if reading.gaps is not None:
+        filled = with_gaps(clips, label := class_name(reading.gaps), reading.whole_gaps)
+        return ClipSet(str(source), tuple(filled), background=label)
+    if idle := [clip.path.name for clip in clips if not clip.label]:
+        log.warning(
+            "%s: nothing is labelled in %s, so only --gaps uses it.", source, listed(idle, 3)
+        )
+    return ClipSet(str(source), tuple(clip for clip in clips if clip.label))
+
+
+def _refuse_flags(source: object, reading: Reading) -> None:
+    if reading.flags:
+        raise DataError(
+            f"{source} is neither a list nor a labelling tool's export. Leave out "
+            f"{' and '.join(reading.flags)}."
+        )
 
 
 def _from_mapping(data: Mapping[str, Inputs]) -> ClipSet:

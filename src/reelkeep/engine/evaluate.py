@@ -32,7 +32,7 @@ def evaluation(
             f"({listed(scorer.names)})."
         )
     known, seen = {*scorer.names, *zero_shot}, learned_before(scorer.record, clips)
-    _warn(unlearned, seen, set(clips.labels) - known, known)
+    warn_of_labels(unlearned, seen, set(clips.labels) - known, known)
     threshold = None if reject_rate is None else scorer.threshold(reject_rate)
     predicted = predictions(scorer, clips, 1, zero_shot, threshold)
     answers = [
@@ -69,7 +69,9 @@ def evaluation(
     )
 
 
-def _warn(unlearned: Counter[str], seen: int, untaught: set[str], known: Iterable[str]) -> None:
+def warn_of_labels(
+    unlearned: Counter[str], seen: int, untaught: set[str], known: Iterable[str]
+) -> None:
     if unlearned:
         left_out = counted(unlearned.total(), "clip"), counted(len(unlearned), "class")
         log.warning("Left out %s of %s that the model has not learned.", *left_out)

@@ -13,6 +13,7 @@ from reelkeep.data.feature_files.archive import write_feature_file
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.identity import with_lengths
 from reelkeep.data.outputs import require_writable
+from reelkeep.data.reading import Reading
 from reelkeep.data.sources import open_data
 from reelkeep.engine.configure import updated_source
 from reelkeep.features.source import FeatureSource
@@ -20,8 +21,10 @@ from reelkeep.storage.folder import ModelFolder
 from reelkeep.storage.hub import local_folder
 
 
-def extract_to_file(source: FeatureSource, data: Path, out: Path, skip_bad: bool) -> FeatureSet:
-    clips = open_data(data, need_labels=False)
+def extract_to_file(
+    source: FeatureSource, data: Path, out: Path, skip_bad: bool, reading: Reading
+) -> FeatureSet:
+    clips = open_data(data, need_labels=False, reading=reading)
     if isinstance(clips, FeatureSet):
         raise DataError(f"{data}: these are features already. Give a folder or a list of clips.")
     require_writable(out, "--out", ".npz")

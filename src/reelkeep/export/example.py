@@ -42,6 +42,18 @@ def read_clip(path: str, about: dict[str, Any]) -> Any:
 
 def fit(frame: av.VideoFrame, about: dict[str, Any]) -> Any:
     image = Image.fromarray(frame.to_ndarray(format="rgb24")).rotate(frame.rotation, expand=True)
+    if region := about.get("region"):  # X, Y, W and H, in pixels or in fractions of the frame.
+        x, y, across, down = np.multiply(region, image.size * 2 if max(region) <= 1 else 1)
+        if round(x + across) > image.width or round(y + down) > image.height:
+            sys.exit(f"The model's region, {region}, does not fit frames of {image.size}.")
+        image = image.crop((round(x), round(y), round(x + across), round(y + down)))
+    if levels := about.get("levels"):  # The values that become black and white.
+        if frame.format.components[0].bits > 8 and len(frame.format.components) == 1:
+            sys.exit("This example sets levels only for 8-bit video.")
+        values = np.asarray(image, np.float32)
+        low, high = np.percentile(values, [0.1, 99.9]).tolist() if levels == "auto" else levels
+        values = (values - low) * (255 / (high - low) if high > low else 0)
+        image = Image.fromarray(values.clip(0, 255).round().astype(np.uint8))
     size = width = height = about["size"]
     if about["framing"] == "crop":
         width, height = (about["resize"] * side // min(image.size) for side in image.size)

@@ -68,4 +68,6 @@ def _input_description(spec: FeatureSpec) -> dict[str, Any]:
         "frames": spec.frames,
         "sampling": "frame i is the one on screen at (i + 0.5) / frames of the clip's duration",
         "framing": spec.framing,
-    } | spec.preprocessing.model_dump(include={"size", "resize", "resample"})
+        **spec.preprocessing.model_dump(include={"size", "resize", "resample"}),
+        **spec.model_dump(include={"region", "levels"}),
+    }

@@ -19,7 +19,7 @@ from reelkeep.core.store import ChecksummedStore
 log = logging.getLogger(__name__)
 
 # Raise this whenever reading, framing or augmenting starts to give other pixels.
-PIPELINE_VERSION = 3
+PIPELINE_VERSION = 4
 # Beside the features: unfinished training, trained adapters, and converted encoders.
 TRAINING, ADAPTERS, GRAPHS = "training", "adapters", "graphs"
 HEX = "[0-9a-f]"

@@ -1,5 +1,6 @@
 """What runs inside a Ray cluster: the workers, and the ledger that hands out their work."""
 
+import json
 import socket
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -74,9 +75,13 @@ def unpack(row: Row, spec: FeatureSpec) -> tuple[int, Encoded]:
     if row["fault"]:
         return int(row["place"]), Encoded(fault=row["fault"])
     streams = unpack_streams(row["streams"], spec)
-    return int(row["place"]), Encoded(streams, row["precision"], row["damage"] or None)
+    doubts = tuple(json.loads(row["doubts"]))
+    return int(row["place"]), Encoded(
+        streams, row["precision"], row["damage"] or None, None, doubts
+    )
 
 
 def _row(place: int, result: Encoded, error: str = "") -> Row:
     notes = {key: getattr(result, key) or "" for key in NOTES}
+    notes["doubts"] = json.dumps(result.doubts)
     return {"place": place, "streams": pack_streams(result.streams or []), "error": error, **notes}

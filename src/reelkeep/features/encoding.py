@@ -33,6 +33,7 @@ class Encoded(NamedTuple):
     precision: str = ""
     damage: str | None = None
     fault: str | None = None
+    doubts: tuple[str, ...] = ()
 
 
 def reference_precision(spec: FeatureSpec) -> str:
@@ -100,7 +101,8 @@ class LocalEncoding(Encoding):
                 frames = read(item)
             except VideoError as error:
                 return Encoded(fault=error.problem.cause)
-            return Encoded(encode(frames.fit(self.spec)), precision, frames.damage)
+            streams = encode(frames.fit(self.spec))
+            return Encoded(streams, precision, frames.damage, doubts=frames.doubts)
 
         return ordered_map(work, items)
 
@@ -115,7 +117,11 @@ class LocalEncoding(Encoding):
             except VideoError as error:
                 return Encoded(fault=error.problem.cause), None, False
             clip = encoder.stage(frames.pictures, frames.fitted)
-            return Encoded(None, precision, frames.damage), clip, frames.fitted
+            return (
+                Encoded(None, precision, frames.damage, doubts=frames.doubts),
+                clip,
+                frames.fitted,
+            )
 
         def finish(results: list[Encoded], clips: "list[Tensor]") -> list[Encoded]:
             streams = iter(encoder.encode(clips))

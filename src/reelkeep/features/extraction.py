@@ -4,13 +4,12 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise, starmap
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from reelkeep.core.arrays import Floats
 from reelkeep.core.errors import BackboneError, UnusableClipsError
-from reelkeep.core.progress import Progress
 from reelkeep.core.ranks import from_all_ranks, rank, rank_count
 from reelkeep.core.results import Problem
 from reelkeep.core.spec import FeatureSpec, shape_of
@@ -21,7 +20,7 @@ from reelkeep.data.clips import ClipSet
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.features.cache import FeatureCache
 from reelkeep.features.encoding import reference_precision
-from reelkeep.features.views import View
+from reelkeep.features.views import View, rendering_for
 from reelkeep.video.reader import centres
 
 if TYPE_CHECKING:
@@ -31,7 +30,9 @@ log = logging.getLogger(__name__)
 
 Job = tuple[int, View]  # A row of the clip set, and one of its views.
 Faults = dict[int, str]
+Cause = TypeVar("Cause")
 FIRST_FRAME = np.zeros(1)
+MOST_DOUBTED_CLIPS_SHOWN = 5
 
 
 class Extraction:
@@ -40,6 +41,7 @@ class Extraction:
     def __init__(self, source: "FeatureSource", clips: ClipSet, views: Sequence[View]) -> None:
         self._source, self._clips, self._views = source, clips, [View(), *views]
         self._shape = shape_of(source.encoders)
+        self._doubts: dict[int, tuple[str, ...]] = {}
         self._features = np.zeros((len(clips), len(self._views), *self._shape), np.float32)
         ends = accumulate((spec.shape.width for spec in source.encoders), initial=0)
         self._columns = dict(zip(source.encoders, starmap(slice, pairwise(ends)), strict=True))
@@ -58,7 +60,7 @@ class Extraction:
         missing = {spec: self._read_cache(spec, jobs) for spec in self._source.encoders}
         to_encode = sorted({row for own in missing.values() for row, _ in own})
         if not skip_bad:  # Opening is cheap and encoding is not, so bad files are found first.
-            faults |= _of_all_ranks(_faults(clips, to_encode, FIRST_FRAME, self._source.progress))
+            faults |= _of_all_ranks(_faults(clips, to_encode, FIRST_FRAME, self._source))
             _require_usable(clips, faults, skip_bad)
         if reused := len({row for row, _ in jobs}) - len(to_encode):
             log.info("Reusing the cached features of %s.", counted(reused, "clip"))
@@ -68,6 +70,7 @@ class Extraction:
             faults, damaged = faults | _of_all_ranks(late), damaged | _of_all_ranks(damage)
         for row in sorted(damaged):
             log.warning("%s", clips.clips[row].problem(damaged[row]))
+        _warn_of_doubts(clips, _of_all_ranks(self._doubts))
         problems = _require_usable(clips, faults, skip_bad)
         for problem in problems:
             log.warning("Skipped %s", problem)
@@ -138,7 +141,7 @@ class Extraction:
         results = source.encoding(spec).run([(self._clips.clips[row], view) for row, view in jobs])
         stage = f"Encoding clips with {spec.family}" if source.encoders[1:] else "Encoding clips"
         with source.progress.stage(stage, len(jobs)) as advance:
-            for place, (streams, precision, damage, fault) in results:
+            for place, (streams, precision, damage, fault, doubts) in results:
                 row, view = job = jobs[place]
                 if streams is None:
                     faults[row] = str(fault)
@@ -150,24 +153,36 @@ class Extraction:
                         source.cache.put(self._key(spec, job, precision), streams)
                 if damage and not view.number:
                     damaged[row] = damage
+                if doubts:
+                    self._doubts[row] = doubts
                 advance()
         return faults, damaged
 
 
-def usable_clips(clips: ClipSet, frames: int, skip_bad: bool, progress: Progress) -> ClipSet:
+def usable_clips(clips: ClipSet, source: "FeatureSource", skip_bad: bool) -> ClipSet:
     """Find the clips that extraction will keep, by decoding them without encoding any."""
-    faults = _faults(clips, list(range(len(clips))), centres(frames), progress)
+    faults = _faults(clips, list(range(len(clips))), centres(source.spec.frames), source)
     usable = clips.select([row for row in range(len(clips)) if row not in faults])
     return replace(usable, problems=_require_usable(clips, faults, skip_bad))
 
 
-def _faults(clips: ClipSet, rows: list[int], positions: Floats, progress: Progress) -> Faults:
-    verdicts = try_clips(clips.select(rows).clips, positions, progress)
+def _faults(clips: ClipSet, rows: list[int], positions: Floats, source: "FeatureSource") -> Faults:
+    rendering = rendering_for(*source.encoders)
+    verdicts = try_clips(clips.select(rows).clips, positions, rendering, source.progress)
     return {row: v.fault for row, v in zip(rows, verdicts, strict=True) if v.fault}
 
 
-def _of_all_ranks(faults: Faults) -> Faults:
-    return {row: cause for own in from_all_ranks(faults) for row, cause in own.items()}
+def _warn_of_doubts(clips: ClipSet, doubts: dict[int, tuple[str, ...]]) -> None:
+    rows = sorted(doubts)
+    for row in rows[:MOST_DOUBTED_CLIPS_SHOWN]:
+        for cause in doubts[row]:
+            log.warning("%s", clips.clips[row].problem(cause))
+    if hidden := len(rows[MOST_DOUBTED_CLIPS_SHOWN:]):
+        log.warning("`reelkeep check` lists such doubts about %s.", counted(hidden, "other clip"))
+
+
+def _of_all_ranks(by_row: dict[int, Cause]) -> dict[int, Cause]:
+    return {row: cause for own in from_all_ranks(by_row) for row, cause in own.items()}
 
 
 def _require_usable(clips: ClipSet, faults: Faults, skip_bad: bool) -> tuple[Problem, ...]:

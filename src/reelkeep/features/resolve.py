@@ -20,7 +20,7 @@ from reelkeep.core.spec import FeatureShape, FeatureSpec, other_features, shape_
 from reelkeep.data.feature_set import FeatureSet
 
 # The settings that a user may state for features of unknown origin, along with their backbone.
-DECLARABLE = {"framing", "speed"}
+DECLARABLE = {"framing", "speed", "region", "levels"}
 
 
 class Asked(NamedTuple):
@@ -166,7 +166,7 @@ def _relocated(spec: FeatureSpec, backbone: str) -> FeatureSpec:
         )
     settings = FeatureSettings().model_copy(update=spec.model_dump(include=DECLARABLE) | spec.sizes)
     named = describe(backbone, settings, spec.weights)
-    named = named.model_copy(update={"adapter": spec.adapter, "region": spec.region})
+    named = named.model_copy(update={"adapter": spec.adapter})
     spec.require_same(named, f"--backbone {backbone}")
     return named
 

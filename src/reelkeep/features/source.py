@@ -94,7 +94,7 @@ class FeatureSource:
         return data
 
     def usable(self, clips: ClipSet, skip_bad: bool) -> ClipSet:
-        return usable_clips(clips, self.spec.frames, skip_bad, self.progress)
+        return usable_clips(clips, self, skip_bad)
 
     def features(self, data: DataSet, *, augment: bool, skip_bad: bool) -> FeatureSet:
         """Return the features of identified data, for which this source was resolved."""
@@ -151,9 +151,10 @@ class FeatureSource:
         return self._loaded.setdefault(spec, LocalEncoding(spec, self.device, self.adapter))
 
     def _require_runnable(self) -> None:
-        if not self.spec.frozen or any(spec.region for spec in self.encoders):
-            what = "a region" if self.spec.frozen else "a backbone of its own"
-            raise ModelError(f"This model has {what}, which needs a newer reelkeep. Upgrade it.")
+        if not self.spec.frozen:
+            raise ModelError(
+                "This model has a backbone of its own, which needs a newer reelkeep. Upgrade it."
+            )
         if any(spec.adapter for spec in self.encoders) and not self.adapter:
             raise ModelError(
                 "This model was learned from features that another model's adapter made, so it "

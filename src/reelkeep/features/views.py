@@ -14,6 +14,7 @@ from reelkeep.core.parallel import ordered_map
 from reelkeep.core.spec import FeatureSpec
 from reelkeep.data.clips import Clip
 from reelkeep.video.reader import centres
+from reelkeep.video.rendering import Rendering
 
 SMALLEST_AREA = 0.5
 MOST_STRETCH = 4 / 3
@@ -44,6 +45,7 @@ class Frames(NamedTuple):
     pictures: list[Pixels]
     fitted: bool = False
     damage: str | None = None
+    doubts: tuple[str, ...] = ()
 
     def fit(self, spec: FeatureSpec) -> Pixels:
         """uint8 of shape (frames, size, size, 3)."""
@@ -52,9 +54,10 @@ class Frames(NamedTuple):
         return np.stack([fit_frame(Image.fromarray(picture), spec) for picture in self.pictures])
 
 
-def decoded_side(spec: FeatureSpec) -> int | None:
-    """Return the side that the decoder may shrink frames to, which `exact` does not allow."""
-    return None if spec.speed == "exact" else 2 * spec.preprocessing.resize
+def rendering_for(*specs: FeatureSpec) -> Rendering:
+    """Say how to read frames for encoders. The decoder may shrink them, except at `exact`."""
+    first, side = specs[0], 2 * max(spec.preprocessing.resize for spec in specs)
+    return Rendering(None if first.speed == "exact" else side, first.region, first.levels)
 
 
 def render(clip: Clip, view: View, spec: FeatureSpec) -> Pixels:
@@ -63,13 +66,13 @@ def render(clip: Clip, view: View, spec: FeatureSpec) -> Pixels:
 
 def sample_view(clip: Clip, view: View, spec: FeatureSpec) -> Frames:
     if view.number == 0:
-        sample = clip.sample(centres(spec.frames), decoded_side(spec))
-        return Frames(sample.frames, damage=sample.damage)
+        sample = clip.sample(centres(spec.frames), rendering_for(spec))
+        return Frames(sample.frames, damage=sample.damage, doubts=sample.doubts)
 
     # A random frame of each segment; one crop and one change of colour for the whole clip.
     random = np.random.default_rng([int(clip.hash, 16), view.number])
     positions = (np.arange(spec.frames) + random.random(spec.frames)) / spec.frames
-    frames = clip.sample(positions, decoded_side(spec)).frames
+    frames = clip.sample(positions, rendering_for(spec)).frames
     box = _random_box(frames[0].shape[1], frames[0].shape[0], random)
     factors = 1 + random.uniform(-MOST_COLOUR_CHANGE, MOST_COLOUR_CHANGE, len(ENHANCERS))
 

@@ -25,6 +25,7 @@ from reelkeep.serve.model import ServedModel
 from reelkeep.serve.notices import warnings_to
 from reelkeep.serve.uploads import Uploads, delete_abandoned
 from reelkeep.video.reader import centres, sample_clip
+from reelkeep.video.rendering import Rendering
 
 Json = dict[str, Any]
 PAGE = {
@@ -84,7 +85,7 @@ def make_app(model: ServedModel, access: Access) -> FastAPI:
             reject = _switch(fields, "reject")
             (prediction,) = learner.predict(path, reject=bool(reject))
             positions = centres(learner.info().settings["frames"])
-            frames = sample_clip(path, positions, None, None, THUMBNAIL_SIDE).frames
+            frames = sample_clip(path, positions, None, None, Rendering(THUMBNAIL_SIDE)).frames
             return asdict(prediction) | {"frames": list(map(_data_url, frames))}
 
         return await _with_one_upload(request, work)

@@ -14,11 +14,11 @@ from reelkeep.core.text import counted
 from reelkeep.engine.predict import Scorer
 from reelkeep.engine.rejection import UNKNOWN
 from reelkeep.features.source import FeatureSource
-from reelkeep.features.views import decoded_side
+from reelkeep.features.views import rendering_for
 from reelkeep.methods.scoring import BATCH
 from reelkeep.timeline.verdicts import Verdict, frame_verdicts, steadied
 from reelkeep.timeline.windows import Window, encoded_windows
-from reelkeep.video.reader import duration_seconds
+from reelkeep.video.reader import duration_seconds, without_clock
 from reelkeep.video.stream import Flaws, stream_frames
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ def make_timeline(
         raise SettingsError(f"The stride must be above 0 and at most the window, {window:g} s.")
     duration = duration_seconds(path)
     if duration is None:
-        raise VideoError(path, "a folder has no clock; give --timeline a video file")
+        raise VideoError(path, f"{without_clock(path)} has no clock; give --timeline a video file")
     count = max(round(duration / window * frames), frames)
     if count > MOST_FRAMES:
         raise VideoError(path, f"that is over {MOST_FRAMES:,} frames; give a longer --window")
@@ -54,8 +54,8 @@ def make_timeline(
     steps = min(max(round(stride / step), 1), frames)
 
     seconds, flaws = (np.arange(count) + 0.5) * step, Flaws()
-    side = max(decoded_side(spec) or 0 for spec in source.encoders) or None
-    windows = encoded_windows(stream_frames(path, seconds, side, flaws), encodings, steps)
+    pictures = stream_frames(path, seconds, rendering_for(*source.encoders), flaws)
+    windows = encoded_windows(pictures, encodings, steps)
     segments, done = [], 0
     with source.progress.stage("Reading the recording", count) as advance:
         verdicts = steadied(frame_verdicts(_judged(windows, scorer, threshold)), frames // 4)
@@ -77,6 +77,7 @@ def make_timeline(
 
 
 def _described(flaws: Flaws, read: float, step: float, ends_early: bool) -> Iterator[str]:
+    yield from flaws.doubts
     if flaws.stated_seconds:
         yield (
             f"cut short or damaged; {read:.1f} s of its {flaws.stated_seconds:.1f} s can be read. "

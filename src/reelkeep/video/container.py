@@ -135,8 +135,12 @@ def _check_size(video: Video) -> None:
     limits.check_frame_size(video.path, width, codec.height)
 
 
+def moving_streams(container: InputContainer) -> list[av.VideoStream]:
+    return [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+
+
 def _picture_stream(container: InputContainer, path: Path) -> av.VideoStream:
-    moving = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+    moving = moving_streams(container)
     if not moving:
         cover = ", only cover art" if container.streams.video else ""
         raise VideoError(path, f"no video stream{cover}")

@@ -13,6 +13,7 @@ from reelkeep.core.errors import VideoError
 from reelkeep.video.container import INDEXED_FORMATS, Video, open_video
 from reelkeep.video.display import Display
 from reelkeep.video.index import FrameIndex
+from reelkeep.video.rendering import Rendering
 from reelkeep.video.seek import ShortcutError
 
 Numbered = Iterator[tuple[int, av.VideoFrame]]
@@ -38,7 +39,7 @@ class Decoded(NamedTuple):
 
 
 def decode_frames(
-    path: Path, index: FrameIndex, numbers: Ints, side: int | None
+    path: Path, index: FrameIndex, numbers: Ints, rendering: Rendering
 ) -> Iterator[Decoded]:
     """Yield the frames with these ascending numbers.
 
@@ -46,15 +47,15 @@ def decode_frames(
     """
     done = 0
     try:
-        for decoded in _decode(path, index, numbers, side, seek=not index.by_position):
+        for decoded in _decode(path, index, numbers, rendering, seek=not index.by_position):
             yield decoded
             done += 1
     except ShortcutError:
-        yield from _decode(path, index, numbers[done:], side, seek=False)
+        yield from _decode(path, index, numbers[done:], rendering, seek=False)
 
 
 def _decode(
-    path: Path, index: FrameIndex, numbers: Ints, side: int | None, seek: bool
+    path: Path, index: FrameIndex, numbers: Ints, rendering: Rendering, seek: bool
 ) -> Iterator[Decoded]:
     with open_video(path) as video:
         repeats: set[int] = set()
@@ -62,7 +63,7 @@ def _decode(
         current = next(frames, None)
         if current is None:
             raise VideoError(path, "none of its frames can be decoded")
-        display = Display.of(video, current[1], side)
+        display = Display.of(video, current[1], rendering)
         ahead = None
         for number in map(int, numbers):
             key = index.keyframe_before(number)

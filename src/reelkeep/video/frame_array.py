@@ -1,5 +1,6 @@
 """Frames in memory as a clip."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,10 @@ from PIL import Image
 
 from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.errors import VideoError
-from reelkeep.video.display import fitted
-from reelkeep.video.frame_folder import frame_numbers
 from reelkeep.video.limits import check_frame_size
+from reelkeep.video.pictures import frame_numbers, rendered
+from reelkeep.video.rendering import Rendering
+from reelkeep.video.sample import Sample
 
 EXPECTED = "Give RGB frames as uint8, of shape (frames, height, width, 3)"
 
@@ -33,8 +35,7 @@ def as_frames(name: str, given: Any) -> Pixels:
     return frames
 
 
-def sample_frames(frames: Pixels, positions: Floats, side: int | None) -> list[Pixels]:
+def sample_frames(name: Path, frames: Pixels, positions: Floats, rendering: Rendering) -> Sample:
     """Take the frames at `positions` (0 to 1), exactly as from a frame folder."""
-    size = fitted(frames.shape[2], frames.shape[1], side)
     pictures = (Image.fromarray(frames[n]) for n in frame_numbers(positions, len(frames)))
-    return [np.asarray(picture.resize(size, Image.Resampling.BICUBIC)) for picture in pictures]
+    return rendered(name, pictures, len(positions), (frames.shape[2], frames.shape[1]), rendering)

@@ -1,78 +1,49 @@
 """A folder of pictures as a clip."""
 
-import re
 from pathlib import Path
 
-import numpy as np
 from PIL import Image, ImageOps
 
-from reelkeep.core.arrays import Floats, Ints, Pixels
+from reelkeep.core.arrays import Floats
 from reelkeep.core.errors import VideoError
-from reelkeep.video.display import fitted
-from reelkeep.video.limits import check_frame_size, check_sample_size, too_large
+from reelkeep.video.doubts import STILL
+from reelkeep.video.frame_order import in_order, order_doubts
+from reelkeep.video.pictures import frame_numbers, open_picture, rendered
+from reelkeep.video.rendering import Rendering
+from reelkeep.video.sample import Sample
 
-IMAGE_SUFFIXES = {
-    ".avif",
-    ".jfif",
-    ".jpe",
-    ".jp2",
-    ".tga",
-    ".bmp",
-    ".jpeg",
-    ".jpg",
-    ".png",
-    ".ppm",
-    ".pgm",
-    ".tif",
-    ".tiff",
-    ".webp",
+FRAME_SUFFIXES = {
+    *(".avif", ".bmp", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"),
+    *(".pgm", ".png", ".ppm", ".tga", ".tif", ".tiff", ".webp"),
+}
+# These are often previews or originals of other pictures, so they are frames only on their own.
+OTHER_PICTURE_SUFFIXES = {
+    *(".gif", ".heic", ".heif", ".jxl", ".pbm", ".pfm", ".pnm", ".dpx", ".exr"),
+    *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"),
 }
 
 
-def natural_key(path: Path) -> tuple[list[str | int], str]:
-    """Return a sort key that puts 2.jpg before 10.jpg."""
-    parts = re.split(r"([0-9]+)", path.name.casefold())
-    return [int(part) if i % 2 else part for i, part in enumerate(parts)], path.name
-
-
 def is_image(path: Path) -> bool:
-    return path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
+    known = path.suffix.lower() in FRAME_SUFFIXES or path.suffix.lower() in OTHER_PICTURE_SUFFIXES
+    return known and not path.name.startswith(".")
 
 
 def frame_files(folder: Path) -> list[Path]:
-    files = sorted(filter(is_image, folder.iterdir()), key=natural_key)
+    files = list(filter(is_image, folder.iterdir()))
     if not files:
         raise VideoError(folder, "a folder with no pictures in it")
-    return files
+    return in_order([file for file in files if file.suffix.lower() in FRAME_SUFFIXES] or files)
 
 
-def frame_numbers(positions: Floats, count: int) -> Ints:
-    numbers: Ints = np.minimum((positions * count + 1e-9).astype(int), count - 1)
-    return numbers
-
-
-def read_folder(folder: Path, positions: Floats, side: int | None = None) -> list[Pixels]:
+def read_folder(folder: Path, positions: Floats, rendering: Rendering) -> Sample:
     """Read the pictures at `positions` (0 to 1), all resized to match the folder's first."""
     files = frame_files(folder)
-    full = _open(files[0]).size
-    size = fitted(*full, side)
-    check_sample_size(folder, len(positions), *size)
-    method = Image.Resampling.BILINEAR if size == full else Image.Resampling.BICUBIC
-    numbers = frame_numbers(positions, len(files))
-    return [np.asarray(_open(files[n]).resize(size, method)) for n in numbers]
+    doubts = list(order_doubts(folder, files)) if files[1:] else [STILL]
+    pictures = (_upright(files[n]) for n in frame_numbers(positions, len(files)))
+    full = _upright(files[0]).size
+    return rendered(folder, pictures, len(positions), full, rendering).doubted(*doubts)
 
 
-def _open(file: Path) -> Image.Image:
-    try:
-        with Image.open(file) as stored:
-            check_frame_size(file, *stored.size)
-            image = ImageOps.exif_transpose(stored)
-            if image.mode.startswith("I;16"):  # `convert` would clip these values, not scale them.
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            return image.convert("RGB")
-    except VideoError:
-        raise
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise too_large(file) from None
-    except (OSError, ValueError, SyntaxError) as error:
-        raise VideoError(file.parent, f"its frame {file.name} cannot be read ({error})") from None
+def _upright(file: Path) -> Image.Image:
+    with open_picture(file, file.parent) as stored:
+        return ImageOps.exif_transpose(stored)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+from numpy.typing import NDArray
 
 from reelkeep.core.arrays import Floats, Ints
 from reelkeep.core.errors import VideoError
@@ -23,6 +24,7 @@ RESTART_SECONDS = 10
 # For a file within both limits, the packets read for the index are kept for decoding.
 HELD_BYTES = 4 * 2**20
 HELD_PACKETS = 2000
+PAUSE_SECONDS, PAUSE_FRAMES = 2, 4  # A gap longer than both counts as a pause.
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,13 @@ class FrameIndex:
         # The margin keeps a time that falls exactly on a frame's start in that frame.
         return np.searchsorted(self.seconds, seconds + 1e-6, side="right") - 1
 
+    def pauses(self, seconds: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+        """Return since when the frame at each time has been on screen, and whether that is long."""
+        starts = self.seconds
+        usual = np.median(np.diff(starts)) if len(starts) > 1 else np.inf
+        since = starts[self.on_screen(seconds)]
+        return since, seconds - since > max(PAUSE_SECONDS, PAUSE_FRAMES * usual)
+
     @property
     def missing_seconds(self) -> float:
         """How much earlier the frames end than the header says."""
@@ -79,15 +88,23 @@ def frame_index(path: Path, unread: Video | None = None) -> FrameIndex:
 
     If the file is open and not yet read, pass it as `unread` to save opening it again.
     """
-    status = path.stat()
-    kept = _kept(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    kept = _slot(path)
     if not kept:
         with nullcontext(unread) if unread else open_video(path) as video:
             kept.append(_scan(video))
     return kept[0]
 
 
-@lru_cache(maxsize=16)
+def cached_index(path: Path) -> FrameIndex | None:
+    return next(iter(_slot(path)), None)
+
+
+def _slot(path: Path) -> list[FrameIndex]:
+    status = path.stat()
+    return _kept(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=64)
 def _kept(_path: Path, _version: tuple[int, ...]) -> list[FrameIndex]:
     """Return the cache slot for one version of a file: a list that is empty or holds its index."""
     return []

@@ -12,6 +12,7 @@ from reelkeep.video.container import Packets, Video, changes_setup
 from reelkeep.video.index import (
     RESTART_SECONDS,
     FrameIndex,
+    cached_index,
     declared_seconds,
     frame_index,
     is_shuffled,
@@ -27,6 +28,8 @@ LOOK_AHEAD = 33
 
 def outline(video: Video) -> FrameIndex:
     """Index only the two ends of a long file, or all of any other. `video` must still be unread."""
+    if index := cached_index(video.path):
+        return index
     declared = declared_seconds(video)
     promised = declared or (video.container.duration or 0) / av.time_base
     if promised < LONG_SECONDS or not video.is_in("mov", "matroska") or is_shuffled(video):

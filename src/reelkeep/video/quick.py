@@ -12,6 +12,7 @@ from reelkeep.core.arrays import Ints, Pixels
 from reelkeep.video.container import INDEXED_FORMATS, Video
 from reelkeep.video.display import Display
 from reelkeep.video.index import FrameIndex
+from reelkeep.video.rendering import Rendering
 from reelkeep.video.seek import ShortcutError, packets_from
 
 # Codecs whose keyframes need nothing from earlier packets, such as a palette or a previous frame.
@@ -54,8 +55,8 @@ def plan_runs(index: FrameIndex, numbers: Ints) -> list[FrameRun]:
 class QuickDecoder:
     """Decodes runs in any order. Raises `ShortcutError` unless every frame comes as indexed."""
 
-    def __init__(self, video: Video, index: FrameIndex, side: int | None) -> None:
-        self.video, self.index, self.side = video, index, side
+    def __init__(self, video: Video, index: FrameIndex, rendering: Rendering) -> None:
+        self.video, self.index, self.rendering = video, index, rendering
         self.display: Display | None = None
         self.skips = False
         codec = video.stream.codec_context
@@ -74,7 +75,7 @@ class QuickDecoder:
             numbers.insert(0, 0)
         for number, frame in zip(numbers, self._frames(run.key, numbers), strict=True):
             if self.display is None:
-                self.display = Display.of(self.video, frame, self.side)
+                self.display = Display.of(self.video, frame, self.rendering)
                 self.skips = self._may_skip(frame)
             for _ in range(repeats[number]):
                 yield self.display.show(frame)

@@ -5,7 +5,6 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import av
@@ -13,31 +12,21 @@ import numpy as np
 
 from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.errors import SettingsError, VideoError
-from reelkeep.video.container import open_video
+from reelkeep.video import doubts
+from reelkeep.video.animation import is_paged, read_pages
+from reelkeep.video.container import Video, open_video
 from reelkeep.video.decode import LOST_FRAMES_TOLERATED, decode_frames
-from reelkeep.video.display import fitted
 from reelkeep.video.frame_folder import read_folder
 from reelkeep.video.index import frame_index
 from reelkeep.video.limits import check_count, check_sample_size
 from reelkeep.video.outline import outline, with_times
 from reelkeep.video.quick import require_intact
+from reelkeep.video.rendering import PLAIN, Rendering, fitted
+from reelkeep.video.sample import Sample
 from reelkeep.video.seek import ShortcutError
 from reelkeep.video.threads import gather_frames, usable_threads
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Sample:
-    """The frames sampled from a clip.
-
-    `damage` says what is wrong with a clip that could be read only in part. `seconds` is the
-    duration that the frames were spread over, or None for a frame folder.
-    """
-
-    frames: list[Pixels]
-    damage: str | None = None
-    seconds: float | None = None
 
 
 def read_frames(
@@ -50,7 +39,8 @@ def read_frames(
     """Read evenly spaced frames of a video file or frame folder, as a player shows them.
 
     Frame i is the one on screen at (i + 0.5) / count of the clip's duration. A damaged file that
-    can be read in part gives frames from that part, and logs a warning.
+    can be read in part gives frames from that part, and logs a warning. So does a clip that may
+    not be what it seems, such as a file with two video streams.
 
     Args:
         path: A video file, or a folder of pictures.
@@ -72,8 +62,8 @@ def read_frames(
     sample = sample_clip(
         Path(path), centres(count), start_seconds, end_seconds, threads=usable_threads()
     )
-    if sample.damage:
-        log.warning("%s: %s", path, sample.damage)
+    for cause in filter(None, [sample.damage, *sample.doubts]):
+        log.warning("%s: %s", path, cause)
     return np.stack(sample.frames)
 
 
@@ -87,31 +77,43 @@ def sample_clip(
     positions: Floats,
     start_seconds: float | None,
     end_seconds: float | None,
-    side: int | None = None,
+    rendering: Rendering = PLAIN,
     *,
     threads: int = 1,
 ) -> Sample:
-    """Read the frames at ascending `positions` (0 to 1) of a clip.
-
-    With `side`, larger frames are scaled down until their short side has that many pixels.
-    """
+    """Read the frames at ascending `positions` (0 to 1) of a clip."""
     with reading(path):
-        if path.is_dir():
+        if kind := without_clock(path):
             if start_seconds is not None or end_seconds is not None:
-                raise VideoError(path, "a frame folder has no clock, so it takes no time range")
-            return Sample(read_folder(path, positions, side))
-        start, end = start_seconds or 0.0, math.inf if end_seconds is None else end_seconds
-        if not 0 <= start < end:
-            raise VideoError(path, f"the time range {start:g} to {end:g} s is empty or negative")
-        with suppress(ShortcutError):
-            return _sample_intact_file(path, positions, start, end, side, threads)
-        return _sample_any_file(path, positions, start, end, side)
+                raise VideoError(path, f"{kind} has no clock, so it takes no time range")
+            return (read_folder if path.is_dir() else read_pages)(path, positions, rendering)
+        start, end = checked_range(path, start_seconds, end_seconds)
+        sample = None
+        with open_video(path) as video:
+            streams, bits = list(doubts.about_streams(video)), doubts.deep_bits(video)
+            with suppress(ShortcutError):
+                sample = _sample_intact_file(video, positions, start, end, rendering, threads)
+        sample = sample or _sample_any_file(path, positions, start, end, rendering)
+        levels = () if rendering.levels else doubts.about_levels(sample.frames, bits)
+        return sample.doubted(*streams, *levels)
+
+
+def without_clock(path: Path) -> str | None:
+    """Name the kind of clip, if its frames have no times."""
+    return "a frame folder" if path.is_dir() else "an animated picture" if is_paged(path) else None
+
+
+def checked_range(path: Path, start: float | None, end: float | None) -> tuple[float, float]:
+    start, end = start or 0.0, math.inf if end is None else end
+    if not 0 <= start < end:
+        raise VideoError(path, f"the time range {start:g} to {end:g} s is empty or negative")
+    return start, end
 
 
 def duration_seconds(path: Path) -> float | None:
-    """Return the time from the first frame's start to the last one's end, or None for a folder."""
+    """Return the time from the first frame's start to the last one's end, if there is a clock."""
     with reading(path):
-        if path.is_dir():
+        if without_clock(path):
             return None
         with suppress(ShortcutError), open_video(path) as video:
             return outline(video).duration_seconds
@@ -134,30 +136,29 @@ def unreadable(path: Path, error: OSError) -> VideoError:
 
 
 def _sample_intact_file(
-    path: Path, positions: Floats, start: float, end: float, side: int | None, threads: int
+    video: Video, positions: Floats, start: float, end: float, rendering: Rendering, threads: int
 ) -> Sample:
-    with open_video(path) as video:
-        codec = video.stream.codec_context
-        size = fitted(video.shown_width(codec.width), codec.height, side)
-        check_sample_size(path, len(positions), *size)
-        index = outline(video)
-        require_intact(video, index)
-        length = _length(path, start, end, index.duration_seconds)
-        seconds = start + positions * length
-        index = with_times(video, index, seconds)
-        frames = gather_frames(video, index, index.on_screen(seconds), side, threads)
-        return Sample(frames, seconds=length)
+    path, codec = video.path, video.stream.codec_context
+    size = fitted(video.shown_width(codec.width), codec.height, rendering.side)
+    check_sample_size(path, len(positions), *size)
+    index = outline(video)
+    require_intact(video, index)
+    length = range_length(path, start, end, index.duration_seconds)
+    seconds = start + positions * length
+    index = with_times(video, index, seconds)
+    frames = gather_frames(video, index, index.on_screen(seconds), rendering, threads)
+    return Sample(frames, seconds=length).doubted(*doubts.about_times(index, seconds, end))
 
 
 def _sample_any_file(
-    path: Path, positions: Floats, start: float, end: float, side: int | None
+    path: Path, positions: Floats, start: float, end: float, rendering: Rendering
 ) -> Sample:
     index = frame_index(path)
     usable, damaged = index.duration_seconds, index.cut_short
     while True:
-        length = _length(path, start, end, usable)
-        numbers = index.on_screen(start + positions * length)
-        decoded = list(decode_frames(path, index, numbers, side))
+        length = range_length(path, start, end, usable)
+        numbers = index.on_screen(seconds := start + positions * length)
+        decoded = list(decode_frames(path, index, numbers, rendering))
         if decoded[-1].reached >= numbers[-1] - LOST_FRAMES_TOLERATED:
             break
         usable, damaged = float(index.seconds[decoded[-1].reached + 1]), True
@@ -166,10 +167,11 @@ def _sample_any_file(
         damage = f"cut short or damaged; using its first {usable:.1f} s"
     elif max(each.lag for each in decoded) > LOST_FRAMES_TOLERATED:
         damage = "damaged; earlier frames stand in for some that cannot be decoded"
-    return Sample([each.picture for each in decoded], damage, length)
+    sample = Sample([each.picture for each in decoded], damage, length)
+    return sample if damage else sample.doubted(*doubts.about_times(index, seconds, end))
 
 
-def _length(path: Path, start: float, end: float, usable: float) -> float:
+def range_length(path: Path, start: float, end: float, usable: float) -> float:
     if start >= usable:
         raise VideoError(path, f"the range starts at {start:g} s; the video ends at {usable:g} s")
     return min(end, usable) - start

@@ -7,19 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
-from reelkeep.core.arrays import Floats, Ints, Pixels
+from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.errors import VideoError
+from reelkeep.video import doubts
 from reelkeep.video.container import INDEXED_FORMATS, open_video
 from reelkeep.video.decode import LOST_FRAMES_TOLERATED, decode_frames
 from reelkeep.video.index import FrameIndex, frame_index
 from reelkeep.video.outline import outline, with_times
 from reelkeep.video.quick import QuickDecoder, plan_runs, require_intact
-from reelkeep.video.reader import reading
+from reelkeep.video.reader import reading, without_clock
+from reelkeep.video.rendering import PLAIN, Rendering
 from reelkeep.video.seek import ShortcutError
 
 # A long file is indexed in batches of this many sample times.
 TIMES_AT_ONCE = 1024
-FROZEN_SECONDS, FROZEN_FRAMES = 2, 4  # A gap longer than both counts as a pause.
 MISSING_SECONDS = 2
 
 
@@ -34,57 +35,63 @@ class Flaws:
     stated_seconds: float | None = None  # The header's duration, if the file holds less.
     lost: set[float] = field(default_factory=set)
     frozen: dict[float, float] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)
 
-    def note_frozen(self, index: FrameIndex, seconds: Floats, numbers: Ints) -> None:
-        """Record the long pauses. `numbers` are the frames on screen at `seconds`."""
-        starts = index.seconds
-        since, usual = starts[numbers], np.median(np.diff(starts)) if len(starts) > 1 else np.inf
-        long = seconds - since > max(FROZEN_SECONDS, FROZEN_FRAMES * usual)
+    def note_frozen(self, index: FrameIndex, seconds: Floats) -> None:
+        since, long = index.pauses(seconds)
         self.frozen.update(zip(since[long].tolist(), seconds[long].tolist(), strict=True))
 
 
 def stream_frames(
-    path: Path, seconds: Floats, side: int | None = None, flaws: Flaws | None = None
+    path: Path, seconds: Floats, rendering: Rendering = PLAIN, flaws: Flaws | None = None
 ) -> Iterator[Pixels]:
     """Yield the frame on screen at each of the ascending `seconds`, counted from the first frame.
 
     Ends early where the video does. The file stays open until the iterator ends or is closed.
-    `side` is as in `sample_clip`.
     """
     seconds, flaws = np.asarray(seconds, np.float64), flaws or Flaws()
     if not (np.diff(seconds, prepend=0) >= 0).all():
         raise VideoError(path, "the times to read must ascend from 0 or later")
     with reading(path):
-        if path.is_dir():
-            raise VideoError(path, "a frame folder has no clock; give a video file")
-        done = 0
-        with suppress(ShortcutError):
-            for picture in _stream_intact_file(path, seconds, side, flaws):
-                yield picture
-                done += 1
-            return
-        yield from _stream_any_file(path, seconds[done:], side, flaws)
+        if kind := without_clock(path):
+            raise VideoError(path, f"{kind} has no clock; give a video file")
+        with open_video(path) as video:
+            flaws.doubts += doubts.about_streams(video)
+            bits = 0 if rendering.levels else doubts.deep_bits(video)
+        for number, picture in enumerate(_stream(path, seconds, rendering, flaws)):
+            if bits and not number:
+                flaws.doubts += doubts.about_levels([picture], bits)
+            yield picture
+
+
+def _stream(path: Path, seconds: Floats, rendering: Rendering, flaws: Flaws) -> Iterator[Pixels]:
+    done = 0
+    with suppress(ShortcutError):
+        for picture in _stream_intact_file(path, seconds, rendering, flaws):
+            yield picture
+            done += 1
+        return
+    yield from _stream_any_file(path, seconds[done:], rendering, flaws)
 
 
 def _stream_intact_file(
-    path: Path, seconds: Floats, side: int | None, flaws: Flaws
+    path: Path, seconds: Floats, rendering: Rendering, flaws: Flaws
 ) -> Iterator[Pixels]:
     with open_video(path) as video:
         ends = outline(video)
         require_intact(video, ends)
         seconds = seconds[seconds < ends.duration_seconds]
-        decoder = QuickDecoder(video, ends, side)
+        decoder = QuickDecoder(video, ends, rendering)
         for start in range(0, len(seconds), TIMES_AT_ONCE):
             times = seconds[start : start + TIMES_AT_ONCE]
             decoder.index = index = with_times(video, ends, times)
-            numbers = index.on_screen(times)
-            flaws.note_frozen(index, times, numbers)
-            for run in plan_runs(index, numbers):
+            flaws.note_frozen(index, times)
+            for run in plan_runs(index, index.on_screen(times)):
                 yield from decoder.pictures(run)
 
 
 def _stream_any_file(
-    path: Path, seconds: Floats, side: int | None, flaws: Flaws
+    path: Path, seconds: Floats, rendering: Rendering, flaws: Flaws
 ) -> Iterator[Pixels]:
     with open_video(path) as video:
         # Other formats only estimate their length.
@@ -93,8 +100,8 @@ def _stream_any_file(
         flaws.stated_seconds = index.declared_seconds
     seconds = seconds[seconds < index.duration_seconds]
     numbers = index.on_screen(seconds)
-    flaws.note_frozen(index, seconds, numbers)
-    pictures = decode_frames(path, index, numbers, side)
+    flaws.note_frozen(index, seconds)
+    pictures = decode_frames(path, index, numbers, rendering)
     for time, number, decoded in zip(seconds.tolist(), numbers, pictures, strict=True):
         if decoded.reached < number - LOST_FRAMES_TOLERATED:
             return

@@ -11,6 +11,7 @@ from reelkeep.core.machine import usable_cores
 from reelkeep.video.container import Video, open_video
 from reelkeep.video.index import FrameIndex
 from reelkeep.video.quick import FrameRun, QuickDecoder, plan_runs
+from reelkeep.video.rendering import Rendering
 
 MOST_THREADS = 4
 # Simpler codecs decode a frame in less time than it takes to hand it to a thread.
@@ -26,7 +27,7 @@ def usable_threads() -> int:
 
 
 def gather_frames(
-    video: Video, index: FrameIndex, numbers: Ints, side: int | None, threads: int
+    video: Video, index: FrameIndex, numbers: Ints, rendering: Rendering, threads: int
 ) -> list[Pixels]:
     """Decode the frames with these ascending numbers from an intact file."""
     runs = plan_runs(index, numbers)
@@ -39,7 +40,7 @@ def gather_frames(
         if threads > 1 and codec.name in FRAME_THREAD_CODECS:
             # One more thread than cores, as in FFmpeg: each thread often waits for another.
             codec.thread_type, codec.thread_count = "FRAME", threads + 1
-        decoder = QuickDecoder(video, index, side)
+        decoder = QuickDecoder(video, index, rendering)
         return [picture for run in runs for picture in decoder.pictures(run)]
 
     # With the longest runs first, the threads finish at about the same time.
@@ -47,7 +48,7 @@ def gather_frames(
     done: list[list[Pixels]] = [[] for _ in runs]
 
     def work(own: Video) -> None:
-        decoder = QuickDecoder(own, index, side)
+        decoder = QuickDecoder(own, index, rendering)
         try:
             while item := _take(waiting):
                 done[item[0]] = list(decoder.pictures(item[1]))

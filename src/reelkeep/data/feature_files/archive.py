@@ -33,7 +33,8 @@ LARGEST_VALUE = 1e9
 def write_feature_file(path: Path, data: FeatureSet) -> None:
     """Write format version 1 where that is enough, so that older readers can open the file."""
     specs = data.encoders
-    version = FORMAT_VERSION if specs[1:] or any(s.streams or s.region for s in specs) else 1
+    newer = specs[1:] or any(spec.streams or spec.region or spec.levels for spec in specs)
+    version = FORMAT_VERSION if newer else 1
     arrays: dict[str, Any] = {"format_version": version, "features": data.features[:]}
     columns = {"ids": data.ids, "labels": data.labels, "splits": data.splits, "hashes": data.hashes}
     columns["groups"] = data.groups

@@ -56,9 +56,10 @@ def check_sizes(headers: Mapping[str, Header], file_bytes: int) -> None:
 
 def _check_claim(key: str, header: Header, stored: int) -> None:
     if header.dtype.hasobject:
-        raise ValueError(
-            f"{key!r} holds Python objects, which are unsafe to load; use .astype(str)"
-        )
+        remedy = "use .astype(str)"
+        if key in AXES:
+            remedy = "sample the same number of frames from every clip, and join them with np.stack"
+        raise ValueError(f"{key!r} holds Python objects, which are unsafe to load; {remedy}")
     held = header.entry.file_size - header.length
     held = held if header.compressed else min(held, stored)
     if header.bytes != held or min(header.shape, default=0) < 0:

@@ -8,7 +8,15 @@ from pathlib import Path
 
 from reelkeep.core.errors import DataError
 from reelkeep.data.clips import SPLIT_NAMES
-from reelkeep.data.lists.headers import GROUP, SPELLINGS, bare_title, named_columns, title_words
+from reelkeep.data.lists.headers import (
+    CLIP_ID,
+    FRAME_COLUMNS,
+    GROUP,
+    SPELLINGS,
+    bare_title,
+    named_columns,
+    title_words,
+)
 from reelkeep.data.lists.paths import ListPaths, has_video_ending
 from reelkeep.data.lists.rows import MOST_CELLS_TRIED
 from reelkeep.data.lists.tables import SAMPLE_LINES, Row
@@ -41,6 +49,10 @@ def find_layout(path: Path, rows: list[Row], paths: ListPaths) -> Layout:
         first, at = _below_headings(path, rows[: first + SAMPLE_LINES], first, place)
     if at is None:
         body = rows[first or 0 :]
+        if first is None and body:
+            _refuse_header_without_paths(path, body[0])
+        if _counts_frames(body, place, paths):
+            return Layout({"path": 0, "label": 2}, 3, body)
         columns = _by_content(path, body, place)
         return Layout(columns, max(columns.values()) + 1, body)
     header = rows[at]
@@ -48,6 +60,27 @@ def find_layout(path: Path, rows: list[Row], paths: ListPaths) -> Layout:
     body = [row for row in rows[at + 1 :] if row.cells != header.cells]
     width = max(at for at, title in enumerate(header.cells) if title) + 1
     return Layout(_by_title(path, header, body, place), width, body)
+
+
+def _refuse_header_without_paths(path: Path, top: Row) -> None:
+    ids = [title for title in top.cells if CLIP_ID.fullmatch(bare_title(title))]
+    if len(named_columns(top.cells)) + len(ids) > 1:
+        raise DataError(
+            f"{path}, line {top.line}: no column of this header is the path, and no value names a "
+            "file. Add a column 'path' with each video's file name, and call the class 'label'."
+        )
+
+
+def _counts_frames(rows: list[Row], place: int, paths: ListPaths) -> bool:
+    """Recognise `folder count label`, by counts that are close to those of the pictures."""
+    sample = rows[:SAMPLE_LINES]
+    if place or not all(row.filled == 3 and row.cell(1).isdecimal() for row in sample):
+        return False
+    if _are_splits(_values(sample, 2)):
+        return False
+    counts = ((paths.pictures_in(row.cell(0)), int(row.cell(1)[:12])) for row in sample)
+    agree = [abs(found - stated) <= 2 for found, stated in counts if found]
+    return sum(agree) > len(agree) / 2
 
 
 def _with_row_numbers(rows: list[Row], paths: ListPaths) -> list[Row]:
@@ -136,7 +169,8 @@ def _by_title(path: Path, header: Row, rows: list[Row], place: int) -> dict[str,
             titles = " and ".join(repr(header.cells[at]) for at in places)
             raise DataError(f"{where}: {titles} could each be the {name}. Call just one {name!r}.")
     columns = {name: places[0] for name, places in named.items()}
-    foreign = "path" not in columns
+    by_id = "label" in columns and CLIP_ID.fullmatch(bare_title(header.cell(place)))
+    foreign = "path" not in columns and not by_id
     columns.setdefault("path", place)
     unused = {
         at: values
@@ -147,6 +181,11 @@ def _by_title(path: Path, header: Row, rows: list[Row], place: int) -> dict[str,
     if foreign and len(splits := [at for at in unused if _are_splits(unused[at])]) == 1:
         columns.setdefault("split", splits[0])
         unused.pop(columns["split"], None)
+    for name, spelling in FRAME_COLUMNS.items():
+        places = [at for at in unused if spelling.fullmatch(bare_title(header.cells[at]))]
+        if len(places) == 1 and name.removesuffix("_frame") not in columns:
+            columns[name] = places[0]
+            del unused[places[0]]
     _refuse_lost_columns(where, header, columns, unused, foreign)
     if "label" not in columns and len(unused) == 1:
         (at,) = unused
@@ -170,6 +209,7 @@ def _refuse_lost_columns(
 
     Ignoring times would encode whole videos, and ignoring splits would train on test clips.
     """
+    given = {name.removesuffix("_frame") for name in columns}
     numbers = [at for at, values in unused.items() if all(map(is_time, values))]
     clocks = [at for at in numbers if any(":" in value for value in unused[at])]
     titles = {bare_title(header.cells[at]): at for at in numbers}
@@ -181,15 +221,15 @@ def _refuse_lost_columns(
         meant += ["start"] if "from" in words and at in numbers else []
         meant += ["split"] if _are_splits(values) else []
         meant += ["start"] if len(pair) > 1 and at in pair else []
-        meant += ["end"] if "start" in columns and at in pair else []
-        if words & LENGTH_HINTS and "start" in columns and "end" not in columns:
+        meant += ["end"] if "start" in given and at in pair else []
+        if words & LENGTH_HINTS and "start" in given and "end" not in given:
             raise DataError(
                 f"{where}: the column {title!r} may be the clip's length. Give a column 'end' "
                 "instead if it is, or remove it."
             )
         for name in meant:
-            if name not in columns:
-                unit = "" if name == "split" else ", with times in seconds,"
+            if name not in given:
+                unit = "" if name == "split" else f", with times in seconds, or '{name}_frame'"
                 raise DataError(
                     f"{where}: the column {title!r} may be the {name}. Call it {name!r}{unit} "
                     "if it is, or remove it."

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 _PATH = "path|file|video|clip|movie|recording|datei|pfad|fichier|chemin|archivo|ruta"
 _LABEL = "label|class|action|activity|category|gesture|klasse|kategorie|classe|clase|etiqueta"
 _UNIT = "(time|timestamp|zeit)?(in)?(s|secs?|seconds?|h*mmss)?"
+_NUMBER = "(number|num|no|nr|index|idx|id)?"
 # The first spelling that matches wins: if a header has `label`, its `category` is not the label.
 SPELLINGS = {
     "path": ["path", f"(rel|relative|full|source|input)?({_PATH}){{1,3}}(name|s)?"],
@@ -23,6 +24,12 @@ SPELLINGS = {
     ],
     "end": ["end", f"(t|time|clip|segment)?(end|stop|to|until|ende|fin){_UNIT}"],
 }
+FRAME_COLUMNS = {
+    f"{name}_frame": re.compile(f"(({words})frame|frame({words})|[tf]({words})frame){_NUMBER}")
+    for name, words in [("start", "start|begin|first|from"), ("end", "end|stop|last|to")]
+}
+# Such a column may hold numbers rather than paths, so its title counts only if its values agree.
+CLIP_ID = re.compile(f"({_PATH}|frames?|folder)(id|dir|folder)?")
 # A group is optional and needs a header, so its title is no evidence of which row the header is.
 GROUP = re.compile("(group|gruppe|groupe|grupo)(name|id|s)?")
 

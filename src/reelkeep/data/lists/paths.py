@@ -50,6 +50,13 @@ class ListPaths:
         except OSError:
             return False
 
+    def pictures_in(self, text: str) -> int:
+        """Count the pictures in the folder that the text names, if it names one."""
+        try:
+            return sum(map(is_image, self.locate(text).iterdir()))
+        except (OSError, ValueError):
+            return 0
+
     def evidence(self, text: str) -> int:
         """Return 2 if the text names an existing clip, 1 if it has a video extension, or else 0."""
         return 2 if self.is_clip(text) else int(has_video_ending(text))

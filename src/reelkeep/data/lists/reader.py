@@ -1,13 +1,16 @@
-"""Reading list files: path,label[,split,start,end] and a titled group, with one clip per row."""
+"""Reading list files: one clip per row, as path,label[,split,start,end] or as a header says."""
 
 import logging
+import re
 from pathlib import Path
 
 from reelkeep.core.errors import DataError
 from reelkeep.core.text import counted
 from reelkeep.data.clips import SPLIT_NAMES, Clip, class_name
 from reelkeep.data.folders import is_clutter
+from reelkeep.data.frame_clock import FrameClock
 from reelkeep.data.lists.columns import find_layout
+from reelkeep.data.lists.headers import FRAME_COLUMNS
 from reelkeep.data.lists.paths import ListPaths
 from reelkeep.data.lists.rows import list_rows
 from reelkeep.data.lists.tables import CONTROL
@@ -16,11 +19,15 @@ from reelkeep.data.lists.times import doubtful_marks, seconds
 log = logging.getLogger(__name__)
 
 MOST_ERRORS_SHOWN = 20
+SPAN_IN_LABEL = re.compile(r"(?<!\d)\d+[.:]\d+[\s,-]+\d+[.:]\d+|\s\d+\s+\d+\s*;")
+FRAME_NUMBER = re.compile(r"(\d{1,12})([.,]0)?", re.ASCII)
 
 
-def read_list(path: Path, partly_labelled: bool = False) -> list[Clip]:
-    """Read a list's clips, with paths relative to its folder. One error names all faulty rows."""
-    paths = ListPaths(path.parent)
+def read_list(
+    path: Path, partly_labelled: bool = False, videos: Path | None = None, fps: float | None = None
+) -> list[Clip]:
+    """Paths are relative to `videos`, or to the list's folder. One error names all faulty rows."""
+    paths, clock = ListPaths(videos or path.parent), FrameClock(fps)
     rows, delimiter = list_rows(path, paths)
     layout = find_layout(path, rows, paths)
     columns, width = layout.columns, layout.width
@@ -40,6 +47,8 @@ def read_list(path: Path, partly_labelled: bool = False) -> list[Clip]:
             if spaced and (lone := row.cell(min(times))):
                 raise ValueError(f"{lone!r} may be the start or end; give both")
             clip = _clip(paths, cells, doubtful)
+            if "start_frame" in cells or "end_frame" in cells:
+                clip = clock.cut(clip, *(_frame(cells.get(name, "")) for name in FRAME_COLUMNS))
         except ValueError as error:
             errors.append((row.line, str(error)))
             continue
@@ -54,6 +63,19 @@ def read_list(path: Path, partly_labelled: bool = False) -> list[Clip]:
             errors += [(line, cause) for line in missing]
     if errors:
         raise _faulty_rows(path, errors)
+    if fps and not FRAME_COLUMNS.keys() & columns:
+        raise DataError(
+            f"{path}: --fps is for the columns start_frame and end_frame, which it lacks."
+        )
+    clock.report(path)
+    if timed := next((row for row in clips if SPAN_IN_LABEL.search(row[1].label)), None):
+        log.warning(
+            "%s, line %d: the label %r seems to hold times, but is taken for a class's name. Give "
+            "each range a row of its own, with the columns start and end.",
+            path,
+            timed[0],
+            timed[1].label[:60],
+        )
     if clutter:
         left_out = counted(len(clutter), "hidden file")
         log.warning("%s: left out %s, the first on line %d.", path, left_out, clutter[0])
@@ -85,6 +107,14 @@ def _clip(paths: ListPaths, cells: dict[str, str], doubtful: str) -> Clip:
         fault=fault,
         group=class_name(group),
     )
+
+
+def _frame(text: str) -> int | None:
+    if not text:
+        return None
+    if not (number := FRAME_NUMBER.fullmatch(text)):
+        raise ValueError(f"{text[:40]!r} is not a frame number; write digits only, counted from 0")
+    return int(number[1])
 
 
 def _faulty_rows(path: Path, errors: list[tuple[int, str]]) -> DataError:

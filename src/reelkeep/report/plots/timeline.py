@@ -3,6 +3,7 @@
 import math
 from pathlib import Path
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MultipleLocator
 
@@ -23,7 +24,6 @@ def draw_timeline(timeline: Timeline, path: Path) -> None:
         row = rows.setdefault((part.unknown, printable(part.label)), [])
         row.append((part.start, part.end - part.start))
     title = printable(Path(timeline.input).name)
-    unit, axis = (60, "Time (h:mm)") if timeline.duration > 3600 else (1, "Time (m:ss)")
     with plot_style([title, *(name for _, name in rows)]):
         figure = Figure((8, 1 + 1.3 * LINE * len(rows)), dpi=150, layout="constrained")
         axes = figure.subplots()
@@ -31,14 +31,20 @@ def draw_timeline(timeline: Timeline, path: Path) -> None:
             colour = UNKNOWN_COLOUR if unknown else COLOURS[number % len(COLOURS)]
             axes.broken_barh(bars, (number - 0.35, 0.7), color=colour, linewidth=0.3)
         axes.set_yticks(range(len(rows)), [label(name) for _, name in rows])
-        axes.set(xlim=(0, timeline.duration), ylim=(len(rows) - 0.5, -0.5), xlabel=axis)
+        axes.set_ylim(len(rows) - 0.5, -0.5)
         axes.set_title(label(title, 70))
-        axes.xaxis.set_major_locator(MultipleLocator(_tick_seconds(timeline.duration)))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda t, _: _clock(t // unit)))
-        axes.grid(axis="x")
+        time_axis(axes, timeline.duration)
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(path) as file:
             figure.savefig(file, format=path.suffix[1:].lower())
+
+
+def time_axis(axes: Axes, duration: float) -> None:
+    unit, title = (60, "Time (h:mm)") if duration > 3600 else (1, "Time (m:ss)")
+    axes.set(xlim=(0, duration), xlabel=title)
+    axes.xaxis.set_major_locator(MultipleLocator(_tick_seconds(duration)))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda t, _: _clock(t // unit)))
+    axes.grid(axis="x")
 
 
 def _tick_seconds(duration: float) -> int:

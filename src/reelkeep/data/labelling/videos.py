@@ -1,0 +1,94 @@
+"""Finding the video that an export names, which was usually somewhere else when it was labelled."""
+
+import logging
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from reelkeep.core.text import listed
+from reelkeep.data.clips import Clip
+from reelkeep.data.folders import is_hidden
+from reelkeep.data.lists.paths import has_video_ending
+
+log = logging.getLogger(__name__)
+
+UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}-")  # Label Studio puts it before an upload's name.
+
+
+class Videos:
+    """The files in and below a folder, by name. Nothing is fetched, whatever an export says."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def find(self, export: Path, names: Sequence[str], alone: bool) -> Clip:
+        """Return the video as a clip. One `alone` in its export may have the export's name."""
+        written = [PurePosixPath(name.replace("\\", "/")) for name in names]
+        for name in written:
+            if not name.is_absolute() and os.path.isfile(self._folder / name):  # noqa: PTH113
+                return Clip(Path(os.path.normpath(self._folder / name)))
+        plain = [name.parent / name.name[9:] for name in written if UPLOAD_PREFIX.match(name.name)]
+        for name in written + plain:
+            if files := self._files.get(_bare(name.name)):
+                return _closest(name, files)
+        stems = [name.parent / name.stem for name in written + plain if has_video_ending(name.name)]
+        own = [PurePosixPath(export.stem), PurePosixPath(export.absolute().parent.name)] * alone
+        for name in [*stems, *written, *own]:
+            if files := self._stems.get(_bare(name.name)):
+                clip = _closest(name, files)
+                if stems and not clip.fault:
+                    log.warning("%s: %s is taken for its %s.", export, clip.path, written[0].name)
+                return clip
+        remedy = f"give its folder as --videos, or name it {export.stem}.mp4"
+        if stems:
+            missing = next(name.name for name in plain + written if has_video_ending(name.name))
+            return Clip(self._folder / missing, fault="no such file; give its folder as --videos")
+        return Clip(export, fault=f"it names no video that is in {self._folder}; {remedy}")
+
+    @cached_property
+    def _files(self) -> dict[str, list[Path]]:
+        files = defaultdict(list)
+        seen = set()
+        for folder, inner, names in os.walk(self._folder, followlinks=True):
+            if (real := os.path.realpath(folder)) in seen:
+                inner.clear()
+                continue
+            seen.add(real)
+            inner[:] = sorted(name for name in inner if not is_hidden(name))
+            for name in sorted(names):
+                if not is_hidden(name):
+                    files[_bare(name)].append(Path(folder, name))
+        return files
+
+    @cached_property
+    def _stems(self) -> dict[str, list[Path]]:
+        stems = defaultdict(list)
+        for files in self._files.values():
+            for file in files:
+                if has_video_ending(file.name):
+                    stems[_bare(file.stem)].append(file)
+        return stems
+
+
+def _bare(name: str) -> str:
+    """Uploading turns spaces into underscores, and drops other signs."""
+    joined = unicodedata.normalize("NFC", name).casefold().strip()
+    return re.sub(r"[^-\w.]", "", joined.replace(" ", "_"))
+
+
+def _closest(name: PurePosixPath, files: list[Path]) -> Clip:
+    """Of files with the same name, choose the one whose folders agree furthest with the export."""
+
+    def agreement(file: Path) -> list[bool]:
+        same = [a == b for a, b in zip(file.parts[::-1], name.parts[::-1], strict=False)]
+        return same[:1] + same[1 : [*same, False].index(False, 1)]
+
+    best = max(map(agreement, files))
+    if len(found := [file for file in files if agreement(file) == best]) == 1:
+        return Clip(found[0])
+    places = listed(map(str, found), 3)
+    return Clip(found[0], fault=f"several files could be {name.name}: {places}; narrow --videos")
