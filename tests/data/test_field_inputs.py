@@ -57,10 +57,21 @@ def test_the_field_reports_are_all_read_right():
         [f"{(248 + n) / 25}.png" for n in range(16)],
         [f"t_{n / 8:g}.png" for n in range(16)],
         [f"take7.{n + 1}.png" for n in range(16)],
+        [f"{n // 5}.{n % 5 * 6}.png" for n in range(16)],
     ],
 )
 def test_frames_named_by_time_or_count_keep_their_order(names, tmp_path):
     assert numbers_of(read_frames(frames_in(tmp_path, names))) == EVEN
+
+
+def test_series_with_their_own_clocks_get_a_warning(tmp_path):
+    frames_in(tmp_path, [f"{n}.{end}" for n in range(8) for end in ("100.jpg", "111.png")])
+    assert "alternate" in sample_clip(tmp_path, centres(8), None, None).doubts[0]
+
+
+def test_animations_among_their_thumbnails_are_clips(tmp_path):
+    frames_in(animation(tmp_path / "wave" / "b.gif").parent, ["a.jpg", "b.jpg"])
+    assert found(tmp_path) == [("wave", "", "b.gif")]
 
 
 def test_two_series_in_one_folder_are_refused(tmp_path):

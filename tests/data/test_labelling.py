@@ -182,8 +182,8 @@ def test_label_studio_boxes_last_until_they_are_switched_off(videos, tmp_path):
     assert ranges(read(tmp_path / "a.json", videos)) == [("a", 1, 2), ("a", 3, None)]
 
 
-@pytest.mark.parametrize(("first", "read_as"), [(5, 0.5), (105, 0.5)])
-def test_a_cvat_project_may_count_frames_through_its_tasks(first, read_as, videos, tmp_path):
+@pytest.mark.parametrize("first", [5, 105])
+def test_a_cvat_project_may_count_frames_through_its_tasks(first, videos, tmp_path):
     def project(size, first):
         tasks = "".join(
             f"<task><id>{n}</id><size>{own}</size><stop_frame>{own - 1}</stop_frame>"
@@ -198,7 +198,7 @@ def test_a_cvat_project_may_count_frames_through_its_tasks(first, read_as, video
     clips = read(project(100, first), videos)
     assert [(clip.split, clip.start_seconds) for clip in clips] == [
         ("train", 0.1),
-        ("test", read_as),
+        ("test", 0.5),
     ]
     with pytest.raises(DataError, match="export each task by itself"):
         read(project(20, 30), videos)
@@ -225,6 +225,8 @@ def test_videos_are_found_by_name_or_said_to_be_missing(videos, tmp_path):
         ("a.json", '[{"video": "a.mp4", "annotator": 1}]', "JSON-MIN"),
         ("a.json", "[{", "damaged"),
         ("a.zip", "PK", "damaged"),
+        ("a.csv", "path,label,start_frame,end\na.mp4,x,1,3", "may be the start"),
+        ("a.csv", "path,label,start_frame,num_frames\na.mp4,x,1,3", "the clip's length"),
         ("a.csv", "path,label,start_frame,end_frame\na.mp4,x,1.5,3", "not a frame number"),
         ("a.csv", "path,label,start_frame,end_frame\na.mp4,x,5,3", "before the first"),
     ],
@@ -267,3 +269,45 @@ def test_a_recording_without_events_is_all_gap(videos, tmp_path, caplog):
     path = exports.label_studio(tmp_path / "a.json", recordings, fps=FPS)
     assert len(read(path)) == 1 and "nothing is labelled in quiet.mp4" in caplog.text
     assert ranges(read(path, gaps="idle"))[1:] == [("idle", 0, 5), ("idle", 5, 10)]
+
+
+def test_each_export_gets_the_video_beside_it_and_its_folders_split(videos, tmp_path, caplog):
+    for split in "test", "train":
+        shutil.copytree(videos / "day", folder := tmp_path / "cam1" / split)
+        exports.elan(folder / "a.eaf", NAME if split == "test" else f"x/{NAME}", ROWS[:1], FPS)
+    (tmp_path / "meta.json").write_text('{"a": 1}\n{"a": 2}')
+    clips = read(tmp_path, tmp_path)
+    assert [(clip.split, clip.path.parent.name) for clip in clips] == [
+        ("test",) * 2,
+        ("train",) * 2,
+    ]
+    read(tmp_path)
+    assert "a.eaf is not read" in caplog.text
+
+
+def test_two_videos_are_never_read_from_one_file(videos, tmp_path):
+    path = exports.label_studio(tmp_path / "a.json", {NAME: ROWS, "b": ROWS}, fps=FPS)
+    path.write_text(path.read_text().replace("0a1b2c3d-b", "ffffffff-kitchen_1.mp4"))
+    with pytest.raises(DataError, match="would be read from"):
+        read(path, videos)
+
+
+def test_one_tier_is_read_from_all_files(videos, tmp_path):
+    exports.elan(tmp_path / "a.eaf", NAME, ROWS, FPS)
+    other = exports.elan(tmp_path / "b.eaf", NAME, ROWS, FPS)
+    other.write_text(other.read_text("utf-8").replace('"actions"', '"comments"'), "utf-8")
+    with pytest.raises(DataError, match="--tier: 'actions', 'comments'"):
+        read(tmp_path, videos)
+
+
+def test_frames_outside_a_cvat_task_are_no_gap(videos, tmp_path):
+    path = exports.cvat_tracks(tmp_path / "a.xml", NAME, [("a", 40, 59)])
+    bounds = "<start_frame>20</start_frame><stop_frame>74</stop_frame></task>"
+    path.write_text(path.read_text().replace("</task>", bounds))
+    assert ranges(read(path, videos, gaps="idle"))[1:] == [("idle", 2, 4), ("idle", 6, 7.5)]
+
+
+def test_label_studio_labels_belong_to_the_video_that_they_were_made_on(videos, tmp_path):
+    path = exports.label_studio(tmp_path / "a.json", {"front.mp4": ROWS}, fps=FPS, video2=NAME)
+    path.write_text(path.read_text().replace('"from_name"', '"to_name": "video2", "from_name"'))
+    assert {clip.path.name for clip in read(path, videos)} == {NAME}

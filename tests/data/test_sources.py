@@ -61,7 +61,7 @@ def test_a_list_of_paths_with_spaces_is_not_split_at_them(tmp_path):
     assert open_inputs(tmp_path / "l.txt")[0].clips[0].path == tmp_path / "my clip.mp4"
 
 
-@pytest.mark.parametrize(("title", "value"), [("start_frame", 3), ("EndMs", 9), ("use", "test")])
+@pytest.mark.parametrize(("title", "value"), [("start_tick", 3), ("EndMs", 9), ("use", "test")])
 def test_a_column_that_may_be_a_time_or_a_split_is_not_passed_over(tmp_path, caplog, title, value):
     (tmp_path / "l.csv").write_text(f"path,label,{title}\na.mp4,x,{value}")
     with pytest.raises(DataError, match=f"line 1: the column '{title}' may be the"):

@@ -105,6 +105,10 @@ def test_from_labelled_recordings_to_a_scored_timeline(room, tiny, cli, tmp_path
     assert learner.evaluate(data, gaps="idle").accuracy == 100
     assert learner.evaluate_timeline(data, reject=False).labelled_seconds == 6
     assert learner.evaluate_timeline(data, split="train", reject=False).learned_from == 4
+    learner.rename("idle", "empty")
+    renamed = learner.evaluate_timeline(data, reject=False, window=0.5, gaps="idle")
+    assert renamed.time_accuracy == result["time_accuracy"]
+    assert learner.evaluate_timeline(data, reject=False, gaps="never taught").seconds == 8
     assert "region" in cli("learn", model, data, "--region", "0,0,16,16", code=2).err
     (tmp_path / "first.csv").write_text("train.mp4,<r>,train,2,4")
     assert learner.forget_clips(tmp_path / "first.csv", videos=room).removed == 1

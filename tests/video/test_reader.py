@@ -65,7 +65,7 @@ def test_odd_videos_show_what_a_player_shows(odd, count, monkeypatch, caplog, su
             # Frames are 3.2 grey levels apart. Codecs shift all levels a little, and alike.
             error = seen - grey
             assert np.abs(error).max() < 4.5 and np.ptp(error) < 3.1
-    assert not caplog.records
+    assert [line.split(",")[0] for line in caplog.messages] == ["one_frame.mp4: a single picture"]
 
 
 @pytest.mark.parametrize("name", ["truncated.webm", "truncated_faststart.mp4"])

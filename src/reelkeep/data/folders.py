@@ -99,10 +99,12 @@ def find_clips(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[
 
 
 def _without_stills(entries: list[Path]) -> list[Path]:
-    """Animations are kept. Where there are only pictures, the first and last speak for all."""
+    """Animations are kept. Among pictures alone, the first and last of each type speak for all."""
     pictures = {entry for entry in entries if is_image(entry) and not entry.is_dir()}
-    if len(pictures) == len(entries) and not any(map(is_animation, entries[:1] + entries[-1:])):
-        return []
+    if len(pictures) == len(entries):
+        ends = ({entry.suffix: entry for entry in order} for order in (entries, entries[::-1]))
+        if not any(is_animation(entry) for each in ends for entry in each.values()):
+            return []
     return [entry for entry in entries if entry not in pictures or is_animation(entry)]
 
 

@@ -12,6 +12,7 @@ from statistics import median
 import numpy as np
 
 from reelkeep.core.errors import VideoError
+from reelkeep.core.spans import Spans
 from reelkeep.data.clips import Clip
 from reelkeep.data.frame_clock import tidy
 from reelkeep.video.reader import duration_seconds
@@ -25,7 +26,7 @@ MOST_PIECES = 20
 
 
 def with_gaps(clips: Sequence[Clip], label: str, whole: bool) -> list[Clip]:
-    """Add each recording's gaps. A clip without a label stands for a recording that has none.
+    """Add each recording's gaps. Clips without a label mark the parts that may have gaps.
 
     Unless they are to stay `whole`, gaps are cut to the length of the recording's labelled
     stretches. That depends on no other recording, so learning a list again finds nothing new.
@@ -41,7 +42,8 @@ def with_gaps(clips: Sequence[Clip], label: str, whole: bool) -> list[Clip]:
             continue
         spans = [span(clip, duration) for clip in labelled]
         length = median(end - start for start, end in spans) if spans else USUAL_PIECE_SECONDS
-        gaps = list(_gaps(labelled, own[0], duration))
+        extent = Spans([span(clip, duration) for clip in own if not clip.label] or [(0, duration)])
+        gaps = [part for gap in _gaps(labelled, own[0], duration) for part in _within(gap, extent)]
         if not whole:
             pieces = [each for gap in gaps for each in _pieces(gap, length)]
             chosen = np.linspace(0, len(pieces) - 1, min(len(pieces), max(MOST_PIECES, len(spans))))
@@ -71,11 +73,17 @@ def _gaps(labelled: list[Clip], any_clip: Clip, duration: float) -> Iterator[Cli
     for after in [*sorted(labelled, key=lambda clip: span(clip, duration)), None]:
         start, end = span(after, duration) if after else (duration, duration)
         near = [clip for clip in (before, after) if clip] or [any_clip]
-        if start - reached >= SHORTEST_GAP_SECONDS and near[0].split == near[-1].split:
+        if start > reached and near[0].split == near[-1].split:
             group = near[0].group if near[0].group == near[-1].group else ""
             yield Clip(any_clip.path, "", near[0].split, tidy(reached), tidy(start), group=group)
         if end > reached:
             before, reached = after, end
+
+
+def _within(gap: Clip, extent: Spans) -> Iterator[Clip]:
+    for start, end in np.clip(extent.edges, *span(gap, math.inf)).tolist():
+        if tidy(end - start) >= SHORTEST_GAP_SECONDS:
+            yield replace(gap, start_seconds=tidy(start), end_seconds=tidy(end))
 
 
 def _pieces(gap: Clip, length: float) -> Iterator[Clip]:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -17,7 +18,8 @@ from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.folders import find_clips, is_clutter, is_hidden, is_model, read_class_folders
 from reelkeep.data.gaps import with_gaps
 from reelkeep.data.given import paths_and_arrays
-from reelkeep.data.labelling.exports import EXPORT_SUFFIXES, read_exports
+from reelkeep.data.labelling.exports import read_exports
+from reelkeep.data.labelling.files import EXPORT_SUFFIXES, looks_like_export, possible_exports
 from reelkeep.data.lists.reader import read_list
 from reelkeep.data.reading import AS_IT_IS, PathLike, Reading
 
@@ -29,6 +31,7 @@ Data = PathLike | Mapping[str, Inputs] | DataSet
 EitherSet = TypeVar("EitherSet", bound=DataSet)
 
 LIST_SUFFIXES = {".csv", ".tsv", ".txt", ".list", ".lst"}
+MOST_FILES_TRIED = 20
 KINDS = (
     "a folder of class folders, a list file (.csv, .tsv, .txt), a labelling tool's export "
     "(.json, .xml, .eaf) or a feature file (.npz)"
@@ -110,8 +113,14 @@ def _in_folder(folder: Path, reading: Reading) -> ClipSet:
     """Read class folders, unless there are none or the options are those for exports."""
     clips = [] if reading.flags else read_class_folders(folder)
     if any(clip.label for clip in clips):
-        if stray := next(folder.glob("*.eaf"), None):
-            log.warning("%s is not read, since its folder has class folders. Give --videos.", stray)
+        nearby = islice(possible_exports(folder, depth=2), MOST_FILES_TRIED)
+        if stray := next(filter(looks_like_export, nearby), None):
+            log.warning(
+                "%s is not read, and the folders' names are taken for the classes. To read the "
+                "exports instead, give --videos %s.",
+                stray,
+                folder,
+            )
     elif exported := read_exports(folder, reading):
         return _labelled(folder, exported, reading)
     _refuse_flags(folder, reading)
@@ -125,7 +134,7 @@ def _listed(
     if suffix == ".npz":
         _refuse_flags(path, reading)
         return read_feature_file(path)
-    if suffix in EXPORT_SUFFIXES:
+    if looks_like_export(path) if partly_labelled else suffix in EXPORT_SUFFIXES:
         return _labelled(path, read_exports(path, reading), reading)
     if suffix not in LIST_SUFFIXES:
         return None
@@ -141,7 +150,8 @@ def _labelled(source: Path, clips: list[Clip], reading: Reading) -> ClipSet:
     if reading.gaps is not None:
         filled = with_gaps(clips, label := class_name(reading.gaps), reading.whole_gaps)
         return ClipSet(str(source), tuple(filled), background=label)
-    if idle := [clip.path.name for clip in clips if not clip.label]:
+    labelled = {clip.path for clip in clips if clip.label}
+    if idle := [clip.path.name for clip in clips if clip.path not in labelled]:
         log.warning(
             "%s: nothing is labelled in %s, so only --gaps uses it.", source, listed(idle, 3)
         )

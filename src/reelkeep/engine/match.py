@@ -66,7 +66,8 @@ def _relabelled(data: DataSet, names: Mapping[str, str]) -> DataSet:
         log.warning("%r is taken for %r, to which it was renamed.", old, new)
     if isinstance(data, ClipSet):
         clips = (replace(clip, label=names.get(clip.label, clip.label)) for clip in data.clips)
-        return replace(data, clips=tuple(clips))
+        background = data.background and names.get(data.background, data.background)
+        return replace(data, clips=tuple(clips), background=background)
     return replace(data, labels=[names.get(label, label) for label in data.labels])
 
 

@@ -38,7 +38,11 @@ def timeline_evaluation(
     data = labels_for_testing(record, data)
     if not isinstance(data, ClipSet):
         raise DataError(f"{data.source}: a timeline needs the recordings, not their features.")
-    offered, known = take_split(data, split), set(record.names)
+    known = set(record.names)
+    if data.background and data.background not in known and not score_untaught:
+        log.warning("The model has no class %r, so the gaps stay unlabelled.", data.background)
+        data = data.select([row for row, name in enumerate(data.labels) if name != data.background])
+    offered = take_split(data, split)
     unlearned = Counter(name for name in offered.labels if not (score_untaught or name in known))
     wanted = [clip for clip in offered.clips if clip.label not in unlearned]
     problems = [clip.problem(cause) for clip in wanted if (cause := _fault(clip))]

@@ -8,13 +8,13 @@ import numpy as np
 
 from reelkeep.core.arrays import Floats
 from reelkeep.core.results import Timeline
+from reelkeep.core.spans import TOUCHING_SECONDS, Spans, lengths
 from reelkeep.core.timeline_evaluation import (
     Event,
     EventMetrics,
     ScoredRecording,
     TimelineEvaluation,
 )
-from reelkeep.timeline.spans import TOUCHING_SECONDS, Spans, lengths
 
 OVERLAPS = 10, 25, 50
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from itertools import combinations
+from itertools import combinations, pairwise
 from pathlib import Path
 
 from reelkeep.core.errors import VideoError
@@ -27,8 +27,11 @@ def in_order(files: Sequence[Path]) -> list[Path]:
     """Sort by the numbers in the names. Times such as 100.04 and 100.2 count as decimals."""
     ordered = sorted(files, key=natural_key)
     parts = _decimals(ordered)
-    wholes, fractions = {whole for whole, _ in parts}, {fraction for _, fraction in parts}
-    if len(wholes) > 1 or any(len(each) > 1 and each.startswith("0") for each in fractions):
+    if any(len(fraction) > 1 and fraction.startswith("0") for _, fraction in parts):
+        return _by_decimals(ordered, parts)
+    # Names such as 0.6 and 0.12 may also be a second and a frame, which are uneven as decimals.
+    steps = [b - a for a, b in pairwise(sorted(Decimal(".".join(each)) for each in parts))]
+    if len({whole for whole, _ in parts}) > 1 and 2 * max(steps) <= 3 * min(steps):
         return _by_decimals(ordered, parts)
     return ordered
 
@@ -48,7 +51,14 @@ def order_doubts(folder: Path, files: Sequence[Path]) -> Iterator[str]:
                 f"it holds several series of pictures ({listed(names, 4)}), which would be mixed; "
                 "keep one series in each folder",
             )
-    if parts := _decimals(files):
+    if sum(a.suffix.lower() != b.suffix.lower() for a, b in pairwise(files)) > max(
+        len(files) / 4, 2
+    ):
+        yield (
+            f"its pictures alternate between types ({listed(names, 4)}), as if there were several "
+            "series; keep one in each folder"
+        )
+    elif parts := _decimals(files):
         if _by_decimals(files, parts) != files:
             yield f"it is unclear whether names such as {files[-1].name} are decimals; {RENAME}"
     elif len({Path(name).stem for name in names}) > 1 and any("#" in name for name in names):
@@ -85,6 +95,6 @@ def _by_decimals(files: Sequence[Path], parts: list[tuple[str, str]]) -> list[Pa
 
 
 def _is_grid(numbers: set[tuple[int, ...]]) -> bool:
-    """Return whether two of the numbers vary, and occur in every combination."""
+    """Return whether two of the numbers vary, and occur in nearly every combination."""
     counts = [count for column in zip(*numbers, strict=True) if (count := len(set(column))) > 1]
-    return len(counts) == 2 and counts[0] * counts[1] == len(numbers)
+    return len(counts) == 2 and len(numbers) >= 0.9 * counts[0] * counts[1]

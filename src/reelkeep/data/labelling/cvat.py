@@ -58,7 +58,12 @@ def read_cvat(path: Path, root: Element, tier: str | None) -> list[Recording]:
             attribute.get("name"),
         )
     return [
-        Recording(task.names, [_until(each, task.last) for each in found[key]], task.split)
+        Recording(
+            task.names,
+            [_until(each, task.last) for each in found[key]],
+            task.split,
+            extent=Stretch("", task.first, task.last, in_frames=True),
+        )
         for key, task in tasks.items()
     ]
 

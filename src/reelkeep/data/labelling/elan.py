@@ -43,7 +43,7 @@ def read_elan(path: Path, root: Element, tier: str | None) -> list[Recording]:
         log.warning("%s: left out %d of the tier's annotations, which have no value.", path, empty)
     if times.estimated:
         log.warning("%s: some annotations have no times, and share their parent's evenly.", path)
-    return [Recording(names, stretches)]
+    return [Recording(names, stretches, tier=chosen, extent=Stretch("", max(origin, 0)))]
 
 
 def _value(annotation: Element) -> str:

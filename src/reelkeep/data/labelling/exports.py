@@ -1,126 +1,88 @@
 """Reading the exports of Label Studio, CVAT and ELAN as clips."""
 
-import json
 import logging
 import math
-import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from xml.etree.ElementTree import ParseError
-
-from defusedxml import DefusedXmlException
-from defusedxml.ElementTree import fromstring
 
 from reelkeep.core.errors import DataError
-from reelkeep.core.text import byte_size, counted
+from reelkeep.core.text import counted, listed
 from reelkeep.data.clips import SPLIT_NAMES, Clip, class_name
-from reelkeep.data.folders import is_hidden
 from reelkeep.data.frame_clock import FrameClock, tidy
-from reelkeep.data.labelling.cvat import read_cvat
-from reelkeep.data.labelling.elan import read_elan
-from reelkeep.data.labelling.label_studio import read_label_studio
-from reelkeep.data.labelling.recording import NotAnExportError, Recording, Stretch
+from reelkeep.data.labelling.files import (
+    faults_of,
+    looks_like_export,
+    possible_exports,
+    read_recordings,
+)
+from reelkeep.data.labelling.recording import Recording, Stretch
 from reelkeep.data.labelling.videos import Videos
-from reelkeep.data.lists.tables import MOST_LIST_BYTES, read_text, require_list_size
 from reelkeep.data.reading import Reading
-from reelkeep.video.frame_order import natural_key
 
 log = logging.getLogger(__name__)
-
-EXPORT_SUFFIXES = {".json", ".xml", ".eaf", ".zip"}
-IN_ARCHIVE = "annotations.xml"
 
 
 def read_exports(path: Path, reading: Reading) -> list[Clip]:
     """Read one export, or all in and below a folder, where train/ and test/ give the splits.
 
-    A recording in which nothing was found to label becomes a clip without a label.
+    Each recording also gives a clip without a label: the part of it that was there to be labelled.
     """
     folder = path if path.is_dir() else path.parent
-    videos, clock = Videos(reading.folder or folder), FrameClock(reading.fps)
+    videos, clock = Videos(reading.folder or folder, folder), FrameClock(reading.fps)
     clips: list[Clip] = []
-    for file in _files(path) if path.is_dir() else [path]:
-        try:
-            recordings = _recordings(file, reading)
-            inner = SPLIT_NAMES.get(file.relative_to(folder).parts[0].lower(), "")
+    tiers = set()
+    for file, recordings in _exports(path, reading):
+        above = (SPLIT_NAMES.get(part.lower()) for part in file.parent.relative_to(folder).parts)
+        split = next(filter(None, above), "")
+        with faults_of(file):
             for recording in recordings:
                 video = videos.find(file, recording.names, alone=len(recordings) == 1)
-                split = inner or SPLIT_NAMES.get(recording.split.lower(), "")
-                video = replace(video, split=split, group=class_name(recording.group))
-                own = FrameClock(recording.fps) if recording.fps else clock
-                stretches = sorted(recording.stretches, key=lambda each: each.start or 0)
-                clips += [_clip(video, each, own) for each in stretches] or [video]
-            if single := sum(
-                s.in_frames and s.start == s.end for r in recordings for s in r.stretches
-            ):
-                count = counted(single, "label")
-                log.warning("%s has %s on a single frame, which shows no movement.", file, count)
-        except NotAnExportError:
-            if file == path:
-                raise DataError(f"{file}: not an export of Label Studio, CVAT or ELAN.") from None
-        except DefusedXmlException:
-            raise DataError(
-                f"{file}: its XML declares entities, which are unsafe to read."
-            ) from None
-        except (ParseError, json.JSONDecodeError, zipfile.BadZipFile) as error:
-            raise DataError(f"{file}: damaged ({error}). Export it again.") from None
-        except OSError as error:
-            raise DataError(f"{file}: cannot be read: {error.strerror}.") from None
-        except DataError:
-            raise
-        except ValueError as error:
-            raise DataError(f"{file}: {error}.") from None
-        except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
-            raise DataError(f"{file}: not laid out as the tool exports it ({error!r}).") from None
-    clock.report(path)
-    if any(c.split for c in clips) and (odd := next((c for c in clips if not c.split), None)):
+                clips += _clips(replace(video, split=split), recording, clock)
+                tiers |= {recording.tier} - {None}
+        stretches = (each for recording in recordings for each in recording.stretches)
+        if single := sum(each.in_frames and each.start == each.end for each in stretches):
+            count = counted(single, "label")
+            log.warning("%s has %s on a single frame, which shows no movement.", file, count)
+    if len(tiers) > 1:
+        names = listed(sorted(map(repr, tiers)))
         raise DataError(
-            f"{path}: {odd.path.name} has no split, though others have one. Give it one."
+            f"{path}: its labels lie in several tiers. Choose one with --tier: {names}."
         )
+    if any(c.split for c in clips) and (odd := next((c for c in clips if not c.split), None)):
+        raise DataError(f"{path}: {odd.path.name} has no split, though others have. Give it one.")
+    clock.report(path)
     return clips
 
 
-def _files(folder: Path) -> Iterator[Path]:
-    for entry in sorted(folder.iterdir(), key=natural_key):
-        if is_hidden(entry.name):
-            continue
-        if entry.is_dir() and not entry.is_symlink():
-            yield from _files(entry)
-        elif entry.suffix.lower() in EXPORT_SUFFIXES:
-            yield entry
+def _exports(path: Path, reading: Reading) -> Iterator[tuple[Path, list[Recording]]]:
+    """In a folder, the files of other programs are passed over."""
+    for file in possible_exports(path) if path.is_dir() else [path]:
+        try:
+            with faults_of(file):
+                recordings = read_recordings(file, reading)
+        except DataError:
+            if file == path or looks_like_export(file):
+                raise
+        else:
+            yield file, recordings
 
 
-def _recordings(path: Path, reading: Reading) -> list[Recording]:
-    if path.suffix.lower() == ".json":
-        return read_label_studio(path, json.loads(read_text(path)), reading.tier, reading.fps)
-    root = fromstring(_xml(path))
-    if root.tag == "ANNOTATION_DOCUMENT":
-        return read_elan(path, root, reading.tier)
-    if root.tag == "annotations":
-        return read_cvat(path, root, reading.tier)
-    raise NotAnExportError
+def _clips(video: Clip, recording: Recording, clock: FrameClock) -> Iterator[Clip]:
+    split = video.split or SPLIT_NAMES.get(recording.split.lower(), "")
+    video = replace(video, split=split, group=class_name(recording.group))
+    clock = FrameClock(recording.fps) if recording.fps else clock
+    for stretch in sorted(recording.stretches, key=lambda each: each.start or 0):
+        if not (label := class_name(stretch.label)):
+            raise ValueError("a label is empty; name it in the tool")
+        yield _cut(replace(video, label=label), stretch, clock)
+    yield _cut(video, recording.extent, clock)
 
 
-def _xml(path: Path) -> bytes:
-    if path.suffix.lower() != ".zip":
-        require_list_size(path)
-        return path.read_bytes()
-    with zipfile.ZipFile(path) as archive:
-        if IN_ARCHIVE not in archive.namelist():
-            raise NotAnExportError
-        if archive.getinfo(IN_ARCHIVE).file_size > MOST_LIST_BYTES:
-            raise ValueError(f"its {IN_ARCHIVE} is over the limit of {byte_size(MOST_LIST_BYTES)}")
-        return archive.read(IN_ARCHIVE)
-
-
-def _clip(video: Clip, stretch: Stretch, clock: FrameClock) -> Clip:
-    if not (label := class_name(stretch.label)):
-        raise ValueError("a label is empty; name it in the tool")
-    clip = replace(video, label=label)
+def _cut(clip: Clip, stretch: Stretch, clock: FrameClock) -> Clip:
     times = stretch.start, stretch.end
     if not all(math.isfinite(time) for time in times if time is not None):
-        raise ValueError(f"a time of {label!r} is not a number")
+        raise ValueError(f"a time of {clip.label!r} is not a number")
     if stretch.in_frames:
         return clock.cut(clip, *(None if frame is None else int(frame) for frame in times))
     start, end = (None if time is None else tidy(time) for time in times)

@@ -1,10 +1,11 @@
 """Label Studio's JSON: an export of tasks, or one annotation as a webhook or a storage gets it."""
 
 import logging
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -54,7 +55,13 @@ def read_label_studio(
         rate = fps or _stated_fps(task, data, results)
         assumed |= not rate and any(each.in_frames for each in own[chosen])
         split, group = (str(data.get(key) or "") for key in ("split", "group"))
-        recordings.append(Recording(_names(data), own[chosen], split, group, rate or DEFAULT_FPS))
+        if not 0 < (rate := rate or DEFAULT_FPS) < math.inf:
+            raise ValueError(f"a task's frame rate is {rate:g}; give the right one as --fps")
+        shown = next(
+            (each.get("to_name", "") for each in results if each.get("from_name") == chosen), ""
+        )
+        names = _names(path, data, shown.lower())
+        recordings.append(Recording(names, own[chosen], split, group, rate, chosen or None))
     if assumed:
         log.warning(
             "%s does not say at what rate its frames were counted, so Label Studio's default of %d "
@@ -136,14 +143,21 @@ def _stated_fps(task: Json, data: Json, results: list[Json]) -> float | None:
     return next((float(data[key]) for key in FPS_KEYS if data.get(key)), None)
 
 
-def _names(data: Json) -> list[str]:
-    """Find the video among a task's fields: an upload, a local file, a URL or a Video's HTML."""
-    names = []
-    for key, value in sorted(data.items(), key=lambda field: "video" not in field[0]):
-        if isinstance(value, str):
-            source = re.search(r"""\bsrc=["']([^"']+)""", value)
-            url = urlsplit(text := source[1] if source else value)
-            local = parse_qs(url.query).get("d", [])
-            own = [*local, *filter(has_video_ending, [text, unquote(url.path)])]
-            names += own or [text] * (key == "video")
-    return list(dict.fromkeys(names))
+def _names(path: Path, data: Json, shown: str) -> list[str]:
+    """Find the video among a task's fields. `shown` names the tag that the labels were made on."""
+    fields = {key: names for key, value in data.items() if (names := _names_in(key, value))}
+    key = min(fields, key=lambda key: (key != shown, "video" not in key), default="")
+    files = {PurePosixPath(names[-1]).name for names in fields.values()}
+    if key != shown and len(files) > 1:
+        log.warning("%s: a task has several videos, and its field %r is read.", path, key)
+    return fields.get(key, [])
+
+
+def _names_in(key: str, value: Any) -> list[str]:
+    """Read an upload's path, a local file, a URL, or the HTML of a video."""
+    if not isinstance(value, str):
+        return []
+    source = re.search(r"""\bsrc=["']([^"']+)""", value)
+    url = urlsplit(text := source[1] if source else value)
+    names = [*parse_qs(url.query).get("d", []), text, unquote(url.path)]
+    return list(dict.fromkeys(filter(has_video_ending, names))) or names[:1] * (key == "video")

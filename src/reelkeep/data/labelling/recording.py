@@ -20,15 +20,23 @@ class Stretch(NamedTuple):
     in_frames: bool = False
 
 
+WHOLE = Stretch("")
+
+
 @dataclass(frozen=True)
 class Recording:
-    """`names` are what the export calls the video, best first. `fps` is what frames count at."""
+    """`names` are what the export calls the video, best first. `fps` is what frames count at.
+
+    `extent` is the part of the video that was there to be labelled.
+    """
 
     names: list[str]
     stretches: list[Stretch]
     split: str = ""
     group: str = ""
     fps: float | None = None
+    tier: str | None = None
+    extent: Stretch = WHOLE
 
 
 def choose_tier(counts: Mapping[str, int], asked: str | None) -> str | None:

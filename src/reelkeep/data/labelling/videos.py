@@ -22,24 +22,38 @@ UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}-")  # Label Studio puts it before an up
 class Videos:
     """The files in and below a folder, by name. Nothing is fetched, whatever an export says."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, exports: Path) -> None:
+        """An export in a subfolder of `exports` looks first in the same subfolder of `folder`."""
+        self._folder, self._exports = folder, exports
+        self._taken_for: dict[Path, str] = {}
 
     def find(self, export: Path, names: Sequence[str], alone: bool) -> Clip:
         """Return the video as a clip. One `alone` in its export may have the export's name."""
+        near = self._folder / export.parent.relative_to(self._exports)
         written = [PurePosixPath(name.replace("\\", "/")) for name in names]
         for name in written:
-            if not name.is_absolute() and os.path.isfile(self._folder / name):  # noqa: PTH113
-                return Clip(Path(os.path.normpath(self._folder / name)))
+            if not name.is_absolute() and os.path.isfile(near / name):  # noqa: PTH113
+                return Clip(Path(os.path.normpath(near / name)))
+        clip = self._by_name(export, near, written, alone)
+        if names and has_video_ending(names[0]) and not clip.fault:
+            meant = os.path.normpath(near / names[0]) if names[0].startswith(".") else names[0]
+            if (other := self._taken_for.setdefault(clip.path, meant)) != meant:
+                raise ValueError(
+                    f"both {other} and {meant} would be read from {clip.path}; give --videos a "
+                    "folder that holds each under its own path or name"
+                )
+        return clip
+
+    def _by_name(self, export: Path, near: Path, written: list[PurePosixPath], alone: bool) -> Clip:
         plain = [name.parent / name.name[9:] for name in written if UPLOAD_PREFIX.match(name.name)]
         for name in written + plain:
             if files := self._files.get(_bare(name.name)):
-                return _closest(name, files)
+                return _closest(name, files, near)
         stems = [name.parent / name.stem for name in written + plain if has_video_ending(name.name)]
         own = [PurePosixPath(export.stem), PurePosixPath(export.absolute().parent.name)] * alone
         for name in [*stems, *written, *own]:
             if files := self._stems.get(_bare(name.name)):
-                clip = _closest(name, files)
+                clip = _closest(name, files, near)
                 if stems and not clip.fault:
                     log.warning("%s: %s is taken for its %s.", export, clip.path, written[0].name)
                 return clip
@@ -80,12 +94,12 @@ def _bare(name: str) -> str:
     return re.sub(r"[^-\w.]", "", joined.replace(" ", "_"))
 
 
-def _closest(name: PurePosixPath, files: list[Path]) -> Clip:
+def _closest(name: PurePosixPath, files: list[Path], near: Path) -> Clip:
     """Of files with the same name, choose the one whose folders agree furthest with the export."""
 
-    def agreement(file: Path) -> list[bool]:
+    def agreement(file: Path) -> tuple[list[bool], bool]:
         same = [a == b for a, b in zip(file.parts[::-1], name.parts[::-1], strict=False)]
-        return same[:1] + same[1 : [*same, False].index(False, 1)]
+        return same[:1] + same[1 : [*same, False].index(False, 1)], file.parent == near
 
     best = max(map(agreement, files))
     if len(found := [file for file in files if agreement(file) == best]) == 1:

@@ -28,6 +28,7 @@ USUAL_ORDER = {name: at for at, name in enumerate(SPELLINGS)}
 TIME_HINTS = {"start": {"start", "begin", "onset"}, "end": {"end", "stop", "offset"}}
 TIME_PAIRS = ("in", "out"), ("inpoint", "outpoint"), ("t0", "t1"), ("t1", "t2")
 LENGTH_HINTS = {"duration", "length", "dur"}
+COUNT_HINTS = {"frames", "nframes", "count"}
 NO_LABEL_HINTS = LENGTH_HINTS | {"id", "index", "note", "notes", "comment", "date", "size", "fps"}
 
 
@@ -183,7 +184,7 @@ def _by_title(path: Path, header: Row, rows: list[Row], place: int) -> dict[str,
         unused.pop(columns["split"], None)
     for name, spelling in FRAME_COLUMNS.items():
         places = [at for at in unused if spelling.fullmatch(bare_title(header.cells[at]))]
-        if len(places) == 1 and name.removesuffix("_frame") not in columns:
+        if len(places) == 1 and not {"start", "end"} & columns.keys():
             columns[name] = places[0]
             del unused[places[0]]
     _refuse_lost_columns(where, header, columns, unused, foreign)
@@ -222,17 +223,19 @@ def _refuse_lost_columns(
         meant += ["split"] if _are_splits(values) else []
         meant += ["start"] if len(pair) > 1 and at in pair else []
         meant += ["end"] if "start" in given and at in pair else []
-        if words & LENGTH_HINTS and "start" in given and "end" not in given:
+        length = words & LENGTH_HINTS or ("start_frame" in columns and words & COUNT_HINTS)
+        if length and "start" in given and "end" not in given:
             raise DataError(
                 f"{where}: the column {title!r} may be the clip's length. Give a column 'end' "
                 "instead if it is, or remove it."
             )
         for name in meant:
             if name not in given:
-                unit = "" if name == "split" else f", with times in seconds, or '{name}_frame'"
+                unit = "" if name == "split" else ", with times in seconds,"
+                frames = " Frame numbers go in start_frame and end_frame." * bool(unit)
                 raise DataError(
                     f"{where}: the column {title!r} may be the {name}. Call it {name!r}{unit} "
-                    "if it is, or remove it."
+                    f"if it is, or remove it.{frames}"
                 )
 
 
