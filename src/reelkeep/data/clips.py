@@ -1,5 +1,6 @@
 """Labelled clips, before they are encoded."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -25,6 +26,12 @@ def class_name(text: str) -> str:
     """Normalise a class name, so that names that look the same are equal on every system."""
     printable = text.encode(errors="backslashreplace").decode()
     return unicodedata.normalize("NFC", printable).strip()
+
+
+def place_in_recording(name: str) -> tuple[str, float] | None:
+    """Return the path and the start that the `name` of a time range holds."""
+    found = re.fullmatch(r"(.+)#t=(\d+(?:\.\d+)?)(,[^,]+)?", name, re.DOTALL)
+    return (found[1], float(found[2])) if found else None
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,9 @@ class LearnedClip(NamedTuple):
     flip: bool = False
     checksum: float | None = None
     name: str | None = None  # Its path or id, which is stored only if its features are.
+    # For a time range: a digest of its file's path, and its start in that file.
+    recording: str | None = None
+    start: float | None = None
 
     @property
     def short_hash(self) -> str:

@@ -16,7 +16,9 @@ from reelkeep.engine.rejection import UNKNOWN
 from reelkeep.features.source import FeatureSource
 from reelkeep.features.views import rendering_for
 from reelkeep.methods.scoring import BATCH
-from reelkeep.timeline.verdicts import Verdict, frame_verdicts, steadied
+from reelkeep.timeline.decoding import decoded
+from reelkeep.timeline.habits import habits_of
+from reelkeep.timeline.verdicts import Judged, Verdict, frame_verdicts, steadied
 from reelkeep.timeline.windows import Window, encoded_windows
 from reelkeep.video.reader import duration_seconds, without_clock
 from reelkeep.video.stream import Flaws, stream_frames
@@ -55,10 +57,10 @@ def make_timeline(
 
     seconds, flaws = (np.arange(count) + 0.5) * step, Flaws()
     pictures = stream_frames(path, seconds, rendering_for(*source.encoders), flaws)
-    windows = encoded_windows(pictures, encodings, steps)
+    windows = judged(encoded_windows(pictures, encodings, steps), scorer, threshold)
     segments, done = [], 0
     with source.progress.stage("Reading the recording", count) as advance:
-        verdicts = steadied(frame_verdicts(_judged(windows, scorer, threshold)), frames // 4)
+        verdicts = smoothed(windows, scorer, frames, step)
         timed = zip(seconds, verdicts, strict=False)
         for answer, run in groupby(timed, lambda at: at[0] not in flaws.lost and at[1][:2]):
             start, total = done, 0.0
@@ -74,6 +76,15 @@ def make_timeline(
         log.warning("%s: %s", path, flaw)
     window, stride = round(frames * step, 3), round(steps * step, 3)
     return Timeline(str(path), round(duration, 3), window, stride, tuple(segments))
+
+
+def smoothed(
+    windows: Iterator[Judged], scorer: Scorer, frames: int, step: float
+) -> Iterator[Verdict]:
+    """Yield a verdict for each frame. A window has `frames` of them, `step` seconds apart."""
+    if habits := habits_of(scorer.record, scorer.names):
+        return decoded(windows, scorer.names, habits.log_transitions(step), frames)
+    return steadied(frame_verdicts(windows), frames // 4)
 
 
 def _described(flaws: Flaws, read: float, step: float, ends_early: bool) -> Iterator[str]:
@@ -96,18 +107,17 @@ def _described(flaws: Flaws, read: float, step: float, ends_early: bool) -> Iter
         )
 
 
-def _judged(
-    windows: Iterator[Window], scorer: Scorer, threshold: float | None
-) -> Iterator[tuple[Window, Verdict]]:
+def judged(windows: Iterator[Window], scorer: Scorer, threshold: float | None) -> Iterator[Judged]:
     while batch := list(islice(windows, 1 if scorer.needs_frames else BATCH)):
         features = np.stack([window.features for window in batch])
         scores = scorer.scores_of(features, lambda rows: np.array([batch[r].frames for r in rows]))
         familiar = scorer.familiarity.measure(features)
         for window, own, familiarity in zip(batch, scores, familiar, strict=True):
             if threshold is not None and familiarity < threshold:
-                yield window, Verdict(UNKNOWN, True, scorer.familiarity.strangeness(familiarity))
+                verdict = Verdict(UNKNOWN, True, scorer.familiarity.strangeness(familiarity))
             else:
-                yield window, Verdict(scorer.names[own.argmax()], False, float(own.max()))
+                verdict = Verdict(scorer.names[own.argmax()], False, float(own.max()))
+            yield Judged(window, verdict, own)
 
 
 def _window(asked: float | None, scorer: Scorer) -> float:

@@ -6,6 +6,7 @@ from itertools import chain, repeat
 from statistics import fmean
 from typing import NamedTuple
 
+from reelkeep.core.arrays import Floats
 from reelkeep.engine.rejection import unit
 from reelkeep.memory.selection import uniform_frames
 from reelkeep.timeline.windows import Window, slide
@@ -17,13 +18,21 @@ class Verdict(NamedTuple):
     score: float
 
 
-def frame_verdicts(windows: Iterable[tuple[Window, Verdict]]) -> Iterator[Verdict]:
+class Judged(NamedTuple):
+    """A window, its verdict, and its score for every class."""
+
+    window: Window
+    verdict: Verdict
+    scores: Floats
+
+
+def frame_verdicts(windows: Iterable[Judged]) -> Iterator[Verdict]:
     """Each frame takes the verdict of the window that it looks most like, of those that hold it.
 
     That keeps a window which straddles two actions from blurring the cut between them.
     """
     pending: dict[int, tuple[float, Verdict]] = {}
-    for window, verdict in windows:
+    for window, verdict, _ in windows:
         for number in [number for number in pending if number < window.start]:
             yield pending.pop(number)[1]
         steps = uniform_frames(len(window.features), len(window.frames))

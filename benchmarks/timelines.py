@@ -1,0 +1,106 @@
+"""Scores timelines on a list's training recordings, each held out in turn, to choose settings on.
+
+    python benchmarks/timelines.py LIST KEEP [--backbone NAME] [--window SECONDS]
+
+KEEP gets the features of the stretches and of the windows, which later runs reuse by their names.
+Nothing is rejected. For the test recordings, use `reelkeep evaluate --timeline`.
+"""
+
+import argparse
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+from sets import apart, learned
+
+from reelkeep import Event, Segment, Timeline
+from reelkeep.core.progress import Progress
+from reelkeep.core.settings import FeatureSettings
+from reelkeep.core.source import SourceSpec
+from reelkeep.data.feature_files.archive import read_feature_file, write_feature_file
+from reelkeep.data.identity import with_lengths
+from reelkeep.data.sources import open_data, take_split
+from reelkeep.features.resolve import Asked
+from reelkeep.features.source import FeatureSource
+from reelkeep.features.views import rendering_for
+from reelkeep.timeline.scores import Labelled, score_timelines
+from reelkeep.timeline.segments import judged, smoothed
+from reelkeep.timeline.verdicts import frame_verdicts, steadied
+from reelkeep.timeline.windows import Window, encoded_windows
+from reelkeep.video.reader import duration_seconds
+from reelkeep.video.stream import stream_frames
+
+
+def windows_of(path: Path, source: FeatureSource, seconds: float, kept: Path):
+    """Return a recording's windows at the default stride, and the seconds between its frames."""
+    frames, duration = source.spec.frames, duration_seconds(path)
+    count = max(round(duration / seconds * frames), frames)
+    if not kept.exists():
+        times = (np.arange(count) + 0.5) * duration / count
+        pictures = stream_frames(path, times, rendering_for(*source.encoders))
+        stride = 1 if all(spec.per_frame for spec in source.encoders) else frames // 2
+        found = (each[:2] for each in encoded_windows(pictures, source.local_encodings(), stride))
+        starts, features = zip(*found, strict=True)
+        np.savez(kept, starts=starts, features=features)
+    with np.load(kept) as arrays:
+        pairs = zip(arrays["starts"].tolist(), arrays["features"], strict=True)
+        return [Window(*pair, [None] * frames) for pair in pairs], duration / count
+
+
+def as_timeline(verdicts, step: float) -> Timeline:
+    segments, done = [], 0
+    for label, run in groupby(verdict.label for verdict in verdicts):
+        start, done = done, done + len(list(run))
+        segments.append(Segment(start * step, done * step, label, 1, False))
+    return Timeline("", done * step, 0, 0, tuple(segments))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("list", type=Path)
+    parser.add_argument("keep", type=Path)
+    parser.add_argument("--backbone", default="xclip+vjepa2")
+    parser.add_argument("--speed", default="int8")
+    parser.add_argument("--window", type=float, help="the default is the median stretch")
+    arguments = parser.parse_args()
+    arguments.keep.mkdir(parents=True, exist_ok=True)
+    stem = f"{arguments.backbone}_{arguments.speed}".replace("/", "-")
+    clips = take_split(open_data(arguments.list), "train")
+    spec, asked = (
+        SourceSpec(settings=FeatureSettings(speed=arguments.speed)),
+        Asked(arguments.backbone),
+    )
+    source = FeatureSource(
+        spec, None, asked=asked, device="auto", use_cache=True, progress=Progress()
+    )
+    source = source.resolved_for(clips)
+    if not (kept := arguments.keep / f"{stem}.npz").exists():
+        features = source.features(source.identify(clips), augment=False, skip_bad=False)
+        write_feature_file(kept, with_lengths(features))
+    data, frames = read_feature_file(kept), source.spec.frames
+    seconds = arguments.window or float(np.median(data.seconds))
+    paths = np.array([clip.path for clip in clips.clips])
+    rows = {"a vote of nearby frames": [], "durations and transitions": []}
+    for path in dict.fromkeys(paths):
+        kept = arguments.keep / f"{stem}_{seconds:g}_{path.stem}.npz"
+        windows, step = windows_of(path, source, seconds, kept)
+        scorer = learned(apart(data, paths == path)[0])
+        answers = list(judged(iter(windows), scorer, None))
+        truth = [
+            Event(c.start_seconds, c.end_seconds, c.label) for c in clips.clips if c.path == path
+        ]
+        ways = (
+            steadied(frame_verdicts(answers), frames // 4),
+            smoothed(answers, scorer, frames, step),
+        )
+        for row, verdicts in zip(rows.values(), ways, strict=True):
+            row.append(Labelled(as_timeline(verdicts, step), truth))
+    print("| smoothing | time right | F1 at 10 | at 25 | at 50 |\n" + "| --- " * 5 + "|")
+    for name, recordings in rows.items():
+        result = score_timelines(recordings, set(data.labels))
+        figures = result.time_accuracy, *result.segment_f1.values()
+        print(f"| {name} | {' | '.join(f'{each:.1f}' for each in figures)} |")
+
+
+if __name__ == "__main__":
+    main()
