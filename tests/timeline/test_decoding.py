@@ -1,14 +1,11 @@
-from itertools import pairwise, product
+from itertools import groupby, pairwise, product
 
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reelkeep import Learner
-from reelkeep.storage.folder import ModelFolder
 from reelkeep.timeline.decoding import decoded, viterbi
-from reelkeep.timeline.habits import Habits, habits_of
+from reelkeep.timeline.habits import Habits
 from reelkeep.timeline.verdicts import Judged, Verdict
 from reelkeep.timeline.windows import Window
 
@@ -33,13 +30,17 @@ def test_a_lag_changes_nothing_in_a_long_recording():
     assert list(viterbi(scores, transitions, 30)) == list(viterbi(scores, transitions, 500))
 
 
+def verdict(unknown):
+    return Verdict("unknown" if unknown else "", unknown, 0.7)
+
+
 def labels(scores, successors, unknown=()):
     windows = (
-        Judged(Window(8 * n, None, []), Verdict("", n in unknown, 0.7), np.array(own))
+        Judged(Window(8 * n, np.ones((8, 2)), [None] * 8), verdict(n in unknown), np.array(own))
         for n, own in enumerate(scores)
     )
     transitions = Habits(np.full(3, 16.0), np.array(successors)).log_transitions(1)
-    return [verdict.label for verdict in decoded(windows, "abc", transitions, 8)][::8]
+    return [each.label for each in decoded(windows, "abc", transitions, 8)][::8]
 
 
 def test_a_doubtful_window_goes_with_its_neighbours_and_with_what_usually_follows():
@@ -51,25 +52,13 @@ def test_a_doubtful_window_goes_with_its_neighbours_and_with_what_usually_follow
     assert labels([sure] * 3, even, unknown=[1]) == ["a", "unknown", "a"]
 
 
-def test_habits_are_counted_across_tasks_and_only_from_ranges(tmp_path):
-    rows = [("a", 0, 2), ("a", 2, 6), ("b", 6, 8), ("c", 8, 12), ("a", 30, 32), ("b", 32, 36)]
+def test_the_scores_of_unknown_windows_name_no_frame():
+    def window(start):
+        strange = 10 <= start < 20
+        features = np.eye(2)[[int(13 <= frame < 24) for frame in range(start, start + 8)]]
+        scores = np.array([0.01, 0.99] if strange else [0.9, 0.1])
+        return Judged(Window(start, features, [None] * 8), verdict(strange), scores)
 
-    def habits(*tasks, sign="#t="):
-        learner = Learner()
-        for number, names in enumerate(tasks):
-            own = [row for row in rows if row[0] in names]
-            np.savez(
-                tmp_path / "f.npz",
-                features=np.random.default_rng(number).normal(size=(len(own), 2, 4)),
-                labels=[label for label, *_ in own],
-                ids=[f"day.mp4{sign}{start},{end}" for _, start, end in own],
-                seconds=[end - start for _, start, end in own],
-            )
-            learner.learn(tmp_path / "f.npz")
-        learner.save(tmp_path / "model", overwrite=True)
-        return habits_of(ModelFolder(tmp_path / "model").load()[0].record, "abc")
-
-    for own in habits("abc"), habits("b", "ca"):
-        assert own.seconds.tolist() == [4, 3, 4]
-        assert own.successors == pytest.approx(np.array([[0, 10, 2], [3, 0, 9], [6, 6, 0]]) / 12)
-    assert habits("abc", sign="_") is None
+    transitions = Habits(np.full(2, 16.0), 1 - np.eye(2)).log_transitions(1)
+    verdicts = decoded(map(window, range(30)), "ab", transitions, 8)
+    assert [label for label, _ in groupby(each.label for each in verdicts)] == ["a", "unknown", "a"]

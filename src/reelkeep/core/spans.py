@@ -1,12 +1,21 @@
 """Sets of stretches of time."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from reelkeep.core.arrays import Floats
 
 TOUCHING_SECONDS = 1e-3  # Timelines and labelling tools round their times to this.
+
+
+class Place(NamedTuple):
+    """Where an event lies: the hash of its recording's content, and its times in seconds."""
+
+    recording: str
+    start: float
+    end: float
 
 
 class Spans:

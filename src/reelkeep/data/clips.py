@@ -1,6 +1,5 @@
 """Labelled clips, before they are encoded."""
 
-import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -28,12 +27,6 @@ def class_name(text: str) -> str:
     return unicodedata.normalize("NFC", printable).strip()
 
 
-def place_in_recording(name: str) -> tuple[str, float] | None:
-    """Return the path and the start that the `name` of a time range holds."""
-    found = re.fullmatch(r"(.+)#t=(\d+(?:\.\d+)?)(,[^,]+)?", name, re.DOTALL)
-    return (found[1], float(found[2])) if found else None
-
-
 @dataclass(frozen=True)
 class Clip:
     """A video file, a time range of one, a frame folder, or `frames`, whose `path` is only a name.
@@ -51,6 +44,9 @@ class Clip:
     fault: str | None = None
     group: str = ""  # The person, site or recording that it comes from.
     frames: Pixels | None = field(default=None, compare=False, repr=False)
+    file_hash: str = field(default="", compare=False, repr=False)
+    # The start and end of the whole event, if the clip is only a piece of it.
+    piece_of: tuple[float, float] | None = field(default=None, compare=False)
 
     @property
     def name(self) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from reelkeep.core.arrays import Floats, Ints
 from reelkeep.core.results import Problem
+from reelkeep.core.spans import Place
 from reelkeep.core.spec import FeatureShape, FeatureSpec, shape_of
 from reelkeep.data.clips import Clip
 from reelkeep.data.feature_files.stored_rows import Rows, subset
@@ -20,7 +21,7 @@ class FeatureSet:
 
     `problems` are the clips left out. `clips` are the rows' videos; a feature file has none.
     `seconds` are the clips' lengths, if they were measured, with 0 for one that is not known.
-    `given_groups` is empty if no clip has a group.
+    `given_groups` is empty if no clip has a group. `places` has one for each time range.
     """
 
     source: str
@@ -35,6 +36,7 @@ class FeatureSet:
     clips: tuple[Clip, ...] = ()
     seconds: tuple[float, ...] = ()
     given_groups: tuple[str, ...] = ()
+    places: tuple[Place | None, ...] = ()
 
     def __len__(self) -> int:
         return len(self.features)
@@ -66,6 +68,7 @@ class FeatureSet:
             clips=tuple(self.clips[row] for row in rows if self.clips),
             seconds=tuple(self.seconds[row] for row in rows if self.seconds),
             given_groups=tuple(self.given_groups[row] for row in rows if self.given_groups),
+            places=tuple(self.places[row] for row in rows if self.places),
         )
 
 

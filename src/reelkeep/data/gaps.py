@@ -91,4 +91,4 @@ def _pieces(gap: Clip, length: float) -> Iterator[Clip]:
     count = max(round((end - start) / max(length, SHORTEST_GAP_SECONDS)), 1)
     edges = [tidy(edge) for edge in np.linspace(start, end, count + 1)]
     for first, last in pairwise(edges):
-        yield replace(gap, start_seconds=first, end_seconds=last)
+        yield replace(gap, start_seconds=first, end_seconds=last, piece_of=(start, end))

@@ -12,6 +12,7 @@ from reelkeep.core.arrays import Pixels
 from reelkeep.core.errors import VideoError
 from reelkeep.core.parallel import ordered_map
 from reelkeep.core.progress import Progress
+from reelkeep.core.spans import Place
 from reelkeep.data.clips import Clip, ClipSet
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.video.frame_folder import frame_files
@@ -38,7 +39,8 @@ def identify(clips: ClipSet, progress: Progress) -> ClipSet:
         # Models store these hashes, so this text must never change.
         end = None if clip.end_seconds is None else float(clip.end_seconds)
         text = f"{content} {float(clip.start_seconds or 0)} {end}"
-        return replace(clip, hash=hashlib.sha256(text.encode()).hexdigest())
+        own, whole = (hashlib.sha256(each.encode()).hexdigest() for each in (text, content))
+        return replace(clip, hash=own, file_hash=whole)
 
     return replace(clips, clips=tuple(map(identified, clips.clips)))
 
@@ -64,8 +66,19 @@ def _file_hash(path: Path) -> str:
 
 
 def with_lengths(data: FeatureSet) -> FeatureSet:
-    """Add the clips' lengths, from which a timeline takes its default window."""
-    return replace(data, seconds=tuple(_clip_seconds(data.clips))) if data.clips else data
+    """Add the clips' lengths and places, which set a timeline's window and its smoothing."""
+    if not data.clips:
+        return data
+    seconds = tuple(_clip_seconds(data.clips))
+    return replace(data, seconds=seconds, places=tuple(map(_place, data.clips, seconds)))
+
+
+def _place(clip: Clip, seconds: float) -> Place | None:
+    if not (clip.is_range and seconds):
+        return None
+    start = clip.start_seconds or 0
+    start, end = clip.piece_of or (start, start + seconds)
+    return Place(clip.file_hash[:16], round(start, 3), round(end, 3))
 
 
 def _clip_seconds(clips: Sequence[Clip]) -> list[float]:

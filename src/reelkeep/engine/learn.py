@@ -15,7 +15,7 @@ from reelkeep.core.errors import DataError
 from reelkeep.core.progress import Progress
 from reelkeep.core.results import HeldOut, LearnReport, TaskInfo
 from reelkeep.core.version import VERSION
-from reelkeep.data.clips import ClipSet, place_in_recording
+from reelkeep.data.clips import ClipSet
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.identity import with_lengths
 from reelkeep.data.sources import DataSet
@@ -42,7 +42,7 @@ from reelkeep.features.source import FeatureSource
 from reelkeep.features.views import ClipFrames, augmented_views
 from reelkeep.methods.registry import method_class
 from reelkeep.methods.task import Task
-from reelkeep.storage.snapshot import HASH_DIGITS, ClassRecord, LearnedClip, Snapshot
+from reelkeep.storage.snapshot import ClassRecord, LearnedClip, Snapshot
 from reelkeep.training.resume import Checkpoints, checkpoints_in
 
 log = logging.getLogger(__name__)
@@ -180,12 +180,9 @@ def learn_task(
     """Return the snapshot after one more task. The one given stays as it is."""
     record, source, index = snapshot.record, snapshot.record.source, len(snapshot.record.tasks)
     added = defaultdict(list)
-    lengths = data.seconds or (0,) * len(data)
-    for label, key, seconds, name in zip(data.labels, data.hashes, lengths, data.ids, strict=True):
-        clip = LearnedClip(key, index, seconds=round(seconds, 3) or None)
-        if place := place_in_recording(name):
-            clip = clip._replace(recording=digest(place[0])[:HASH_DIGITS], start=place[1])
-        added[label].append(clip)
+    lengths, places = data.seconds or (0,) * len(data), data.places or (None,) * len(data)
+    for label, key, seconds, place in zip(data.labels, data.hashes, lengths, places, strict=True):
+        added[label].append(LearnedClip(key, index, seconds=round(seconds, 3) or None, place=place))
     earlier = {entry.name: entry for entry in record.classes}
     earlier |= {name: ClassRecord(name=name) for name in sorted(added.keys() - earlier)}
     number = {name: label for label, name in enumerate(earlier)}

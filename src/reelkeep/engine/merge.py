@@ -60,7 +60,7 @@ def _counted_once(snapshot: Snapshot, source: FeatureSource) -> Snapshot:
 
     def completed(_: str, clip: LearnedClip) -> LearnedClip:
         copy = of_copies.get(clip.short_hash, clip)
-        return clip._replace(name=clip.name or copy.name)
+        return clip._replace(name=clip.name or copy.name, place=clip.place or copy.place)
 
     return Snapshot(with_notes(after.record, completed), after.state)
 

@@ -18,6 +18,8 @@ def holdings(snapshot: Snapshot) -> list[str]:
     if single := sum(len(entry.clips) == 1 for entry in record.classes):
         held.append(f"{counted(single, 'class')} of one clip, whose mean is that clip's summary")
     held.append("the class names, and each clip's hash and length")
+    if recordings := {clip.place.recording for _, clip in record.lessons if clip.place}:
+        held.append(f"when each class occurs in {counted(len(recordings), 'recording')}")
     if groups := {clip.group for _, clip in record.lessons if clip.group}:
         held.append(f"the names of {counted(len(groups), 'group')}, and which clips are theirs")
     return held

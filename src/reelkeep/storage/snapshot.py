@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt
 from reelkeep.core.arrays import Arrays, State
 from reelkeep.core.results import TaskInfo
 from reelkeep.core.source import SourceSpec
+from reelkeep.core.spans import Place
 
 # Clips are compared by this many digits of their hash, which is all that format version 1 kept.
 # Among a million clips of one class, two collide with a chance of 3 in 100 million.
@@ -30,9 +31,7 @@ class LearnedClip(NamedTuple):
     flip: bool = False
     checksum: float | None = None
     name: str | None = None  # Its path or id, which is stored only if its features are.
-    # For a time range: a digest of its file's path, and its start in that file.
-    recording: str | None = None
-    start: float | None = None
+    place: Place | None = None  # Only a time range has one.
 
     @property
     def short_hash(self) -> str:

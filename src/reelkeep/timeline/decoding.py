@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reelkeep.core.arrays import Floats, Ints
-from reelkeep.engine.rejection import UNKNOWN
-from reelkeep.timeline.verdicts import Judged, Verdict
+from reelkeep.timeline.verdicts import Judged, Verdict, frame_verdicts, steadied
 
 # A window's length of recording counts as this many observations, against the cost of a change.
 OBSERVATIONS_PER_WINDOW = 16
@@ -17,25 +16,27 @@ LAG_WINDOWS = 8  # A frame's label is final once this much of the recording has 
 
 
 class _Evidence(NamedTuple):
-    """Means over the windows that hold a frame. `strangeness` is set if most are unknown."""
+    """Means over the windows that hold a frame. Unknown windows do not count in `log_scores`."""
 
     log_scores: Floats
     scores: Floats
-    strangeness: float | None
 
 
 def decoded(
     windows: Iterable[Judged], names: Sequence[str], log_transitions: Floats, length: int
 ) -> Iterator[Verdict]:
-    """Yield a verdict for each frame. A window has `length` of them."""
-    ahead, behind = tee(_evidence(windows, length))
-    weighted = (each.log_scores * OBSERVATIONS_PER_WINDOW / length for each in ahead)
+    """Yield a verdict for each frame. A window has `length` of them.
+
+    Which frames are unknown is left to `frame_verdicts`. A mean over the windows would reject
+    every cut, since a window that straddles two actions looks like neither.
+    """
+    scored, voting = tee(windows)
+    votes = steadied(frame_verdicts(voting), length // 4)
+    ahead, behind = tee(zip(_evidence(scored, length), votes, strict=True))
+    weighted = (each.log_scores * OBSERVATIONS_PER_WINDOW / length for each, _ in ahead)
     labels = viterbi(weighted, log_transitions, LAG_WINDOWS * length)
-    for label, each in zip(labels, behind, strict=True):
-        if each.strangeness is None:
-            yield Verdict(names[label], False, float(each.scores[label]))
-        else:
-            yield Verdict(UNKNOWN, True, each.strangeness)
+    for label, (each, vote) in zip(labels, behind, strict=True):
+        yield vote if vote.unknown else Verdict(names[label], False, float(each.scores[label]))
 
 
 def viterbi(log_scores: Iterable[Floats], log_transitions: Floats, lag: int) -> Iterator[int]:
@@ -67,11 +68,8 @@ def _evidence(windows: Iterable[Judged], length: int) -> Iterator[_Evidence]:
     def of_frame(number: int) -> _Evidence:
         shares, scores, verdicts = zip(*pending.pop(number), strict=True)
         own = np.array(shares) / sum(shares)
-        unknown = own * [verdict.unknown for verdict in verdicts]
-        strangeness = None
-        if unknown.sum() > 0.5:
-            strangeness = float(np.average([each.score for each in verdicts], weights=unknown))
-        return _Evidence(own @ np.log(np.add(scores, LEAST_SCORE)), own @ scores, strangeness)
+        known = own * [not verdict.unknown for verdict in verdicts]
+        return _Evidence(known @ np.log(np.add(scores, LEAST_SCORE)), own @ scores)
 
     for window, verdict, scores in windows:
         yield from map(of_frame, [number for number in pending if number < window.start])

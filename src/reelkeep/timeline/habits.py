@@ -1,11 +1,13 @@
 """How long each class lasts and what follows it, counted from the stretches that were learned."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from reelkeep.core.arrays import Floats
+from reelkeep.core.arrays import Floats, Ints
+from reelkeep.core.spans import Spans
 from reelkeep.storage.snapshot import Record
 
 
@@ -25,27 +27,37 @@ class Habits(NamedTuple):
 def habits_of(record: Record, names: Sequence[str]) -> Habits | None:
     """Count from the record, so that removing, relabelling and merging clips need no more care.
 
-    Returns None for a model that has learned no time ranges.
+    Returns None unless the learned ranges show as many changes of class as there are classes.
+    Clips that were cut from many videos show none, and their lengths are not those of events.
     """
-    number, count = {name: at for at, name in enumerate(names)}, len(names)
-    timed = sorted(
-        (clip.recording or "", clip.start or 0, clip.seconds, number[label])
-        for label, clip in record.lessons
-        if clip.seconds
-    )
-    if count < 2 or not any(recording for recording, *_ in timed):
+    count, slack = len(names), (record.median_seconds or 0) / 2
+    seconds, events, followed = np.zeros(count), np.zeros(count), np.zeros((count, count))
+    for starts, ends, labels in _events(record, names):
+        np.add.at(seconds, labels, ends - starts)
+        np.add.at(events, labels, 1)
+        for start, end, label in zip(starts, ends, labels, strict=True):
+            # Of the events that start about when this one ends, the nearest follows it.
+            first, last = np.searchsorted(starts, [end - slack, end + slack])
+            near = [at for at in range(first, last) if starts[at] > start and ends[at] > end]
+            if near:
+                followed[label, labels[near[np.abs(starts[near] - end).argmin()]]] += 1
+    others = 1 - np.eye(count)
+    if count < 2 or (followed * others).sum() < count:
         return None
-    slack = (record.median_seconds or 0) / 2
-    seconds, events = np.zeros(count), np.zeros(count)
     # Each class is taken to have ended once more, in any other, so that nothing is impossible.
-    followed = np.full((count, count), 1 / (count - 1))
-    last_recording, last_end, last = "", 0.0, 0
-    for recording, start, length, label in timed:
-        follows = bool(recording) and recording == last_recording and start - last_end < slack
-        seconds[label] += length
-        events[label] += not (follows and label == last)
-        followed[last, label] += follows
-        last_recording, last_end, last = recording, start + length, label
-    np.fill_diagonal(followed, 0)
+    followed = (followed + 1 / (count - 1)) * others
     means = np.where(events, seconds / np.maximum(events, 1), seconds.sum() / events.sum())
     return Habits(means, followed / followed.sum(1, keepdims=True))
+
+
+def _events(record: Record, names: Sequence[str]) -> Iterator[tuple[Floats, Floats, Ints]]:
+    """Yield each recording's starts, ends and labels. Touching ranges of a class are one event."""
+    number = {name: at for at, name in enumerate(names)}
+    ranges: dict[str, dict[int, list[tuple[float, float]]]] = defaultdict(lambda: defaultdict(list))
+    for label, clip in record.lessons:
+        if place := clip.place:
+            ranges[place.recording][number[label]].append((place.start, place.end))
+    for classes in ranges.values():
+        rows = sorted((*at, label) for label, own in classes.items() for at in Spans(own).edges)
+        starts, ends, labels = np.array(rows).reshape(-1, 3).T
+        yield starts, ends, labels.astype(np.int64)

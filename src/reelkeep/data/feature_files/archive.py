@@ -14,6 +14,7 @@ from pydantic import TypeAdapter
 from reelkeep.core.arrays import Arrays, Floats
 from reelkeep.core.errors import DataError
 from reelkeep.core.files import atomic_write
+from reelkeep.core.spans import Place
 from reelkeep.core.spec import FeatureSpec, shape_of
 from reelkeep.data.clips import SPLIT_NAMES, class_name
 from reelkeep.data.feature_files.limits import check_sizes
@@ -25,7 +26,10 @@ log = logging.getLogger(__name__)
 FORMAT_VERSION = 2
 SPECS: TypeAdapter[FeatureSpec | list[FeatureSpec]] = TypeAdapter(FeatureSpec | list[FeatureSpec])
 BULK_KEYS = ("features", "views")
-OTHER_KEYS = ("ids", "labels", "splits", "hashes", "groups", "seconds", "spec", "format_version")
+PLACES = "reelkeep_places"  # No other program's file has an array of this name.
+PLACE: TypeAdapter[Place | None] = TypeAdapter(Place | None)
+COLUMNS = ("ids", "labels", "splits", "hashes", "groups", "seconds", PLACES)
+OTHER_KEYS = (*COLUMNS, "spec", "format_version")
 # Encoders give values below a few hundred. Far larger ones overflow when they are squared.
 LARGEST_VALUE = 1e9
 
@@ -43,6 +47,8 @@ def write_feature_file(path: Path, data: FeatureSet) -> None:
         arrays["views"] = data.views[:]
     if any(data.seconds):
         arrays["seconds"] = np.array(data.seconds)
+    if any(data.places):
+        arrays[PLACES] = np.array([PLACE.dump_json(place).decode() for place in data.places])
     if specs:
         arrays["spec"] = SPECS.dump_json(list(specs) if specs[1:] else specs[0]).decode()
     with atomic_write(path) as file:
@@ -125,6 +131,7 @@ def _parse(source: str, bulk: dict[str, Rows], arrays: Arrays) -> FeatureSet:
         encoders=_encoders(str(arrays["spec"]), features) if "spec" in arrays else (),
         seconds=_seconds(arrays.get("seconds", np.empty(0)), count),
         given_groups=_groups(source, arrays, count),
+        places=_places(_column(arrays, PLACES, count)),
     )
 
 
@@ -165,6 +172,13 @@ def _seconds(values: Floats, count: int) -> tuple[float, ...]:
     return (
         tuple(values.tolist()) if ours and np.isfinite(values).all() and values.min() >= 0 else ()
     )
+
+
+def _places(texts: list[str]) -> tuple[Place | None, ...]:
+    try:
+        return tuple(map(PLACE.validate_json, texts))
+    except ValueError:
+        raise ValueError(f"its {PLACES!r} is damaged; extract the features again") from None
 
 
 def _checked(key: str, values: Rows, ids: list[str]) -> Iterator[Floats]:
