@@ -25,7 +25,7 @@ from reelkeep.features.source import FeatureSource
 from reelkeep.features.views import rendering_for
 from reelkeep.timeline.scores import Labelled, score_timelines
 from reelkeep.timeline.segments import judged, smoothed
-from reelkeep.timeline.verdicts import frame_verdicts, steadied
+from reelkeep.timeline.verdicts import voted
 from reelkeep.timeline.windows import Window, encoded_windows
 from reelkeep.video.reader import duration_seconds
 from reelkeep.video.stream import stream_frames
@@ -90,7 +90,7 @@ def main():
             Event(c.start_seconds, c.end_seconds, c.label) for c in clips.clips if c.path == path
         ]
         ways = (
-            steadied(frame_verdicts(answers), frames // 4),
+            voted(answers, frames),
             smoothed(answers, scorer, frames, step),
         )
         for row, verdicts in zip(rows.values(), ways, strict=True):

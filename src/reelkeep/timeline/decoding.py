@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reelkeep.core.arrays import Floats, Ints
-from reelkeep.timeline.verdicts import Judged, Verdict, frame_verdicts, steadied
+from reelkeep.timeline.verdicts import Judged, Verdict, voted
 
 # A window's length of recording counts as this many observations, against the cost of a change.
 OBSERVATIONS_PER_WINDOW = 16
@@ -27,12 +27,11 @@ def decoded(
 ) -> Iterator[Verdict]:
     """Yield a verdict for each frame. A window has `length` of them.
 
-    Which frames are unknown is left to `frame_verdicts`. A mean over the windows would reject
+    Which frames are unknown is left to the vote. A mean over the windows would reject
     every cut, since a window that straddles two actions looks like neither.
     """
     scored, voting = tee(windows)
-    votes = steadied(frame_verdicts(voting), length // 4)
-    ahead, behind = tee(zip(_evidence(scored, length), votes, strict=True))
+    ahead, behind = tee(zip(_evidence(scored, length), voted(voting, length), strict=True))
     weighted = (each.log_scores * OBSERVATIONS_PER_WINDOW / length for each, _ in ahead)
     labels = viterbi(weighted, log_transitions, LAG_WINDOWS * length)
     for label, (each, vote) in zip(labels, behind, strict=True):

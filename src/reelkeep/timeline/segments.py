@@ -18,7 +18,7 @@ from reelkeep.features.views import rendering_for
 from reelkeep.methods.scoring import BATCH
 from reelkeep.timeline.decoding import decoded
 from reelkeep.timeline.habits import habits_of
-from reelkeep.timeline.verdicts import Judged, Verdict, frame_verdicts, steadied
+from reelkeep.timeline.verdicts import Judged, Verdict, voted
 from reelkeep.timeline.windows import Window, encoded_windows
 from reelkeep.video.reader import duration_seconds, without_clock
 from reelkeep.video.stream import Flaws, stream_frames
@@ -84,7 +84,7 @@ def smoothed(
     """Yield a verdict for each frame. A window has `frames` of them, `step` seconds apart."""
     if habits := habits_of(scorer.record, scorer.names):
         return decoded(windows, scorer.names, habits.log_transitions(step), frames)
-    return steadied(frame_verdicts(windows), frames // 4)
+    return voted(windows, frames)
 
 
 def _described(flaws: Flaws, read: float, step: float, ends_early: bool) -> Iterator[str]:

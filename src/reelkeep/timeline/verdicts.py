@@ -26,6 +26,11 @@ class Judged(NamedTuple):
     scores: Floats
 
 
+def voted(windows: Iterable[Judged], length: int) -> Iterator[Verdict]:
+    """Yield each frame's verdict, by a vote within a quarter of a window of `length` frames."""
+    return steadied(frame_verdicts(windows), length // 4)
+
+
 def frame_verdicts(windows: Iterable[Judged]) -> Iterator[Verdict]:
     """Each frame takes the verdict of the window that it looks most like, of those that hold it.
 
