@@ -1,39 +1,23 @@
 """The HTTP API."""
 
 import os
-import shutil
 import socket
 import subprocess
 import sys
 import tempfile
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import pytest
 
-from reelkeep import Learner
 from reelkeep.engine import learn as learning
 from reelkeep.serve.guard import Access
 from reelkeep.serve.uploads import Uploads
 from reelkeep.storage.folder import ModelFolder
 from support.odd_videos import truncate
-from support.samples import contents, write_classes, write_recording
+from support.samples import contents, write_recording
 from support.serving import Client, serving
-
-
-@pytest.fixture(scope="module")
-def clips(tmp_path_factory, tiny):
-    folder = write_classes(tmp_path_factory.mktemp("serve"), ["red", "blue", "green"])
-    with Learner.open(folder / "model", backbone=tiny, cache=False) as learner:
-        learner.learn({name: folder / name for name in ("red", "blue")})
-    return folder
-
-
-@pytest.fixture
-def model(clips, tmp_path):
-    return shutil.copytree(clips / "model", tmp_path / "model")
 
 
 @pytest.fixture
@@ -133,7 +117,7 @@ def test_beyond_loopback_a_token_is_needed(model, clips, tiny):
         assert client.ask("/api/model", headers={"Authorization": "Bearer wrong"})[0] == 401
         right = {"Authorization": "bearer secret", "Host": "videos.test"}
         assert client.ask("/api/predict", [clips / "red/0.mp4"], right)[0] == 200
-        for route in "/api/learn", "/api/undo":
+        for route in "/api/learn", "/api/undo", "/api/rename", "/api/forget":
             assert client.ask(route, [], right) == (403, {"error": "This server is read-only."})
 
 
@@ -162,15 +146,8 @@ def test_warnings_reach_the_client_under_its_own_file_names(model, clips, tiny, 
 
 
 def test_a_server_that_stops_leaves_no_upload_and_the_model_as_it_was(
-    model, clips, tiny, uploads, monkeypatch
+    model, clips, tiny, uploads, gate
 ):
-    def endless(before, task, device, progress, checkpoints):
-        with progress.stage("Training", 1) as advance:
-            for _ in range(6000):
-                time.sleep(0.01)
-                advance()
-
-    monkeypatch.setattr(learning, "learn_task", endless)
     before = contents(model)
     with serving(model, tiny) as client:
         assert client.ask("/api/learn", [clips / "green/0.mp4"], label="green")[0] == 202

@@ -1,63 +1,354 @@
 """The web page, in a real browser."""
 
+import re
 import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from reelkeep import Learner, read_frames
+from reelkeep.serve import first_class
 from support.odd_videos import truncate
-from support.samples import write_classes, write_recording
+from support.samples import write_recording
 from support.serving import serving
 
-CHROMIUM = shutil.which("chromium")
 NAME = "<b>x</b>"
+# The server gets the next request to learn, but its answer is lost.
+LOSE_THE_ANSWER = """() => {
+  const real = fetch;
+  window.fetch = async (url, options) => {
+    const response = await real(url, options);
+    if (url !== "api/learn") return response;
+    window.fetch = real;
+    throw new TypeError("Failed to fetch");
+  };
+}"""
+COUNT_OPEN_PREDICTIONS = """() => {
+  const real = fetch;
+  let open = 0;
+  Object.assign(window, { mostOpen: 0, recordings: 0 });
+  window.fetch = (url, options) => {
+    if (url !== "api/predict") return real(url, options);
+    mostOpen = Math.max(mostOpen, ++open);
+    return real(url, options).finally(() => open--);
+  };
+  const start = MediaRecorder.prototype.start;
+  MediaRecorder.prototype.start = function () { recordings++; start.call(this); };
+}"""
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
-def test_teach_predict_and_undo(tiny, tmp_path):
-    write_classes(tmp_path, ["red", "blue"], range(4))
-    recording = write_recording(tmp_path / "story.mkv", {"red": 3, "blue": 3, "white": 3})
+def videos(clips, colour):
+    return sorted(clips.glob(f"{colour}/*"))
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def submit(page, label, files):
+    page.get_by_label("Name of a new").fill(label)
+    page.set_input_files("#clips", files)
+    press(page, "Teach")
+
+
+def teach(page, label, files):
+    submit(page, label, files)
+    expect(page.locator("#teach-status")).to_contain_text(f"Learned {len(files)} clips of {label}.")
+
+
+def expect_classes(page, *names):
+    expect(page.locator("#classes td:first-child")).to_have_text(list(names))
+
+
+def expect_listed(page, count):
+    expect(page.locator("#clip-list li")).to_have_count(count)
+
+
+def drop(page, selector, paths):
+    """Drop files or folders as the system's file manager does."""
+    page.locator(selector).scroll_into_view_if_needed()
+    box, session = page.locator(selector).bounding_box(), page.context.new_cdp_session(page)
+    data = {"items": [], "files": list(map(str, paths)), "dragOperationsMask": 1}
+    for kind in "dragEnter", "dragOver", "drop":
+        event = {"type": kind, "x": box["x"] + 9, "y": box["y"] + 9, "data": data}
+        session.send("Input.dispatchDragEvent", event)
+
+
+def drag(page, selector, first, last):
+    """The points are fractions of the element."""
+    page.locator(selector).scroll_into_view_if_needed()
+    box = page.locator(selector).bounding_box()
+    for (x, y), button in (first, page.mouse.down), (last, page.mouse.up):
+        page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"])
+        button()
+
+
+def wait_until(page, condition):
+    """Playwright's own way evaluates text in the page, which its security policy forbids."""
+    page.evaluate(
+        f"async () => {{ const end = Date.now() + 60000; while (!({condition})) {{"
+        "if (Date.now() > end) throw Error('It never held.');"
+        "await new Promise((resume) => setTimeout(resume, 20)); } }"
+    )
+
+
+def test_teach_and_recognise(page, clips, tiny, tmp_path):
     (bad := tmp_path / "<i>bad.mp4").write_text("no video")
-    expect.set_options(timeout=60_000)
-    with serving(tmp_path / "model", tiny, token="a+b") as server, sync_playwright() as tools:
-        page = tools.chromium.launch(executable_path=CHROMIUM).new_page()
-        faults, asked = [], []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: asked.append(request.url))
-        page.on("dialog", lambda dialog: dialog.accept())
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    with serving(tmp_path / "new", tiny, token="a+b") as server:
         page.goto(server.url)
         expect(page.locator("#model-error")).to_contain_text("token is missing")
         page.goto(f"{server.url}#token=a%2Bb")
-        expect(page.locator("#classes")).to_have_text("None yet")
-        page.set_input_files("#clip", tmp_path / "blue/0.mp4")
+        expect_classes(page, "None yet")
+        expect(page.locator("#differ-by")).to_be_hidden()  # The server was given a backbone.
+        page.set_input_files("#clip", clips / "blue/0.mp4")
         expect(page.locator("#try-error")).to_contain_text("Teach it one first")
+        teach(page, "red", videos(clips, "red"))
+        expect(page.locator("#try-error")).to_be_hidden()
+        teach(page, NAME, videos(clips, "blue"))
+        teach(page, "green", videos(clips, "green"))
+        expect_classes(page, "red", NAME, "green")
 
-        for label, colour in ("red", "red"), (NAME, "blue"):
-            page.get_by_label("Name of a new").fill(label)
-            page.set_input_files("#clips", sorted(tmp_path.glob(f"{colour}/*")))
-            page.get_by_role("button", name="Teach", exact=True).click()
-            expect(page.locator("#teach-status")).to_contain_text(f"Learned 4 clips of {label}.")
-        expect(page.locator("#classes td:first-child")).to_have_text(["red", NAME])
-
-        page.set_input_files("#clip", tmp_path / "blue/0.mp4")
+        press(page, "Look again")
         expect(page.locator("#answer")).to_have_text(NAME)
         expect(page.locator("#frames img")).to_have_count(8)
-        page.set_input_files("#recording", recording)
-        expect(page.locator("#segments")).to_contain_text(NAME)
-        expect(page.locator("#segments")).to_contain_text("unknown")
-        page.get_by_text("Options").click()
-        page.get_by_label("Mark such stretches").uncheck()
-        truncate(cut := shutil.copy(recording, tmp_path / "cut.mkv"), 0.8)
-        page.set_input_files("#recording", cut)
-        expect(page.locator("#try-warnings")).to_contain_text("cut.mkv: cut short")
-        expect(page.locator("#segments")).not_to_contain_text("unknown")
-        page.set_viewport_size({"width": 360, "height": 700})
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        expect(page.locator("#scores tr")).to_have_count(3)
+        drop(page, "#clip", [clips / "white/0.mp4"])
+        expect(page.locator("#answer")).to_have_text("None of these")
+        expect(page.locator("#prediction")).not_to_contain_text("%")
+        page.get_by_text("Options", exact=True).click()
+        page.get_by_label("Answer “None of these”").uncheck()
+        press(page, "Look again")
+        expect(page.locator("#scores tr")).to_have_count(3)
+
         page.set_input_files("#clip", bad)
         expect(page.locator("#try-error")).to_contain_text("<i>bad.mp4: not a video")
         assert page.locator("b, i").count() == 0
+    assert all(url.startswith((server.url, "blob:", "data:")) for url in asked)
 
-        page.get_by_role("button", name="Undo").click()
-        expect(page.locator("#classes td:first-child")).to_have_text(["red"])
+
+def test_a_new_model_is_asked_and_its_first_class_can_be_mended(
+    page, clips, tiny, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(first_class.BACKBONES, "movement", str(tiny))
+    with serving(tmp_path / "new", None, speed="exact") as server:
+        page.goto(server.url)
+        expect_classes(page, "None yet")
+        submit(page, "Archrey", videos(clips, "red"))
+        expect(page.locator("#differ-by input").first).to_be_focused()
+        page.get_by_label("Movement").check()
+        press(page, "Draw a region")
+        wait_until(page, "preview.videoWidth")
+        drag(page, "#previewing .stage", (0.75, 0.5), (0.25, 1.1))
+        press(page, "Teach")
+        expect_classes(page, "Archrey")
+        info = Learner.load(tmp_path / "new").info()
+        assert info.backbone == str(tiny)
+        assert info.settings["region"] == pytest.approx((0.25, 0.5, 0.5, 0.5), abs=0.01)
+        expect(page.locator("#differ-by")).to_be_hidden()
+        expect(page.locator("#region-choice")).to_be_hidden()
+
+        page.reload()
+        page.set_input_files("#recording", clips / "red/0.mp4")
+        expect(page.locator("#timeline .region")).to_be_visible()
+        region, picture = (page.locator(s).bounding_box() for s in ("#timeline .region", "#player"))
+        assert (region["x"] - picture["x"]) / picture["width"] == pytest.approx(0.25, abs=0.01)
+        assert region["height"] / picture["height"] == pytest.approx(0.5, abs=0.01)
+
+        press(page, "Rename Archrey")
+        page.get_by_label("New name").fill("Archery")
+        page.keyboard.press("Enter")
+        expect_classes(page, "Archery")
+        press(page, "Remove Archery")
+        expect(page.locator("#dialog")).to_contain_text("It is the only class")
+        press(page, "Remove")
+        expect_classes(page, "None yet")
+        expect(page.locator("#differ-by")).to_be_visible()
+
+
+def test_it_follows_other_tabs_and_commands_and_undoes_only_what_it_names(
+    page, cli, model, clips, tiny
+):
+    with serving(model, tiny) as server:
+        page.goto(server.url)
+        teach(page, "green", videos(clips, "green"))
+        press(page, "Undo the last change")
+        expect(page.locator("#dialog")).to_contain_text("teaching the new class “green” (3 clips)")
+        other = page.context.new_page()
+        other.goto(server.url)
+        teach(other, "white", videos(clips, "white"))
+        press(page, "Undo")
+        expect(page.locator("#classes-error")).to_contain_text("changed elsewhere")
+        expect_classes(page, "blue", "red", "green", "white")
+
+        press(page, "Undo the last change")
+        expect(page.locator("#dialog")).to_contain_text("“white”")
+        press(page, "Undo")
+        expect(page.locator("#classes-status")).to_contain_text("Undid teaching the new class “wh")
+        expect(page.locator("#classes-error")).to_be_hidden()
         expect(page.locator("#undo")).to_be_disabled()
-    assert not faults and all(url.startswith((server.url, "blob:", "data:")) for url in asked)
+        expect_classes(other, "blue", "red", "green")
+        cli("rename", model, "red", "rot")
+        expect_classes(page, "blue", "rot", "green")
+
+
+def test_teaching_through_a_lost_network_ends_with_the_true_outcome(page, model, clips, tiny, gate):
+    status = page.locator("#teach-status")
+    with serving(model, tiny) as server:
+        page.goto(server.url)
+        expect_classes(page, "blue", "red")
+        page.route("**/api/learn", lambda route: route.abort(), times=1)
+        submit(page, "green", videos(clips, "green"))
+        expect(status).to_contain_text("green: Waiting")
+        page.get_by_label("Name of a new").fill("white")
+        page.set_input_files("#clips", videos(clips, "white"))
+        page.context.set_offline(True)
+        expect(status).to_contain_text("cannot be reached. Waiting for it")
+        gate.set()
+        server.finished()
+        server.teach("red", videos(clips, "red"))  # The page must not take this for its own.
+        page.context.set_offline(False)
+        expect(status).to_contain_text("Learned 3 clips of green. Cross-validated")
+        expect(page.locator(".error:visible")).to_have_count(0)
+
+        expect(page.locator("#label")).to_have_value("white")
+        expect_listed(page, 3)
+        page.evaluate(LOSE_THE_ANSWER)
+        press(page, "Teach")
+        expect(status).to_contain_text("Learned 3 clips of white.")
+
+
+def test_teaching_through_a_restart_ends_with_the_true_outcome(page, model, clips, tiny, gate):
+    status = page.locator("#teach-status")
+    with serving(model, tiny) as server:
+        page.goto(server.url)
+        submit(page, "green", videos(clips, "green"))
+        expect(status).to_contain_text("green: Waiting")
+        page.get_by_label("Name of a new").fill("white")
+    with serving(model, tiny, port=server.port):
+        expect(page.locator("#teach-error")).to_contain_text("Nothing was learned.")
+        expect(page.locator("#teach-error")).to_contain_text("restarted")
+        expect(page.locator("#label")).to_have_value("white")
+        press(page, "Put back green")
+        press(page, "Teach")
+        expect(status).to_contain_text("green: Waiting")
+        page.context.set_offline(True)
+        expect(status).to_contain_text("cannot be reached")
+        gate.set()
+        server.finished()
+    with serving(model, tiny, port=server.port):
+        page.context.set_offline(False)
+        expect(status).to_have_text("Learned 3 clips of green.")
+        expect(page.locator(".error:visible")).to_have_count(0)
+
+
+def test_the_list_of_clips_grows_and_keeps_the_good_ones(page, model, clips, tiny, tmp_path):
+    folder = shutil.copytree(clips / "white", tmp_path / "snow")
+    for name in "notes.txt", ".hidden":
+        (folder / name).write_text("no video")
+    with serving(model, tiny) as server:
+        page.goto(server.url)
+        drop(page, "#clips", videos(clips, "green"))
+        expect_listed(page, 3)
+        drop(page, "#clips", [clips / "green/0.mp4", *videos(clips, "white")[:2]])
+        expect_listed(page, 5)
+        for left in 4, 3, 2:
+            page.locator("#clip-list").get_by_text("Remove").last.click()
+            expect_listed(page, left)
+
+        page.get_by_label("Name of a new").fill("Red")
+        expect(page.locator("#label-hint")).to_contain_text("a second class beside “red”")
+        press(page, "Use “red”")
+        expect(page.locator("#label")).to_have_value("red")
+        submit(page, "green", folder / "notes.txt")
+        failure = r"Nothing was learned\.\s+notes\.txt: not a video.*\s+Kept 2 other clips"
+        expect(page.locator("#teach-error")).to_contain_text(re.compile(failure))
+        press(page, "Teach")
+        expect(page.locator("#teach-status")).to_contain_text("Learned 2 clips of green.")
+        expect(page.locator("#teach-error")).to_be_hidden()
+
+        drop(page, "#clips", [folder])
+        expect(page.locator("#chosen")).to_have_text("3 clips; 1 other file left out")
+        press(page, "Remove all")
+        page.set_input_files("#folder", folder)
+        expect_listed(page, 3)
+        press(page, "Teach")
+        expect_classes(page, "blue", "red", "green", "snow")
+
+
+def test_a_timeline_on_a_phone_teaches_its_stretches(page, model, clips, tiny, tmp_path):
+    story = {"red": 3, "blue": 3, "white": 3, "green": 3}
+    recording = write_recording(tmp_path / "story.mkv", story)
+    truncate(cut := shutil.copy(recording, tmp_path / "cut.mkv"), 0.8)
+    segments = page.locator("#segments button")
+    page.set_viewport_size({"width": 360, "height": 700})
+    with serving(model, tiny) as server:
+        page.goto(server.url)
+        page.set_input_files("#recording", recording)
+        expect(segments).to_have_text(["red", "blue", "unknown"])
+        segments.nth(1).click()
+        assert 3.5 < page.evaluate("player.currentTime") < 5.5
+
+        page.locator("#doubts button").get_by_text("unknown").click()
+        assert float(page.input_value("#stretch-start")) == pytest.approx(6, abs=0.6)
+        expect(page.locator("#stretch-end")).to_have_value("12")
+        drag(page, "#strip", (0.5, 0.5), (0.75, 0.5))
+        page.get_by_label("Its class").fill("white")
+        press(page, "Teach the stretch")
+        expect(page.locator("#stretch-status")).to_contain_text("Learned 3 clips of white.")
+        press(page, "Look again")
+        expect(segments).to_have_text(["red", "blue", "white", "unknown"])
+
+        page.set_input_files("#clips", videos(clips, "green"))
+        page.get_by_text("Options", exact=True).click()
+        targets = page.locator(":is(button, summary, select, label):visible")
+        assert min(targets.evaluate_all("(all) => all.map((each) => each.offsetHeight)")) >= 44
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+        page.get_by_label("Mark such stretches").uncheck()
+        page.set_input_files("#recording", cut)
+        expect(page.locator("#try-warnings")).to_contain_text("cut.mkv: cut short")
+        expect(page.locator("#segments")).not_to_contain_text("unknown")
+
+
+def test_the_camera_records_a_class_and_answers_live(page, model, tiny, tmp_path):
+    page.context.grant_permissions(["camera"])
+    with serving(model, tiny) as server:
+        page.goto(server.url)
+        expect(page.locator("#record-seconds")).to_have_value("1")  # As long as the taught clips.
+        page.evaluate(COUNT_OPEN_PREDICTIONS)
+        held = []
+        page.route("**/api/predict", lambda route: held.append(route), times=1)
+        press(page, "Start the camera")
+        wait_until(page, "mostOpen && (window.later ??= recordings + 2) <= recordings")
+        assert page.evaluate("mostOpen") == 1
+        held[0].continue_()
+        expect(page.locator("#live-answer")).to_have_text("None of these")
+
+        page.get_by_label("Clips", exact=True).fill("3")
+        press(page, "Record")
+        expect_listed(page, 3)
+        content = page.evaluate(
+            "import('./clip-list.js').then(async ({clips}) => [...await clips[0].bytes()])"
+        )
+        (tmp_path / "recorded").write_bytes(bytes(content))
+        colour = read_frames(tmp_path / "recorded").mean((0, 1, 2))
+        assert colour == pytest.approx((247, 247, 8), abs=25)
+        page.get_by_label("Name of a new").fill("yellow")
+        press(page, "Teach")
+        expect(page.locator("#teach-status")).to_contain_text(re.compile("Learned . clips of yel"))
+        expect(page.locator("#live-answer")).to_have_text("yellow")
+
+        page.evaluate("window.track = camera.srcObject.getTracks()[0]")
+        press(page, "Stop the camera")
+        assert page.evaluate("track.readyState") == "ended"
+
+
+def test_a_read_only_page_outside_a_secure_context_says_what_it_lacks(page, model, tiny):
+    with serving(model, tiny, token="a", names=["videos.test"], read_only=True) as server:
+        page.goto(f"http://videos.test:{server.port}/#token=a")
+        expect_classes(page, "blue", "red")
+        expect(page.locator("#camera-note")).to_contain_text("over HTTPS or on localhost")
+        expect(page.locator("button:visible")).to_have_text(["Start the camera"])
+        expect(page.locator("#camera-switch")).to_be_disabled()

@@ -19,7 +19,7 @@ class Client:
         self.port, self.url = port, f"http://127.0.0.1:{port}/"
 
     def ask(self, route, files=None, headers=(), chunked=False, **fields):
-        """The status and the JSON of a GET, or with `files` of a POST."""
+        """The status and the JSON or text of a GET, or with `files` of a POST."""
         body, headers = None, dict(headers)
         if files is not None:
             parts = [(f'name="{key}"', str(value).encode()) for key, value in fields.items()]
@@ -33,7 +33,8 @@ class Client:
         try:
             connection.request("GET" if files is None else "POST", route, body, headers)
             response = connection.getresponse()
-            return response.status, json.load(response)
+            is_json = response.headers.get_content_type() == "application/json"
+            return response.status, json.load(response) if is_json else response.read().decode()
         finally:
             connection.close()
 
@@ -42,18 +43,29 @@ class Client:
             time.sleep(0.02)
         return teaching
 
-    def teach(self, label, files):
-        assert self.ask("/api/learn", files, label=label)[0] == 202
+    def teach(self, label, files, **fields):
+        assert self.ask("/api/learn", files, label=label, **fields)[0] == 202
         return self.finished()
 
 
 @contextmanager
-def serving(path, backbone, host="127.0.0.1", token=None, names=(), read_only=False, most=2**24):
+def serving(
+    path,
+    backbone,
+    host="127.0.0.1",
+    token=None,
+    names=(),
+    read_only=False,
+    most=2**24,
+    port=0,
+    metrics=None,
+    **settings,
+):
     """`host` only decides the rules: the socket is always on loopback."""
-    model = ServedModel(path, None, str(backbone), {}, "auto")
-    app = make_app(model, Access.of(host, token, names, read_only, most))
+    model = ServedModel(path, None, backbone and str(backbone), settings, "auto")
+    app = make_app(model, Access.of(host, token, names, read_only, most), metrics)
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", port)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:

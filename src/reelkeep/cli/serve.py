@@ -18,10 +18,13 @@ def serve(
         list[str] | None,
         Option(metavar="NAME", help="A further name by which it is reached. May be repeated."),
     ] = None,
-    read_only: Annotated[bool, Option("--read-only", help="Refuse to teach and to undo.")] = False,
+    read_only: Annotated[bool, Option("--read-only", help="Refuse to change the model.")] = False,
     max_upload: Annotated[
         int, Option(min=1, metavar="MIB", help="The most that one request may hold.")
     ] = 16384,
+    metrics: Annotated[
+        bool, Option("--metrics", help="Give Prometheus metrics at /metrics.")
+    ] = False,
     method: Annotated[
         str | None, Option(help="For a new model, or one with a custom method.")
     ] = None,
@@ -30,9 +33,10 @@ def serve(
     assignments: options.Assignments = None,
     device: options.Device = "auto",
 ) -> None:
-    """Serve a web page and an HTTP API that predict, teach and undo. MODEL may be new."""
+    """Serve a web page and an HTTP API that predict and teach. MODEL may be new."""
     for module in "fastapi", "uvicorn", "python_multipart":
         import_extra(module, "serve", "serve")
+    from reelkeep.core.monitoring import PredictionMetrics
     from reelkeep.serve.guard import Access
     from reelkeep.serve.model import ServedModel
     from reelkeep.serve.server import run_server
@@ -41,5 +45,6 @@ def serve(
     read_only = read_only or hub_name(model) is not None
     access = Access.of(host, token, allow_host or [], read_only, max_upload * 2**20)
     settings = options.parse_settings(assignments, speed)
+    counters = PredictionMetrics() if metrics else None
     served = ServedModel(local_folder(model), method, backbone, settings, device)
-    run_server(served, access, host, port)
+    run_server(served, access, host, port, counters)

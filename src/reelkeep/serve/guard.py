@@ -16,7 +16,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from reelkeep.core.errors import SettingsError
 from reelkeep.core.text import byte_size
 
-CHANGES = ("/api/learn", "/api/undo")
+CHANGES = ("/api/learn", "/api/undo", "/api/rename", "/api/forget")
+PRIVATE = ("/api/", "/metrics")  # The metrics hold the names of the classes.
 RESPONSE_HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "connect-src 'self'; img-src data:; media-src blob:; frame-ancestors 'none'; "
@@ -65,12 +66,10 @@ class Access:
         given = f"{scheme.lower()} {secret}".encode()
         if (
             self.token
-            and path.startswith("/api/")
+            and path.startswith(PRIVATE)
             and not secrets.compare_digest(given, f"bearer {self.token}".encode())
         ):
-            needed = (
-                "The token is missing or wrong. Open the address that `reelkeep serve` printed."
-            )
+            needed = "The token is missing or wrong. Open the address that the server printed."
             return HTTPException(401, needed, {"WWW-Authenticate": "Bearer"})
         if self.read_only and path in CHANGES:
             return HTTPException(403, "This server is read-only.")
@@ -79,7 +78,7 @@ class Access:
 
     def too_large(self) -> HTTPException:
         limit = byte_size(self.most_bytes)
-        return HTTPException(413, f"The upload is over the limit of {limit}. See --max-upload.")
+        return HTTPException(413, f"The upload is over the limit of {limit}. Send less at once.")
 
     def _is_ours(self, host: str) -> bool:
         try:

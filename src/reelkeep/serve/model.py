@@ -2,26 +2,37 @@
 
 import logging
 import threading
+from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from reelkeep.core.errors import ModelBusyError, ReelkeepError
+from reelkeep.core.errors import ModelBusyError, ModelError, ReelkeepError, UnusableClipsError
+from reelkeep.data.clips import class_name
 from reelkeep.learner import Learner
 from reelkeep.methods.registry import DEFAULT_METHOD
+from reelkeep.serve.first_class import Configuration
+from reelkeep.serve.learn_request import LearnRequest
 from reelkeep.serve.notices import warnings_to
+from reelkeep.serve.state import ModelState, revision_of
 from reelkeep.serve.teaching import Teaching
-from reelkeep.serve.uploads import Uploads
+from reelkeep.serve.wording import for_client
 from reelkeep.storage.folder import ModelFolder
 from reelkeep.storage.manifest import Manifest, read_manifest
 
 log = logging.getLogger(__name__)
 
+TEACHINGS_KEPT = 100
+
 
 class ServedModel:
-    """A model that is reloaded whenever its folder changes, even through another program."""
+    """A model that is reloaded whenever its folder changes, even through another program.
+
+    A change that is given a `revision` is refused unless that is still the model's.
+    """
 
     def __init__(
         self,
@@ -32,81 +43,150 @@ class ServedModel:
         device: str,
     ) -> None:
         self.path = path
-        self.teaching = Teaching()
+        self.configuration = Configuration(method, backbone, settings, device)
+        self._teachings = deque([Teaching()], TEACHINGS_KEPT)
         self._teacher: threading.Thread | None = None
-        self._method = method
-        # Turn the cache off, so that nothing of an upload is kept except what was taught.
-        self._options: dict[str, Any] = {"backbone": backbone, "settings": settings}
-        self._options |= {"device": device, "cache": False}
         self._loading, self._changing = threading.Lock(), threading.Lock()
-        self._held = self._load(self.manifest())
+        self._starting = threading.Lock()
+        self._state = self._load()
 
     def manifest(self) -> Manifest | None:
         return read_manifest(self.path) if ModelFolder(self.path).holds_model() else None
 
-    def learner(self) -> Learner:
-        """Return the current learner. Requests that hold an earlier one finish with that one."""
-        if self._held[0] != self.manifest():
+    def state(self) -> ModelState:
+        """Return the current state. Requests that hold an earlier one finish with that one."""
+        if self._state.manifest != self.manifest():
             with self._loading:
-                if self._held[0] != (manifest := self.manifest()):
-                    self._held = self._load(manifest)
-        return self._held[1]
+                if self._state.manifest != self.manifest():
+                    self._state = self._load()
+        return self._state
 
-    def teach(self, label: str, uploads: Uploads) -> Teaching:
+    def taught(self) -> Learner:
+        if not (learner := self.state().learner).classes:
+            raise ModelError("The model knows no class yet. Teach it one first.")
+        return learner
+
+    def teaching(self, request_id: str = "") -> Teaching | None:
+        """Return the latest teaching, or the one with this id if the server knows it."""
+        latest_first = reversed(self._teachings.copy())
+        return next((each for each in latest_first if request_id in ("", each.id)), None)
+
+    def teach(self, request: LearnRequest) -> Teaching:
         """Start learning in the background, and return once the model is locked.
 
-        The background thread deletes the uploads when it ends.
+        A request whose id is known is not learned again. The uploads are deleted in any case.
         """
-        begun: Future[Teaching] = Future()
-        threading.Thread(target=self._teach, args=(label, uploads, begun), daemon=True).start()
-        return begun.result()
+        with self._starting:
+            if request.id and (known := self.teaching(request.id)):
+                request.uploads.delete()
+                return known
+            begun: Future[Teaching] = Future()
+            threading.Thread(target=self._teach, args=(request, begun), daemon=True).start()
+            return begun.result()
 
-    def undo(self) -> None:
-        with self._change():
-            ModelFolder(self.path).undo()
+    def undo(self, revision: str | None) -> str | None:
+        """Take back the last change, and return its description."""
+        with self._change(revision) as folder:
+            change = None
+            with suppress(ReelkeepError):  # An undo may be what makes the model usable again.
+                change = self.state().last_change
+            folder.undo()
+        return change
+
+    def rename(self, old: str, new: str, revision: str | None) -> None:
+        with self._change(revision), self._open(self.configuration) as learner:
+            learner.rename(old, new)
+
+    def forget(self, name: str, revision: str | None) -> None:
+        """Remove a class. The only class takes the model with it, so that a new one can start."""
+        with self._change(revision) as folder:
+            if self.taught().classes == [class_name(name)]:
+                folder.delete_model()
+            else:
+                with self._open(self.configuration) as learner:
+                    learner.forget(name)
 
     def close(self) -> None:
         """Cancel any teaching under way. The model stays as it was, and the uploads are deleted."""
         if self._teacher and self._teacher.is_alive():
-            log.warning("Stopping the teaching of %r.", self.teaching.label)
-            self.teaching.error = "The server was stopped."
+            log.warning("Stopping the teaching of %r.", self._teachings[-1].label)
+            self._teachings[-1].error = "The server was stopped."
             self._teacher.join()
 
-    def _teach(self, label: str, uploads: Uploads, begun: Future[Teaching]) -> None:
-        teaching = Teaching(self.teaching.number + 1, label, "running", "Starting")
-        options: dict[str, Any] = self._options | {"progress": teaching}
+    def _teach(self, request: LearnRequest, begun: Future[Teaching]) -> None:
+        number, uploads = self._teachings[-1].number + 1, request.uploads
+        teaching = Teaching(number, request.label, "running", "Starting", id=request.id)
+
+        def reworded(message: Exception | str) -> str:
+            return uploads.named(for_client(message, self.path))
+
         try:
-            with self._change(), Learner.open(self.path, self._method, **options) as learner:
-                self.teaching, self._teacher = teaching, threading.current_thread()
+            with self._change(), self._open(self._configured(request), teaching) as learner:
+                self._teachings.append(teaching)
+                self._teacher = threading.current_thread()
                 begun.set_result(teaching)
-                with warnings_to(lambda text: teaching.warnings.append(uploads.reworded(text))):
-                    report = learner.learn({label: uploads.paths})
-            self.learner()
-            teaching.report = report
+                with warnings_to(lambda text: teaching.warnings.append(reworded(text))):
+                    report = learner.learn(request.clips(self.state().clip_seconds))
+            suspects = (replace(each, input=uploads.named(each.input)) for each in report.suspects)
+            teaching.report = replace(report, suspects=tuple(suspects))
+            with suppress(ReelkeepError):  # It is saved. The next request reports any failure.
+                self.state()
         except Exception as error:
             if not begun.done():
+                uploads.delete()
                 begun.set_exception(error)
             elif isinstance(error, ReelkeepError):
-                teaching.error = uploads.reworded(error)
+                log.warning("Teaching %r failed: %s", request.label, uploads.named(str(error)))
+                teaching.error = reworded(error)
+                if isinstance(error, UnusableClipsError):
+                    teaching.unusable = uploads.positions({each.input for each in error.problems})
             else:
-                log.exception("Teaching %r failed: %r", label, error)
+                log.exception("Teaching %r failed: %r", request.label, error)
                 teaching.error = "An internal error; the server's log has it."
         finally:
             uploads.delete()
             teaching.state = "done" if teaching.report else "failed"
 
+    def _configured(self, request: LearnRequest) -> Configuration:
+        if request.choices and self.manifest():
+            raise ModelError(
+                "The model has a class already, which settled its backbone and its region. Teach "
+                "again without choosing them."
+            )
+        return self.configuration.with_choices(request.choices)
+
+    def _open(
+        self, configuration: Configuration, progress: Teaching | bool = False
+    ) -> AbstractContextManager[Learner]:
+        options: dict[str, Any] = configuration.options | {"progress": progress}
+        return Learner.open(self.path, configuration.method, **options)
+
     @contextmanager
-    def _change(self) -> Iterator[None]:
+    def _change(self, revision: str | None = None) -> Iterator[ModelFolder]:
         if not self._changing.acquire(blocking=False):
             raise ModelBusyError("The model is busy with another change. Try again after it.")
         try:
-            yield
+            with (folder := ModelFolder(self.path)).writing():
+                if revision not in (None, revision_of(self.manifest())):
+                    raise ModelBusyError(
+                        "The model was changed elsewhere in the meantime, so nothing was done. "
+                        "Look at its classes, and try again."
+                    )
+                yield folder
         finally:
             self._changing.release()
 
-    def _load(self, manifest: Manifest | None) -> tuple[Manifest | None, Learner]:
-        if manifest is None:
-            return None, Learner(self._method or DEFAULT_METHOD, progress=False, **self._options)
-        learner = Learner.load(self.path, method=self._method, progress=False, **self._options)
-        learner.prepare()
-        return manifest, learner
+    def _load(self) -> ModelState:
+        method, options = self.configuration.method, self.configuration.options
+        while manifest := self.manifest():
+            try:
+                learner = Learner.load(self.path, method=method, progress=False, **options)
+                state = ModelState.of(learner, self.path, manifest)
+            except ModelError:
+                if self.manifest() == manifest:
+                    raise
+            else:
+                if self.manifest() == manifest:  # Otherwise a writer saved meanwhile: load again.
+                    learner.prepare()
+                    return state
+        return ModelState(Learner(method or DEFAULT_METHOD, progress=False, **options))

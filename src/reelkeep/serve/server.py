@@ -7,6 +7,7 @@ from urllib.parse import quote
 import uvicorn
 
 from reelkeep.core.errors import SettingsError
+from reelkeep.core.monitoring import PredictionMetrics
 from reelkeep.serve.app import make_app
 from reelkeep.serve.guard import Access
 from reelkeep.serve.model import ServedModel
@@ -16,7 +17,9 @@ from reelkeep.storage.manifest import read_manifest
 log = logging.getLogger(__name__)
 
 
-def run_server(model: ServedModel, access: Access, host: str, port: int) -> None:
+def run_server(
+    model: ServedModel, access: Access, host: str, port: int, metrics: PredictionMetrics | None
+) -> None:
     """Print the page's address, and serve until interrupted."""
     if access.read_only:
         read_manifest(model.path)
@@ -36,6 +39,6 @@ def run_server(model: ServedModel, access: Access, host: str, port: int) -> None
     if not access.loopback:
         log.warning("This is plain HTTP. Beyond a network that you trust, put TLS in front of it.")
     allow_open_files()
-    config = uvicorn.Config(make_app(model, access), log_level="warning", ws="none")
+    config = uvicorn.Config(make_app(model, access, metrics), log_level="warning", ws="none")
     with listener:
         uvicorn.Server(config).run([listener])

@@ -1,4 +1,4 @@
-"""The progress of the latest request to teach a class."""
+"""The progress of a request to teach a class."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +15,8 @@ class Teaching(Progress):
     """The state of one teaching request. `number` tells one request from the next.
 
     `step` names the current stage, in which `done` of `total` steps are finished. Setting `error`
-    cancels the teaching at its next step.
+    cancels the teaching at its next step. `id` is the client's own name for the request, and
+    `unusable` has the positions in the request of the files that made it fail.
     """
 
     number: int = 0
@@ -27,6 +28,8 @@ class Teaching(Progress):
     report: LearnReport | None = None
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
+    id: str = ""
+    unusable: list[int] = field(default_factory=list)
 
     @contextmanager
     def stage(self, description: str, total: int) -> Iterator[Advance]:

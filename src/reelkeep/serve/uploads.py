@@ -6,6 +6,7 @@ import shutil
 import sys
 import tempfile
 import traceback
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -16,12 +17,12 @@ from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from reelkeep.core.errors import DataError, ReelkeepError, UnusableClipsError
+from reelkeep.core.errors import DataError
 from reelkeep.core.text import counted
+from reelkeep.serve.fields import MOST_FIELDS, Fields
 
 MOST_FILES = 500  # Each holds a file open while it arrives.
 OPEN_FILES = 4096
-MOST_FIELDS = 16
 PREFIX, LOCK = "reelkeep-upload-", "in-use"
 
 
@@ -36,7 +37,7 @@ class Uploads:
         self._lock = _lock_of(Path(self._folder.name))
         self._lock.acquire()
         self.names: dict[Path, str] = {}
-        self.fields: dict[str, str] = {}
+        self.fields = Fields()
 
     @classmethod
     async def of(cls, request: Request, most: int = MOST_FILES) -> Self:
@@ -69,13 +70,14 @@ class Uploads:
     def paths(self) -> list[Path]:
         return list(self.names)
 
-    def reworded(self, error: ReelkeepError | str) -> str:
-        """Return a message with the temporary paths replaced by the uploaded files' names."""
-        text = str(error)
-        if isinstance(error, UnusableClipsError):
-            text = "\n".join(map(str, error.problems))
+    def named(self, text: str) -> str:
+        """Replace the temporary paths in a text by the names of the uploaded files."""
         ours = re.escape(str(Path(self._folder.name) / "upload-")) + r"\d+"
         return re.sub(ours, lambda match: self.names[Path(match[0])], text)
+
+    def positions(self, inputs: Container[str]) -> list[int]:
+        """Return the positions in the request, from 0, of the files with these temporary paths."""
+        return [position for position, path in enumerate(self.names) if str(path) in inputs]
 
     def delete(self) -> None:
         self._lock.release()

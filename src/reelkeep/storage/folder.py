@@ -29,6 +29,8 @@ LOCK = ".lock"
 # Present until a model's first snapshot is complete. It tells the leftovers of a killed first run,
 # which can go, from a model that has lost its model.json, which must stay.
 UNFINISHED = ".unfinished"
+# Marks a folder whose model was deleted. A new one may start there, beside the user's other files.
+EMPTIED = ".emptied"
 # A folder that holds only what version control or a file system put there counts as empty.
 IGNORED = {
     *(LOCK, UNFINISHED, ".git", ".gitattributes", ".gitignore", ".gitkeep", ".keep"),
@@ -131,6 +133,22 @@ class ModelFolder:
                 ) from None
             self._tidy()
 
+    def delete_model(self) -> None:
+        """Delete the model and its undo copy. The folder and any other files in it stay."""
+        read_manifest(self.path)
+        with self.writing():
+            try:
+                (self.path / EMPTIED).touch()
+                sync_folder(self.path)
+                (self.path / MANIFEST).unlink()
+            except OSError as error:
+                raise ModelError(
+                    f"{self.path}: the model cannot be deleted: {error.strerror}. It is unchanged."
+                ) from None
+            with suppress(OSError):
+                (self.path / CARD).unlink()
+            self._tidy()
+
     def _commit(
         self,
         snapshot: Snapshot,
@@ -173,6 +191,8 @@ class ModelFolder:
             named = [manifest.current, manifest.previous] if manifest else []
             delete_unnamed(self.path, [digest for digest in named if digest])
             (self.path / UNFINISHED).unlink(missing_ok=True)
+            if manifest:
+                (self.path / EMPTIED).unlink(missing_ok=True)
         except (OSError, ModelError) as error:
             log.warning("Old files were left in %s: %s", self.path, error)
 
@@ -184,6 +204,8 @@ class ModelFolder:
             raise ModelError(
                 f"{self.path}: this is a file. A model is a folder; choose a new name."
             )
+        if (self.path / EMPTIED).exists():
+            return
         ours = own_files(self.path)
         entries = [
             *self.path.iterdir(),

@@ -1,0 +1,62 @@
+"""What one request asks the model to learn."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from reelkeep.core.errors import SettingsError, VideoError
+from reelkeep.data.clips import Clip, ClipSet
+from reelkeep.data.frame_clock import tidy
+from reelkeep.data.gaps import MOST_PIECES, USUAL_PIECE_SECONDS
+from reelkeep.serve.first_class import CHOICES
+from reelkeep.serve.uploads import Uploads
+from reelkeep.video.reader import duration_seconds, range_length
+
+MOST_ID_CHARACTERS = 64
+
+
+@dataclass(frozen=True)
+class LearnRequest:
+    """`stretch` is the start and end in seconds, if only a part of one recording is taught."""
+
+    id: str
+    label: str
+    uploads: Uploads
+    stretch: tuple[float, float] | None
+    choices: dict[str, str]
+
+    @classmethod
+    def of(cls, uploads: Uploads) -> Self:
+        fields, stretch = uploads.fields, None
+        label = fields.new_class_name("label")
+        if len(request_id := fields.get("id", "")) > MOST_ID_CHARACTERS:
+            raise SettingsError(f"id may have at most {MOST_ID_CHARACTERS} characters.")
+        start, end = fields.seconds("start"), fields.seconds("end")
+        if (start, end) != (None, None):
+            stretch = start or 0, math.inf if end is None else end
+            if not 0 <= stretch[0] < stretch[1]:
+                raise SettingsError("A stretch must start at 0 s or later, and end after that.")
+            if len(uploads.paths) > 1:
+                raise SettingsError("A stretch is a part of one recording. Upload only that one.")
+        choices = {key: fields[key] for key in CHOICES if fields.get(key)}
+        return cls(request_id, label, uploads, stretch, choices)
+
+    def clips(self, clip_seconds: float | None) -> ClipSet:
+        """Cut a stretch into clips of about `clip_seconds`, which is what a timeline compares."""
+        paths = self.uploads.paths
+        if self.stretch is None:
+            return ClipSet("The upload", tuple(Clip(path, self.label) for path in paths))
+        (path,), (start, end) = paths, self.stretch
+        if (duration := duration_seconds(path)) is None:
+            raise VideoError(path, "its frames have no times, so it has no stretches")
+        length = range_length(path, start, end, duration)
+        count = max(round(length / (clip_seconds or USUAL_PIECE_SECONDS)), 1)
+        edges = [tidy(edge) for edge in np.linspace(start, start + length, count + 1)]
+        pieces = list(pairwise(edges))
+        chosen = np.linspace(0, count - 1, min(count, MOST_PIECES)).round().astype(int)
+        whole = edges[0], edges[-1]
+        clips = (Clip(path, self.label, "", *pieces[number], piece_of=whole) for number in chosen)
+        return ClipSet("The upload", tuple(clips))

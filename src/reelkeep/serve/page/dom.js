@@ -1,0 +1,34 @@
+// Names of classes and files are the user's text: they reach the page only as text nodes.
+export const $ = (id) => document.getElementById(id);
+
+export function make(tag, properties = {}, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+}
+
+export const row = (...cells) => make("tr", {}, ...cells.map((cell) => make("td", {}, cell)));
+
+// A small button in a list. Screen readers hear what it acts on too.
+export function action(text, subject, onclick) {
+  const ariaLabel = `${text} ${subject}`;
+  return make("button", { type: "button", className: "plain", ariaLabel, onclick }, text);
+}
+
+// Screen readers repeat a status whenever it is written, so the same text is not written twice.
+export function say(id, text = "") {
+  if ($(id).textContent !== text) $(id).textContent = text;
+}
+
+// Show an error, or without one clear it.
+export function complain(id, error) {
+  say(id, error?.message);
+  $(id).hidden = !error;
+}
+
+export function showFile(video, file) {
+  URL.revokeObjectURL(video.src);
+  video.src = URL.createObjectURL(file);
+}
+
+export const pause = (seconds) => new Promise((resume) => setTimeout(resume, 1000 * seconds));

@@ -1,0 +1,62 @@
+// The progress and the outcome of teaching, under the form that started it.
+import { $, complain, say } from "./dom.js";
+import { counted, sentence } from "./format.js";
+import { UnknownOutcome } from "./learning.js";
+import { onModel, refresh } from "./model.js";
+
+const FEW_CLIPS = 20;
+const PLACES = ["teach", "stretch"];
+
+export let busy = false;
+
+function outcome({ label, report, warnings }) {
+  const lines = [
+    `Learned ${counted(report.learned, "clip")} of ${label}.`,
+    ...warnings.map(sentence),
+  ];
+  if (report.skipped) lines.push(`${counted(report.skipped, "clip")} had been learned already.`);
+  for (const { accuracy, clips, confused_with } of Object.values(report.cross_validation ?? {})) {
+    const others = Object.keys(confused_with).join(", ");
+    const confusion = others && `; confused with ${others}`;
+    lines.push(`Cross-validated: ${accuracy.toFixed(0)}% of ${clips} right${confusion}.`);
+    if (clips < FEW_CLIPS) lines.push("With so few clips, new footage often does much worse.");
+  }
+  return lines.join(" ");
+}
+
+function clear() {
+  for (const place of PLACES) {
+    say(`${place}-status`);
+    complain(`${place}-error`);
+  }
+}
+
+function setBusy(place, value) {
+  busy = $("start").disabled = $("stretch-teach").disabled = value;
+  $(`${place}-progress`).hidden = !value;
+}
+
+// Run `work(show)` in one of the PLACES. After a failure, `recover(error)` may return a last line.
+export async function showTeaching(place, work, recover = () => "") {
+  const show = (text, share) => {
+    say(`${place}-status`, text);
+    if (share === undefined) $(`${place}-progress`).removeAttribute("value");
+    else $(`${place}-progress`).value = share;
+  };
+  clear();
+  setBusy(place, true);
+  try {
+    const teaching = await work(show);
+    await refresh();
+    show(outcome(teaching));
+  } catch (error) {
+    await refresh();
+    show("");
+    const verdict = error instanceof UnknownOutcome ? "" : "Nothing was learned.";
+    const lines = [verdict, error.message, recover(error)];
+    complain(`${place}-error`, new Error(lines.filter(Boolean).join("\n")));
+  }
+  setBusy(place, false);
+}
+
+onModel(() => busy || clear());

@@ -1,0 +1,41 @@
+"""The library's messages, reworded for a client, who has neither our command line nor our files."""
+
+import re
+from pathlib import Path
+
+from reelkeep.backbones.registry import MOVEMENT_BACKBONE
+from reelkeep.core.errors import UnusableClipsError
+
+# The remedies that a client can follow too, in other words.
+REWORDED = {
+    "give --timeline a video file": "give a video file",
+    "give a longer --window": "give a longer window",
+    "Give --window, in": "Give a timeline window, in",
+    f"learn a new model with --backbone {MOVEMENT_BACKBONE}": "start a new model for movement",
+    ", or raise the reject rate": "",
+    "run the command again": "try again",
+}
+# A quoted name is the user's text: it neither ends a clause nor counts as a flag.
+QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+CLAUSE = re.compile(rf"(?:{QUOTED}|.)+?(?:[.;?] |$)")
+FLAG_OR_COMMAND = re.compile(r"(?<!\S)--[a-z]|`")
+
+
+def for_client(message: Exception | str, model: Path) -> str:
+    """Leave out the model's path, and the remedies that take a flag or a command."""
+    text = str(message)
+    if isinstance(message, UnusableClipsError):
+        text = "\n".join(map(str, message.problems))
+    if text.startswith(prefix := f"{model}: "):
+        text = text.removeprefix(prefix)
+        text = "T" + text[1:] if text.startswith("the") else f"The model's folder: {text}"
+    for ours, theirs in REWORDED.items():
+        text = text.replace(ours, theirs)
+    return "\n".join(map(_without_commands, text.split("\n")))
+
+
+def _without_commands(line: str) -> str:
+    """The first clause always stays, since it gives the cause."""
+    cause, *rest = CLAUSE.findall(line) or [""]
+    kept = [clause for clause in rest if not FLAG_OR_COMMAND.search(re.sub(QUOTED, "", clause))]
+    return line if kept == rest else "".join([cause, *kept]).rstrip("; ")
