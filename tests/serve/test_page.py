@@ -311,6 +311,13 @@ def test_a_timeline_on_a_phone_teaches_its_stretches(page, model, clips, tiny, t
         expect(page.locator("#try-warnings")).to_contain_text("cut.mkv: cut short")
         expect(page.locator("#segments")).not_to_contain_text("unknown")
 
+        sure = {"start": 0, "end": 3, "label": "red", "score": 0.9, "unknown": False}
+        unsure = sure | {"start": 3, "end": 12, "label": "blue", "score": 0.6}
+        answer = {"duration": 12, "segments": [sure, unsure], "warnings": []}
+        page.route("**/api/timeline", lambda route: route.fulfill(json=answer))
+        page.set_input_files("#recording", recording)
+        expect(page.locator("#doubts button")).to_have_text([re.compile(r"0:03.0.0:12.0 blue\?")])
+
 
 def test_the_camera_records_a_class_and_answers_live(page, model, tiny, tmp_path):
     page.context.grant_permissions(["camera"])

@@ -136,10 +136,11 @@ class ServedModel:
                 uploads.delete()
                 begun.set_exception(error)
             elif isinstance(error, ReelkeepError):
-                log.warning("Teaching %r failed: %s", request.label, uploads.named(str(error)))
                 teaching.error = reworded(error)
                 if isinstance(error, UnusableClipsError):
                     teaching.unusable = uploads.positions({each.input for each in error.problems})
+                else:  # The client is not told the remedies that are the operator's.
+                    log.warning("Teaching %r failed: %s", request.label, uploads.named(str(error)))
             else:
                 log.exception("Teaching %r failed: %r", request.label, error)
                 teaching.error = "An internal error; the server's log has it."

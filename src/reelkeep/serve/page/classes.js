@@ -11,7 +11,7 @@ const NO_ANSWER = "The server did not answer. Once it does, this list shows whet
 
 // `revision` is the model's when the user was asked, so that they change only what they saw.
 async function change(route, fields, outcome) {
-  say("classes-status");
+  say("classes-status", "Changing the model…");
   complain("classes-error");
   try {
     const answer = await ask(route, form(fields));
@@ -19,6 +19,7 @@ async function change(route, fields, outcome) {
     say("classes-status", outcome(answer));
   } catch (error) {
     await refresh();
+    say("classes-status");
     complain("classes-error", error instanceof Unreachable ? new Error(NO_ANSWER) : error);
   }
 }
