@@ -23,20 +23,19 @@ from reelkeep.data.sources import open_data, take_split
 from reelkeep.features.resolve import Asked
 from reelkeep.features.source import FeatureSource
 from reelkeep.features.views import rendering_for
+from reelkeep.timeline.model_judge import ModelJudge
 from reelkeep.timeline.scores import Labelled, score_timelines
-from reelkeep.timeline.segments import judged, smoothed
+from reelkeep.timeline.segments import sample_times, smoothed
 from reelkeep.timeline.verdicts import voted
 from reelkeep.timeline.windows import Window, encoded_windows
-from reelkeep.video.reader import duration_seconds
 from reelkeep.video.stream import stream_frames
 
 
 def windows_of(path: Path, source: FeatureSource, seconds: float, kept: Path):
     """Return a recording's windows at the default stride, and the seconds between its frames."""
-    frames, duration = source.spec.frames, duration_seconds(path)
-    count = max(round(duration / seconds * frames), frames)
+    frames = source.spec.frames
+    times, duration = sample_times(path, seconds, frames)
     if not kept.exists():
-        times = (np.arange(count) + 0.5) * duration / count
         pictures = stream_frames(path, times, rendering_for(*source.encoders))
         stride = 1 if all(spec.per_frame for spec in source.encoders) else frames // 2
         found = (each[:2] for each in encoded_windows(pictures, source.local_encodings(), stride))
@@ -44,7 +43,7 @@ def windows_of(path: Path, source: FeatureSource, seconds: float, kept: Path):
         np.savez(kept, starts=starts, features=features)
     with np.load(kept) as arrays:
         pairs = zip(arrays["starts"].tolist(), arrays["features"], strict=True)
-        return [Window(*pair, [None] * frames) for pair in pairs], duration / count
+        return [Window(*pair, [None] * frames) for pair in pairs], duration / len(times)
 
 
 def as_timeline(verdicts, step: float) -> Timeline:
@@ -85,13 +84,14 @@ def main():
         kept = arguments.keep / f"{stem}_{seconds:g}_{path.stem}.npz"
         windows, step = windows_of(path, source, seconds, kept)
         scorer = learned(apart(data, paths == path)[0])
-        answers = list(judged(iter(windows), scorer, None))
+        judge = ModelJudge(scorer, source.local_encodings(), reject=False, rate=0)
+        answers = list(judge.scored(windows))
         truth = [
             Event(c.start_seconds, c.end_seconds, c.label) for c in clips.clips if c.path == path
         ]
         ways = (
             voted(answers, frames),
-            smoothed(answers, scorer, frames, step),
+            smoothed(answers, judge, step),
         )
         for row, verdicts in zip(rows.values(), ways, strict=True):
             row.append(Labelled(as_timeline(verdicts, step), truth))

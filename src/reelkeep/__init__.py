@@ -40,6 +40,7 @@ from reelkeep.core.results import (
     Suspect,
     TaskInfo,
     Timeline,
+    WatchEvent,
 )
 from reelkeep.core.timeline_evaluation import (
     Event,
@@ -50,6 +51,7 @@ from reelkeep.core.timeline_evaluation import (
 from reelkeep.core.version import VERSION
 
 if TYPE_CHECKING:
+    from reelkeep.export.running import Export
     from reelkeep.learner import Learner
     from reelkeep.methods.base import Method
     from reelkeep.methods.settings.base import MethodSettings, Needs
@@ -66,6 +68,7 @@ __all__ = [
     "Evaluation",
     "Event",
     "EventMetrics",
+    "Export",
     "GroupMetrics",
     "HeldOut",
     "LearnReport",
@@ -95,11 +98,13 @@ __all__ = [
     "TrainingError",
     "UnusableClipsError",
     "VideoError",
+    "WatchEvent",
     "read_frames",
 ]
 
 # Imported on first use, so that the command line's help needs none of the heavy libraries.
 _LAZY = {
+    "Export": "reelkeep.export.running",
     "Learner": "reelkeep.learner",
     "Method": "reelkeep.methods.base",
     "MethodSettings": "reelkeep.methods.settings.base",

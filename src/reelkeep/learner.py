@@ -1,14 +1,13 @@
 """The public API."""
 
-import logging
-import os
+import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from reelkeep.core.errors import DataError, ModelError, SettingsError
+from reelkeep.core.errors import DataError, ModelError
 from reelkeep.core.evaluation import Evaluation
 from reelkeep.core.progress import choose_progress
 from reelkeep.core.ranks import from_all_ranks, from_first_rank, rank
@@ -19,6 +18,7 @@ from reelkeep.core.results import (
     Prediction,
     Removal,
     Timeline,
+    WatchEvent,
 )
 from reelkeep.core.settings import DEFAULT_PRESET
 from reelkeep.core.timeline_evaluation import TimelineEvaluation
@@ -48,9 +48,8 @@ from reelkeep.storage.snapshot import Snapshot
 if TYPE_CHECKING:
     from reelkeep.engine.correct import Removed
     from reelkeep.engine.predict import Scorer
+    from reelkeep.timeline.judge import Judge
     from reelkeep.training.resume import Checkpoints
-
-log = logging.getLogger(__name__)
 
 
 class Learner:
@@ -381,10 +380,9 @@ class Learner:
             ModelError: The model knows no class, or cannot reject yet.
             BackboneError: The backbone cannot be fetched or loaded.
         """
-        from reelkeep.engine.predict import predictions
+        from reelkeep.engine.predict import predictions, require_top
 
-        if top < 1:
-            raise SettingsError(f"top must be at least 1, not {top}.")
+        require_top(top)
         scorer, untaught = self._ready(), self._untaught(zero_shot)
         threshold = scorer.threshold(reject_rate) if reject else None
         return [
@@ -421,9 +419,45 @@ class Learner:
             DataError: No window was given, and the training clips' lengths are not known.
             SettingsError: The window or the stride is out of range.
         """
-        if not isinstance(recording, str | os.PathLike):
-            raise DataError(f"A recording is a video file, not a {type(recording).__name__}.")
-        return self._timeline_maker(window, stride, reject, reject_rate)(Path(recording))
+        return self._timeline_maker(window, stride, reject, reject_rate)(recording)
+
+    def watch(
+        self,
+        source: PathLike | int,
+        *,
+        window: float | None = None,
+        stride: float | None = None,
+        hold: float | None = None,
+        reject: bool | None = None,
+        reject_rate: float = REJECT_RATE,
+        wait: bool = False,
+        metrics: str | int | None = None,
+        stop: threading.Event | None = None,
+    ) -> Generator[WatchEvent, None, None]:
+        """Watch a camera or a stream, and yield an event whenever an action starts or ends.
+
+        Args:
+            source: An RTSP or HTTP URL, a camera's number, `-` for standard input, or a video
+                file, which is played in real time.
+            window: As for `timeline`, like `stride`, `reject` and `reject_rate`.
+            hold: The seconds that a label must hold to start an event, or be absent to end it. The
+                default is a quarter of the window.
+            wait: Whether to keep trying if the source is not there at the start.
+            metrics: `PORT` or `HOST:PORT`, at which to serve Prometheus metrics.
+            stop: Setting this ends the open event, and then the iteration.
+
+        Returns:
+            A generator of events. It ends with a file or a pipe; other sources are reconnected.
+            Closing it closes the source.
+
+        Raises:
+            VideoError: The source cannot be opened, or the model's region does not fit it.
+            SettingsError: The window, the stride or the hold is out of range.
+        """
+        from reelkeep.live.watch import Watch
+
+        judge = self._judge(reject, reject_rate)
+        return Watch(judge, source, window, stride, hold).events(wait, metrics, stop)
 
     def export(self, path: PathLike) -> list[Path]:
         """Write the encoder and the classifier as one ONNX model.
@@ -635,16 +669,17 @@ class Learner:
 
     def _timeline_maker(
         self, window: float | None, stride: float | None, reject: bool | None, reject_rate: float
-    ) -> Callable[[Path], Timeline]:
+    ) -> Callable[[PathLike], Timeline]:
         from reelkeep.timeline.segments import make_timeline
 
+        judge = self._judge(reject, reject_rate)
+        return lambda path: make_timeline(path, judge, window, stride, self._source.progress)
+
+    def _judge(self, reject: bool | None, reject_rate: float) -> "Judge":
+        from reelkeep.timeline.model_judge import ModelJudge
+
         scorer = self._ready()
-        if reject is None and (uncalibrated_reason := scorer.familiarity.uncalibrated_reason):
-            log.warning("Nothing is marked unknown: %s.", uncalibrated_reason)
-            reject = False
-        threshold = None if reject is False else scorer.threshold(reject_rate)
-        options = {"window": window, "stride": stride, "threshold": threshold}
-        return lambda path: make_timeline(path, scorer, self._source.for_video, **options)
+        return ModelJudge(scorer, self._source.for_video.local_encodings(), reject, reject_rate)
 
     def _untaught(self, names: str | Iterable[str]) -> list[str]:
         wanted = {class_name(name) for name in ([names] if isinstance(names, str) else names)}

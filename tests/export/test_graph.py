@@ -35,8 +35,11 @@ def test_the_example_gives_the_labels_and_scores_of_predict(method, cli, tiny, t
     run = subprocess.run(command, capture_output=True, text=True, check=True)
     assert " torch\n" not in run.stderr and " reelkeep\n" not in run.stderr
     theirs = [line.split("\t") for line in run.stdout.splitlines()]
-    for (_, label, score), ours in zip(theirs, Learner.load(model).predict(tests), strict=True):
-        assert (label, float(score)) == (ours.label, pytest.approx(ours.score, abs=0.005))
+    predictions = Learner.load(model).predict(tests, reject=True)
+    assert {each.unknown for each in predictions} == {False, True}
+    for (_, label, shown), ours in zip(theirs, predictions, strict=True):
+        expected = ours.familiarity if ours.unknown else ours.score
+        assert (label, float(shown)) == (ours.label, pytest.approx(expected, abs=0.005))
     graph = import_onnxruntime("This test").InferenceSession(tmp_path / "model.onnx")
     frames = render(Clip(tests[0]), View(), ModelFolder(model).load()[0].record.source.encoders[0])
     (ours,) = Learner.load(model).predict(tests[0], reject=True)

@@ -14,7 +14,7 @@ from reelkeep.engine.learn import learn_task
 from reelkeep.engine.predict import Scorer
 from reelkeep.memory.statistics import ClassStatistics
 from reelkeep.methods.settings.gist import STREAM_OVERLAP
-from reelkeep.nn.gist import summarise
+from reelkeep.nn.summaries import cosine_basis, summarise
 from reelkeep.storage.snapshot import Snapshot
 from reelkeep.testing.toy import toy_features, write_features
 from support.samples import SHARED
@@ -59,7 +59,7 @@ def test_an_exact_tie_does_not_depend_on_order_either(tmp_path):
 
 def test_a_summary_on_a_worked_example():
     # Two frames, 1 then 0: the mean is 1/2, the trend sqrt(2)/2 x cos(pi/4), the deviation 1/2.
-    summary = summarise(torch.tensor([[[1.0], [0.0]]]))
+    summary = summarise(np.array([[[1.0], [0.0]]]), cosine_basis(2))
     assert summary.flatten().tolist() == pytest.approx([0.5, 0.5, 0, 0, 0.5])
 
 

@@ -23,6 +23,7 @@ from reelkeep.cli import (
     report,
     serve,
     sharing,
+    watch,
 )
 from reelkeep.core.errors import ReelkeepError
 from reelkeep.core.ranks import rank
@@ -42,6 +43,7 @@ for command in (
     demo.demo,
     learn.learn,
     predict.predict,
+    watch.watch,
     evaluate.evaluate,
     info.info,
     corrections.undo,

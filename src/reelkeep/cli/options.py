@@ -20,6 +20,10 @@ ModelPath = Annotated[Path, Argument(metavar="MODEL", help="The model's folder."
 ModelToRead = Annotated[
     Path, Argument(metavar="MODEL", help="The model's folder, or hf://OWNER/NAME.")
 ]
+ModelOrExport = Annotated[
+    Path,
+    Argument(metavar="MODEL", help="The model's folder, hf://OWNER/NAME, or an export's F.onnx."),
+]
 DataPath = Annotated[
     Path,
     Argument(

@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from reelkeep.cli import options
+from reelkeep.cli.models import load_for_prediction
 from reelkeep.cli.output import print_json
 from reelkeep.cli.timeline import Format, show_timelines
 from reelkeep.core.errors import DataError, SettingsError
@@ -11,7 +12,7 @@ from reelkeep.core.text import printable
 
 
 def predict(
-    model: options.ModelToRead,
+    model: options.ModelOrExport,
     inputs: Annotated[
         list[Path],
         Argument(metavar="INPUT...", help="Videos, folders, list files or feature files."),
@@ -51,7 +52,6 @@ def predict(
 ) -> None:
     """Name the action in each clip: one line per clip, with its input, label and score."""
     from reelkeep.engine.rejection import REJECT_RATE
-    from reelkeep.learner import Learner
 
     of_timelines = {"window": window, "stride": stride, "format": form, "picture": picture}
     for name, value in of_timelines.items():
@@ -65,14 +65,7 @@ def predict(
         reject = True
     rate = REJECT_RATE if reject_rate is None else reject_rate
 
-    learner = Learner.load(
-        model,
-        method=method,
-        backbone=backbone,
-        settings=options.parse_settings(assignments),
-        device=device,
-        cache=not no_cache,
-    )
+    learner = load_for_prediction(model, method, backbone, assignments, device, not no_cache)
     if timeline:
         show_timelines(
             inputs,

@@ -89,6 +89,27 @@ class Timeline:
 
 
 @dataclass(frozen=True)
+class WatchEvent:
+    """The start or the end of an action on a watched source.
+
+    Attributes:
+        event: `start` or `end`.
+        label: The class, or `unknown`.
+        time: When it happened, in seconds from the first frame that was watched.
+        score: The mean score of the action so far.
+        unknown: Whether the stretch was rejected as unlike every class.
+        at: The same moment as `time`, as an ISO 8601 time of day in UTC.
+    """
+
+    event: str
+    label: str
+    time: float
+    score: float
+    unknown: bool
+    at: str
+
+
+@dataclass(frozen=True)
 class HeldOut:
     """The cross-validation result of one class.
 

@@ -55,3 +55,12 @@ def printable(text: object, keep: str = "") -> str:
 def shortened(text: str, length: int = 100) -> str:
     """Cut the middle out of a long text, since long names tend to differ at one end."""
     return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"
+
+
+def without_secrets(url: str) -> str:
+    """Keep only a URL's scheme, host and port. Cameras also take passwords in paths and queries."""
+    scheme, _, rest = url.partition("://")
+    authority = re.split("[/?#]", rest)[0]
+    # An @ further on may end a password that holds a slash, so the host is in doubt.
+    host = "…" if "@" in rest[len(authority) :] else authority.rpartition("@")[2]
+    return f"{scheme}://{host}"

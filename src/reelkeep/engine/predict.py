@@ -1,23 +1,31 @@
 """Predict: score clips with a snapshot, and rank their classes."""
 
 import logging
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from reelkeep.core.arrays import Floats
+from reelkeep.core.arrays import Floats, FramesOf
+from reelkeep.core.errors import SettingsError
 from reelkeep.core.progress import Progress
 from reelkeep.core.results import ClassScore, Prediction
 from reelkeep.data.feature_files.stored_rows import Rows, subset
 from reelkeep.data.feature_set import FeatureSet
+from reelkeep.engine.configure import method_settings
 from reelkeep.engine.rejection import UNKNOWN, Familiarity
-from reelkeep.engine.restore import restore
 from reelkeep.features.views import ClipFrames
-from reelkeep.methods.diagnostics import SelectsTasks
-from reelkeep.methods.scoring import FramesOf, score, score_frames
-from reelkeep.methods.zero_shot import ZeroShot
+from reelkeep.methods.registry import scoring_without_torch
 from reelkeep.storage.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from reelkeep.methods.base import Method
+    from reelkeep.methods.zero_shot import ZeroShot
 
 log = logging.getLogger(__name__)
 
@@ -27,19 +35,32 @@ POOR_CATCH = 25
 
 
 class Scorer:
-    """A snapshot that is ready to predict."""
+    """A snapshot that is ready to predict. It imports torch only if its method needs that."""
 
     def __init__(self, snapshot: Snapshot, device: str, progress: Progress | None = None) -> None:
         self.record = snapshot.record
         # In the order of their names, so that a tie does not depend on the order of learning.
         self.names = sorted(self.record.names)
         self.columns = np.argsort(np.array(self.record.names, object))
-        self._method = restore(snapshot, device)
-        self.predictor = self._method.predictor()
-        self.needs_frames: bool = self._method.settings.needs().frames
+        self._snapshot, self._device, settings = snapshot, device, method_settings(self.record)
+        self.needs_frames: bool = settings.needs().frames
+        scoring = scoring_without_torch(self.record.method)
+        self._score = scoring and scoring(settings, self.record.source.shape, snapshot.state)
+        if not scoring or device not in ("auto", "cpu"):
+            self.predictor  # noqa: B018  A device that is not there is refused now.
         self.familiarity = Familiarity.of(snapshot)
         self._progress = progress or Progress()
         self._warned_of_rejection = False
+
+    @cached_property
+    def predictor(self) -> "nn.Module":
+        return self._method.predictor()
+
+    @cached_property
+    def _method(self) -> "Method[Any]":
+        from reelkeep.engine.restore import restore
+
+        return restore(self._snapshot, self._device)
 
     def threshold(self, rate: float) -> float:
         """Return the threshold of familiarity, and warn once if it can reject next to nothing."""
@@ -74,6 +95,11 @@ class Scorer:
         self, features: Rows, frames: FramesOf | None, progress: Progress | None = None
     ) -> Floats:
         """Return probabilities (clips, classes). `frames` decodes rows for a method that asks."""
+        if self._score:
+            own: Floats = self._score(features)
+            return own[:, self.columns]
+        from reelkeep.methods.scoring import score, score_frames
+
         device = self._method.device
         if frames and self.needs_frames:
             scores = score_frames(self.predictor, features, frames, device, progress or Progress())
@@ -87,6 +113,8 @@ class Scorer:
 
     def selector_accuracy(self, *sets: FeatureSet) -> float | None:
         """Return the percentage of clips that get their own task's prompts, if any are chosen."""
+        from reelkeep.methods.diagnostics import SelectsTasks
+
         if not isinstance(self._method, SelectsTasks):
             return None
         number = {name: label for label, name in enumerate(self.record.names)}
@@ -103,7 +131,9 @@ class Scorer:
         return 100 * sum(hits) / len(hits) if hits else None
 
     @cached_property
-    def zero_shot(self) -> ZeroShot:
+    def zero_shot(self) -> "ZeroShot":
+        from reelkeep.methods.zero_shot import ZeroShot
+
         return ZeroShot(self.record.source, self.record.settings.get("template", "{}"))
 
 
@@ -115,11 +145,32 @@ def predictions(
     rejects = threshold is not None and len(clips) > 0
     familiarities = scorer.familiarity.measure(clips.features).tolist() if rejects else []
     for row, scores in enumerate(scorer.scores(clips, untaught)):
-        ranked = np.argsort(-scores, kind="stable")[:top]
-        best = tuple(ClassScore(names[i], float(scores[i])) for i in ranked)
-        label, score, familiarity, unknown = best[0].label, best[0].score, None, False
+        prediction = ranked(clips.ids[row], names, scores, top)
         if threshold is not None:
-            familiarity = familiarities[row]
-            if unknown := familiarity < threshold and label not in untaught:
-                label, score = UNKNOWN, scorer.familiarity.strangeness(familiarity)
-        yield Prediction(clips.ids[row], label, score, best, unknown, familiarity)
+            least = -math.inf if prediction.label in untaught else threshold
+            strangeness = scorer.familiarity.strangeness
+            prediction = with_familiarity(prediction, familiarities[row], least, strangeness)
+        yield prediction
+
+
+def require_top(top: int) -> None:
+    if top < 1:
+        raise SettingsError(f"top must be at least 1, not {top}.")
+
+
+def ranked(clip: str, names: Sequence[str], scores: Floats, top: int) -> Prediction:
+    order = np.argsort(-scores, kind="stable")[:top]
+    best = tuple(ClassScore(names[i], float(scores[i])) for i in order)
+    return Prediction(clip, best[0].label, best[0].score, best, False, None)
+
+
+def with_familiarity(
+    prediction: Prediction,
+    familiarity: float,
+    threshold: float,
+    strangeness: Callable[[float], float],
+) -> Prediction:
+    if familiarity < threshold:
+        score = strangeness(familiarity)
+        prediction = replace(prediction, label=UNKNOWN, score=score, unknown=True)
+    return replace(prediction, familiarity=familiarity)

@@ -58,6 +58,13 @@ def familiarity_of(nearest: Distances, total: Distances, classes: int) -> Distan
     return 1 - nearest * (classes + 1) / (total + FAR)
 
 
+def require_threshold(rate: float, uncalibrated_reason: str | None) -> None:
+    if not 0 <= rate <= 100:
+        raise SettingsError(f"The reject rate is a percentage from 0 to 100, not {rate}.")
+    if uncalibrated_reason:
+        raise ModelError(f"This model cannot tell what is unknown: {uncalibrated_reason}.")
+
+
 @dataclass(frozen=True)
 class Familiarity:
     """The class means, and the statistics that calibrate the threshold.
@@ -183,10 +190,7 @@ class Familiarity:
 
     def threshold(self, rate: float) -> float:
         """Return the familiarity below which about `rate` percent of new taught clips fall."""
-        if not 0 <= rate <= 100:
-            raise SettingsError(f"The reject rate is a percentage from 0 to 100, not {rate}.")
-        if self.uncalibrated_reason:
-            raise ModelError(f"This model cannot tell what is unknown: {self.uncalibrated_reason}.")
+        require_threshold(rate, self.uncalibrated_reason)
         taught, weights = self._taught
         if self.version_1:
             lowest = np.percentile(taught, rate, method="weibull")

@@ -1,9 +1,10 @@
 """Classifies clips with an exported reelkeep model. It needs neither reelkeep nor torch.
 
     pip install av onnxruntime pillow
-    python MODEL.onnx.py CLIP...
+    python MODEL.onnx.py [--no-reject] CLIP...
 
-reelkeep's own reader also copes with damaged, mirrored, anamorphic and HDR files.
+A clip that is unlike every class is `unknown`, and is printed with its familiarity. reelkeep's own
+reader also copes with damaged, anamorphic and HDR files.
 """
 
 import json
@@ -40,8 +41,20 @@ def read_clip(path: str, about: dict[str, Any]) -> Any:
     return np.stack([fit(frame, about) for frame in shown])
 
 
+def upright(frame: av.VideoFrame) -> Image.Image:
+    """Rotate and mirror: the matrix shows the stored pixel (x, y) at (a x + c y, b x + d y)."""
+    pixels = frame.to_ndarray(format="rgb24")
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    a, b, _, c, d = (
+        np.frombuffer(bytes(matrix), np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
+    )
+    if abs(b) > abs(a):
+        pixels, a, d = pixels.swapaxes(0, 1), c, b
+    return Image.fromarray(pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1])
+
+
 def fit(frame: av.VideoFrame, about: dict[str, Any]) -> Any:
-    image = Image.fromarray(frame.to_ndarray(format="rgb24")).rotate(frame.rotation, expand=True)
+    image = upright(frame)
     if region := about.get("region"):  # X, Y, W and H, in pixels or in fractions of the frame.
         x, y, across, down = np.multiply(region, image.size * 2 if max(region) <= 1 else 1)
         if round(x + across) > image.width or round(y + down) > image.height:
@@ -67,9 +80,12 @@ def fit(frame: av.VideoFrame, about: dict[str, Any]) -> Any:
 if __name__ == "__main__":
     model = onnxruntime.InferenceSession(__file__.removesuffix(".py"))
     about = json.loads(model.get_modelmeta().custom_metadata_map["reelkeep"])
-    for path in sys.argv[1:]:
+    threshold = None if "--no-reject" in sys.argv else about["threshold"]
+    for path in (argument for argument in sys.argv[1:] if argument != "--no-reject"):
         inputs = about.get("inputs", {"frames": about})  # One for each encoder.
         clip = {name: read_clip(path, own) for name, own in inputs.items()}
-        # To reject, compare the familiarity with about["threshold"].
-        scores, familiarity = model.run(None, clip)
-        print(path, about["labels"][scores.argmax()], f"{scores.max():.3f}", sep="\t")
+        scores, (familiarity,) = model.run(None, clip)
+        if threshold is not None and familiarity < threshold:
+            print(path, "unknown", f"{familiarity:.3f}", sep="\t")
+        else:
+            print(path, about["labels"][scores.argmax()], f"{scores.max():.3f}", sep="\t")

@@ -4,18 +4,14 @@ import json
 from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Any
 
 from reelkeep.core.errors import DataError, ModelError
 from reelkeep.core.extras import import_extra
 from reelkeep.core.files import atomic_write
-from reelkeep.core.spec import FeatureSpec
-from reelkeep.core.version import VERSION
 from reelkeep.engine.predict import Scorer
-from reelkeep.engine.rejection import REJECT_RATE
+from reelkeep.export.description import METADATA_KEY, description
 from reelkeep.features.encoding import LocalEncoding
 
-METADATA_KEY = "reelkeep"
 MOST_BYTES = 2**31 - 1  # Protocol Buffers' limit.
 
 
@@ -34,7 +30,7 @@ def export_model(scorer: Scorer, encodings: Sequence[LocalEncoding], out: Path) 
     from reelkeep.export.graph import build_graph
 
     out.parent.mkdir(parents=True, exist_ok=True)
-    about = json.dumps(_description(scorer, [each.spec for each in encodings]), indent=1)
+    about = json.dumps(description(scorer, [each.spec for each in encodings]), indent=1)
     graph = build_graph(scorer, encodings)
     graph.metadata_props.add(key=METADATA_KEY, value=about)
     if sum(len(weights.raw_data) for weights in graph.graph.initializer) > MOST_BYTES:
@@ -48,26 +44,3 @@ def export_model(scorer: Scorer, encodings: Sequence[LocalEncoding], out: Path) 
         with atomic_write(path) as file:
             file.write(content)
     return list(contents)
-
-
-def _description(scorer: Scorer, specs: Sequence[FeatureSpec]) -> dict[str, Any]:
-    """One encoder's input is described at the top level, and several are under `inputs`."""
-    from reelkeep.export.graph import input_names
-
-    inputs, familiarity = list(map(_input_description, specs)), scorer.familiarity
-    calibrated = not familiarity.uncalibrated_reason
-    return {
-        "reelkeep": VERSION,
-        "labels": scorer.names,
-        "threshold": scorer.threshold(REJECT_RATE) if calibrated else None,
-    } | ({"inputs": dict(zip(input_names(specs), inputs, strict=True))} if specs[1:] else inputs[0])
-
-
-def _input_description(spec: FeatureSpec) -> dict[str, Any]:
-    return {
-        "frames": spec.frames,
-        "sampling": "frame i is the one on screen at (i + 0.5) / frames of the clip's duration",
-        "framing": spec.framing,
-        **spec.preprocessing.model_dump(include={"size", "resize", "resample"}),
-        **spec.model_dump(include={"region", "levels"}),
-    }

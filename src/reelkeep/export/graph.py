@@ -17,14 +17,13 @@ from reelkeep.core.spec import FeatureSpec, shape_of
 from reelkeep.core.streams import aligned
 from reelkeep.engine.predict import Scorer
 from reelkeep.engine.rejection import familiarity_of
+from reelkeep.export.description import FEATURES, OUTPUTS, input_names
 from reelkeep.features.cache import graph_folder
 from reelkeep.features.encoding import LocalEncoding
 
-OUTPUTS = ["scores", "familiarity"]
-
 
 class _FromStreams(nn.Module):
-    """Turns one clip's streams (steps, width) into the scores of all classes and familiarity."""
+    """Turns one clip's streams (steps, width) into scores, familiarity and unit features."""
 
     columns: Tensor
     means: Tensor
@@ -38,13 +37,13 @@ class _FromStreams(nn.Module):
         self.register_buffer("means", torch.tensor(known.direction(known.means)))
         self.register_buffer("weights", torch.tensor(known.weights))
 
-    def forward(self, *streams: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, *streams: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         features = torch.cat([aligned(stream, self.shape) for stream in streams], 1)
         logits, _ = self.predictor(features[None])
         embedding = normalize(normalize(features).mean(0, keepdim=True) * self.weights)
         distances = 1 - embedding @ self.means.T
         familiarity = familiarity_of(distances.amin(1), distances.sum(1), len(self.means))
-        return logits.softmax(1)[0, self.columns], familiarity
+        return logits.softmax(1)[0, self.columns], familiarity, normalize(features)
 
 
 class _FromFrames(nn.Module):
@@ -55,10 +54,6 @@ class _FromFrames(nn.Module):
     def forward(self, *clips: Tensor) -> Any:
         outputs = [encoder(clip[None]) for encoder, clip in zip(self.encoders, clips, strict=True)]
         return self.head(*[stream[0] for streams in outputs for stream in streams])
-
-
-def input_names(specs: Sequence[FeatureSpec]) -> list[str]:
-    return [f"frames_{number}" for number in range(len(specs))] if specs[1:] else ["frames"]
 
 
 def build_graph(scorer: Scorer, encodings: Sequence[LocalEncoding]) -> onnx.ModelProto:
@@ -106,6 +101,8 @@ def _traced(
     module: nn.Module, inputs: Mapping[str, Tensor], method: str, opset: int
 ) -> onnx.ModelProto:
     try:
-        return trace(module, inputs, OUTPUTS, opset)
+        model = trace(module, inputs, [*OUTPUTS, FEATURES], opset)
     except TracingError as error:
         raise ModelError(f"{method} cannot be exported: torch cannot trace it ({error}).") from None
+    del model.graph.output[-1]
+    return model

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
 
 from reelkeep.core.arrays import Arrays, Floats, Ints
 from reelkeep.core.sums import ROUNDING, pooled
-from reelkeep.nn.gist import APPEARANCE, BLOCKS, MOTION, NearestMean, summarise, unit_frames
+from reelkeep.nn.summaries import APPEARANCE, BLOCKS, MOTION, cosine_basis, summarise, unit_vectors
 
 
 @dataclass
@@ -38,12 +37,12 @@ class ClassStatistics:
         A clip's views share its weight.
         """
         clips, views, length, width = features.shape
-        frames = unit_frames(torch.tensor(features, dtype=torch.float64).flatten(0, 1))
-        summaries = summarise(frames).numpy()
+        frames = unit_vectors(features.astype(np.float64).reshape(-1, length, width))
+        summaries = summarise(frames, cosine_basis(length))
         mean = summaries.mean(0)
         both = pooled(self.counts[label], self.means[label], sign * clips, mean)
 
-        within_clips = frames.numpy() - summaries[:, [APPEARANCE]]
+        within_clips = frames - summaries[:, [APPEARANCE]]
         deviations = [
             (frame_scatter / length / views, within_clips),
             (1 / views, (summaries - mean)[:, [APPEARANCE, MOTION]]),
@@ -74,18 +73,15 @@ class ClassStatistics:
         """The scatter keeps the share of any clips that were not taken out before."""
         self.counts, self.means = np.delete(self.counts, label), np.delete(self.means, label, 0)
 
-    def classifier(self, shrinkage: float, scales: Floats, trend_weight: float) -> NearestMean:
+    def whitening(self, shrinkage: float) -> Floats:
         width, trace = len(self.scatter), np.trace(self.scatter)
-        covariance = torch.eye(width, dtype=torch.float64)
+        covariance = np.eye(width)
         if trace > 1e-9 * self.counts.sum():  # Else every class is one still picture.
-            covariance = torch.lerp(
-                torch.tensor(self.scatter * width / trace), covariance, shrinkage
-            )
-        variances, axes = torch.linalg.eigh(covariance)
+            covariance = (1 - shrinkage) * width / trace * self.scatter + shrinkage * covariance
+        variances, axes = np.linalg.eigh(covariance)
         # A variance is below the shrinkage only if clips were taken out with inexact features.
-        whitening = (axes / variances.clamp(min=shrinkage).sqrt()) @ axes.T
-        means = torch.tensor(self.means)
-        return NearestMean(means, whitening, torch.tensor(scales), trend_weight).float()
+        whitening: Floats = (axes / np.sqrt(variances.clip(shrinkage))) @ axes.T
+        return whitening
 
     def arrays(self) -> Arrays:
         return {

@@ -11,9 +11,10 @@ from reelkeep.core.streams import split_streams
 from reelkeep.memory.accounting import stored_bytes
 from reelkeep.memory.statistics import ClassStatistics
 from reelkeep.methods.additive import AdditiveMethod
+from reelkeep.methods.gist_scoring import classifiers, part_names, stored_statistics
 from reelkeep.methods.settings.gist import GistSettings
 from reelkeep.methods.task import Task
-from reelkeep.nn.gist import SumOfStreams
+from reelkeep.nn.gist import NearestMeans
 
 
 class Gist(AdditiveMethod[GistSettings]):
@@ -41,20 +42,18 @@ class Gist(AdditiveMethod[GistSettings]):
             statistics.remove(label)
 
     def predictor(self) -> nn.Module:
-        scales = self.settings.logit_scales(self.statistics[0].counts, len(self.statistics))
-        shrinkage, weight = self.settings.shrinkage, self.settings.order_weight
-        first, *others = [each.classifier(shrinkage, scales, weight) for each in self.statistics]
-        return (SumOfStreams([first, *others], self.shape) if others else first).to(self.device)
+        own = classifiers(self.statistics, self.settings, self.shape)
+        return NearestMeans(own, self.shape).to(self.device)
 
     def memory(self) -> Memory:
         return Memory(statistics=stored_bytes(*self.state().values()))
 
     def state(self) -> State:
-        parts = zip(self._part_names(), self.statistics, strict=True)
+        parts = zip(part_names(self.shape), self.statistics, strict=True)
         return {name: statistics.arrays() for name, statistics in parts}
 
     def load_state(self, state: State) -> None:
-        self.statistics = [ClassStatistics.from_arrays(state[name]) for name in self._part_names()]
+        self.statistics = stored_statistics(state, self.shape)
 
     def _add(self, task: Task, stage: str, sign: int) -> None:
         with task.progress.stage(stage, len(task.classes)) as advance:
@@ -65,6 +64,3 @@ class Gist(AdditiveMethod[GistSettings]):
                     for statistics, stream in zip(self.statistics, streams, strict=True):
                         statistics.add(label, stream, self.settings.frame_scatter, sign)
                 advance()
-
-    def _part_names(self) -> list[str]:
-        return ["statistics", *(f"statistics.{n}" for n in range(1, len(self.shape.streams)))]

@@ -1,5 +1,6 @@
 """The methods by name."""
 
+from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,15 +18,17 @@ class Entry(NamedTuple):
     """The import strings of a method and its settings, relative to `reelkeep.methods`.
 
     `settings` names the method's `settings_type`, so that it can be imported without torch. A
-    method that defines its settings in its own file leaves it out.
+    method that defines its settings in its own file leaves it out. `scoring` names a function that
+    scores clips from the method's state without torch, if there is one.
     """
 
     method: str
     settings: str | None = None
+    scoring: str | None = None
 
 
 METHODS = {
-    "gist": Entry("gist:Gist", "settings.gist:GistSettings"),
+    "gist": Entry("gist:Gist", "settings.gist:GistSettings", "gist_scoring:scoring"),
     "essential": Entry("essential.method:Essential", "settings.essential:EssentialSettings"),
     "pivot": Entry("pivot.method:Pivot", "settings.pivot:PivotSettings"),
     "pivot-no-prompts": Entry("pivot.no_prompts:NoPrompts", "settings.pivot:NoPromptsSettings"),
@@ -72,6 +75,11 @@ def settings_class(name: str) -> "type[MethodSettings]":
         found: type[MethodSettings] = resolve_name(f"reelkeep.methods.{shortcut}")
         return found
     return method_class(name).settings_type
+
+
+def scoring_without_torch(name: str) -> Callable[..., Any] | None:
+    scoring = name in METHODS and METHODS[name].scoring
+    return resolve_name(f"reelkeep.methods.{scoring}") if scoring else None
 
 
 def same_method(stored: str, asked: str) -> bool:

@@ -1,27 +1,18 @@
 """Running a predictor."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from torch import nn
 
-from reelkeep.core.arrays import Floats, Ints, Pixels
+from reelkeep.core.arrays import BATCH, Floats, FramesOf
 from reelkeep.core.progress import Progress
 from reelkeep.core.ranks import from_all_ranks, rank, rank_count
 from reelkeep.data.feature_files.stored_rows import Rows
 
-BATCH = 32
-FramesOf = Callable[[Ints], Pixels]
-
 
 @torch.inference_mode()
 def score(predictor: nn.Module, features: Rows, device: torch.device) -> Floats:
-    """Return class probabilities (clips, classes). There must be at least one clip.
-
-    Every batch is padded to one size: matrix products round differently at different sizes, and a
-    clip's scores must not depend on the other clips in its batch.
-    """
+    """Return class probabilities (clips, classes). There must be at least one clip."""
     predictor.eval()
     scores = []
     for start in range(0, len(features), BATCH):

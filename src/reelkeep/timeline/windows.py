@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice, tee
 from operator import itemgetter
 from typing import NamedTuple, TypeVar
@@ -11,7 +12,7 @@ from PIL import Image
 
 from reelkeep.backbones.framing import fit_frame
 from reelkeep.core.arrays import Floats, Pixels
-from reelkeep.core.spec import shape_of
+from reelkeep.core.spec import FeatureSpec, shape_of
 from reelkeep.core.streams import join_streams
 from reelkeep.features.encoding import LocalEncoding
 from reelkeep.features.views import Frames
@@ -28,6 +29,36 @@ class Window(NamedTuple):
     frames: list[Pixels]  # As the first encoder's input is fitted.
 
 
+class Frame(NamedTuple):
+    """A frame as each encoder takes it, and the features that image encoders have made of it."""
+
+    fitted: list[Pixels]
+    features: dict[int, Floats]
+
+
+def fitted_frame(picture: Pixels, specs: Sequence[FeatureSpec]) -> Frame:
+    return Frame([fit_frame(Image.fromarray(picture), spec) for spec in specs], {})
+
+
+def encoded_window(
+    start: int, frames: Sequence[Frame], encodings: Sequence[LocalEncoding]
+) -> Window:
+    """Encode one window at once. An image encoder skips the frames that it has seen."""
+    streams: list[Floats] = []
+    for number, encoding in enumerate(encodings):
+        own = [frames[n] for n in uniform_frames(len(frames), encoding.spec.frames)]
+        if not encoding.spec.per_frame:
+            streams += next(_encoded(encoding, [[frame.fitted[number] for frame in own]]))
+            continue
+        if new := [frame for frame in own if number not in frame.features]:
+            (rows,) = next(_encoded(encoding, [[frame.fitted[number] for frame in new]]))
+            for frame, row in zip(new, rows, strict=True):
+                frame.features[number] = row
+        streams.append(np.stack([frame.features[number] for frame in own]))
+    features = join_streams(streams, shape_of([encoding.spec for encoding in encodings]))
+    return Window(start, features, [frame.fitted[0] for frame in frames])
+
+
 def encoded_windows(
     pictures: Iterable[Pixels], encodings: Sequence[LocalEncoding], stride: int
 ) -> Iterator[Window]:
@@ -35,7 +66,7 @@ def encoded_windows(
     specs = [encoding.spec for encoding in encodings]
     length, shape = max(spec.frames for spec in specs), shape_of(specs)
     # Frames are fitted at once, since the encoders read ahead and full frames are large.
-    fitted = ([fit_frame(Image.fromarray(each), spec) for spec in specs] for each in pictures)
+    fitted = (fitted_frame(each, specs).fitted for each in pictures)
     behind, *copies = tee(fitted, 1 + len(specs))
     outputs = [
         _streams_by_window(encoding, map(itemgetter(number), copies[number]), length, stride)
@@ -51,18 +82,19 @@ def _streams_by_window(
 ) -> Iterator[list[Floats]]:
     """An image encoder sees each frame once. Any other encoder sees each window."""
     chosen = uniform_frames(length, encoding.spec.frames)
-
-    def encoded(clips: Iterable[list[Pixels]]) -> Iterator[list[Floats]]:
-        for result in encoding.encode(clips, lambda clip: Frames(clip, fitted=True)):
-            assert result.streams is not None
-            yield result.streams
-
+    encoded = partial(_encoded, encoding)
     if not encoding.spec.per_frame:
         return encoded([own[n] for n in chosen] for _, own in slide(frames, length, stride))
     counted, frames = tee(frames)
     features = (row for (stream,) in encoded(_in_clips(frames, len(chosen))) for row in stream)
     unpadded = (row for _, row in zip(counted, features, strict=False))
     return ([np.stack(own)[chosen]] for _, own in slide(unpadded, length, stride))
+
+
+def _encoded(encoding: LocalEncoding, clips: Iterable[list[Pixels]]) -> Iterator[list[Floats]]:
+    for result in encoding.encode(clips, lambda clip: Frames(clip, fitted=True)):
+        assert result.streams is not None
+        yield result.streams
 
 
 def slide(items: Iterable[Item], length: int, stride: int) -> Iterator[tuple[int, list[Item]]]:

@@ -26,7 +26,7 @@ class Margins(NamedTuple):
 
 def hidden_margins(video: Video, width: int, height: int) -> Margins:
     """Read MP4's clean aperture or Matroska's pixel crop. One that is invalid is ignored."""
-    if not video.is_in("mov", "matroska"):
+    if video.streamed or not video.is_in("mov", "matroska"):
         return Margins()
     with video.path.open("rb") as file:
         whole = 0, video.path.stat().st_size

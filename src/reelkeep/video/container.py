@@ -39,6 +39,7 @@ class Video:
     container: InputContainer
     stream: av.VideoStream
     held: list["av.Packet[av.VideoStream]"] = field(default_factory=list)
+    streamed: bool = False  # If so, `path` is only a name.
 
     def is_in(self, *formats: str) -> bool:
         return self.container.format.name.split(",")[0] in formats
@@ -79,8 +80,7 @@ def changes_setup(packet: "av.Packet[av.VideoStream]") -> bool:
 @contextmanager
 def open_video(path: Path) -> Iterator[Video]:
     """Open `path` as a video. Neither its name nor its content can make FFmpeg open another."""
-    # Decoders count their padding towards `max_pixels`, so allow an eighth more.
-    guard = {"max_pixels": str(limits.MAX_FRAME_PIXELS * 9 // 8)}
+    guard = limits.decoder_guard()
     if not PROBE_TAKES_OPTIONS:
         _check_header(path)
     with _open(path, {}, guard if PROBE_TAKES_OPTIONS else {}) as video:
@@ -114,7 +114,7 @@ def _open(path: Path, options: dict[str, str], probe_options: dict[str, str]) ->
         except (av.FFmpegError, OSError):
             raise VideoError(path, _why_unreadable(path)) from None
         with container:
-            yield Video(path, container, _picture_stream(container, path))
+            yield Video(path, container, picture_stream(container, path))
 
 
 def _check_header(path: Path) -> None:
@@ -139,7 +139,7 @@ def moving_streams(container: InputContainer) -> list[av.VideoStream]:
     return [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
 
 
-def _picture_stream(container: InputContainer, path: Path) -> av.VideoStream:
+def picture_stream(container: InputContainer, path: Path | str) -> av.VideoStream:
     moving = moving_streams(container)
     if not moving:
         cover = ", only cover art" if container.streams.video else ""

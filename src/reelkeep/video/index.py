@@ -91,8 +91,15 @@ def frame_index(path: Path, unread: Video | None = None) -> FrameIndex:
     kept = _slot(path)
     if not kept:
         with nullcontext(unread) if unread else open_video(path) as video:
-            kept.append(_scan(video))
+            kept.append(_scan(video, _held_if_few(video)))
     return kept[0]
+
+
+def index_from(video: Video, packets: Packets) -> FrameIndex:
+    """Index a file from all its packets, which the caller reads anyway, and cache the index."""
+    index = _scan(video, packets)
+    _slot(video.path)[:] = [index]
+    return index
 
 
 def cached_index(path: Path) -> FrameIndex | None:
@@ -110,10 +117,10 @@ def _kept(_path: Path, _version: tuple[int, ...]) -> list[FrameIndex]:
     return []
 
 
-def _scan(video: Video) -> FrameIndex:
+def _scan(video: Video, packets: Packets) -> FrameIndex:
     stream = video.stream
     rows = array("q")
-    for packet in _held_if_few(video):
+    for packet in packets:
         if not packet.is_discard:  # An edit list hides these.
             pts = MISSING if packet.pts is None else packet.pts
             dts = MISSING if packet.dts is None else packet.dts

@@ -10,6 +10,11 @@ MAX_FRAME_COUNT = 100_000
 MAX_SAMPLE_BYTES = 16 * 2**30
 
 
+def decoder_guard() -> dict[str, str]:
+    """Decoders count their padding towards `max_pixels`, so allow an eighth more."""
+    return {"max_pixels": str(MAX_FRAME_PIXELS * 9 // 8)}
+
+
 def check_frame_size(path: Path | str, width: int, height: int) -> None:
     if width * height > MAX_FRAME_PIXELS:
         raise too_large(path, f" ({width} x {height})")

@@ -49,7 +49,7 @@ class OnnxEncoder:
     """
 
     def __init__(self, graph: bytes, spec: FeatureSpec, threads: int) -> None:
-        self._session = _session(graph, spec, 1)
+        self._session = cpu_session(graph, _purpose(spec), 1)
         self._workers = lasting_pool(threads)
         self._size, self._width = spec.preprocessing.size, spec.width
 
@@ -71,7 +71,7 @@ class OnnxClipEncoder:
     """Turns a uint8 clip into the streams of a video encoder, with all threads on one clip."""
 
     def __init__(self, graph: bytes, spec: FeatureSpec, threads: int) -> None:
-        session = _session(graph, spec, threads)
+        session = cpu_session(graph, _purpose(spec), threads)
         self.encode: EncodeClip = one_at_a_time(lambda clip: session.run(None, {"clip": clip}))
 
 
@@ -112,10 +112,10 @@ def _convert(spec: FeatureSpec) -> bytes:
     return quantise(spec)
 
 
-def _session(graph: bytes, spec: FeatureSpec, threads: int) -> Any:
-    runtime = import_onnxruntime(_purpose(spec))
+def cpu_session(graph: bytes, purpose: str, threads: int | None = None) -> Any:
+    runtime = import_onnxruntime(purpose)
     options = runtime.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = threads or _threads()
     # Spinning threads would take cores from the decoders and from the other encoders.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])

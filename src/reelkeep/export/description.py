@@ -1,0 +1,58 @@
+"""What an export says of itself, beside its graph."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from reelkeep.core.spec import FeatureSpec
+from reelkeep.core.version import VERSION
+from reelkeep.engine.predict import Scorer
+from reelkeep.engine.rejection import REJECT_RATE
+from reelkeep.timeline.habits import habits_of
+
+METADATA_KEY = "reelkeep"
+OUTPUTS = ["scores", "familiarity"]
+# Timelines also need this value. It is no output, since programs unpack the two that there are.
+FEATURES = "features"
+RATES = np.linspace(0, 100, 201)
+
+
+def input_names(specs: Sequence[FeatureSpec]) -> list[str]:
+    return [f"frames_{number}" for number in range(len(specs))] if specs[1:] else ["frames"]
+
+
+def description(scorer: Scorer, specs: Sequence[FeatureSpec]) -> dict[str, Any]:
+    """One encoder's input is described at the top level, and several are under `inputs`."""
+    inputs, familiarity = list(map(_input_description, specs)), scorer.familiarity
+    reason, habits = familiarity.uncalibrated_reason, habits_of(scorer.record, scorer.names)
+    return {
+        "reelkeep": VERSION,
+        "labels": scorer.names,
+        "threshold": None if reason else scorer.threshold(REJECT_RATE),
+        **(
+            {"inputs": dict(zip(input_names(specs), inputs, strict=True))}
+            if specs[1:]
+            else inputs[0]
+        ),
+        "running": {
+            # A backbone's name may be a folder on the machine that exported it.
+            "encoders": [
+                spec.model_dump(mode="json") | {"backbone": spec.family} for spec in specs
+            ],
+            "window": scorer.record.median_seconds,
+            "habits": habits and [part.tolist() for part in habits],
+            "uncalibrated_reason": reason,
+            "thresholds": [] if reason else list(map(familiarity.threshold, RATES)),
+        },
+    }
+
+
+def _input_description(spec: FeatureSpec) -> dict[str, Any]:
+    return {
+        "frames": spec.frames,
+        "sampling": "frame i is the one on screen at (i + 0.5) / frames of the clip's duration",
+        "framing": spec.framing,
+        **spec.preprocessing.model_dump(include={"size", "resize", "resample"}),
+        **spec.model_dump(include={"region", "levels"}),
+    }

@@ -1,0 +1,1 @@
+"""Watching a camera or a stream: frames in, events out."""

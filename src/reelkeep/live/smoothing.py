@@ -1,0 +1,3 @@
+from reelkeep.timeline.segments import smoothed
+
+promptly_smoothed = smoothed
