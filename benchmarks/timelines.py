@@ -31,13 +31,12 @@ from reelkeep.timeline.windows import Window, encoded_windows
 from reelkeep.video.stream import stream_frames
 
 
-def windows_of(path: Path, source: FeatureSource, seconds: float, kept: Path):
-    """Return a recording's windows at the default stride, and the seconds between its frames."""
+def windows_of(path: Path, source: FeatureSource, seconds: float, stride: int, kept: Path):
+    """Return a recording's windows `stride` frames apart, and the seconds between its frames."""
     frames = source.spec.frames
     times, duration = sample_times(path, seconds, frames)
     if not kept.exists():
         pictures = stream_frames(path, times, rendering_for(*source.encoders))
-        stride = 1 if all(spec.per_frame for spec in source.encoders) else frames // 2
         found = (each[:2] for each in encoded_windows(pictures, source.local_encodings(), stride))
         starts, features = zip(*found, strict=True)
         np.savez(kept, starts=starts, features=features)
@@ -61,6 +60,7 @@ def main():
     parser.add_argument("--backbone", default="xclip+vjepa2")
     parser.add_argument("--speed", default="int8")
     parser.add_argument("--window", type=float, help="the default is the median stretch")
+    parser.add_argument("--stride", type=int, help="in frames; the default is a timeline's")
     arguments = parser.parse_args()
     arguments.keep.mkdir(parents=True, exist_ok=True)
     stem = f"{arguments.backbone}_{arguments.speed}".replace("/", "-")
@@ -78,11 +78,13 @@ def main():
         write_feature_file(kept, with_lengths(features))
     data, frames = read_feature_file(kept), source.spec.frames
     seconds = arguments.window or float(np.median(data.seconds))
+    per_frame = all(spec.per_frame for spec in source.encoders)
+    stride = arguments.stride or (1 if per_frame else frames // 2)
     paths = np.array([clip.path for clip in clips.clips])
     rows = {"a vote of nearby frames": [], "durations and transitions": []}
     for path in dict.fromkeys(paths):
-        kept = arguments.keep / f"{stem}_{seconds:g}_{path.stem}.npz"
-        windows, step = windows_of(path, source, seconds, kept)
+        kept = arguments.keep / f"{stem}_{seconds:g}_{stride}_{path.stem}.npz"
+        windows, step = windows_of(path, source, seconds, stride, kept)
         scorer = learned(apart(data, paths == path)[0])
         judge = ModelJudge(scorer, source.local_encodings(), reject=False, rate=0)
         answers = list(judge.scored(windows))

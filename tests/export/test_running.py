@@ -3,13 +3,22 @@
 import json
 import subprocess
 import sys
+import tomllib
 from dataclasses import astuple
+from pathlib import Path
 
+import av
+import numpy as np
 import onnx
 import pytest
 
-from reelkeep import Export, Learner, ModelError
-from support.samples import write_classes, write_recording
+from reelkeep import Export, Learner, ModelError, read_frames
+from reelkeep.cli.app import NOT_IN_LIGHT_INSTALL
+from reelkeep.export import example
+from support.odd_videos import set_matrix
+from support.samples import write_classes, write_recording, write_video
+from support.serving import Client
+from support.streaming import free_port
 
 LIGHT = """
 import json, sys
@@ -61,22 +70,63 @@ def test_an_export_gives_the_predictions_and_timelines_of_its_model(scene, tiny)
     assert json.loads(about)["running"]["habits"] and str(tiny) not in about
 
 
-@pytest.mark.parametrize("name", ["model", "model.onnx"])
-def test_commands_need_only_the_light_dependencies(scene, name):
+def lightly(*commands):
+    """Run commands where only the light install's packages can be imported."""
+    heavy = ",".join([*NOT_IN_LIGHT_INSTALL, "onnxscript"])
+    return [sys.executable, "-c", LIGHT, heavy, json.dumps(commands, default=str)]
+
+
+@pytest.fixture
+def red_clip(scene, tmp_path):
     Learner.load(scene / "model").prepare()  # The encoder is converted once, which needs torch.
-    heavy = "torch,transformers,tokenizers,huggingface_hub,matplotlib,jinja2,onnxscript"
-    given = [str(scene / name), str(next(write_classes(scene / "one", ["red"], [9]).glob("*/*")))]
-    commands = [["predict", *given], ["predict", *given, "--timeline"], ["watch", *given]]
-    commands = [[*command, "--no-reject", "--json"] for command in commands]
-    run = subprocess.run(
-        [sys.executable, "-c", LIGHT, heavy, json.dumps(commands)],
-        capture_output=True,
-        text=True,
+    return next(write_classes(tmp_path / "one", ["red"], [9]).glob("*/*"))
+
+
+@pytest.mark.parametrize("name", ["model", "model.onnx"])
+def test_commands_need_only_the_light_dependencies(scene, red_clip, name):
+    given = scene / name, red_clip, "--no-reject", "--json"
+    command = lightly(["predict", *given], ["predict", *given, "--timeline"], ["watch", *given])
+    lines = subprocess.check_output(command, text=True).splitlines()
+    assert ['"label": "red"' in line for line in lines] == [True] * 4
+
+
+def test_the_server_predicts_without_torch(scene, red_clip):
+    port = free_port()
+    command = lightly(["serve", scene / "model", "--port", str(port)])
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as server:
+        try:
+            assert any(f":{port}".encode() in line for line in server.stdout)
+            _, prediction = Client(port).ask("/api/predict", [red_clip])
+            _, timeline = Client(port).ask("/api/timeline", [red_clip], reject="false")
+        finally:
+            server.kill()
+    assert prediction["label"] == timeline["segments"][0]["label"] == "red"
+
+
+def test_the_light_install_lists_the_rest_and_says_what_it_lacks(scene, red_clip, tiny):
+    root = Path(__file__).parents[2]
+    project = tomllib.loads((root / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    full = {*project["dependencies"], *extras["onnx"], *extras["metrics"]}
+    lines = (root / "requirements-light.txt").read_text().splitlines()
+    light = {line for line in lines if not line.startswith("#")}
+    left_out = {line.partition(">")[0].replace("-", "_") for line in full - light}
+    assert light < full and left_out == {*NOT_IN_LIGHT_INSTALL, "onnxscript"}
+    command = lightly(["learn", scene / "new", red_clip.parents[1], "--backbone", tiny])
+    assert (
+        "which is not installed" in subprocess.run(command, capture_output=True, text=True).stderr
     )
-    assert (run.returncode, ['"label": "red"' in line for line in run.stdout.splitlines()]) == (
-        0,
-        [True] * 4,
-    ), run.stderr
+
+
+@pytest.mark.parametrize("rotation", [0, 90, 180, 270])
+@pytest.mark.parametrize("mirror", [False, True])
+def test_the_example_turns_and_mirrors_as_the_reader_does(rotation, mirror, tmp_path):
+    frames = np.random.default_rng(0).integers(0, 256, (1, 6, 8, 3), np.uint8)
+    video = write_video(tmp_path / "a.mp4", frames.repeat(8, 1).repeat(8, 2))
+    set_matrix(video, rotation, mirror)
+    with av.open(str(video)) as container:
+        theirs = np.asarray(example.upright(next(container.decode(video=0))), float)
+    assert theirs == pytest.approx(read_frames(video, 1)[0], abs=8)
 
 
 def test_a_file_that_cannot_be_run_says_why(cli, scene, tmp_path):

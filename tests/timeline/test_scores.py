@@ -136,7 +136,7 @@ def test_an_export_applies_the_region_and_levels(room, tiny, tmp_path):
     learner = Learner(backbone=tiny, settings={"region": (0, 0, 0.5, 1), "levels": "10,220"})
     learner.learn(room / "labels.csv")
     *_, example = learner.export(tmp_path / "m.onnx")
-    command = [sys.executable, example, room / "test.mp4"]
+    command = [sys.executable, example, "--no-reject", room / "test.mp4"]
     _, label, score = subprocess.check_output(command, text=True).split("\t")
     (ours,) = learner.predict(room / "test.mp4")
     assert (label, float(score)) == (ours.label, pytest.approx(ours.score, abs=0.005))

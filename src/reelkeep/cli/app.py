@@ -26,11 +26,20 @@ from reelkeep.cli import (
     watch,
 )
 from reelkeep.core.errors import ReelkeepError
+from reelkeep.core.extras import install_command
 from reelkeep.core.ranks import rank
 from reelkeep.core.text import printable
 from reelkeep.core.version import VERSION
 
 OUT_OF_MEMORY = "The memory ran out. Free some, or give fewer or narrower features at a time."
+NOT_IN_LIGHT_INSTALL = (
+    "huggingface_hub",
+    "jinja2",
+    "matplotlib",
+    "tokenizers",
+    "torch",
+    "transformers",
+)
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -107,6 +116,13 @@ def run(arguments: list[str]) -> None:
         _fail(str(error))
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+    except ModuleNotFoundError as error:
+        if (package := (error.name or "").partition(".")[0]) not in NOT_IN_LIGHT_INSTALL:
+            raise
+        _fail(
+            f"This needs {package}, which is not installed. The light install runs predict and "
+            f"watch on an export. For the rest: {install_command('onnx')}"
+        )
     except MemoryError:
         _fail(OUT_OF_MEMORY)
     except RuntimeError as error:
