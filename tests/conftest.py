@@ -50,6 +50,14 @@ def tiny(tmp_path_factory):
     return save_tiny_backbone("clip", tmp_path_factory.mktemp("tiny-clip"))
 
 
+@pytest.fixture(scope="session")
+def tiny_resnet(tmp_path_factory):
+    pytest.importorskip("torch")
+    from reelkeep.testing.tiny import save_tiny_backbone
+
+    return save_tiny_backbone("resnet", tmp_path_factory.mktemp("tiny-resnet"))
+
+
 @pytest.fixture
 def encoded(monkeypatch):
     """Grows by one each time that a clip really goes through a backbone."""

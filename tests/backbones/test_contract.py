@@ -29,7 +29,7 @@ PATCHES = 3  # Of the tiny V-JEPA 2's four, so that every path has to choose.
 
 def pooled_output(folder, pixels):
     model = transformers.AutoModel.from_pretrained(folder)
-    return [getattr(model, "vision_model", model)(pixel_values=pixels).pooler_output]
+    return [getattr(model, "vision_model", model)(pixel_values=pixels).pooler_output.flatten(1)]
 
 
 def class_token(folder, pixels):
@@ -98,7 +98,8 @@ def case(request, tmp_path_factory):
     save_toy_backbone(folder) if name == "toy" else save_tiny_backbone(name, folder)
     torch.manual_seed(0)  # A fresh model's blocks do so little that a wrong one could hide.
     weights = safetensors.torch.load((folder / "model.safetensors").read_bytes())
-    noisy = {key: values + 0.1 * torch.randn_like(values) for key, values in weights.items()}
+    floats = {key: values for key, values in weights.items() if values.is_floating_point()}
+    noisy = weights | {key: each + 0.1 * torch.randn_like(each) for key, each in floats.items()}
     safetensors.torch.save_file(noisy, folder / "model.safetensors", {"format": "pt"})
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(FAMILIES, "toy", ToyFamily())  # The registry line.

@@ -13,6 +13,7 @@ import transformers
 from PIL import Image
 
 from reelkeep import BackboneError, SettingsError
+from reelkeep.backbones.describe import geometry, known_geometry
 from reelkeep.backbones.device import choose_device
 from reelkeep.backbones.encoder import load_pretrained
 from reelkeep.backbones.framing import fit_frame
@@ -25,6 +26,7 @@ CPU = torch.device("cpu")
 OWN = {
     "clip": ("crop", "CLIPImageProcessorPil"),
     "dinov2": ("crop", "BitImageProcessorPil"),
+    "resnet": ("crop", "ConvNextImageProcessorPil"),
     "siglip": ("squash", "SiglipImageProcessorPil"),
     "vit": ("squash", "ViTImageProcessorPil"),
 }
@@ -45,7 +47,7 @@ def assert_same_as_transformers(name, family, device=CPU):
     model = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32)
     with torch.no_grad():
         output = getattr(model, "vision_model", model)(**inputs)
-    theirs = output.last_hidden_state[:, 0] if family == "vit" else output.pooler_output
+    theirs = output.last_hidden_state[:, 0] if family == "vit" else output.pooler_output.flatten(1)
     assert ours.shape == spec.shape
     np.testing.assert_allclose(ours, theirs, atol=2e-4 if device == CPU else 1e-2)
 
@@ -56,9 +58,10 @@ def test_tiny_backbones_give_transformers_own_output(tmp_path, family):
 
 
 @pytest.mark.hub
-@pytest.mark.parametrize("name", ["siglip", "vit", "dinov2-small"])
+@pytest.mark.parametrize("name", ["siglip", "vit", "dinov2-small", "resnet-50"])
 def test_real_backbones_give_transformers_own_output(name):
-    assert_same_as_transformers(name, name.removesuffix("-small"))
+    assert_same_as_transformers(name, name.partition("-")[0])
+    assert geometry(spec_of(name)) == known_geometry(name)
 
 
 def test_half_precision_weights_run_in_float32(tmp_path):

@@ -2,32 +2,34 @@
 
 from reelkeep.methods.registry import METHODS, method_class, settings_class
 from reelkeep.testing import MethodContract
-from support.samples import BRIEF, INSIDE, QUICK
+from support.samples import BRIEF, INSIDE, QUICK, TRAINED, settings_for
 
 # Fine-tuning forgets by design. BiC holds clips out, which leaves a class of two with one.
-LEAST_ACCURACY = {"finetune": 0, "bic": 50}
+LEAST_ACCURACY = {"finetune": 0, "tsn-finetune": 0, "bic": 50}
 # Class names mean nothing to a random text encoder, so PIVOT must learn all of the way to them.
 OWN = {
     name: {"epochs": 12, "learning_rate": 0.01, "dropout": 0}
     for name in ("pivot", "pivot-no-prompts")
 }
+OWN["st-prompt"] = {"centroid_weight": 300}
+OWN["rgb-interpolation"] = QUICK | {"frames": 5, "frame_choice": "uniform"}
+# A linear classifier starts from nothing.
+LINEAR = {"epochs": 10, "optimiser": "adamw", "classifier_factor": 100, "batch_norm": "frozen"}
+OWN |= dict.fromkeys(["tsn-finetune", "tsn-bic"], LINEAR)
 
 for name in METHODS:
     kind = settings_class(name)
-    settings = (INSIDE if any(kind().needs()) else QUICK) | OWN.get(name, {})
+    needs = kind().needs()
+    usual = TRAINED if needs.trains_backbone else INSIDE if any(needs) else QUICK
     globals()[f"Test_{name}"] = type(
         f"Test_{name}",
         (MethodContract,),
         {
             "method": name,
-            "settings": {
-                k: v
-                for k, v in settings.items()
-                if k in {"frames", "clips_at_once", *kind.model_fields}
-            },
-            "brief_settings": BRIEF if "epochs" in kind.model_fields else {},
+            "settings": settings_for(name, usual | OWN.get(name, {})),
+            "brief_settings": settings_for(name, BRIEF),
             "least_accuracy": LEAST_ACCURACY.get(name, MethodContract.least_accuracy),
-            "least_latest_accuracy": 80 if name == "finetune" else 0,
+            "least_latest_accuracy": 80 if name.endswith("finetune") else 0,
         },
     )
 

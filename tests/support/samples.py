@@ -9,6 +9,7 @@ from PIL import ImageColor
 
 from reelkeep.backbones.describe import describe
 from reelkeep.core.settings import FeatureSettings
+from reelkeep.methods.registry import settings_class
 from reelkeep.testing.toy import toy_features
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -20,6 +21,15 @@ BRIEF = {"epochs": 1, "epoch_steps": 2, "tiny_epoch_steps": 2}
 # The same for those that need a backbone, with a tiny one.
 INSIDE = {"frames": 2, "epochs": 2, "prompt_epochs": 1, "clips_at_once": 16}
 INSIDE |= {"temporal_layers": 1, "hidden": 32}
+# The same for those that train a tiny ResNet.
+TRAINED = {"frames": 2, "epochs": 2, "clips_at_once": 16, "norm_clips": 16, "dropout": 0}
+TRAINED |= {"balancing_epochs": 1, "condensing_steps": 2}
+
+
+def settings_for(method, settings):
+    """Those of the settings that a method has."""
+    known = {*FeatureSettings.model_fields, *settings_class(method).model_fields}
+    return {key: value for key, value in settings.items() if key in known}
 
 
 def write_video(path, frames, rate=10, codec="libx264", ticks=None, **options):

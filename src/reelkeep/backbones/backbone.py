@@ -1,5 +1,6 @@
 """A model's backbone, for the methods that need more of it than features."""
 
+import copy
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -63,6 +64,10 @@ class Backbone:
         encoder = self._encoder
         with mixed_precision(self.device):
             return encode_with(encoder, torch.as_tensor(clips).to(self.device), **inserts)
+
+    def own_copy(self) -> "PretrainedEncoder":
+        """Return a copy of the encoder, for a method that trains it."""
+        return copy.deepcopy(self._encoder).requires_grad_(True)
 
     @cached_property
     def _encoder(self) -> "PretrainedEncoder":

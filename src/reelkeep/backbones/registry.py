@@ -1,12 +1,13 @@
 """The backbone families by name. A new one is a file in `families` and a line here."""
 
-from reelkeep.backbones.families import clip, dinov2, siglip, vit, vjepa2, xclip
+from reelkeep.backbones.families import clip, dinov2, resnet, siglip, vit, vjepa2, xclip
 from reelkeep.backbones.families.base import Family, Published
 from reelkeep.core.errors import BackboneError
 from reelkeep.core.spec import FeatureSpec
 
 DEFAULT_BACKBONE = "siglip"
 MOVEMENT_BACKBONE = "xclip+vjepa2"  # Recommended for classes that differ by movement.
+TRAINED_BACKBONE = "resnet-50"  # The default of the methods that train their backbone.
 FAMILIES: dict[str, Family] = {
     "siglip": siglip.SiglipFamily(),
     "clip": clip.ClipFamily(),
@@ -14,6 +15,7 @@ FAMILIES: dict[str, Family] = {
     "dinov2": dinov2.Dinov2Family(),
     "xclip": xclip.XclipFamily(),
     "vjepa2": vjepa2.Vjepa2Family(),
+    "resnet": resnet.ResNetFamily(),
 }
 KNOWN_CHECKPOINTS: dict[str, tuple[str, Published]] = {
     each.hub_name: (name, each) for name, family in FAMILIES.items() for each in family.published

@@ -71,8 +71,8 @@ def _fitted(entrant: Entrant, dataset: BenchDataset) -> Record:
     request, data, record = dataset.request, dataset.data, entrant.record
     if isinstance(data, FeatureSet):
         named = None if _unchecked_backbone(dataset) else request.backbone
-        return resolved(record, Asked(named, set(request.settings)), data)
-    backbone = entrant.backbone or DEFAULT_BACKBONE
+        return resolved(record, Asked(named, request.asked_keys), data)
+    backbone = entrant.backbone or record.source.backbone or DEFAULT_BACKBONE
     shape = known_shape(backbone, record.source.settings)
     source = record.source.changed(backbone=backbone, streams=shape.streams if shape else ())
     check_requirements(record := record.changed(source=source), data)
@@ -100,6 +100,8 @@ def _memory(
             f"Memory is not planned: the width of {record.source.backbone} needs a download.",
         )
     sizes = known_geometry(record.source.backbone) if record.source.backbone else None
+    if sizes and record.source.settings.size:
+        sizes = sizes._replace(side=record.source.settings.size)
 
     def planned(counts: list[list[int]]) -> Memory | None:
         if sizes is None:

@@ -2,10 +2,15 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import product
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from reelkeep.backbones.describe import family_of, known_geometry
+from reelkeep.backbones.families.base import ImageFamily
+from reelkeep.backbones.registry import DEFAULT_BACKBONE, FAMILIES
 from reelkeep.bench.paper import protocols
 from reelkeep.bench.paper.ablations import ABLATIONS, PINNED, Ablation, Variant
 from reelkeep.bench.paper.protocols import Protocol
@@ -14,13 +19,15 @@ from reelkeep.core.errors import SettingsError
 from reelkeep.core.settings import DEFAULT_PRESET, FeatureSettings
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import DataSet
-from reelkeep.engine.configure import check_requirements, checked_seed, new_record
+from reelkeep.engine.configure import check_requirements, checked_seed, new_record, require_video
 from reelkeep.features.resolve import Asked
 from reelkeep.features.source import FeatureSource
 from reelkeep.methods.registry import admit, settings_class
 from reelkeep.storage.snapshot import Record
 
 log = logging.getLogger(__name__)
+
+CHOICES = "backbone", "preset"  # They can be swept like settings.
 
 
 class Entrant(NamedTuple):
@@ -46,6 +53,8 @@ class Request:
     protocol: Protocol | None = None
     annotations: Path | None = None
     ablation: str | None = None
+    # The values of settings, or of `backbone` or `preset`. Each combination is run.
+    sweep: Mapping[str, Sequence[Any]] = field(default_factory=dict, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.protocol and (self.increment is not None or self.base is not None):
@@ -59,6 +68,13 @@ class Request:
         if self.ablation is not None and self.ablation not in ABLATIONS:
             names = ", ".join(ABLATIONS)
             raise SettingsError(f"There is no ablation {self.ablation!r}. The ablations: {names}.")
+        for key in self.sweep:
+            if key in self.settings or (key in CHOICES and getattr(self, key)):
+                raise SettingsError(f"{key} is both swept and set. Leave one of them out.")
+
+    @property
+    def asked_keys(self) -> set[str]:
+        return {*self.settings, *self.sweep}
 
     @property
     def study(self) -> Ablation | None:
@@ -77,6 +93,26 @@ class Request:
         return list(dict.fromkeys(map(checked_seed, self.seeds or usual)))
 
     def entrants(self, video: bool = True) -> list[Entrant]:
+        """Return an entrant for each method or variant, and each swept value that it has."""
+        if "backbone" in self.sweep and not video:
+            raise SettingsError("A feature file has one backbone. To sweep them, give the videos.")
+        found: dict[tuple[int, str], Entrant] = {}
+        for values in product(*self.sweep.values()):
+            swept = dict(zip(self.sweep, values, strict=True))
+            choices = {key: swept.pop(key) for key in CHOICES if key in swept}
+            single = replace(self, **choices, settings={**self.settings, **swept}, sweep={})
+            for number, each in enumerate(single._entrants(video)):
+                if each.variant.if_left_out and not (video and _can_run(each)):
+                    continue
+                shown = choices | {"preset": each.record.preset} if "preset" in choices else choices
+                own = {*each.record.settings, *FeatureSettings.model_fields}
+                shown = shown | {key: value for key, value in swept.items() if key in own}
+                parts = (f"{key}={'none' if v is None else v}" for key, v in shown.items())
+                name = ", ".join([each.variant.name, *parts])
+                found[number, name] = each._replace(variant=replace(each.variant, name=name))
+        return [found[key] for key in sorted(found, key=itemgetter(0))]
+
+    def _entrants(self, video: bool) -> list[Entrant]:
         """Resolve the settings of each method or variant.
 
         A preset or setting applies to the methods that have it; one that none has is an error.
@@ -136,6 +172,15 @@ class Request:
         return variants
 
 
+def _can_run(entrant: Entrant) -> bool:
+    """Return whether it is certain, without a download, that a method can use the backbone."""
+    backbone, record = entrant.backbone or DEFAULT_BACKBONE, entrant.record
+    if not known_geometry(backbone) or record.source.settings.adapter:
+        return False
+    transformer = isinstance(FAMILIES[family_of(backbone)], ImageFamily)
+    return transformer and record.source.settings.speed == "exact"
+
+
 def _required(method: str, key: str) -> bool:
     fields = settings_class(method).model_fields
     return key in fields and fields[key].is_required()
@@ -143,6 +188,7 @@ def _required(method: str, key: str) -> bool:
 
 def resolved(record: Record, asked: Asked, data: DataSet) -> Record:
     """Resolve a run's feature source, with the same checks in a plan as in a run."""
+    require_video(record, data)
     source = FeatureSource(record.source, asked=asked).resolved_for(data)
     check_requirements(record := record.changed(source=source.spec), data)
     source.require_views(data)

@@ -70,6 +70,13 @@ def bench(
     speed: options.Speed = None,
     preset: options.Preset = None,
     assignments: options.Assignments = None,
+    sweep: Annotated[
+        list[str] | None,
+        Option(
+            metavar="KEY=V1,V2",
+            help="A row for each value of a setting, or of backbone or preset. May be repeated.",
+        ),
+    ] = None,
     plan: Annotated[
         bool, Option("--plan", help="Only show the tasks, clip counts and memory.")
     ] = False,
@@ -101,6 +108,7 @@ def bench(
         protocol=None if protocol is None else find_protocol(protocol),
         annotations=annotations,
         ablation=ablation,
+        sweep=options.parse_sweeps(sweep),
     )
     if plan:
         (print_json if as_json else _print_plan)(make_plan(request, data))

@@ -1,5 +1,6 @@
 """Arguments and flags that several commands share."""
 
+import logging
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +9,8 @@ from typer import Argument, Option
 
 from reelkeep.backbones.registry import ALIASES
 from reelkeep.core.errors import SettingsError
+
+log = logging.getLogger(__name__)
 
 
 class Speeds(StrEnum):
@@ -108,5 +111,21 @@ def parse_settings(
         key, equals, value = (part.strip() for part in assignment.partition("="))
         if not (key and equals):
             raise SettingsError(f"--set takes KEY=VALUE, such as epochs=10, not {assignment!r}.")
-        settings[key.replace("-", "_")] = None if value.lower() in ("none", "null") else value
+        if (key := key.replace("-", "_")) in settings:
+            log.warning("%s is given more than once. The last --set counts: %s.", key, value)
+        settings[key] = _value(value)
     return settings
+
+
+def parse_sweeps(sweeps: list[str] | None) -> dict[str, list[str | None]]:
+    found: dict[str, list[str | None]] = {}
+    for sweep in sweeps or []:
+        key, _, values = (part.strip() for part in sweep.partition("="))
+        if not (key and all(parts := [value.strip() for value in values.split(",")])):
+            raise SettingsError(f"--sweep takes KEY=V1,V2, such as epochs=5,10, not {sweep!r}.")
+        found.setdefault(key.replace("-", "_"), []).extend(map(_value, parts))
+    return found
+
+
+def _value(text: str) -> str | None:
+    return None if text.lower() in ("none", "null") else text

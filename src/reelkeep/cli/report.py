@@ -1,15 +1,23 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
+from reelkeep.core.errors import SettingsError
 from reelkeep.core.text import printable
 
 
 def report(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A folder that `bench` wrote.")],
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Folders that `bench` wrote.")],
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where the report goes. Several benches need it.")
+    ] = None,
 ) -> None:
-    """Write a bench's HTML report, plots and tables again, from its results.json."""
+    """Write the HTML report, plots and tables of one bench or several, from results.json."""
     from reelkeep.report.write import write_report
 
-    print(f"Report: {printable(write_report(folder))}")
+    if out is None and len(folders) > 1:
+        raise SettingsError(
+            "A report of several benches needs a folder of its own. Give --out DIR."
+        )
+    print(f"Report: {printable(write_report(out or folders[0], folders))}")

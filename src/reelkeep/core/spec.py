@@ -92,6 +92,8 @@ class Geometry(NamedTuple):
     side: int
     text_width: int
     frames: int = 0  # The number that a video encoder was trained with.
+    stage_widths: tuple[int, ...] = ()  # A ResNet's channels after each stage.
+    patch_widths: tuple[int, ...] = ()  # How many values each of its convolutions reads at a place.
 
 
 class _Frozen(BaseModel):

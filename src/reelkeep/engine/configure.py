@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from reelkeep.backbones.describe import geometry, known_geometry, require_text
+from reelkeep.backbones.describe import family_of, geometry, known_geometry, require_text
 from reelkeep.backbones.hub import checkpoint_of, require_tokenizer
+from reelkeep.backbones.registry import TRAINED_BACKBONE
 from reelkeep.core.errors import DataError, SettingsError
 from reelkeep.core.machine import memory_bytes
 from reelkeep.core.ranks import require_agreement
@@ -24,12 +25,16 @@ from reelkeep.storage.snapshot import Record
 def new_record(method: str, preset: str, settings: Mapping[str, Any], seed: int) -> Record:
     of_features, of_method = split_settings(settings, settings_class(method).model_fields)
     resolved = settings_class(method).resolve(preset, of_method, method)
+    source = SourceSpec(
+        settings=FeatureSettings.resolve(DEFAULT_PRESET, of_features, method),
+        backbone=TRAINED_BACKBONE if resolved.needs().trains_backbone else None,
+    )
     return Record(
         method=method,
         preset=preset,
         seed=checked_seed(seed),
         settings=resolved.model_dump(mode="json"),
-        source=SourceSpec(settings=FeatureSettings.resolve(DEFAULT_PRESET, of_features, method)),
+        source=source,
     )
 
 
@@ -73,27 +78,45 @@ def updated_source(source: SourceSpec, values: Mapping[str, Any], owner: str) ->
     return source.with_settings(**current.updated(values, owner).model_dump(include=set(values)))
 
 
+def require_video(record: Record, data: DataSet | None) -> None:
+    if isinstance(data, FeatureSet) and method_settings(record).needs().frames:
+        raise DataError(
+            f"{data.source}: {record.method} runs the encoder itself, so it needs the videos, "
+            "not their features. Give clips, or choose another method."
+        )
+
+
 def check_requirements(record: Record, data: DataSet | None) -> None:
     """Refuse a source or data that the method cannot work with. Nothing is downloaded."""
     method, source, needs = record.method, record.source, method_settings(record).needs()
-    if needs.frames and isinstance(data, FeatureSet):
-        raise DataError(
-            f"{data.source}: {method} runs the encoder with prompts, so it needs the videos, "
-            "not their features. Give clips, or choose another method."
-        )
+    require_video(record, data)
     if source.settings.adapter and (needs.text or needs.frames):
         raise SettingsError(f"{method} works with the encoder as it is. Leave out the adapter.")
+    family = _known_family(source)
+    if needs.trains_backbone and family not in (None, "resnet"):
+        raise SettingsError(
+            f"{method} trains a ResNet, which {source.backbone} is not. Leave out --backbone, "
+            f"or give one such as {TRAINED_BACKBONE}."
+        )
     if needs.frames or source.settings.adapter:
         inside = f"{method if needs.frames else 'An adapter'} is trained inside the encoder"
         if source.settings.speed != "exact":
             raise SettingsError(f"{inside}, so it needs --speed exact.")
         if source.encoders[1:] or any(spec.streams for spec in source.encoders):
             raise SettingsError(f"{inside}, so it needs one image backbone, not {source.backbone}.")
+        if family == "resnet" and not needs.trains_backbone:
+            raise SettingsError(f"{inside}, so it needs a transformer, not {source.backbone}.")
     if needs.text and not record.tasks:
         if source.backbone is None:
             raise unknown_origin(method)
         if sizes := known_geometry(source.backbone):
             require_text(source.backbone, sizes, method)
+
+
+def _known_family(source: SourceSpec) -> str | None:
+    if source.encoders:
+        return source.encoders[0].family
+    return family_of(name) if (name := source.backbone) and known_geometry(name) else None
 
 
 def ready_to_learn(record: Record, data: DataSet, names: Sequence[str]) -> Record:

@@ -20,7 +20,7 @@ from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.identity import with_lengths
 from reelkeep.data.sources import DataSet
 from reelkeep.engine.adapt import adapt
-from reelkeep.engine.configure import method_settings, ready_to_learn
+from reelkeep.engine.configure import method_settings, ready_to_learn, require_video
 from reelkeep.engine.correct import relabelled
 from reelkeep.engine.cross_validate import Validation, cross_validate
 from reelkeep.engine.edit import task_of
@@ -75,6 +75,7 @@ def learn_from(
     if choices.relabel or choices.keep_features:
         action = "relabel clips" if choices.relabel else "use kept features"
         require_additive(snapshot.record, action)
+    require_video(snapshot.record, offered)
     source, known = source.resolved_for(offered), snapshot.record.names
     source.require_views(offered)
     names = sorted({*known, *offered.labels} - {""})

@@ -20,8 +20,8 @@ def export_model(scorer: Scorer, encodings: Sequence[LocalEncoding], out: Path) 
     method = scorer.record.method
     if scorer.needs_frames:
         raise ModelError(
-            f"{method} cannot be exported: it runs the encoder a second time, with prompts chosen "
-            "for each clip. Use `reelkeep serve`, or a method that runs on features."
+            f"{method} cannot be exported: it runs an encoder of its own on each clip's "
+            "frames. Use `reelkeep serve`, or a method that runs on features."
         )
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise DataError(f"{out}: --out must name a file that ends in .onnx.")

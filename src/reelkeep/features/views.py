@@ -13,6 +13,7 @@ from reelkeep.core.arrays import Ints, Pixels
 from reelkeep.core.parallel import ordered_map
 from reelkeep.core.spec import FeatureSpec
 from reelkeep.data.clips import Clip
+from reelkeep.features.jitter import jittered
 from reelkeep.video.reader import centres
 from reelkeep.video.rendering import Rendering
 
@@ -71,8 +72,7 @@ def sample_view(clip: Clip, view: View, spec: FeatureSpec) -> Frames:
 
     # A random frame of each segment; one crop and one change of colour for the whole clip.
     random = np.random.default_rng([int(clip.hash, 16), view.number])
-    positions = (np.arange(spec.frames) + random.random(spec.frames)) / spec.frames
-    frames = clip.sample(positions, rendering_for(spec)).frames
+    frames = _random_frames(clip, spec, random)
     box = _random_box(frames[0].shape[1], frames[0].shape[0], random)
     factors = 1 + random.uniform(-MOST_COLOUR_CHANGE, MOST_COLOUR_CHANGE, len(ENHANCERS))
 
@@ -83,6 +83,11 @@ def sample_view(clip: Clip, view: View, spec: FeatureSpec) -> Frames:
         return np.asarray(ImageOps.mirror(image) if view.mirrored else image)
 
     return Frames([augment(frame) for frame in frames], fitted=True)
+
+
+def _random_frames(clip: Clip, spec: FeatureSpec, random: np.random.Generator) -> list[Pixels]:
+    positions = (np.arange(spec.frames) + random.random(spec.frames)) / spec.frames
+    return clip.sample(positions, rendering_for(spec)).frames
 
 
 def _random_box(width: int, height: int, random: np.random.Generator) -> tuple[int, int, int, int]:
@@ -112,6 +117,16 @@ class ClipFrames:
         wanted = list(zip(rows.tolist(), np.broadcast_to(views, len(rows)).tolist(), strict=True))
         on_threads = sum(key not in self._held for key in wanted) > 1
         return np.stack(list((ordered_map if on_threads else map)(self._one, wanted)))
+
+    def augmented(self, rows: Ints, random: np.random.Generator, mirror: bool) -> Pixels:
+        """Decode a random frame of each segment, and crop each clip at random."""
+
+        def one(work: tuple[int, int]) -> Pixels:
+            clip, own = self._clips[work[0]], np.random.default_rng(work[1])
+            return jittered(_random_frames(clip, self._spec, own), self._spec, own, mirror)
+
+        seeds = random.integers(2**62, size=len(rows))
+        return np.stack(list(ordered_map(one, zip(rows, seeds, strict=True))))
 
     def _one(self, key: tuple[int, int]) -> Pixels:
         if (frames := self._held.get(key)) is None:

@@ -1,5 +1,6 @@
-"""Replay memory of whole clips: their features and, for some methods, their pictures."""
+"""Replay memory of whole clips: their features, their pictures, or both."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -17,8 +18,8 @@ PART = "videos."
 class VideoStore:
     """Stored clips, with one entry per class, and one file per class once saved.
 
-    Each entry holds `features` (clips, stored frames, width), and may hold `frames` (clips, stored
-    frames, size, size, 3).
+    An entry holds `features` (clips, stored frames, width), `frames` (clips, stored frames, size,
+    size, 3), or both.
     """
 
     classes: dict[int, Arrays] = field(default_factory=dict)
@@ -33,7 +34,7 @@ class VideoStore:
 
     @property
     def counts(self) -> dict[int, int]:
-        return {label: len(self.classes[label]["features"]) for label in sorted(self.classes)}
+        return {label: self._extent(label)[0] for label in sorted(self.classes)}
 
     @property
     def labels(self) -> Ints:
@@ -42,7 +43,7 @@ class VideoStore:
 
     @property
     def frame_count(self) -> int:
-        return sum(len(own["features"]) * own["features"].shape[1] for own in self.classes.values())
+        return sum(math.prod(self._extent(label)) for label in self.classes)
 
     def read(self, kind: str, rows: Sequence[int] | Ints, length: int) -> list[NDArray[Any]]:
         """Return the rows' `features` or `frames`, upsampled to `length` by nearest neighbour."""
@@ -61,3 +62,7 @@ class VideoStore:
     def remove(self, label: int) -> None:
         """Remove a class. Higher labels move down by one."""
         self.classes = {k - (k > label): own for k, own in self.classes.items() if k != label}
+
+    def _extent(self, label: int) -> tuple[int, ...]:
+        """Return a class's number of clips, and of stored frames in each."""
+        return next(iter(self.classes[label].values())).shape[:2]

@@ -76,7 +76,7 @@ class Method(ABC, Generic[S]):
 
         Returns:
             The bytes of every array in `state`, except for a part named `head`, which is for a
-            trained temporal encoder and classifier.
+            trained backbone, temporal encoder and classifier.
         """
 
     @abstractmethod

@@ -61,6 +61,10 @@ class ExemplarMethod(HeadMethod[S]):
         """Choose `count` exemplars from `rows`, which are the task's clips of one class."""
         return random.permutation(rows)[:count]
 
+    def remembered(self, task: Task, rows: Ints, frames: Ints) -> tuple[Floats, Ints]:
+        """Return the features to store of the clips whose `frames` were chosen, and their steps."""
+        return np.take_along_axis(task.features(rows), frames[..., None], 1), frames
+
     def write_memory(self, task: Task) -> None:
         """Store the task's exemplars (equation 11). They displace only their own class's."""
         slots, bits = self.settings.budget(self.shape.frames).exemplars, self.settings.memory_bits
@@ -77,9 +81,8 @@ class ExemplarMethod(HeadMethod[S]):
                 )
                 stays[random.permutation(held)[staying:]] = False
                 rows = self.choose_exemplars(task, new, joining, random)
-                dense = task.features(rows)
-                frames = self.sparse_frames(dense, random)
-                sparse = np.take_along_axis(dense, frames[..., None], 1)
+                chosen = self.sparse_frames(task.features(rows), random)
+                sparse, frames = self.remembered(task, rows, chosen)
                 added.append(Exemplars.of(sparse, frames, task.labels[rows], task.index, bits))
         kept = [self.exemplars.select(stays)] if task.index else []
         self.exemplars = Exemplars.joined([*kept, *added])

@@ -1,6 +1,7 @@
 """Running a resumable training stage, for methods that use the backbone's pixels or text."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import nn
@@ -20,9 +21,9 @@ def fit_resumably(
     clips: int,
     settings: TrainingSettings,
     device: torch.device,
-    clips_at_once: int | None = None,
-    rate_name: str = "learning_rate",
+    **options: Any,
 ) -> None:
+    """`options` are those of `LongStage`."""
     with task.seeded(stage, device) as random:
         train(
             modules,
@@ -33,5 +34,5 @@ def fit_resumably(
             random=random,
             progress=task.progress,
             description=f"Task {task.index + 1}, {stage}",
-            long=LongStage(task.checkpoints, clips_at_once, rate_name),
+            long=LongStage(task.checkpoints, **options),
         )

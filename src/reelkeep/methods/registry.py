@@ -40,6 +40,17 @@ METHODS = {
     "ucir": Entry("baselines.ucir:Ucir", "settings.baselines:UcirSettings"),
     "l2p": Entry("baselines.l2p:L2p", "settings.prompts:L2pSettings"),
     "coda-prompt": Entry("baselines.coda:CodaPrompt", "settings.prompts:CodaSettings"),
+    "st-prompt": Entry("st_prompt.method:StPrompt", "settings.prompts:StPromptSettings"),
+    "rgb-interpolation": Entry(
+        "rgb_interpolation:RgbInterpolation", "settings.head:InterpolationSettings"
+    ),
+    "tcd": Entry("trained.tcd:Tcd", "settings.trained:TcdSettings"),
+    "framemaker": Entry("trained.framemaker:FrameMaker", "settings.trained:FrameMakerSettings"),
+    "hce": Entry("trained.hce:Hce", "settings.trained:HceSettings"),
+    "stsp": Entry("trained.stsp:Stsp", "settings.trained:StspSettings"),
+    "tsn-icarl": Entry("trained.tsn:TsnIcarl", "settings.trained:TsnIcarlSettings"),
+    "tsn-bic": Entry("trained.tsn:TsnBic", "settings.trained:TsnBicSettings"),
+    "tsn-finetune": Entry("trained.tsn:TsnFinetune", "settings.trained:TsnSettings"),
 }
 
 

@@ -115,9 +115,26 @@ class Task:
             TypeError: The settings' `needs` do not ask for frames.
             VideoError: A clip can no longer be read.
         """
+        return self._decoder(rows, views)
+
+    def augmented_frames(self, rows: Ints, random: np.random.Generator, mirror: bool) -> Pixels:
+        """Decode a random frame of each segment of some clips, and crop each clip at random.
+
+        Args:
+            rows: The clips' indices.
+            random: The generator from `seeded`.
+            mirror: Whether a clip is mirrored half of the time.
+
+        Returns:
+            An array like that of `frames`, which also says what can be raised.
+        """
+        return self._decoder.augmented(rows, random, mirror)
+
+    @property
+    def _decoder(self) -> ClipFrames:
         if self._frames is None:
             raise TypeError("A method gets frames only if its settings' `needs` ask for them.")
-        return self._frames(rows, views)
+        return self._frames
 
     def seeded(
         self, stage: str, device: torch.device

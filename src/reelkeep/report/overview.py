@@ -3,7 +3,7 @@
 from pathlib import PureWindowsPath
 from statistics import fmean
 
-from reelkeep.bench.results.summary import mean_and_spread, spread
+from reelkeep.bench.results.summary import mean_and_spread, spread, trained_parameters
 from reelkeep.core.text import byte_size, counted
 from reelkeep.report.results import METRICS, Results
 
@@ -43,7 +43,9 @@ def finding(results: Results) -> str:
     ours, measure = best.values(metric), METRICS[metric].lower()
     total, paper = (byte_size(best.memory(part)) for part in ("total", "paper"))
     formula = f" ({paper} by the paper's formula)" * best.has_formula
-    text = f"{best.name} reaches {mean_and_spread(ours)}% {measure}, and keeps {total}{formula}."
+    text = f"{best.name} reaches {mean_and_spread(ours)}% {measure}, and keeps {total}{formula}"
+    count = trained_parameters(best.runs)
+    text += f", beside {count:,.0f} trained parameters." if count else "."
     if not others:
         return text
     theirs = others[0].values(metric)

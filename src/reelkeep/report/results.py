@@ -16,6 +16,7 @@ from reelkeep.bench.results.summary import formula_applies
 from reelkeep.core.arrays import Floats
 from reelkeep.core.errors import DataError
 from reelkeep.core.text import printable
+from reelkeep.report.combine import combined
 from reelkeep.report.text import for_file
 
 METRICS = {
@@ -122,8 +123,9 @@ class Results:
         return sorted(means, key=lambda name: (means[name], name))
 
 
-def read_results(folder: Path) -> Results:
-    file = _parse(folder / RESULTS)
+def read_results(*folders: Path) -> Results:
+    distinct = {folder.resolve(): folder for folder in folders}.values()
+    file = combined({folder: _parse(folder / RESULTS) for folder in distinct})
     named: dict[str, list[Run]] = {}
     for run in file.runs:
         named.setdefault(run.name or run.method, []).append(run)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from reelkeep.bench.results.schema import MemoryFigures
+from reelkeep.bench.results.summary import trained_parameters
 from reelkeep.core.text import printable
 from reelkeep.report.results import METRICS, Group, Results
 from reelkeep.report.table import Column, Table
@@ -25,9 +26,13 @@ def summary(results: Results) -> Table:
     keys = {key: METRICS[key] for key in (results.setup.metric, *usual)}
     keys |= {k: title for k, title in BY_TEXT.items() if any(g.values(k) for g in results.groups)}
     columns = [NAME, *(Column(f"{title} (%)") for title in keys.values()), *MEMORY]
-    columns += [Column("Seeds", "count"), Column("Seconds a run", "number")]
+    columns += [Column("Trained parameters", "count"), Column("Runs", "count")]
+    columns += [Column("Seconds a run", "number")]
     rows = [
-        [g.name, *map(g.values, keys), *_memory(g), len(g.runs), fmean(g.values("seconds"))]
+        [
+            *(g.name, *map(g.values, keys), *_memory(g)),
+            *(trained_parameters(g.runs), len(g.runs), fmean(g.values("seconds"))),
+        ]
         for g in results.groups
     ]
     return Table("summary", "Mean ± standard deviation over seeds", columns, rows)

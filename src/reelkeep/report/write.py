@@ -1,9 +1,9 @@
 """Writing a report's files."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from reelkeep.bench.results.files import PLOTS, REPORT, TABLES, WRITTEN, discard_written
+from reelkeep.bench.results.files import PLOTS, REPORT, RESULTS, TABLES, WRITTEN, discard_written
 from reelkeep.core.errors import DataError
 from reelkeep.core.files import atomic_write
 from reelkeep.report import overview, tables
@@ -12,9 +12,14 @@ from reelkeep.report.results import read_results
 from reelkeep.report.sections import sections
 
 
-def write_report(folder: Path) -> Path:
-    """Write report.html, plots/ and tables/ from results.json, and return the page's path."""
-    results = read_results(folder)
+def write_report(folder: Path, benches: Sequence[Path] = ()) -> Path:
+    """Write report.html, plots/ and tables/, and return the page's path.
+
+    They show the results.json of each of the `benches`, or else the folder's own.
+    """
+    if (folder / RESULTS).exists() and {each.resolve() for each in benches} - {folder.resolve()}:
+        raise DataError(f"{folder}: it holds a bench with its own report. Give another --out.")
+    results = read_results(*benches or [folder])
     parts = sections(results)
     summary, published = tables.summary(results), tables.published(results)
     details = [tables.runs(results), tables.settings(results)]
@@ -53,7 +58,7 @@ def write_report(folder: Path) -> Path:
 
 def _replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
     """Write the files, and delete those left from an earlier report. The user's own files stay."""
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     discard_written(folder, keep=files)
     _write(folder / WRITTEN, "\n".join(files).encode())
     for name, content in files.items():

@@ -18,7 +18,7 @@ from reelkeep.testing.datasets import Clips, Features
 
 Tasks = Sequence[Mapping[str, int]]
 
-# What `memory` leaves out: a trained temporal encoder and classifier, and what rejection needs.
+# What `memory` leaves out: the trained network and classifier, and what rejection needs.
 UNCOUNTED = "head", FAMILIARITY
 SEQUENCES: dict[str, Tasks] = {
     "one class at a time": [{"a": 8}, {"b": 8}, {"c": 8}, {"d": 8}],
@@ -33,7 +33,7 @@ class MethodContract:
 
     Subclass it as `TestSomething` in a test file, and set `method`. The tests teach a few easy
     clips as features of width 24. A method that needs text or frames is taught clips of plain
-    colours instead, through a tiny random CLIP.
+    colours instead, through a tiny random CLIP, or a ResNet if it trains its backbone.
 
     Attributes:
         method: The method's name, or `FILE.py:CLASS` for a custom one.
@@ -62,8 +62,9 @@ class MethodContract:
         if self.needs.text or self.needs.frames or record.source.settings.adapter:
             from reelkeep.testing.tiny import save_tiny_backbone
 
-            if not (backbone := tmp_path_factory.getbasetemp() / "contract-backbone").exists():
-                save_tiny_backbone("clip", backbone)
+            family = "resnet" if self.needs.trains_backbone else "clip"
+            if not (backbone := tmp_path_factory.getbasetemp() / f"contract-{family}").exists():
+                save_tiny_backbone(family, backbone)
             self.data = Clips(tmp_path, backbone)
 
     @pytest.mark.parametrize("tasks", SEQUENCES.values(), ids=list(SEQUENCES))

@@ -71,6 +71,11 @@ def _build(family: str) -> tuple[Any, dict[str, Any]]:
     if family == "vit":
         vit = transformers.ViTForImageClassification(transformers.ViTConfig(**VISION))
         return vit, {"image_processor_type": "ViTImageProcessor", "size": SIZE}
+    if family == "resnet":
+        stages: dict[str, Any] = {"embedding_size": 8, "hidden_sizes": [16, WIDTH]}
+        config = transformers.ResNetConfig(**stages, depths=[1, 1], layer_type="basic")
+        processor = {"feature_extractor_type": "ConvNextFeatureExtractor", "size": SIZE}
+        return transformers.ResNetForImageClassification(config), processor | {"crop_pct": 0.875}
     if family != "dinov2":
         raise ValueError(f"There is no tiny model of the family {family} yet.")
     processor = {"image_processor_type": "BitImageProcessor", "size": {"shortest_edge": SIZE + 8}}

@@ -2,8 +2,11 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import count
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,12 +26,15 @@ class LongStage(NamedTuple):
     """Options that make a stage save a checkpoint per epoch, and share its work among ranks.
 
     With `clips_at_once`, its loss must be a mean over clips, and each batch is split into
-    micro-batches of that size.
+    micro-batches of that size. `rate_factors` multiply some modules' learning rates, and each
+    update of the weights is made inside `around_update`.
     """
 
     checkpoints: Checkpoints
     clips_at_once: int | None = None
     rate_name: str = "learning_rate"
+    rate_factors: Mapping[nn.Module, float] = {}
+    around_update: Callable[[], AbstractContextManager[object]] = nullcontext
 
 
 def train(
@@ -45,7 +51,7 @@ def train(
 ) -> None:
     """Train `modules` with a new optimiser. `loss_of` takes a batch of indices below `clips`."""
     together = nn.ModuleList(modules).train()
-    optimiser = _optimiser(together, settings)
+    optimiser = _optimiser(together, settings, long.rate_factors if long else {})
     batches = math.ceil(clips / settings.batch_size)
     epoch_steps = max(batches, settings.epoch_steps)
     if clips < settings.batch_size:
@@ -69,12 +75,15 @@ def train(
             total = torch.zeros((), device=device)
             for step in range(epoch * epoch_steps, (epoch + 1) * epoch_steps):
                 for group in optimiser.param_groups:
-                    group["lr"] = settings.rate(step, epoch_steps, steps)
+                    group["lr"] = group["factor"] * settings.rate(step, epoch_steps, steps)
                 if long:
                     total += accumulator.backward(next(stream), random)
                 else:
                     loss_of(next(stream), random).backward()
-                optimiser.step()
+                if settings.gradient_norm:
+                    nn.utils.clip_grad_norm_(together.parameters(), settings.gradient_norm)
+                with long.around_update() if long else nullcontext():
+                    optimiser.step()
                 optimiser.zero_grad()
                 advance()
             if not torch.stack([p.detach().sum() for p in together.parameters()]).isfinite().all():
@@ -92,12 +101,18 @@ def train(
     together.eval()
 
 
-def _optimiser(module: nn.Module, settings: TrainingSettings) -> torch.optim.Optimizer:
-    decayed: list[nn.Parameter] = []
-    plain: list[nn.Parameter] = []
+def _optimiser(
+    module: nn.Module, settings: TrainingSettings, rate_factors: Mapping[nn.Module, float]
+) -> torch.optim.Optimizer:
+    factors = {each: factor for own, factor in rate_factors.items() for each in own.parameters()}
+    kinds: dict[tuple[bool, float], list[nn.Parameter]] = defaultdict(list)
     for name, parameter in module.named_parameters():
-        (decayed if parameter.ndim > 1 and "positions" not in name else plain).append(parameter)
-    groups: list[dict[str, Any]] = [{"params": decayed}, {"params": plain, "weight_decay": 0.0}]
+        plain = parameter.ndim <= 1 or "positions" in name
+        kinds[plain, factors.get(parameter, 1.0)].append(parameter)
+    groups: list[dict[str, Any]] = [
+        {"params": own, "weight_decay": 0.0 if plain else settings.weight_decay, "factor": factor}
+        for (plain, factor), own in sorted(kinds.items(), key=itemgetter(0))
+    ]
     if settings.optimiser == "sgd":
-        return torch.optim.SGD(groups, weight_decay=settings.weight_decay)
-    return torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
+        return torch.optim.SGD(groups, momentum=settings.momentum)
+    return torch.optim.AdamW(groups, fused=True)

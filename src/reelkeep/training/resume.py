@@ -35,7 +35,7 @@ class Checkpoints:
 
 @dataclass
 class Resumable:
-    """Saves and restores a stage's weights, optimiser, generator and mean loss per epoch."""
+    """Saves and restores a stage's weights, buffers, optimiser, generator and epoch losses."""
 
     checkpoints: Checkpoints
     stage: str
@@ -50,11 +50,11 @@ class Resumable:
         notes = json.loads(arrays["notes"].tobytes())
         self.random.bit_generator.state = notes["random"]
         moments: dict[int, dict[str, torch.Tensor]] = {}
-        parameters = list(self.trained.parameters())
+        values_now = self._values()
         for name, values in arrays.items():
             kind, _, number = name.partition(":")
             if kind == "weights":
-                parameters[int(number)].detach().copy_(torch.tensor(values))
+                values_now[int(number)].copy_(torch.tensor(values))
             elif number:
                 moments.setdefault(int(number), {})[kind] = torch.tensor(values)
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
@@ -63,12 +63,15 @@ class Resumable:
     def save(self, losses: list[float]) -> None:
         if rank():
             return
-        tensors = {f"weights:{n}": p.detach() for n, p in enumerate(self.trained.parameters())}
+        tensors = {f"weights:{n}": values for n, values in enumerate(self._values())}
         for number, moments in self.optimiser.state_dict()["state"].items():
             tensors |= {f"{kind}:{number}": v for kind, v in moments.items() if v is not None}
         notes = json.dumps({"random": self.random.bit_generator.state, "losses": losses})
-        arrays = {name: values.cpu().numpy() for name, values in tensors.items()}
+        arrays = {name: values.cpu().contiguous().numpy() for name, values in tensors.items()}
         self.checkpoints.save(self.stage, arrays | {"notes": np.frombuffer(notes.encode(), "u1")})
+
+    def _values(self) -> list[torch.Tensor]:
+        return [each.detach() for each in (*self.trained.parameters(), *self.trained.buffers())]
 
 
 class CheckpointFolder(Checkpoints):

@@ -7,13 +7,19 @@ from pydantic import Field
 
 from reelkeep.core.settings import Settings
 
+# The schedule `steps` divides the rate by ten after each of these shares of a stage.
+DROPS = 0.4, 0.6
+
 
 class TrainingSettings(Settings):
     epochs: int = Field(default=10, ge=1)
     batch_size: int = Field(default=24, ge=1)
     learning_rate: float = Field(default=2e-4, gt=0)
     optimiser: Literal["adamw", "sgd"] = "adamw"
-    schedule: Literal["cosine", "constant"] = "cosine"
+    momentum: float = Field(default=0.0, ge=0, lt=1)  # Only `sgd` has it.
+    schedule: Literal["cosine", "constant", "steps"] = "cosine"
+    # If not 0, a longer gradient is scaled down to this norm.
+    gradient_norm: float = Field(default=0.0, ge=0)
     # If not 0, the peak rate is learning_rate x batch_size / reference_batch.
     reference_batch: int = Field(default=0, ge=0)
     warmup_epochs: int = Field(default=2, ge=0)
@@ -35,4 +41,6 @@ class TrainingSettings(Settings):
             return self.peak_rate * ((step + 1) / warmup)
         if self.schedule == "constant":
             return self.peak_rate
+        if self.schedule == "steps":
+            return self.peak_rate * 0.1 ** sum(step >= share * steps for share in DROPS)
         return self.peak_rate * ((1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2)

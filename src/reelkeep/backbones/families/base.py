@@ -73,12 +73,15 @@ class Family(ABC):
         width, layers = tower.get("hidden_size", 768), tower.get("num_hidden_layers", 12)
         return Geometry(width, layers, self.preprocessing(folder).size, 0)
 
-    def preprocessing(self, folder: Path) -> Preprocessing:
+    def processor(self, folder: Path) -> Any:
+        """Read the processor's config."""
         file, key = self.processor_config
-        own = (folder / file).is_file()
-        config = (
-            read_config(folder, file) if own else read_config(folder, "processor_config.json")[key]
-        )
+        if (folder / file).is_file():
+            return read_config(folder, file)
+        return read_config(folder, "processor_config.json")[key]
+
+    def preprocessing(self, folder: Path) -> Preprocessing:
+        config = self.processor(folder)
         resize = _side(config.get("size", 224))
         crops = config.get("crop_size") and config.get("do_center_crop", True)
         normalises = config.get("do_normalize", True)

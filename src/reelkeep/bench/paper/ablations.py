@@ -17,6 +17,7 @@ class Variant:
     method: str
     settings: Mapping[str, Any]
     published: Figures
+    if_left_out: str | None = None  # What to say where it cannot run. Otherwise that is an error.
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,6 @@ class Ablation:
     title: str
     source: str
     variants: tuple[Variant, ...]
-    left_out: tuple[str, ...] = ()
 
 
 def _usual(accuracy: float) -> Figures:
@@ -36,8 +36,8 @@ def _essential(name: str, published: float, **settings: Any) -> Variant:
     return Variant(name, "essential", PINNED | settings, _usual(published))
 
 
-def _table(table: str, title: str, *variants: Variant, left_out: tuple[str, ...] = ()) -> Ablation:
-    return Ablation(title, f"ESSENTIAL paper, {table}", variants, left_out)
+def _table(table: str, title: str, *variants: Variant) -> Ablation:
+    return Ablation(title, f"ESSENTIAL paper, {table}", variants)
 
 
 def _scopes(module: str, prompt: str, published: float) -> Variant:
@@ -85,7 +85,14 @@ ABLATIONS = {
         "Table 3 (b)",
         "Ways to retrieve",
         *(_essential(name, figure, retrieval=name) for name, figure in _RETRIEVALS.items()),
-        left_out=("RGB frame interpolation (45.5 in the paper), which would store pictures",),
+        Variant(
+            "RGB interpolation (FFmpeg)",
+            "rgb-interpolation",
+            {},
+            _usual(45.5),
+            "RGB frame interpolation (45.5 in the paper), which needs the videos, and a single "
+            "image transformer at --speed exact without an adapter",
+        ),
     ),
     "losses": _table(
         "Table 3 (c)",

@@ -15,6 +15,21 @@ from reelkeep.data.feature_set import FeatureSet
 
 EXAMPLES = 3
 TITLES = {"clip": "CLIP ViT-B/16", "vit": "ViT-B/16", PIVOT_BACKBONE: "CLIP ViT-B/32"}
+TITLES |= {"resnet-34": "ResNet-34", "resnet-50": "ResNet-50"}
+OUR_READING = "is our reading of a description: its formulas and settings are guessed."
+# What always sets a method apart from the published one, as the rest of a sentence about it.
+ALWAYS = {
+    "tcd": "is tested on one crop of each clip; the published one, on five.",
+    "framemaker": "has guessed distillation weights, a guessed optimiser for condensing, and "
+    "TCD's classifier and balancing.",
+    "hce": OUR_READING,
+    "stsp": OUR_READING,
+    "st-prompt": OUR_READING,
+    "tsn-icarl": "stores only a video's sampled frames, and keeps its last epoch, not its best.",
+    "tsn-bic": "stores only a video's sampled frames, keeps its last epoch, not its best, and "
+    "fits its correction by L-BFGS, on a guessed share of held-out clips.",
+    "rgb-interpolation": "uses FFmpeg's motion interpolation in place of FILM.",
+}
 
 
 def departures(dataset: BenchDataset, entrants: Sequence[Entrant]) -> list[str]:
@@ -57,6 +72,8 @@ def _of_features(dataset: BenchDataset, protocol: Protocol, entrant: Entrant) ->
         yield f"The speed is {features.speed}, which approximates the backbone."
     if record.source.frames != protocols.FRAMES:
         yield f"A clip has {counted(record.source.frames, 'frame')}, not {protocols.FRAMES}."
+    if record.method in protocols.TRAINED:
+        return  # These augment afresh at every step, and take no adapter.
     views = data.views.shape[1] if isinstance(data, FeatureSet) else features.views
     ours = (
         f"Augmentation is {counted(views, 'cached view')} per clip" if views else "No augmentation"
@@ -76,6 +93,12 @@ def _of_features(dataset: BenchDataset, protocol: Protocol, entrant: Entrant) ->
 
 def _of_method(protocol: Protocol, entrant: Entrant) -> Iterator[str]:
     record = entrant.record
+    if record.method in ALWAYS:
+        yield f"{record.method} {ALWAYS[record.method]}"
+    if record.method in ("tcd", "framemaker", "hce") and protocol.dataset != "ucf101":
+        yield f"{record.method} has TCD's rates for UCF-101, since those for others are unknown."
+    if record.method == "stsp" and protocol.dataset == "ssv2":
+        yield "STSP's published figures on SSv2 are about twice its peers', and are unconfirmed."
     if record.method in protocols.BASELINES:
         yield (
             f"{record.method} keeps features of a frozen backbone; the published one keeps frames "

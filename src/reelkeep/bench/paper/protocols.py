@@ -18,6 +18,9 @@ PIVOTS = ("pivot", "pivot-no-prompts")
 # budget, so the others are taken as half too.
 PIVOT_BUDGETS = {"activitynet": 2000, "ucf101": 1010, "kinetics400": 4000}
 CODA_COMPONENTS = 100
+TSNS = ("tsn-icarl", "tsn-bic", "tsn-finetune")
+TRAINED = ("tcd", "framemaker", "hce", "stsp", *TSNS)
+VCLIMB_BUDGETS = {"activitynet": 4000, "ucf101": 2020, "kinetics400": 8000}
 DEFAULT_SEEDS = (1000,)
 TCD_SEEDS = (1000, 1993, 2021)
 
@@ -45,7 +48,18 @@ class Protocol:
     def metric(self) -> str:
         return "average_accuracy" if self.vclimb else "average_incremental_accuracy"
 
+    @property
+    def batch_per_gpu(self) -> int:
+        """The batch size in the paper's text. That it is each GPU's is inferred from their code."""
+        return 10 if self.dataset == "ucf101" else 24
+
+    @property
+    def gpus(self) -> int:
+        return 8 if self.dataset in ("ucf101", "activitynet") else 24
+
     def backbone(self, method: str) -> str:
+        if method in TRAINED:
+            return "resnet-50" if self.dataset in ("hmdb51", "ssv2") else "resnet-34"
         if method in PIVOTS and self.vclimb:
             return PIVOT_BACKBONE
         return "vit" if method == "l2p" and not self.vclimb else BACKBONE
@@ -61,6 +75,10 @@ class Protocol:
         ucf, ssv2 = self.dataset == "ucf101", self.dataset == "ssv2"
         # SSv2 has classes that differ only in left and right, so it is never flipped.
         features = {"framing": FRAMING, "frames": FRAMES, "flip": not ssv2}
+        if method in TRAINED:
+            return features | {"mirror": not ssv2} | self._trained_settings(method)
+        if method == "st-prompt":
+            return features
         if method in PIVOTS and self.vclimb:
             return features | {"exemplars": None, "budget": PIVOT_BUDGETS[self.dataset]}
         if method in (*PIVOTS, "l2p"):
@@ -73,10 +91,23 @@ class Protocol:
             "stored_frames": FRAMES if method in BASELINES else self.stored_frames,
             "epochs": 30 if ucf else 50,
             "rehearsal_epochs": 30,
-            "batch_size": 10 if ucf else 24,
+            "batch_size": self.batch_per_gpu,
         }
         code = {"temporal_layers": 1 if ucf else 3, "rehearse_first_task": not ssv2}
+        code["batch_size"] = self.batch_per_gpu * self.gpus
         return paper | code if preset == PRESET else paper
+
+    def _trained_settings(self, method: str) -> dict[str, Any]:
+        if method in TSNS and self.vclimb:
+            return {"exemplars": None, "budget": VCLIMB_BUDGETS[self.dataset]}
+        ssv2 = self.dataset == "ssv2"
+        clips = 20 if ssv2 else 5
+        if method == "framemaker":  # It fills TCD's memory with single frames.
+            return {"exemplars": clips * FRAMES}
+        if method != "tcd":
+            return {"exemplars": clips}
+        weights = {"map_weight": 1.0, "decorrelation": 0.001} if self.sizes[-1] <= 2 else {}
+        return {"exemplars": clips, "nearest_mean": not ssv2} | weights
 
 
 def _tcd(

@@ -1,4 +1,4 @@
-"""The figures of the ESSENTIAL paper's tables. Some rows are of methods that reelkeep lacks."""
+"""The figures of the ESSENTIAL paper's tables."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -27,7 +27,7 @@ class Row(NamedTuple):
     """A row of one of the paper's tables. A run is compared with the first row that fits it.
 
     A row with a `backbone` or a `retrieval_scope` fits only runs with that value. `option` is the
-    one of OPTIONS that is on.
+    one of OPTIONS that is on. A row of TSN fits its method's feature form and its `tsn-` form.
     """
 
     method: str
@@ -47,6 +47,9 @@ PIVOT_MIB = [1.1 * T, 1.1 * T, 143.5 * G, 143.5 * G, 26.4 * G, 26.4 * G]
 VIT_MIB = [52.8, 52.8, 112.8, 112.8, 14.6, 14.6]
 CLIP_MIB = [37.7, 37.9, 75.2, 75.5, 9.7, 9.9]
 FRAMES_MIB = [1159.9, 1159.9, 1159.9, 585.7, 585.7, 999.1, 999.1]
+TSM_MIB = [580.0, 580.0, 580.0, 292.8, 292.8, 4.0 * G, 4.0 * G]
+STSP_MIB = [732.0, 732.0, 732.0, 570.0, 570.0, 570.0, 570.0]
+ST_PROMPT_MIB = [80.5, 80.5, 80.5, 40.6, 40.6, 138.7, 138.7]
 TCD_MIB = [3.1, 3.2, 3.6, 1.6, 2.1, 8.4, 8.6]
 ROWS = [
     Row("icarl", 1, "vCLIMB+iCaRL (TSN)", [48.5, 43.3, 32.0, 26.7, 81.0, 76.6], VCLIMB_MIB),
@@ -79,6 +82,24 @@ ROWS = [
         "vit",
     ),
     Row("essential", 2, "ESSENTIAL (CLIP)", [95.1, 93.9, 93.3, 65.7, 62.4, 48.9, 47.5], TCD_MIB),
+    Row("tcd", 2, "TCD (TSM)", [77.2, 75.4, 74.0, 50.4, 46.7, 35.8, 29.6], TSM_MIB),
+    Row("framemaker", 2, "FrameMaker (TSM)", [78.6, 78.1, 77.5, 51.1, 47.4, 37.3, 31.0], TSM_MIB),
+    Row("hce", 2, "HCE (TSM)", [80.0, 78.8, 77.6, 52.0, 48.9, 38.7, 32.8], TSM_MIB),
+    Row("stsp", 2, "STSP (TSM)", [81.2, 82.8, 79.3, 57.0, 49.2, 69.7, 70.9], STSP_MIB),
+    Row(
+        "st-prompt",
+        2,
+        "ST-Prompt (CLIP)",
+        [84.8, 85.5, 85.7, 60.1, 60.5, 40.0, 35.4],
+        ST_PROMPT_MIB,
+    ),
+    Row(
+        "st-prompt",
+        1,
+        "ST-Prompt (CLIP)",
+        [None, None, 54.6, 54.5, 85.1, 85.3],
+        [None, None, 318.8, 318.8, 80.5, 80.5],
+    ),
     Row("coda-prompt", 7, "CODA-Prompt", [74.2], [None]),
 ]
 
@@ -136,7 +157,7 @@ def _find(protocol: Protocol, record: Record) -> Row | None:
 
 def _fits(row: Row, record: Record) -> bool:
     return (
-        row.method == record.method
+        record.method in (row.method, f"tsn-{row.method}" * row.title.endswith("(TSN)"))
         and (row.backbone is None or same_backbone(record.source.backbone, row.backbone))
         and row.retrieval_scope in (None, record.settings.get("retrieval_scope"))
         and all(bool(record.settings.get(key)) == (key == row.option) for key in OPTIONS)

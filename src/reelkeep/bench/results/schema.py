@@ -43,6 +43,10 @@ class Parameters(Part):
     retrieval: Count
     prompts: Count
 
+    @property
+    def total(self) -> int:
+        return self.predictor + self.retrieval + self.prompts
+
 
 class Distances(Part):
     task: Count

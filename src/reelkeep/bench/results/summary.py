@@ -6,7 +6,10 @@ from statistics import fmean, stdev
 from reelkeep.bench.results.schema import Run
 from reelkeep.core.text import byte_size
 
-HEADER = ("method", "final %", "avg. incremental %", "forgetting", "memory", "by paper", "seconds")
+HEADER = (
+    *("method", "final %", "avg. incremental %", "forgetting"),
+    *("memory", "by paper", "parameters", "seconds"),
+)
 TEXT_HEADER = ("method", "final %", "zero-shot %", "selector %")
 PUBLISHED_HEADER = ("method", "metric", "ours %", "published %", "source")
 
@@ -28,6 +31,12 @@ def formula_applies(method: str, total: float, paper: float) -> bool:
     things, as gist does, or about a custom method that does not compute it.
     """
     return paper > 0 or (total == 0 and ":" not in method)
+
+
+def trained_parameters(runs: Sequence[Run]) -> float | None:
+    """Return the mean number of trained parameters, if the runs have recorded it."""
+    known = [each.total for run in runs if (each := run.diagnostics.parameters)]
+    return fmean(known) if known else None
 
 
 def text_rows(runs: Sequence[Run]) -> list[list[str]]:
@@ -61,6 +70,7 @@ def summary_rows(runs: Sequence[Run]) -> list[list[str]]:
                 mean_and_spread([run.backward_forgetting for run in own]),
                 byte_size(total),
                 byte_size(paper) if formula_applies(own[0].method, total, paper) else "-",
+                "-" if (count := trained_parameters(own)) is None else f"{count:,.0f}",
                 f"{fmean(run.seconds for run in own):.1f}",
             ]
         )

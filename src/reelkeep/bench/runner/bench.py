@@ -12,7 +12,7 @@ import numpy as np
 from reelkeep.backbones.device import choose_device
 from reelkeep.bench.dataset import SPLITS, BenchDataset, gather, holds_video
 from reelkeep.bench.notes import take_notes
-from reelkeep.bench.request import Request, resolved
+from reelkeep.bench.request import Entrant, Request, resolved
 from reelkeep.bench.results.files import claimed
 from reelkeep.bench.results.schema import Run
 from reelkeep.bench.runner.checkpoint import CHECKPOINTS
@@ -32,7 +32,6 @@ from reelkeep.data.sources import DataSet
 from reelkeep.engine.configure import ready_to_learn
 from reelkeep.features.resolve import Asked
 from reelkeep.features.source import FeatureSource
-from reelkeep.storage.snapshot import Record
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class Bench(Request):
 
         with nullcontext() if rank() else claimed(out):
             for number, each in enumerate(entrants):
-                record = resolved(each.record, Asked(each.backbone, set(self.settings)), clips)
+                record = resolved(each.record, Asked(each.backbone, self.asked_keys), clips)
                 entrants[number] = each._replace(record=ready_to_learn(record, clips, names))
             first = entrants[0].record
             source = FeatureSource(
@@ -83,7 +82,7 @@ class Bench(Request):
                     job = Job(variant.name, record.changed(seed=seed), tasks, published)
                     what = job.name, job.record.identity(), code[record.method]
                     jobs[digest(what, tasks, content, device.type)] = job
-            setup = self._setup(dataset, run_features.usable, first) | asdict(notes)
+            setup = self._setup(dataset, run_features.usable, entrants) | asdict(notes)
             setup |= {"device": str(device), "fingerprint": digest(setup, list(jobs))}
             runs = do_jobs(jobs, run_features, setup, out, str(device), progress, on_task)
             shutil.rmtree(adapters, ignore_errors=True)
@@ -91,9 +90,12 @@ class Bench(Request):
                 adapters.parent.rmdir()
             return runs
 
-    def _setup(self, dataset: BenchDataset, data: DataSet, record: Record) -> dict[str, Any]:
+    def _setup(
+        self, dataset: BenchDataset, data: DataSet, entrants: list[Entrant]
+    ) -> dict[str, Any]:
         """Return the `settings` entry of results.json."""
-        study, lost = self.study, dataset.lost_classes()
+        study, lost, record = self.study, dataset.lost_classes(), entrants[0].record
+        ran = {each.record.method for each in entrants}
         used = {
             split: sum(n for name, n in dataset.at_hand(split).items() if name not in lost)
             for split in SPLITS
@@ -114,7 +116,7 @@ class Bench(Request):
                 "name": self.ablation,
                 "title": study.title,
                 "source": study.source,
-                "left_out": list(study.left_out),
+                "left_out": [each.if_left_out for each in study.variants if each.method not in ran],
             },
             "metric": self.metric,
             "backbone": record.source.backbone,

@@ -3,8 +3,9 @@
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, normalize
+from torch.nn.functional import normalize
 
+from reelkeep.methods.baselines import losses
 from reelkeep.methods.baselines.distilling import Batch, DistillingMethod
 from reelkeep.methods.settings.baselines import BaselineSettings
 from reelkeep.nn.classifier import INITIAL_SCALE
@@ -29,11 +30,7 @@ class Icarl(DistillingMethod[BaselineSettings]):
     settings_type = BaselineSettings
 
     def loss_against_old(self, batch: Batch, action: Tensor) -> Tensor:
-        on_old = batch.logits[:, : batch.old_logits.shape[1]]
-        distilled = binary_cross_entropy_with_logits(
-            on_old, batch.old_logits.sigmoid(), reduction="sum"
-        )
-        return action + distilled / len(on_old)
+        return losses.icarl(action, batch.logits, batch.old_logits)
 
     @torch.no_grad()
     def predictor(self) -> nn.Module:

@@ -19,11 +19,13 @@ class Needs(NamedTuple):
         frames: Whether it uses clips' pixels to learn and to predict, so that it cannot work from a
             feature file.
         keeps_frames: Whether it stores pictures from the videos in the model.
+        trains_backbone: Whether it trains its own copy of a ResNet. It then needs frames too.
     """
 
     text: bool = False
     frames: bool = False
     keeps_frames: bool = False
+    trains_backbone: bool = False
 
 
 class MethodSettings(Settings):

@@ -11,7 +11,7 @@ from reelkeep.core.spec import FeatureShape
 from reelkeep.memory.accounting import statistics_bytes
 from reelkeep.methods.settings.base import TaskSizes
 from reelkeep.methods.settings.gist import GistSettings
-from reelkeep.methods.settings.head import RehearsalSettings
+from reelkeep.methods.settings.head import PAPER, RehearsalSettings
 
 Scope = Literal["global", "task", "class"]
 Retrieval = Literal[
@@ -22,6 +22,9 @@ Retrieval = Literal[
 class EssentialSettings(RehearsalSettings, GistSettings):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         **RehearsalSettings.presets,
+        # Rehearsal inflates the clip's embedding, so that the next task starts with a huge temporal
+        # loss. Unless its gradient is clipped, AdamW's memory of it stalls the MR module.
+        "paper": PAPER | {"gradient_norm": 1.0},
         "compact": {"retrieval_rank": 32, "memory_bits": 8},
     }
 

@@ -7,8 +7,8 @@ from pydantic import BeforeValidator, Field
 
 from reelkeep.core.results import Memory
 from reelkeep.core.spec import FeatureShape
-from reelkeep.memory.accounting import exemplar_bytes, paper_bytes
-from reelkeep.methods.settings.base import MethodSettings, TaskSizes
+from reelkeep.memory.accounting import exemplar_bytes, paper_bytes, paper_pixel_bytes
+from reelkeep.methods.settings.base import MethodSettings, Needs, TaskSizes
 from reelkeep.training.settings import TrainingSettings
 
 # The published method's values, with reelkeep's additions turned off.
@@ -112,3 +112,14 @@ class RehearsalSettings(ExemplarSettings):
     # None: twice `epochs`.
     rehearsal_epochs: int | None = Field(default=None, ge=0)
     rehearse_first_task: bool = True
+
+
+class InterpolationSettings(RehearsalSettings):
+    def needs(self) -> Needs:
+        return Needs(frames=True)
+
+    def planned_memory(self, shape: FeatureShape, tasks: TaskSizes) -> Memory:
+        slots, pictures = self.budget(shape.frames)
+        exemplars = sum(min(clips, slots) for task in tasks for clips in task)
+        episodic = exemplar_bytes(exemplars, *shape, self.memory_bits)
+        return Memory(episodic=episodic, paper=paper_pixel_bytes(exemplars * pictures))

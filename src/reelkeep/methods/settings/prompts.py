@@ -1,4 +1,4 @@
-"""Settings of L2P and CODA-Prompt."""
+"""Settings of L2P, CODA-Prompt and ST-Prompt."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
@@ -11,10 +11,11 @@ from reelkeep.methods.settings.base import MethodSettings, Needs, TaskSizes
 from reelkeep.methods.settings.videos import VideoSettings
 from reelkeep.training.settings import TrainingSettings
 
-PUBLISHED = {"imprint": False}
+PUBLISHED = {"imprint": False, "centroid_weight": 0.0}
+GRAINS = 3  # ST-Prompt's spatial, temporal and comprehensive one.
 
 
-class PromptPoolSettings(TrainingSettings, MethodSettings):
+class PromptSettings(TrainingSettings, MethodSettings):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": PUBLISHED, "authors": PUBLISHED}
 
     epochs: int = Field(default=5, ge=1)
@@ -24,6 +25,9 @@ class PromptPoolSettings(TrainingSettings, MethodSettings):
     weight_decay: float = Field(default=0.0, ge=0)
     epoch_steps: int = Field(default=1, ge=1)
     tiny_epoch_steps: int = Field(default=1, ge=1)
+
+
+class PromptPoolSettings(PromptSettings):
     # A cosine classifier whose new rows start at their classes' means, in place of a linear one.
     imprint: bool = Field(default=True, frozen=True)
 
@@ -62,3 +66,26 @@ class CodaSettings(PromptPoolSettings):
     def planned_memory_in(self, sizes: Geometry, shape: FeatureShape, tasks: TaskSizes) -> Memory:
         components = len(tasks) * self.components * min(self.prompt_layers, sizes.layers)
         return Memory(semantic=4 * components * (2 + self.prompt_length) * shape.width)
+
+
+class StPromptSettings(PromptSettings):
+    """All of these values are guesses."""
+
+    pool: int = Field(default=8, ge=1, le=1024, frozen=True)
+    prompt_length: int = Field(default=2, ge=1, le=256, frozen=True)
+    prompt_layers: int = Field(default=5, ge=1, frozen=True)
+    centroids: int = Field(default=8, ge=1, le=1024, frozen=True)  # For each class and grain.
+    # A class's logit falls by this times the distance to its centroids. That is our addition.
+    centroid_weight: float = Field(default=30.0, ge=0)
+    template: str = Field(default="{}", pattern=r"\{\}", frozen=True)
+
+    def needs(self) -> Needs:
+        return Needs(text=True, frames=True)
+
+    def planned_memory_in(self, sizes: Geometry, shape: FeatureShape, tasks: TaskSizes) -> Memory:
+        classes, layers = sum(map(len, tasks)), min(self.prompt_layers, sizes.layers)
+        prompt = layers * 2 * self.prompt_length * shape.width
+        prompts = self.pool * (prompt + 2 * shape.width) + len(tasks) * GRAINS * prompt
+        centroids = 4 * classes * GRAINS * self.centroids * shape.width
+        semantic = 4 * (prompts + classes * (sizes.text_width + 1))
+        return Memory(semantic=semantic, statistics=centroids, paper=centroids)

@@ -52,13 +52,16 @@ class VideoSettings(TrainingSettings, MethodSettings):
     def frames_kept(self, frames: int) -> int:
         return min(self.stored_frames or frames, frames)
 
+    def planned_frames(self, shape: FeatureShape, tasks: TaskSizes) -> int:
+        share = self.share(sum(map(len, tasks)))
+        clips = sum(min(count, share) for task in tasks for count in task)
+        return clips * self.frames_kept(shape.frames)
+
     def planned_videos(
         self, sizes: Geometry, shape: FeatureShape, tasks: TaskSizes
     ) -> tuple[int, int]:
         """Return the stored clips' size in bytes, as stored and by the paper's formula."""
-        share = self.share(sum(map(len, tasks)))
-        clips = sum(min(count, share) for task in tasks for count in task)
-        frames = clips * self.frames_kept(shape.frames)
+        frames = self.planned_frames(shape, tasks)
         features = paper_bytes(frames, shape.width)
         if self.needs().keeps_frames:
             return features + frames * sizes.side**2 * 3, paper_pixel_bytes(frames)

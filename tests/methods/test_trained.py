@@ -1,0 +1,217 @@
+"""The methods that train their backbone: each one's own mechanism, on a tiny ResNet."""
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from reelkeep import DataError, Learner, ModelError, SettingsError, read_frames
+from reelkeep.engine.restore import restore
+from reelkeep.methods.trained import hce
+from reelkeep.methods.trained.stsp import held_directions
+from reelkeep.methods.trained.tcd import Tcd, frame_correlation, map_distance
+from reelkeep.storage.folder import ModelFolder
+from reelkeep.storage.snapshot import Snapshot
+from reelkeep.testing.tiny import SIZE
+from reelkeep.testing.toy import write_features
+from support.samples import TRAINED, settings_for
+
+FRAMES = 4
+
+
+def write_patterns(folder, counts):
+    """Frame folders of coarse noise. A class has a picture of its own, which its frames vary."""
+    for name, count in counts.items():
+        random = np.random.default_rng(ord(name))
+        centre = random.uniform(0, 255, (4, 4, 3))
+        for clip in range(count):
+            (own := folder / name / str(clip)).mkdir(parents=True)
+            for frame in range(FRAMES):
+                picture = (centre + random.normal(0, 60, centre.shape)).clip(0, 255)
+                image = Image.fromarray(picture.astype(np.uint8)).resize((SIZE, SIZE))
+                image.save(own / f"{frame}.bmp")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def tasks(tmp_path_factory):
+    root = tmp_path_factory.mktemp("patterns")
+    return [write_patterns(root / names, dict.fromkeys(names, 4)) for names in ("ab", "cd")]
+
+
+@pytest.fixture
+def teach(tiny_resnet, tasks, tmp_path):
+    """Gives the method as it stands after each task. `later` changes settings for the second."""
+
+    def run(method, count=2, later=None, **settings):
+        chosen = settings_for(method, TRAINED | {"frames": FRAMES}) | settings
+        folder, methods = tmp_path / str(len(list(tmp_path.iterdir()))), []
+        for task, own in zip(tasks[:count], (chosen, later), strict=False):
+            with Learner.open(folder, method, tiny_resnet, settings=own, cache=False) as learner:
+                learner.learn(task)
+            snapshot = ModelFolder(folder).load()[0]
+            methods.append(restore(Snapshot(snapshot.record, snapshot.state), "cpu"))
+        return methods
+
+    return run
+
+
+def frames_of(task, name):
+    clips = sorted((task / name).iterdir())
+    return torch.tensor(np.stack([read_frames(clip, FRAMES) for clip in clips]))
+
+
+@torch.no_grad()
+def drift(before, after, frames):
+    return (after.network(frames).features - before.network(frames).features).norm()
+
+
+def test_tcds_losses_on_a_worked_example():
+    logits, labels = torch.tensor([[1.0, 3, 0], [1, 3, 0]]), torch.tensor([0, 1])
+    e = np.e
+    expected = (np.log(e**3 + e**3 + 1) - 1 + np.log(e + e**3 + 1) - 3) / 2
+    assert Tcd.class_loss(None, logits, labels).item() == pytest.approx(expected)
+    # One clip of four frames and two channels. Only channel 0 moves, to a disjoint place.
+    old = torch.tensor([[2.0, 0], [1, 1]]).reshape(1, 1, 2, 1, 2).repeat(1, 4, 1, 1, 1)
+    new = old.flip(4)
+    assert map_distance(new, old, torch.tensor([2.0, 0])).item() == pytest.approx(2**0.5 / 2)
+    assert map_distance(new, old, torch.tensor([0, 2.0])).item() == 0
+    assert frame_correlation(old).item() == pytest.approx(2 * 12**0.5 / 12)
+
+
+def test_tcds_importance_decides_which_channels_are_held(teach, tasks, monkeypatch):
+    def drift_by_half(held):
+        def importance(self, task, clips):
+            maps = real(self, task, clips)
+            assert all(each.mean() == pytest.approx(1) and each.std() > 0.1 for each in maps)
+            return [2.0 * (torch.arange(m.shape[1]) % 2 == held).expand_as(m) for m in maps]
+
+        monkeypatch.setattr(Tcd, "measure_importance", importance)
+        later = {"epochs": 30, "map_weight": 20, "feature_weight": 0, "learning_rate": 0.002}
+        methods = teach("tcd", later=later, batch_norm="frozen", decorrelation=1)
+        frames = frames_of(tasks[1], "c")
+        old, new = (method.network(frames).maps[-1].detach() for method in methods)
+        return [map_distance(new[:, :, half::2], old[:, :, half::2], 1) for half in (0, 1)]
+
+    real = Tcd.measure_importance
+    even_held, odd_held = drift_by_half(0), drift_by_half(1)
+    assert even_held[0] < odd_held[0] / 2 and odd_held[1] < even_held[1] / 2
+
+
+def test_tcd_turns_old_vectors_only_in_balancing(teach):
+    def turn(epochs):
+        methods = teach("tcd", balancing_epochs=epochs, balancing_rate=0.1)
+        old, new = (torch.nn.functional.normalize(m.classifier.weight[:2]) for m in methods)
+        return (new - old).abs().max()
+
+    assert turn(0) < 1e-6 and turn(2) > 1e-3
+
+
+def test_a_condensed_frame_matches_its_clip_better_than_the_mean_frame(teach, tasks):
+    (method,) = teach("framemaker", 1, exemplars=1, condensing_steps=100, prompt_rate=0.01)
+    clips, stored = frames_of(tasks[0], "a"), torch.tensor(method.store.classes[0]["frames"])
+    assert stored.shape == (1, 1, SIZE, SIZE, 3) and stored.dtype == torch.uint8
+
+    def feature(frames):
+        return method.network(frames.expand(1, FRAMES, -1, -1, -1)).features.mean(1)
+
+    mean_frames = clips.float().mean(1, keepdim=True)
+    own = (mean_frames - stored).square().flatten(1).sum(1).argmin()
+    condensed, mean = (
+        (feature(f) - feature(clips[own])).norm() for f in (stored, mean_frames[own])
+    )
+    assert condensed < mean / 2
+
+
+def test_stsps_updates_lie_in_the_null_space_and_its_old_bases_stay(teach, tasks):
+    later = {"epochs": 6, "learning_rate": 0.01}
+    first, second = teach("stsp", later=later)
+    layers = zip(first.network.convolutions, second.network.convolutions, strict=True)
+    for number, (old, new) in enumerate(layers):
+        update = (new.weight - old.weight).detach().flatten(1)
+        held = held_directions(torch.tensor(first.covariances[str(number)]), 0.01)
+        assert held.numel() and (update @ held).norm() < 1e-5
+        assert update.norm() > 1e-3 or held.shape[0] == held.shape[1]
+    assert torch.equal(second.classifier.bases[:2], first.classifier.bases)
+    free = teach("stsp", later=later | {"null_share": 1})
+    frames = frames_of(tasks[0], "a")
+    assert drift(first, second, frames) < drift(*free, frames) / 5
+
+
+def test_stsps_covariance_gives_each_filters_energy(teach, tasks):
+    (method,) = teach("stsp", 1)
+    layer, outputs = method.network.convolutions[2], []
+    layer.register_forward_hook(lambda *given: outputs.append(given[2].detach()))
+    method.network(torch.cat([frames_of(tasks[0], name) for name in "ab"]))
+    filters, covariance = layer.weight.detach().flatten(1), torch.tensor(method.covariances["2"])
+    energies = (filters @ covariance * filters).sum(1)
+    torch.testing.assert_close(energies, outputs[0].square().sum((0, 2, 3)), rtol=1e-3, atol=0)
+
+
+def test_hce_forgives_features_that_only_moved():
+    torch.manual_seed(0)
+    maps = [torch.randn(1, 2, 64, 4, 4), torch.randn(1, 2, 64, 2, 2)]
+    old, moved = hce.places(maps), hce.places([each.flip(1, 4) for each in maps])
+    other = hce.places([torch.randn_like(each) for each in maps])
+    assert hce.matched_distance(old, moved, 0.05) < 1e-3
+    assert hce.matched_distance(old, other, 0.05) > 0.5
+
+
+def test_hce_weighs_classes_by_their_hypercorrelations_variance(teach, tasks):
+    (method,) = teach("hce", 1, shift=False)
+    varied = frames_of(tasks[0], "a")
+
+    class Clips:
+        labels, frames = np.array([0, 1]), torch.stack([varied[0], varied[0] * 0 + 128])
+        __len__, plain = lambda self: 2, lambda self, rows: self.frames[rows]
+
+    weights = method.class_weights(Clips())
+    assert weights.mean().item() == pytest.approx(1) and weights[0] > 1.2 * weights[1]
+
+
+@pytest.mark.parametrize("method", ["hce", "framemaker"])
+def test_distillation_holds_the_backbone(method, teach, tasks):
+    later, frames = {"epochs": 15, "optimiser": "adamw"}, frames_of(tasks[0], "a")
+    held, free = (
+        drift(*teach(method, later=later | {"map_weight": value}, batch_norm="frozen"), frames)
+        for value in (300, 0)
+    )
+    assert held < 0.7 * free
+
+
+def test_smile_keeps_one_frame_of_every_clip_and_a_budget_keeps_the_best(teach, tasks):
+    (method,) = teach("tsn-icarl", 1, smile=True, exemplars=1)
+    stored, clips = method.store.classes[0]["frames"], frames_of(tasks[0], "a").numpy()
+    places = np.argwhere((stored[:, None] == clips).all((3, 4, 5)))
+    assert sorted(places[:, 1]) == [0, 1, 2, 3] and len(set(places[:, 2])) > 1
+    first, second = (each.store for each in teach("tsn-bic", budget=8, stored_frames=2))
+    assert first.counts == {0: 4, 1: 4} and second.counts == dict.fromkeys(range(4), 2)
+    assert np.array_equal(second.classes[0]["frames"], first.classes[0]["frames"][:2])
+    assert second.classes[0]["frames"].shape[1] == 2
+
+
+def test_temporal_consistency_also_classifies_the_thinned_clip(teach, monkeypatch):
+    from reelkeep.nn.video_resnet import VideoResNet
+
+    def forward(self, clips):
+        seen.extend([clips] * self.training)
+        return real(self, clips)
+
+    seen, real = [], VideoResNet.forward
+    monkeypatch.setattr(VideoResNet, "forward", forward)
+    teach("tsn-icarl", 1, temporal_consistency=True, stored_frames=2, epochs=1)
+    whole, thinned = seen
+    assert torch.equal(thinned, whole[:, [1, 3]])
+
+
+def test_what_does_not_fit_is_refused_by_name(tiny, tiny_resnet, tasks, tmp_path):
+    with pytest.raises(SettingsError, match=r"tcd trains a ResNet, which .* is not"):
+        Learner("tcd", tiny).learn(tasks[0])
+    with pytest.raises(SettingsError, match=r"l2p .* needs a transformer"):
+        Learner("l2p", tiny_resnet).learn(tasks[0])
+    with pytest.raises(DataError, match="tcd runs the encoder itself, so it needs the videos"):
+        Learner("tcd").learn(write_features(tmp_path / "f.npz", {"a": 2}))
+    learner = Learner("tsn-finetune", tiny_resnet, settings={"epochs": 1, "frames": 2})
+    learner.learn(tasks[0])
+    with pytest.raises(ModelError, match="cannot be exported"):
+        learner.export(tmp_path / "m.onnx")
