@@ -9,13 +9,13 @@ each with its first six training clips and all of its test clips.
 import argparse
 import logging
 import time
-from collections import Counter
 from pathlib import Path
+
+from sets import first_clips
 
 from reelkeep.bench.runner.bench import Bench
 from reelkeep.core.progress import ProgressLines
 from reelkeep.core.text import byte_size
-from reelkeep.data.sources import open_data
 
 CLASSES, CLASSES_PER_TASK, TRAINING_CLIPS = 6, 3, 6
 SETTINGS = {
@@ -23,17 +23,9 @@ SETTINGS = {
     "pivot": {"prompt_epochs": 4, "batch_size": 6},
     "l2p": {"batch_size": 6},
     "coda-prompt": {"batch_size": 6},
+    "st-prompt": {"batch_size": 6, "epochs": 2},
+    "rgb-interpolation": {},
 }
-
-
-def few_clips(folder):
-    clips, seen, rows = open_data(folder), Counter(), []
-    names = sorted(set(clips.labels))[:CLASSES]
-    for row, clip in sorted(enumerate(clips.clips), key=lambda pair: pair[1].path):
-        seen[clip.label, clip.split] += 1
-        wanted = clip.split == "test" or seen[clip.label, clip.split] <= TRAINING_CLIPS
-        rows += [row] * (wanted and clip.label in names)
-    return clips.select(rows)
 
 
 def main():
@@ -44,7 +36,7 @@ def main():
     arguments = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("reelkeep").setLevel(logging.INFO)  # It gives each stage's loss.
-    clips = few_clips(arguments.clips)
+    clips = first_clips(arguments.clips, CLASSES, TRAINING_CLIPS)
     print("| method | by task | final | selector | zero-shot | memory | CPU minutes |")
     for method in arguments.methods:
         began = time.process_time()

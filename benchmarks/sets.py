@@ -1,6 +1,7 @@
 """What the accuracy benchmarks share: feature sets, their folds, and learning them."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from reelkeep.bench.request import resolved
 from reelkeep.core.progress import Progress
 from reelkeep.data.feature_files.archive import read_feature_file
 from reelkeep.data.feature_set import FeatureSet
-from reelkeep.data.sources import take_split
+from reelkeep.data.sources import open_data, take_split
 from reelkeep.engine.configure import new_record
 from reelkeep.engine.learn import learn_task
 from reelkeep.engine.predict import Scorer
@@ -81,3 +82,14 @@ def learned(*tasks: FeatureSet) -> Scorer:
     for task in tasks:
         snapshot = learn_task(snapshot, task, "cpu", Progress())
     return Scorer(snapshot, "cpu")
+
+
+def first_clips(folder, classes, training_clips):
+    """Return the first classes by name, with their first training clips and all test clips."""
+    clips, seen, rows = open_data(folder), Counter(), []
+    names = sorted(set(clips.labels))[:classes]
+    for row, clip in sorted(enumerate(clips.clips), key=lambda pair: pair[1].path):
+        seen[clip.label, clip.split] += 1
+        wanted = clip.split == "test" or seen[clip.label, clip.split] <= training_clips
+        rows += [row] * (wanted and clip.label in names)
+    return clips.select(rows)

@@ -1,4 +1,5 @@
 import json
+import re
 from importlib.util import find_spec
 from typing import NamedTuple
 
@@ -16,6 +17,24 @@ settings.load_profile("seeded")
 def pytest_runtest_setup(item):
     if item.get_closest_marker("shared") and not (SHARED / "data").is_dir():
         pytest.skip("needs the research data in ../shared/data, which may not be redistributed")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """A mirror of the hub may lack a backbone. Any other failure to download stays a failure."""
+    try:
+        return (yield)
+    except Exception as error:
+        failed = re.search(r"Backbone (\S+) could not be downloaded", str(error))
+        if failed and item.get_closest_marker("hub") and is_refused(failed[1]):
+            pytest.skip(f"the model hub refuses {failed[1]}")
+        raise
+
+
+def is_refused(repository):
+    from huggingface_hub import get_session, hf_hub_url
+
+    return get_session().head(hf_hub_url(repository, "config.json")).status_code in (403, 404)
 
 
 @pytest.fixture(autouse=True)

@@ -120,8 +120,9 @@ def ablation(monkeypatch):
             {("tcd-ssv2-10x9", "clip"): 46.3},
         ),
         Variant("no retrieval", "replay", {"stored_frames": 2}, {}),
+        Variant("pictures", "rgb-interpolation", {"stored_frames": 2}, {}, "RGB"),
     )
-    monkeypatch.setitem(ABLATIONS, "mine", Ablation("Mine", "Table 8", variants, ("RGB",)))
+    monkeypatch.setitem(ABLATIONS, "mine", Ablation("Mine", "Table 8", variants))
     return ["bench", "--no-report", "--ablation", "mine"]
 
 

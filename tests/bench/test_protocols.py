@@ -68,7 +68,7 @@ def test_a_plan_needs_no_list_to_give_the_papers_tasks_and_memory(plan, name):
     settings, ucf = made["settings"], "ucf101" in name
     assert (settings["exemplars"], settings["stored_frames"]) == kept
     training = [settings[key] for key in ("epochs", "rehearsal_epochs", "batch_size")]
-    assert training == ([30, 30, 10] if ucf else [50, 30, 24])
+    assert training == ([30, 30, 80] if ucf else [50, 30, 192 if "activitynet" in name else 576])
     assert settings["temporal_layers"] == (1 if ucf else 3)
     assert settings["rehearse_first_task"] == settings["flip"] == ("ssv2" not in name)
     assert (made["backbone"], made["preset"], settings["framing"]) == ("clip", "authors", "crop")
@@ -161,7 +161,7 @@ def test_flags_win_over_the_protocol_and_each_is_a_departure(plan):
     assert made["memory"]["paper"] == (101 * 5 + 6 * 4) * 384 * 4
     assert made["settings"]["temporal_layers"] == 3
     expected = ["dinov2-small", "pad", "4 frames", "2 cached views", "flip is False"]
-    expected += ["exemplars is 5, not 10", "seeds 7"]
+    expected += ["norm is clipped to 1", "exemplars is 5, not 10", "seeds 7"]
     for line, words in zip(made["departures"], expected, strict=True):
         assert words in line
     vit = plan("vclimb-ucf101-10", "--backbone", "vit")["published"]
@@ -175,7 +175,7 @@ def test_a_protocols_settings_go_to_the_methods_that_have_them(cli, ucf, tmp_pat
     runs = {run["name"]: run for run in results["runs"]}
     assert [run["seed"] for run in results["runs"]] == [1000, 1993, 2021] * 3
     assert [run["preset"] for run in runs.values()] == ["default", "authors", "authors"]
-    assert [run["settings"].get("batch_size") for run in runs.values()] == [None, 10, 10]
+    assert [run["settings"].get("batch_size") for run in runs.values()] == [None, 80, 80]
     assert [run["settings"].get("stored_frames") for run in runs.values()] == [None, None, 1]
     assert runs["gist"]["published"] is None
     assert runs["essential"]["published"] == {
@@ -253,19 +253,20 @@ def test_an_incomplete_command_says_what_it_lacks(cli, monkeypatch, tmp_path, ar
 def test_one_line_says_where_the_authors_preset_leaves_the_papers_text(plan):
     assert plan("tcd-ucf101-10x5")["departures"][1] == (
         "The preset authors follows their code, not the paper's text: 1 temporal layer, not 3; "
-        "no FFN in the temporal encoder; a peak learning rate of 3.9e-05, not 0.001; "
+        "no FFN in the temporal encoder; batches of 80, inferred as 10 on each of their 8 GPUs; "
+        "a peak learning rate of 0.00031, not 0.001; "
         "random stored frames, not uniform ones; an extra loss on the sparse frames in rehearsal."
     )
     made = plan("tcd-hmdb51-5x5", "--set", "frame_choice=uniform")
     _, line = made["departures"]
-    assert "9.4e-05" in line and "layer" not in line and "random" not in line
+    assert "rate of 0.0023" in line and "layer" not in line and "random" not in line
     assert "frame_choice is uniform, as in the paper's text" in made["code_differences"][0]
 
 
-def test_the_papers_preset_differs_only_from_the_authors_code(cli):
+def test_the_papers_preset_departs_from_the_text_only_by_clipping(cli):
     result = cli("bench", "--protocol", "tcd-ucf101-10x5", "--preset", "paper", "--plan", "--json")
-    (line,) = result.json["departures"]  # The preset adds none to the one that every run has.
-    assert line.startswith("No augmentation")
+    always, own = result.json["departures"]
+    assert always.startswith("No augmentation") and "norm is clipped to 1" in own
     assert "Differs from the authors' code: The preset is paper" in result.err
 
 
@@ -354,3 +355,21 @@ def test_only_ssv2_turns_the_adapter_on_for_essential_and_its_ablations(plan):
     assert plan("tcd-ssv2-5x18", "--ablation", "scope")["settings"]["adapter"]
     assert not plan("tcd-ssv2-10x9", "--method", "icarl")["settings"]["adapter"]
     assert not plan("tcd-ucf101-10x5")["settings"]["adapter"]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "method", "backbone", "accuracy"),
+    [
+        ("tcd-ucf101-10x5", "tcd", "resnet-34", 77.2),
+        ("tcd-hmdb51-5x5", "framemaker", "resnet-50", 51.1),
+        ("tcd-ssv2-5x18", "hce", "resnet-50", 32.8),
+        ("tcd-ucf101-2x25", "stsp", "resnet-34", 79.3),
+    ],
+)
+def test_trained_backbones_have_their_published_memory(plan, protocol, method, backbone, accuracy):
+    made = plan(protocol, "--method", method)
+    assert (made["backbone"], made["published"]["accuracy"]) == (backbone, accuracy)
+    unit = 10**6 if method == "stsp" else 2**20  # That row seems to be in millions of bytes.
+    assert made["memory"]["paper"] / unit == pytest.approx(made["published"]["memory_mib"], 0.03)
+    assert not any("augmentation" in line for line in made["departures"])
+    assert any(line.startswith(method) for line in made["departures"])

@@ -101,6 +101,8 @@ SETTINGS = {
     "l2p": PLAIN | {"exemplars": 1},
     "finetune": PLAIN | {"adapter": True},
 }
+ON_RESNET = {"frames": 2, "clips_at_once": 1, "norm_clips": 1, "batch_size": 5, "epochs": 2}
+SETTINGS |= {"tcd": ON_RESNET | {"balancing_epochs": 1}, "tsn-icarl": ON_RESNET}
 
 
 @pytest.mark.parametrize(
@@ -192,14 +194,15 @@ def run_two_ranks(folder, script, *arguments):
     return subprocess.run(command, env=loopback, capture_output=True, text=True)
 
 
-def test_two_ranks_make_the_updates_of_one_process(cli, tiny, tmp_path):
+def test_two_ranks_make_the_updates_of_one_process(cli, tiny, tiny_resnet, tmp_path):
     clips = Clips(tmp_path, tiny)
     tasks = clips.write({"a": 3, "b": 2}, 0), clips.write({"c": 1}, 1)
     data = write_splits(clips, "abcd")
 
     def commands(name):
         for method, settings in SETTINGS.items():
-            flags = ["--method", method, "--backbone", tiny, "--no-cache", *as_flags(settings)]
+            backbone = tiny_resnet if "norm_clips" in settings else tiny
+            flags = ["--method", method, "--backbone", backbone, "--no-cache", *as_flags(settings)]
             yield from (["learn", tmp_path / name / method, task, *flags] for task in tasks)
         flags = ["--method", "coda-prompt", "--backbone", tiny, "--no-report", *as_flags(PLAIN)]
         yield ["bench", data, "--increment", 2, "--out", tmp_path / name / "bench", *flags]

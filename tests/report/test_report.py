@@ -270,7 +270,7 @@ def test_the_papers_formula_is_left_out_where_it_does_not_apply(results, tmp_pat
     kept = {"total": 2048, "paper": 0}
     run = results["runs"][2] | {"method": method, "memory": kept, "memory_by_task": [kept] * 3}
     found = read_results(write(tmp_path, results | {"runs": [run]}))
-    assert overview.finding(found).endswith("and keeps 2.0 KiB.")
+    assert "and keeps 2.0 KiB, beside " in overview.finding(found)
     assert tables.memory(found).rows[0][1:3] == [2048, None]
     with plot_style([]):
         [axes] = memory.against_accuracy(found).axes

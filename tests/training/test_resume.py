@@ -20,19 +20,20 @@ SETTINGS = {
     "l2p": POOLS | {"exemplars": 1},
     "coda-prompt": POOLS,
     "gist": {"frames": 2, "adapter": True, "adapter_epochs": 3, "views": 1},
+    "tcd": {"frames": 2, "epochs": 3, "batch_size": 3, "balancing_epochs": 1},
 }
 
 
 @pytest.fixture
-def teach(tiny, tmp_path):
+def teach(tiny, tiny_resnet, tmp_path):
     """Gives the state after each of two tasks."""
     tasks = [Clips(tmp_path, tiny).write(c, 0) for c in ({"a": 2, "b": 2}, {"c": 2, "d": 1})]
 
     def run(method, name, **settings):
-        states = []
+        states, backbone = [], tiny_resnet if method == "tcd" else tiny
         for task in tasks:
             options = {"settings": SETTINGS[method] | settings}
-            with Learner.open(tmp_path / name, method, tiny, **options) as learner:
+            with Learner.open(tmp_path / name, method, backbone, **options) as learner:
                 learner.learn(task)
             states.append(ModelFolder(tmp_path / name).load()[0].state)
         return states
@@ -60,8 +61,9 @@ def saves(monkeypatch):
 
 
 @pytest.mark.parametrize("method", SETTINGS)
-def test_the_encoder_stays_as_it_was_and_a_stopped_run_resumes(method, teach, saves, tiny, cli):
-    encoder = load_pretrained(spec_of(tiny, "squash", 2), torch.device("cpu"))  # It is shared.
+def test_the_encoder_stays_as_it_was_and_a_stopped_run_resumes(method, teach, saves, request, cli):
+    backbone = request.getfixturevalue("tiny_resnet" if method == "tcd" else "tiny")
+    encoder = load_pretrained(spec_of(backbone, "squash", 2), torch.device("cpu"))  # It is shared.
     weights = arrays_hash(to_arrays(encoder))
     straight, epochs = teach(method, "straight")[-1], list(saves)
     assert arrays_hash(to_arrays(encoder)) == weights
