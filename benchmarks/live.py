@@ -6,7 +6,8 @@
     python benchmarks/live.py start MODEL CLIP --other OTHER_SRC OTHER_MODEL
 
 RTSP needs mediamtx on the PATH. A recording must be H.264. Each figure is from a whole `reelkeep`
-process, and an event's delay runs from when its frame was sent to when its line was printed.
+process that is there from the first frame. An event's delay runs from when its frame was sent to
+when its line was printed.
 """
 
 import argparse
@@ -31,7 +32,7 @@ sys.path.append(str(ROOT / "tests"))
 from support.streaming import free_port, playing, rtsp_server, rtsp_url  # noqa: E402
 
 REELKEEP = [sys.executable, "-m", "reelkeep"]
-LOADING_SECONDS, OUTAGE_SECONDS, ROUNDS = 4, 10, 5
+LOADING_SECONDS, JOINING_SECONDS, OUTAGE_SECONDS, ROUNDS = 6, 1, 10, 5
 
 
 @contextmanager
@@ -68,13 +69,15 @@ def watched(way, model, recording, scratch):
             process.wait()
         return events, began
     port = free_port()
-    with rtsp_server(port, scratch):
-        began = time.time()
-        with (
-            playing(recording, rtsp_url(port), "rtsp") as player,
-            watching(model, rtsp_url(port)) as (_, events),
-        ):
+    with (
+        rtsp_server(port, scratch, holds_viewers=True),
+        watching(model, rtsp_url(port)) as (_, events),
+    ):
+        time.sleep(LOADING_SECONDS)
+        began, since = time.time() + JOINING_SECONDS, time.monotonic() + JOINING_SECONDS
+        with playing(recording, rtsp_url(port), "rtsp", began=since) as player:
             player.join()
+        time.sleep(LOADING_SECONDS)  # For the last window.
     return events, began
 
 

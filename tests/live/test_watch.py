@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from datetime import UTC, datetime
+from types import SimpleNamespace
 from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
@@ -15,6 +16,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from reelkeep import Export, Learner, VideoError
+from reelkeep.live.feed import Feed
 from reelkeep.live.motion import MotionDetector
 from reelkeep.timeline.model_judge import ModelJudge
 from support.samples import write_classes, write_recording, write_video
@@ -76,6 +78,13 @@ def test_a_slow_encoder_skips_windows_and_keeps_the_times(model, tmp_path, monke
     assert (last.label, last.time) == ("blue", 4) and len(seen) <= 4
     assert counted["reelkeep_dropped_frames_total", "encoding"] == 25 - len(seen)
     assert counted["reelkeep_prediction_seconds_count",] == len(seen)
+
+
+def test_frames_that_were_held_back_do_not_make_the_times_late():
+    picture, opened = np.zeros((56, 56, 3), np.uint8), time.time()
+    feed = Feed([[picture] * 4], lambda each: SimpleNamespace(fitted=[each]), 4, step=100)
+    (stretch,) = feed.stretches(threading.Event())
+    assert stretch.began == 0 and feed.began == pytest.approx(opened - 350, abs=20)
 
 
 def test_a_still_scene_is_encoded_once(model, tmp_path, encoded):

@@ -24,14 +24,17 @@ def rtsp_url(port, password=PASSWORD):
 
 
 @contextmanager
-def rtsp_server(port, folder):
-    """It is killed at the end, so that its clients get no goodbye."""
+def rtsp_server(port, folder, holds_viewers=False):
+    """It is killed at the end, so that its clients get no goodbye.
+
+    With `holds_viewers`, a viewer that comes before the camera waits for it, and is not refused.
+    """
     rights = [{"action": "publish"}, {"action": "read"}]
     settings = dict.fromkeys(["rtmp", "hls", "webrtc", "srt"], False) | {
         "rtspAddress": f"127.0.0.1:{port}",
         "rtspTransports": ["tcp"],
         "authInternalUsers": [{"user": "viewer", "pass": PASSWORD, "permissions": rights}],
-        "paths": {"camera": {}},
+        "paths": {"camera": {"runOnDemand": "sleep 10"} if holds_viewers else {}},
     }
     (folder / "mediamtx.yml").write_text(json.dumps(settings))
     with subprocess.Popen([MEDIAMTX, "mediamtx.yml"], cwd=folder, stdout=subprocess.PIPE) as server:
@@ -50,6 +53,7 @@ def play(path, target, form, stop, began=None, repeats=1):
     with suppress(av.FFmpegError, OSError), av.open(target, "w", form, options=options) as out:
         with av.open(str(path)) as file:
             copy = out.add_stream_from_template(file.streams.video[0])
+        out.start_encoding()
         joined, skip = False, time.monotonic() - began - 1
         for _ in range(repeats):
             with av.open(str(path)) as file:

@@ -1,5 +1,6 @@
 """Handing the newest window from the thread that reads to the one that encodes."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -29,7 +30,7 @@ class Latest(NamedTuple):
 class Stretch:
     """The frames of one connection. It `began` that many seconds after the first one did."""
 
-    began: float
+    began: float = 0
     latest: Latest | None = None
     ended: bool = False
 
@@ -81,20 +82,25 @@ class Feed:
         return not stop.is_set()
 
     def _read(self) -> None:
-        origin, end, stretch = None, 0.0, None
+        origin, end, stretch = math.inf, 0.0, None
         try:
             for pictures in self._connections:
-                stretch, motion = None, MotionDetector()
+                stretch, motion, began, last_end = None, MotionDetector(), math.inf, end
                 frames: deque[Frame] = deque(maxlen=self._length)
                 for number, picture in enumerate(pictures):
                     now = time.monotonic()
                     frames.append(self._fit(picture))
                     moved = motion.last_movement(number, frames[-1].fitted[0])
                     with self._changed:
-                        if origin is None:
-                            origin, self.began = now, time.time() - self._step / 2
                         if stretch is None:
-                            self._stretches.append(stretch := Stretch(max(now - origin, end)))
+                            self._stretches.append(stretch := Stretch())
+                        if number < self._length:
+                            # Opening a stream holds its first frames back, so the promptest frame
+                            # of the first window dates the stretch.
+                            began = min(began, now - (number + 0.5) * self._step)
+                            if not last_end:
+                                origin, self.began = began, time.time() - time.monotonic() + began
+                            stretch.began = max(began - origin, last_end)
                         if (start := number + 1 - self._length) >= 0:
                             stretch.latest = Latest(start, list(frames), moved, now)
                         self._changed.notify()
