@@ -77,6 +77,7 @@ TABLES = {
         name: [
             Row(v.name, v.method, "authors", SHORT_AUTHORS | dict(v.settings))
             for v in ABLATIONS[name].variants
+            if not v.if_left_out  # It needs the videos.
         ]
         for name in ("scope", "retrieval", "losses")
     },

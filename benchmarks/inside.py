@@ -1,6 +1,6 @@
 """Short runs of the methods that train inside the encoder, on a few real clips.
 
-    python benchmarks/inside.py CLIPS OUT METHOD...
+    python benchmarks/inside.py CLIPS OUT METHOD... [--frames N]
 
 CLIPS holds train/ and test/ class folders. The first six classes by name are used, as two tasks,
 each with its first six training clips and all of its test clips.
@@ -33,6 +33,7 @@ def main():
     parser.add_argument("clips", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("methods", nargs="+", choices=SETTINGS)
+    parser.add_argument("--frames", type=int, default=8)
     arguments = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("reelkeep").setLevel(logging.INFO)  # It gives each stage's loss.
@@ -40,7 +41,8 @@ def main():
     print("| method | by task | final | selector | zero-shot | memory | CPU minutes |")
     for method in arguments.methods:
         began = time.process_time()
-        bench = Bench([method], CLASSES_PER_TASK, settings=SETTINGS[method])
+        settings = SETTINGS[method] | {"frames": arguments.frames}
+        bench = Bench([method], CLASSES_PER_TASK, settings=settings)
         (run,) = bench.run(clips, arguments.out / method, ProgressLines())
         figures = run.final_accuracy, run.selector_accuracy, run.zero_shot_accuracy
         cells = [

@@ -2,7 +2,7 @@
 
     python benchmarks/trained.py CLIPS OUT [ROW...]
 
-CLIPS holds train/ and test/ class folders. The first nine classes by name are used, as three tasks,
+CLIPS holds train/ and test/ class folders. The first six classes by name are used, as two tasks,
 each with its first six training clips and all of its test clips.
 """
 
@@ -17,20 +17,26 @@ from reelkeep.bench.runner.bench import Bench
 from reelkeep.core.progress import ProgressLines
 from reelkeep.core.text import byte_size
 
-CLASSES, CLASSES_PER_TASK, TRAINING_CLIPS = 9, 3, 6
+CLASSES, CLASSES_PER_TASK, TRAINING_CLIPS = 6, 3, 6
 SHORT = {"size": 112, "frames": 4, "epochs": 4, "batch_size": 6, "norm_clips": 6}
 SHORT |= {"learning_rate": 0.01}
-TSN, BALANCING = {"exemplars": 2}, {"exemplars": 2, "balancing_epochs": 2}
+# A linear classifier starts at random, and has only 12 steps to learn in.
+LINEAR = {"classifier_factor": 20}
+TSN, BALANCING = LINEAR | {"exemplars": 2}, {"exemplars": 2, "balancing_epochs": 2}
+# So few steps need higher rates to change a picture at all.
+CONDENSING = {"condensing_steps": 5, "prompt_rate": 0.02, "blend_rate": 0.3}
 ROWS = {
-    "finetune": ("tsn-finetune", {}),
+    "finetune": ("tsn-finetune", LINEAR),
     "icarl": ("tsn-icarl", TSN),
     "icarl-tc": ("tsn-icarl", TSN | {"temporal_consistency": True, "stored_frames": 2}),
-    "icarl-smile": ("tsn-icarl", {"smile": True}),
+    "icarl-smile": ("tsn-icarl", LINEAR | {"smile": True}),
     "bic": ("tsn-bic", TSN),
     "tcd": ("tcd", BALANCING),
-    "framemaker": ("framemaker", BALANCING | {"condensing_steps": 5}),
+    "tcd-undistilled": ("tcd", BALANCING | {"map_weight": 0, "feature_weight": 0}),
+    "framemaker": ("framemaker", BALANCING | CONDENSING),
     "hce": ("hce", BALANCING),
     "stsp": ("stsp", {}),
+    "stsp-unconfined": ("stsp", {"null_share": 1}),
 }
 
 

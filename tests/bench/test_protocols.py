@@ -373,3 +373,19 @@ def test_trained_backbones_have_their_published_memory(plan, protocol, method, b
     assert made["memory"]["paper"] / unit == pytest.approx(made["published"]["memory_mib"], 0.03)
     assert not any("augmentation" in line for line in made["departures"])
     assert any(line.startswith(method) for line in made["departures"])
+
+
+def test_the_papers_own_unclipped_gradient_is_no_departure(plan):
+    made = plan("tcd-ucf101-10x5", "--preset", "paper", "--set", "gradient_norm=0")
+    assert not any("gradient" in line for line in made["departures"])
+
+
+def test_a_task_smaller_than_the_authors_batch_gets_one_step_an_epoch(plan):
+    settings = plan("tcd-hmdb51-5x5")["settings"]
+    assert (settings["batch_size"], settings["tiny_epoch_steps"]) == (576, 1)
+
+
+@pytest.mark.parametrize(("dataset", "inferred"), [("ucf101", False), ("activitynet", True)])
+def test_an_inferred_budget_is_a_departure(dataset, inferred, plan):
+    departures = plan(f"vclimb-{dataset}-10", "--method", "tsn-icarl")["departures"]
+    assert any("is inferred, not published" in line for line in departures) == inferred

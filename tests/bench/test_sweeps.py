@@ -74,10 +74,13 @@ def test_a_key_that_is_set_twice_gets_a_warning(cli, data):
         (False, {}, False),
         (True, {"backbone": "xclip"}, False),
         (True, {"settings": {"speed": "int8"}}, False),
+        (True, {"settings": {"stored_frames": 1}}, False),
     ],
 )
 def test_rgb_interpolation_joins_its_ablation_only_where_it_can_run(video, choices, runs):
-    entrants = Request([], 2, ablation="retrieval", **choices).entrants(video)
+    settings = {"stored_frames": 2} | choices.get("settings", {})
+    request = Request([], 2, ablation="retrieval", **choices | {"settings": settings})
+    entrants = request.entrants(video)
     assert [each.record.method for each in entrants[6:]] == ["rgb-interpolation"] * runs
 
 

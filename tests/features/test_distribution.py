@@ -103,6 +103,7 @@ SETTINGS = {
 }
 ON_RESNET = {"frames": 2, "clips_at_once": 1, "norm_clips": 1, "batch_size": 5, "epochs": 2}
 SETTINGS |= {"tcd": ON_RESNET | {"balancing_epochs": 1}, "tsn-icarl": ON_RESNET}
+SETTINGS["stsp"] = ON_RESNET
 
 
 @pytest.mark.parametrize(

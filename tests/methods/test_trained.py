@@ -7,9 +7,11 @@ from PIL import Image
 
 from reelkeep import DataError, Learner, ModelError, SettingsError, read_frames
 from reelkeep.engine.restore import restore
+from reelkeep.methods.baselines import bias, losses
 from reelkeep.methods.trained import hce
 from reelkeep.methods.trained.stsp import held_directions
-from reelkeep.methods.trained.tcd import Tcd, frame_correlation, map_distance
+from reelkeep.methods.trained.tcd import Tcd, feature_distance, frame_correlation, map_distance
+from reelkeep.methods.trained.tsn import TsnBic
 from reelkeep.storage.folder import ModelFolder
 from reelkeep.storage.snapshot import Snapshot
 from reelkeep.testing.tiny import SIZE
@@ -77,6 +79,21 @@ def test_tcds_losses_on_a_worked_example():
     assert map_distance(new, old, torch.tensor([2.0, 0])).item() == pytest.approx(2**0.5 / 2)
     assert map_distance(new, old, torch.tensor([0, 2.0])).item() == 0
     assert frame_correlation(old).item() == pytest.approx(2 * 12**0.5 / 12)
+    old, new = torch.tensor([[[3.0, 0]]]), torch.tensor([[[0, 5.0]]])
+    assert feature_distance(new, old, torch.tensor([[0.5, 2]])).item() == 2.5
+
+
+def test_tcds_importance_is_the_squared_gradient_of_each_clips_loss(teach, tasks):
+    (method,) = teach("tcd", 1, clips_at_once=3)
+    method.network.requires_grad_(True)
+    squares = []
+    for label, name in enumerate("ab"):
+        for clip in frames_of(tasks[0], name):
+            maps, features = method.network(clip[None])
+            loss = method.class_loss(method.classifier(features), torch.tensor([label]))
+            squares.append(torch.autograd.grad(loss, maps[1])[0].square().sum((0, 3, 4)))
+    expected = sum(squares) / sum(squares).mean()
+    torch.testing.assert_close(method.importance[1], expected, rtol=1e-2, atol=1e-3)
 
 
 def test_tcds_importance_decides_which_channels_are_held(teach, tasks, monkeypatch):
@@ -167,6 +184,63 @@ def test_hce_weighs_classes_by_their_hypercorrelations_variance(teach, tasks):
 
     weights = method.class_weights(Clips())
     assert weights.mean().item() == pytest.approx(1) and weights[0] > 1.2 * weights[1]
+
+
+def test_hces_class_weights_steer_its_training(teach, monkeypatch):
+    def backbone_stays(weights):
+        monkeypatch.setattr(hce.Hce, "class_weights", lambda *_: torch.tensor(weights))
+        later = {"map_weight": 0, "weight_decay": 0, "balancing_epochs": 0, "dropout": 0}
+        first, second = teach("hce", later=later, batch_norm="frozen")
+        return torch.equal(*(m.network.convolutions[-1].weight for m in (first, second)))
+
+    assert backbone_stays([0.0] * 4) and not backbone_stays([1.0] * 4)
+
+
+@pytest.mark.parametrize("method", ["tsn-icarl", "tsn-bic"])
+def test_vclimbs_distillation_holds_the_old_classes_answers(method, teach, tasks, monkeypatch):
+    @torch.no_grad()
+    def change(first, second):
+        frames = torch.cat([frames_of(tasks[1], name) for name in "cd"])
+        old, new = (m.classifier(m.network(frames).features)[:, :2] for m in (first, second))
+        return (new.softmax(1) - old.softmax(1)).abs().mean()
+
+    settings = {"epochs": 15, "optimiser": "adamw", "dropout": 0, "batch_norm": "frozen"}
+    settings |= {"temperature": 1} if method == "tsn-bic" else {}
+    held = change(*teach(method, **settings))
+    monkeypatch.setattr(losses, method.removeprefix("tsn-"), lambda action_loss, *_: action_loss)
+    assert held < 0.7 * change(*teach(method, **settings))
+
+
+def test_bics_correction_lowers_the_loss_on_held_out_clips(teach, monkeypatch):
+    def correct(classifier, logits, labels, known):
+        real(classifier, logits, labels, known)
+        found.append((logits, torch.tensor(labels), known))
+
+    def features_of(self, clips, rows):
+        features.append(real_features(self, clips, rows))
+        return features[-1]
+
+    found, features, real, real_features = [], [], bias.correct, TsnBic.features_of
+    monkeypatch.setattr(bias, "correct", correct)
+    monkeypatch.setattr(TsnBic, "features_of", features_of)
+    _, method = teach("tsn-bic", held_out=0.25)
+    ((before, labels, known),) = found
+    assert known == 2 and sorted(labels.tolist()) == [0, 1, 2, 3]
+    after = method.classifier(features[2]).detach()  # The first task's two classes came before.
+    torch.testing.assert_close(after[:, :2], before[:, :2])
+    loss = torch.nn.functional.cross_entropy
+    assert loss(after, labels) < loss(before, labels)
+
+
+@pytest.mark.parametrize("method", ["tcd", "framemaker", "hce", "stsp", "tsn-bic"])
+def test_mixed_precision_learns_nearly_the_same_network(method, teach, tasks, monkeypatch):
+    frames = frames_of(tasks[0], "a")
+    exact = teach(method)[1].network(frames).features
+    with monkeypatch.context() as patch:
+        patch.setattr("reelkeep.backbones.device.half_type", lambda _: torch.bfloat16)
+        _, mixed = teach(method)
+    assert {each.dtype for each in mixed.network.parameters()} == {torch.float32}
+    assert 0 < (mixed.network(frames).features - exact).norm() < 0.1 * exact.norm()
 
 
 @pytest.mark.parametrize("method", ["hce", "framemaker"])

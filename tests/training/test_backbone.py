@@ -16,6 +16,7 @@ from reelkeep.features.views import ClipFrames
 from reelkeep.nn.step_norm import StepNorm
 from reelkeep.nn.video_resnet import VideoResNet, shifted
 from reelkeep.testing.tiny import SIZE
+from reelkeep.training.accumulate import Accumulator
 from reelkeep.training.loop import train
 from reelkeep.training.settings import TrainingSettings
 from support.samples import spec_of, write_video
@@ -57,6 +58,17 @@ def test_running_statistics_are_the_whole_batchs_however_it_is_split():
     torch.testing.assert_close(ours.running_var, theirs.running_var)
     torch.testing.assert_close(pieces[0], theirs(maps[:3]))
     torch.testing.assert_close(frozen.requires_grad_(False)(maps), maps, atol=1e-4, rtol=1e-4)
+
+
+def test_micro_batches_leave_no_clip_alone():
+    layer, sizes = nn.Linear(1, 1), []
+
+    def loss(rows, _):
+        sizes.append(len(rows))
+        return layer(torch.ones(1)).sum()
+
+    Accumulator(layer, loss, 4).backward(np.arange(9), np.random.default_rng(0))
+    assert sizes == [3, 3, 3]
 
 
 def test_sgd_has_momentum_steps_and_a_clipped_gradient():

@@ -21,7 +21,10 @@ SETTINGS = {
     "coda-prompt": POOLS,
     "gist": {"frames": 2, "adapter": True, "adapter_epochs": 3, "views": 1},
     "tcd": {"frames": 2, "epochs": 3, "batch_size": 3, "balancing_epochs": 1},
+    "stsp": {"frames": 2, "epochs": 3, "batch_size": 3},
+    "framemaker": {"frames": 2, "epochs": 3, "balancing_epochs": 1, "condensing_steps": 2},
 }
+ON_RESNET = "tcd", "stsp", "framemaker"
 
 
 @pytest.fixture
@@ -30,7 +33,7 @@ def teach(tiny, tiny_resnet, tmp_path):
     tasks = [Clips(tmp_path, tiny).write(c, 0) for c in ({"a": 2, "b": 2}, {"c": 2, "d": 1})]
 
     def run(method, name, **settings):
-        states, backbone = [], tiny_resnet if method == "tcd" else tiny
+        states, backbone = [], tiny_resnet if method in ON_RESNET else tiny
         for task in tasks:
             options = {"settings": SETTINGS[method] | settings}
             with Learner.open(tmp_path / name, method, backbone, **options) as learner:
@@ -62,7 +65,7 @@ def saves(monkeypatch):
 
 @pytest.mark.parametrize("method", SETTINGS)
 def test_the_encoder_stays_as_it_was_and_a_stopped_run_resumes(method, teach, saves, request, cli):
-    backbone = request.getfixturevalue("tiny_resnet" if method == "tcd" else "tiny")
+    backbone = request.getfixturevalue("tiny_resnet" if method in ON_RESNET else "tiny")
     encoder = load_pretrained(spec_of(backbone, "squash", 2), torch.device("cpu"))  # It is shared.
     weights = arrays_hash(to_arrays(encoder))
     straight, epochs = teach(method, "straight")[-1], list(saves)
@@ -71,7 +74,9 @@ def test_the_encoder_stays_as_it_was_and_a_stopped_run_resumes(method, teach, sa
 
     cli("cache", "clear")
     saves.clear()
-    saves.stop_after = {"pivot": 14, "gist": 2}.get(method, 5)  # Midway through a stage.
+    saves.stop_after = {"pivot": 14, "gist": 2, "framemaker": 4}.get(
+        method, 5
+    )  # Midway through a stage.
     with pytest.raises(KeyboardInterrupt):
         teach(method, "stopped")
     resumed = teach(method, "stopped")[-1]

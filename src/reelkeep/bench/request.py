@@ -173,8 +173,10 @@ class Request:
 
 
 def _can_run(entrant: Entrant) -> bool:
-    """Return whether it is certain, without a download, that a method can use the backbone."""
+    """Return whether it is certain, without a download, that RGB interpolation can run."""
     backbone, record = entrant.backbone or DEFAULT_BACKBONE, entrant.record
+    if record.settings["stored_frames"] < 2:
+        return False
     if not known_geometry(backbone) or record.source.settings.adapter:
         return False
     transformer = isinstance(FAMILIES[family_of(backbone)], ImageFamily)

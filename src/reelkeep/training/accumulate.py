@@ -1,6 +1,7 @@
 """Accumulating gradients over micro-batches and ranks. The update is that of the whole batch."""
 
 import inspect
+import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
@@ -36,7 +37,7 @@ class _Loss(nn.Module):
 
 
 class Accumulator:
-    """Accumulates the gradients of a mean loss over micro-batches of `at_once` clips.
+    """Accumulates the gradients of a mean loss over micro-batches of up to `at_once` clips.
 
     Pass None for a loss that couples the clips of a batch: every rank then computes the whole
     batch.
@@ -60,7 +61,8 @@ class Accumulator:
 
         Each micro-batch has its own seed, whichever rank takes it.
         """
-        micro_batches = in_chunks(batch, self._at_once or len(batch))
+        # Equal sizes keep a batch norm from getting one clip that is left over.
+        micro_batches = np.array_split(batch, math.ceil(len(batch) / (self._at_once or len(batch))))
         work = list(
             zip(micro_batches, random.integers(2**62, size=len(micro_batches)), strict=True)
         )

@@ -90,8 +90,8 @@ ABLATIONS = {
             "rgb-interpolation",
             {},
             _usual(45.5),
-            "RGB frame interpolation (45.5 in the paper), which needs the videos, and a single "
-            "image transformer at --speed exact without an adapter",
+            "RGB frame interpolation (45.5 in the paper), which needs the videos, two or more "
+            "stored_frames, and a single image transformer at --speed exact without an adapter",
         ),
     ),
     "losses": _table(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from reelkeep.backbones.families.clip import PIVOT_BACKBONE
 from reelkeep.bench.dataset import BenchDataset
 from reelkeep.bench.paper import protocols
-from reelkeep.bench.paper.protocols import PIVOT_BUDGETS, Protocol
+from reelkeep.bench.paper.protocols import Protocol
 from reelkeep.bench.paper.published import same_backbone
 from reelkeep.bench.paper.recipe import from_code, from_text
 from reelkeep.bench.request import Entrant
@@ -107,11 +107,19 @@ def _of_method(protocol: Protocol, entrant: Entrant) -> Iterator[str]:
     if record.method in protocols.PIVOTS:
         kept = "frames" if record.method == "pivot" else "frames' features"
         yield f"{record.method} stores a video's sampled {kept}; the published one, all its frames."
-        budget = record.settings["budget"]
-        if protocol.dataset != "activitynet" and budget == PIVOT_BUDGETS.get(protocol.dataset):
-            yield f"The budget of {budget} stored videos is inferred, not published."
+    if (budget := record.settings.get("budget")) and budget == _inferred_budget(protocol, entrant):
+        yield f"The budget of {budget} stored videos is inferred, not published."
     if record.method in ("l2p", "coda-prompt"):
         yield f"How the paper adapts {record.method} to video and trains it is not stated."
+
+
+def _inferred_budget(protocol: Protocol, entrant: Entrant) -> int | None:
+    method, dataset = entrant.record.method, protocol.dataset
+    if method in protocols.PIVOTS and dataset != "activitynet":
+        return protocols.PIVOT_BUDGETS.get(dataset)
+    if method in protocols.TSNS and dataset != "ucf101":
+        return protocols.VCLIMB_BUDGETS.get(dataset)
+    return None
 
 
 def _of_tasks(dataset: BenchDataset, protocol: Protocol) -> Iterator[str]:

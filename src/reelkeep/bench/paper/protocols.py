@@ -94,7 +94,8 @@ class Protocol:
             "batch_size": self.batch_per_gpu,
         }
         code = {"temporal_layers": 1 if ucf else 3, "rehearse_first_task": not ssv2}
-        code["batch_size"] = self.batch_per_gpu * self.gpus
+        # Whole tasks are smaller than this batch, and must still get one step an epoch.
+        code |= {"batch_size": self.batch_per_gpu * self.gpus, "tiny_epoch_steps": 1}
         return paper | code if preset == PRESET else paper
 
     def _trained_settings(self, method: str) -> dict[str, Any]:

@@ -66,12 +66,9 @@ def _back_to_text(protocol: Protocol, entrant: Entrant, key: str) -> bool:
     record = entrant.record
     if not isinstance(method_settings(record), HeadSettings):
         return False
-    text = (
-        PAPER
-        | {"gradient_norm": 0.0}
-        | protocol.settings(TEXT_PRESET, record.method)
-        | dict(entrant.variant.settings)
-    )
+    if record.preset == TEXT_PRESET:
+        return key == "gradient_norm" and not record.settings[key]
+    text = PAPER | protocol.settings(TEXT_PRESET, record.method) | dict(entrant.variant.settings)
     return record.preset == protocols.PRESET and key in text and record.settings[key] == text[key]
 
 

@@ -17,6 +17,8 @@ from reelkeep.methods.trained.balancing import BalancingMethod
 from reelkeep.methods.trained.base import Batch, Predictor
 from reelkeep.methods.trained.clips import TrainingClips
 
+LOSS_SCALE = 1024  # Unscaled, the early stages' gradients would underflow in float16.
+
 
 def map_distance(new: Tensor, old: Tensor, importance: Tensor) -> Tensor:
     """Compare one stage's maps (clips, frames, channels, height, width) by their shapes."""
@@ -80,7 +82,7 @@ class Tcd(BalancingMethod[TcdSettings]):
         def add(rows: Ints) -> None:
             maps, features = self.network(clips.plain(rows))
             labels = torch.tensor(clips.labels[rows], dtype=torch.int64, device=self.device)
-            loss = len(rows) * self.class_loss(self.classifier(features), labels)
+            loss = LOSS_SCALE * len(rows) * self.class_loss(self.classifier(features), labels)
             gradients = torch.autograd.grad(loss, [*maps, features])
             for total, gradient in zip(totals, gradients, strict=True):
                 total += gradient.square().reshape(len(rows), *total.shape, -1).sum((0, 3))
