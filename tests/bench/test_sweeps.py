@@ -16,7 +16,7 @@ def data(tmp_path):
 
 
 def summary(folder):
-    with open(folder / "tables/summary.csv", encoding="utf-8-sig") as file:
+    with (folder / "tables/summary.csv").open(encoding="utf-8-sig") as file:
         return {next(iter(row.values())): row for row in csv.DictReader(file)}
 
 
