@@ -7,7 +7,9 @@ import threading
 import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import islice
 
+import av
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -92,8 +94,45 @@ def test_motion_jpeg_goes_by_the_time_of_arrival_and_is_reconnected(model):
         events.close()
 
 
-def test_a_recording_on_a_web_server_is_played_once_and_posted(cli, model, tmp_path):
-    video, posted = write_recording(tmp_path / "a.mkv", {"green": 2}).read_bytes(), []
+def test_a_fragmented_mp4_that_is_closed_cleanly_is_reconnected(model, tmp_path):
+    video, visits = write_recording(tmp_path / "a.mp4", {"red": 2}), []
+    fragments = {"movflags": "frag_keyframe+empty_moov"}
+    with av.open(video) as file, av.open(data := io.BytesIO(), "w", "mp4", fragments) as out:
+        copy = out.add_stream_from_template(file.streams.video[0])
+        for packet in filter(lambda each: each.size, file.demux(video=0)):
+            packet.stream = copy
+            out.mux(packet)
+
+    def camera(request):
+        visits.append(request.path)
+        request.reply(200, Transfer_Encoding="chunked")
+        request.wfile.write(b"%x\r\n%s\r\n0\r\n\r\n" % (len(data.getvalue()), data.getvalue()))
+
+    with http_server(camera) as url:
+        events = list(islice(Learner.load(model).watch(url, reject=False), 3))
+    assert [event.event for event in events] == ["start", "end", "start"] and len(visits) > 1
+
+
+def test_a_url_in_the_wrong_place_keeps_its_password(cli, model, tmp_path):
+    video = write_recording(tmp_path / "a.mp4", {"red": 2})
+    url = f"http://me:{PASSWORD}@127.0.0.1:{free_port()}/a"
+    for arguments in [
+        ["watch", model, video, url],
+        ["watch", model, video, "--events", url],
+        ["watch", model, video, "--metrics", url],
+        ["watch", model, video, "--hold", url],
+        ["watch", url.removeprefix("http://"), model],
+        ["predict", model, url],
+        ["predict", model, url, "--timeline"],
+        ["info", url],
+    ]:
+        result = cli(*arguments, code=2)
+        assert "Error" in result.err and PASSWORD not in result.err + result.out
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.ts"])
+def test_a_recording_on_a_web_server_is_played_once_and_posted(name, cli, model, tmp_path):
+    video, posted = write_recording(tmp_path / name, {"green": 2}).read_bytes(), []
 
     def site(request):
         if request.command == "POST":

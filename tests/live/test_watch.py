@@ -108,7 +108,7 @@ def test_noise_is_no_movement_but_a_small_or_slow_change_is():
     assert [look(7 + step, 100 + step) for step in range(10)][-1] > 7
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_ends_the_open_event_while_the_pipe_is_silent(model, tmp_path, number):
     command = [sys.executable, "-m", "reelkeep", "watch", f"{model}.onnx", "-", "--no-reject"]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)

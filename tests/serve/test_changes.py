@@ -100,6 +100,8 @@ def test_messages_have_no_server_path_and_no_command_line(model, clips, tiny):
         "The model has no class 'a. --b `c`'.",
         "'red' and 'blue' share 1 clip, learned as both.",
     ]
+    refused = "It failed.\nCheck your connection, or give --backbone a folder that holds its files."
+    assert for_client(refused, model) == "It failed.\nCheck your connection."
     full = f"{model}: cannot be saved: No space left. Make room, and run the command again."
     assert for_client(full, model) == (
         "The model's folder: cannot be saved: No space left. Make room, and try again."

@@ -268,6 +268,9 @@ def test_the_list_of_clips_grows_and_keeps_the_good_ones(page, model, clips, tin
         expect(page.locator("#teach-status")).to_contain_text("Learned 2 clips of green.")
         expect(page.locator("#teach-error")).to_be_hidden()
 
+        drop(page, "#clips", [clips])
+        expect(page.locator("#teach-error")).to_contain_text(re.compile(r"\(blue, .* be one class"))
+        press(page, "Remove all")
         drop(page, "#clips", [folder])
         expect(page.locator("#chosen")).to_have_text("3 clips; 1 other file left out")
         press(page, "Remove all")
@@ -275,6 +278,7 @@ def test_the_list_of_clips_grows_and_keeps_the_good_ones(page, model, clips, tin
         expect_listed(page, 3)
         press(page, "Teach")
         expect_classes(page, "blue", "red", "green", "snow")
+        expect(page.locator("#summary")).to_have_text(re.compile(r"^4 classes · gist · [^/]+$"))
 
 
 def test_a_timeline_on_a_phone_teaches_its_stretches(page, model, clips, tiny, tmp_path):

@@ -3,9 +3,10 @@
 import io
 import logging
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from reelkeep.cli import (
     bench,
@@ -28,7 +29,7 @@ from reelkeep.cli import (
 from reelkeep.core.errors import ReelkeepError
 from reelkeep.core.extras import install_command
 from reelkeep.core.ranks import rank
-from reelkeep.core.text import printable
+from reelkeep.core.text import printable, without_passwords
 from reelkeep.core.version import VERSION
 
 OUT_OF_MEMORY = "The memory ran out. Free some, or give fewer or narrower features at a time."
@@ -41,7 +42,20 @@ NOT_IN_LIGHT_INSTALL = (
     "transformers",
 )
 
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """A usage error quotes the argument, which may be a camera's URL in the wrong place."""
+        try:
+            return super().invoke(ctx)
+        except Exception as error:  # Typer exports no class for all usage errors.
+            if isinstance(message := vars(error).get("message"), str):
+                vars(error)["message"] = without_passwords(message)
+            raise
+
+
 app = typer.Typer(
+    cls=_Commands,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -96,7 +110,9 @@ class _Messages(logging.Handler):
             return
         # sys.stderr is looked up each time: a progress bar redirects it to print above itself.
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
+        print(
+            prefix + printable(without_passwords(record.getMessage())), file=sys.stderr, flush=True
+        )
 
 
 _MESSAGES = _Messages()
@@ -140,5 +156,5 @@ def run(arguments: list[str]) -> None:
 
 def _fail(message: str) -> None:
     # One write keeps the message whole, since ranks share the stream.
-    sys.stderr.write("Error: " + printable(message, keep="\n") + "\n")
+    sys.stderr.write("Error: " + printable(without_passwords(message), keep="\n") + "\n")
     sys.exit(2)

@@ -1,6 +1,8 @@
 import json
 import logging
+import re
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -65,7 +67,7 @@ def watch(
     from reelkeep.live.webhook import Webhook
     from reelkeep.report.timeline import clock
 
-    if model.parts and model.parts[0].lower() in ("rtsp:", "rtsps:", "http:", "https:"):
+    if re.match(r"(rtsp|http)s?:|[^/]+:[^/]+@", str(model), re.IGNORECASE) and not model.exists():
         raise SettingsError("MODEL is a URL. Give the model first, and then the source.")
     if events and (events.suffix.lower() not in (".jsonl", ".ndjson", ".json", ".log", ".txt")):
         raise SettingsError(f"{events}: --events must name a file that ends in .jsonl.")
@@ -113,7 +115,10 @@ def _append(file: BinaryIO, line: str) -> None:
 def _stopping_on_signals(stop: threading.Event) -> Iterator[None]:
     """The first signal ends the open event and the command. A second one acts as usual."""
     ours = threading.current_thread() is threading.main_thread()
-    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) * ours}
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # No nohup.
+        numbers.append(signal.SIGHUP)
+    before = {number: signal.getsignal(number) for number in numbers * ours}
 
     def restore() -> None:
         for number, handler in before.items():

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 # Control codes, line separators, overrides of the writing direction, and code points that are
 # invalid in UTF-8 or XML.
 UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+SECRET_URL = re.compile(r"\b(rtsps?|https?):/+(\S*[@?=]\S*[^\s:.)'])", re.IGNORECASE)
 
 
 def counted(count: int, noun: str) -> str:
@@ -64,3 +65,8 @@ def without_secrets(url: str) -> str:
     # An @ further on may end a password that holds a slash, so the host is in doubt.
     host = "…" if "@" in rest[len(authority) :] else authority.rpartition("@")[2]
     return f"{scheme}://{host}"
+
+
+def without_passwords(message: str) -> str:
+    """Shorten each URL in a message that could hold a password, also one that became a path."""
+    return SECRET_URL.sub(lambda url: without_secrets(f"{url[1]}://{url[2]}"), message)

@@ -95,5 +95,7 @@ REMEDIES = {
 
 
 def _is_a_recording(video: Video) -> bool:
-    """A file on a web server states its length, and is not played again."""
-    return bool(video.container.duration) and not video.is_in("rtsp")
+    """A file on a web server states its size, and a finished playlist its duration."""
+    if video.is_in("hls", "dash"):
+        return bool(video.container.duration)
+    return (video.container.size or 0) > 0

@@ -13,6 +13,7 @@ REWORDED = {
     "Give --window, in": "Give a timeline window, in",
     f"learn a new model with --backbone {MOVEMENT_BACKBONE}": "start a new model for movement",
     ", or raise the reject rate": "",
+    ", or give --backbone a folder that holds its files": "",
     "run the command again": "try again",
 }
 # A quoted name is the user's text: it neither ends a clause nor counts as a flag.

@@ -62,7 +62,7 @@ onModel(({ classes, method, backbone, read_only, memory, can_undo }) => {
   const facts = [
     counted(classes.length, "class", "classes"),
     method,
-    backbone,
+    backbone?.split(/[/\\]/).at(-1), // A local one is a path on the server.
     read_only && "read-only",
   ];
   say("summary", facts.filter(Boolean).join(" · "));

@@ -51,9 +51,14 @@ export function addClips(files) {
   edit([...clips, ...files.filter((file) => !listed.has(identity(file)))]);
 }
 
-function take({ files, leftOut, folder }) {
+function take({ files, leftOut, folders }) {
   addClips(files);
-  if (folder && !$("label").value) setName($("label"), folder);
+  if (folders.length === 1 && !$("label").value) setName($("label"), folders[0]);
+  if (folders.length > 1) {
+    const names = folders.slice(0, 3).join(", ") + (folders.length > 3 ? ", …" : "");
+    const remedy = "If each folder is a class, clear the list and add one at a time.";
+    fail(new Error(`These ${folders.length} folders (${names}) would be one class. ${remedy}`));
+  }
   if (!files.length) fail(new Error("There are no videos in that."));
   else if (leftOut) $("chosen").append(`; ${counted(leftOut, "other file")} left out`);
 }
