@@ -240,7 +240,8 @@ def test_two_ranks_make_the_updates_of_one_process(cli, tiny, tiny_resnet, tmp_p
         assert one.state.keys() == two.state.keys()
         for part, arrays in one.state.items():
             for name, values in arrays.items():
-                np.testing.assert_allclose(two.state[part][name], values, atol=1e-4, err_msg=name)
+                rounding = max(1e-6 * np.abs(values).max(initial=0), 1e-4)  # Covariances are large.
+                np.testing.assert_allclose(two.state[part][name], values, 0, rounding, err_msg=name)
     one, two = (
         json.loads((tmp_path / n / "bench/results.json").read_text()) for n in ("one", "two")
     )

@@ -175,11 +175,12 @@ def test_compact_takes_under_a_twentieth_of_the_authors_memory():
 def test_an_ablations_variants_run_and_differ(teach, name):
     tasks, outputs = [{"a": 6, "b": 6}, {"c": 6, "d": 6}], set()
     features = torch.tensor(toy_features({"a": 2}, seed=9)[0])
-    for variant in ABLATIONS[name].variants:
+    variants = [each for each in ABLATIONS[name].variants if not each.if_left_out]
+    for variant in variants:
         *_, method = teach(tasks, variant.method, **{"stored_frames": 2, **variant.settings})
         assert method.settings.planned_memory(method.shape, [[6, 6]] * 2) == method.memory()
         outputs.add(tuple(method.predictor().eval()(features)[0].flatten().tolist()))
-    assert len(outputs) == len(ABLATIONS[name].variants)
+    assert len(outputs) == len(variants)
 
 
 def test_class_scope_gives_each_class_its_own_and_forgets_it(teach):

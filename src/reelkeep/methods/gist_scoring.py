@@ -34,12 +34,15 @@ def classifiers(
 
 def scoring(settings: GistSettings, shape: FeatureShape, state: State) -> Callable[[Rows], Floats]:
     """Return a function from features to class probabilities (clips, classes)."""
-    own = classifiers(stored_statistics(state, shape), settings, shape)
+    own = [
+        NearestMean(*(array.astype(float) for array in each))
+        for each in classifiers(stored_statistics(state, shape), settings, shape)
+    ]
 
     def scores(clips: Floats) -> Floats:
-        batch = np.zeros((BATCH, *clips.shape[1:]), np.float32)
-        batch[: len(clips)] = clips
-        logits = classify(own, shape, batch)[0][: len(clips)].astype(float)
+        # On some CPUs, NumPy's products round a row by its place in the batch. Computing in float64
+        # and rounding to float32 keeps a clip's scores from depending on that.
+        logits = classify(own, shape, clips.astype(float))[0].astype(np.float32).astype(float)
         odds = np.exp(logits - logits.max(1, keepdims=True))
         probabilities: Floats = odds / odds.sum(1, keepdims=True)
         return probabilities
