@@ -19,6 +19,7 @@ from reelkeep.video.rendering import Rendering
 log = logging.getLogger(__name__)
 
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.5, 8
+BACK_OFF = 1.2  # The last pause then adds at most a fifth to a gap.
 
 
 class StreamReader:
@@ -53,10 +54,10 @@ class StreamReader:
                 return
             if self._pictures > before and time.monotonic() - began > LAST_RETRY_SECONDS:
                 pause = FIRST_RETRY_SECONDS
-            log.warning("%s: %s. Trying again in %g s.", source.shown, self._cause, pause)
+            log.warning("%s: %s. Trying again in %.1f s.", source.shown, self._cause, pause)
             self._monitor.reconnecting()
             self._stop.wait(pause)
-            pause = min(2 * pause, LAST_RETRY_SECONDS)
+            pause = min(BACK_OFF * pause, LAST_RETRY_SECONDS)
 
     def _connection(self) -> Iterator[Pixels]:
         self._finished = self._source.kind == "pipe"
