@@ -69,7 +69,8 @@ TABLES = {
             ("essential", "paper"),
             ("replay", "paper"),
         ]
-    ],
+    ]
+    + [Row("essential, unclipped", "essential", "paper", TEN_BY_ONE | {"gradient_norm": 0})],
     "few-clips": [
         Row(f"{m}, {n}", m, clips=n) for m in ("gist", "essential") for n in (1, 2, 5, 10)
     ],
