@@ -36,6 +36,7 @@ ROWS = {
     "framemaker": ("framemaker", BALANCING | CONDENSING),
     "hce": ("hce", BALANCING),
     "stsp": ("stsp", {}),
+    "stsp-unconfined": ("stsp", {"null_share": 1}),
 }
 
 

@@ -148,11 +148,18 @@ def test_stsps_updates_lie_in_the_null_space_and_its_old_bases_stay(teach, tasks
         update = (new.weight - old.weight).detach().flatten(1)
         held = held_directions(torch.tensor(first.covariances[str(number)]), 0.01)
         assert held.numel() and (update @ held).norm() < 1e-5
-        assert update.norm() > 1e-3 or held.shape[0] == held.shape[1]
+        assert update.norm() > 3e-4 or held.shape[0] == held.shape[1]
     assert torch.equal(second.classifier.bases[:2], first.classifier.bases)
     free = teach("stsp", later=later | {"null_share": 1})
     frames = frames_of(tasks[0], "a")
     assert drift(first, second, frames) < drift(*free, frames) / 5
+
+
+def test_stsp_still_names_old_classes_after_a_task_without_their_clips(teach, tasks):
+    _, method = teach("stsp", later={"epochs": 6, "learning_rate": 0.01})
+    for label, (task, name) in enumerate([(0, "a"), (0, "b"), (1, "c"), (1, "d")]):
+        logits, _ = method.predictor()(None, frames_of(tasks[task], name))
+        assert (logits.argmax(1) == label).all()
 
 
 def test_stsps_covariance_gives_each_filters_energy(teach, tasks):

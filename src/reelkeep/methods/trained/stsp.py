@@ -53,9 +53,7 @@ class Stsp(TrainedMethod[StspSettings]):
             for number, layer in enumerate(self.network.convolutions):
                 covariance = torch.tensor(self.covariances[str(number)], device=self.device)
                 self._held[layer] = held_directions(covariance, settings.null_share)
-        new = range(self._known, task.class_count)
-        for label, features in self.features_by_class(task, clips, new, "class bases"):
-            self.classifier.bases.detach()[label] = principal_directions(features, settings.basis)
+        self._fit_new_bases(task, clips, "first bases")
 
         # The classes weigh the same, or a large one's subspace would swallow a small one's.
         shares = len(task) / len(task.classes) / np.bincount(task.labels)[task.labels]
@@ -68,7 +66,15 @@ class Stsp(TrainedMethod[StspSettings]):
             return (weights[batch.rows] * losses).mean() + penalty
 
         self.fit(task, clips, loss)
+        # Training sees no old clip, so it lets the new bases take more of the direction that all
+        # features share than the old ones have. They would then win every clip.
+        self._fit_new_bases(task, clips, "final bases")
         self._add_covariances(task, clips)
+
+    def _fit_new_bases(self, task: Task, clips: TrainingClips, stage: str) -> None:
+        bases, new = self.classifier.bases.detach(), range(self._known, task.class_count)
+        for label, features in self.features_by_class(task, clips, new, stage):
+            bases[label] = principal_directions(features, self.settings.basis)
 
     @contextmanager
     def constrained(self) -> Iterator[None]:
