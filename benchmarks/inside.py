@@ -23,7 +23,7 @@ SETTINGS = {
     "pivot": {"prompt_epochs": 4, "batch_size": 6},
     "l2p": {"batch_size": 6},
     "coda-prompt": {"batch_size": 6},
-    "st-prompt": {"batch_size": 6, "epochs": 2},
+    "st-prompt": {"batch_size": 6, "epochs": 5},
     "rgb-interpolation": {},
 }
 

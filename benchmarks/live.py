@@ -1,13 +1,15 @@
 """Measures `watch` on a recording that is played in real time, and the start-up of `predict`.
 
     python benchmarks/live.py rtsp MODEL RECORDING...    # or pipe, or file
+    python benchmarks/live.py late MODEL RECORDING...
     python benchmarks/live.py outage MODEL RECORDING
     python benchmarks/live.py memory MODEL RECORDING [--minutes 30]
     python benchmarks/live.py start MODEL CLIP --other OTHER_SRC OTHER_MODEL
 
 RTSP needs mediamtx on the PATH. A recording must be H.264. Each figure is from a whole `reelkeep`
-process that is there from the first frame. An event's delay runs from when its frame was sent to
-when its line was printed.
+process. It is there from the first frame, except with `late`, which is RTSP joined under way and
+scored from the first event on. An event's delay runs from when its frame was sent to when its line
+was printed.
 """
 
 import argparse
@@ -32,7 +34,7 @@ sys.path.append(str(ROOT / "tests"))
 from support.streaming import free_port, playing, rtsp_server, rtsp_url  # noqa: E402
 
 REELKEEP = [sys.executable, "-m", "reelkeep"]
-LOADING_SECONDS, JOINING_SECONDS, OUTAGE_SECONDS, ROUNDS = 6, 1, 10, 5
+LOADING_SECONDS, JOINING_SECONDS, OUTAGE_SECONDS, LATE_SECONDS, ROUNDS = 6, 1, 10, 7, 5
 
 
 @contextmanager
@@ -74,7 +76,8 @@ def watched(way, model, recording, scratch):
         watching(model, rtsp_url(port)) as (_, events),
     ):
         time.sleep(LOADING_SECONDS)
-        began, since = time.time() + JOINING_SECONDS, time.monotonic() + JOINING_SECONDS
+        wait = -LATE_SECONDS if way == "late" else JOINING_SECONDS
+        began, since = time.time() + wait, time.monotonic() + wait
         with playing(recording, rtsp_url(port), "rtsp", began=since) as player:
             player.join()
         time.sleep(LOADING_SECONDS)  # For the last window.
@@ -106,7 +109,10 @@ def agreement(way, model, recordings, scratch):
     for recording in recordings:
         timeline = Learner.load(model, progress=False).timeline(recording)
         events, began = watched(way, model, recording, scratch)
-        _, offline, live = compared(timeline, events, began)
+        times, offline, live = compared(timeline, events, began)
+        if way == "late":
+            seen = times >= spans(events, began)[0][0]
+            offline, live = offline[seen], live[seen]
         starts = zip(events[::2], spans(events, began), strict=True)
         delays = [event["printed"] - began - start for event, (start, *_) in starts]
         figures = 100 * np.mean(offline == live), 100 * np.mean(live == "")
@@ -170,7 +176,8 @@ def start_up(model, clip, other_source, other_model):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("what", choices=["rtsp", "pipe", "file", "outage", "memory", "start"])
+    ways = ["rtsp", "late", "pipe", "file"]
+    parser.add_argument("what", choices=[*ways, "outage", "memory", "start"])
     parser.add_argument("model", type=Path)
     parser.add_argument("videos", type=Path, nargs="+")
     parser.add_argument("--minutes", type=int, default=30)
