@@ -141,14 +141,14 @@ def test_a_condensed_frame_matches_its_clip_better_than_the_mean_frame(teach, ta
 
 
 def test_stsps_updates_lie_in_the_null_space_and_its_old_bases_stay(teach, tasks):
-    later = {"epochs": 6, "learning_rate": 0.01}
+    later = {"epochs": 12, "learning_rate": 0.01}
     first, second = teach("stsp", later=later)
     layers = zip(first.network.convolutions, second.network.convolutions, strict=True)
     for number, (old, new) in enumerate(layers):
         update = (new.weight - old.weight).detach().flatten(1)
         held = held_directions(torch.tensor(first.covariances[str(number)]), 0.01)
         assert held.numel() and (update @ held).norm() < 1e-5
-        assert update.norm() > 3e-4 or held.shape[0] == held.shape[1]
+        assert update.norm() > 1e-3 or held.shape[0] == held.shape[1]
     assert torch.equal(second.classifier.bases[:2], first.classifier.bases)
     free = teach("stsp", later=later | {"null_share": 1})
     frames = frames_of(tasks[0], "a")
