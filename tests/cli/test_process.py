@@ -25,8 +25,8 @@ class Interrupt:
             try:
                 signal.raise_signal(signal.SIGINT)
             except KeyboardInterrupt:
-                if name == "numpy":
-                    raise ImportError("numpy's C extensions failed to load")
+                if name in ("numpy", "onnx"):
+                    raise ImportError("its C extensions failed to load")
                 raise
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -42,6 +42,13 @@ def test_ctrl_c_during_start_up_gives_one_line(module, tmp_path):
     run = subprocess.run(command, capture_output=True, text=True)
     assert (run.returncode, run.stderr.strip()) == (130, "Interrupted.")
     assert not (tmp_path / "m").exists()
+
+
+def test_ctrl_c_while_an_extra_is_imported_does_not_call_it_missing(tmp_path):
+    (export := tmp_path / "m.onnx").touch()
+    command = [sys.executable, "-c", INTERRUPTED_IMPORT, "onnx", "predict", export, "clip.mp4"]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert (run.returncode, run.stderr.strip()) == (130, "Interrupted.")
 
 
 def test_redirected_results_are_utf_8_in_any_locale(tmp_path):

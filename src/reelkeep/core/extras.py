@@ -19,6 +19,9 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        # A compiled module turns Ctrl-C during its import into an ImportError.
+        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
         raise MissingExtraError(
             f"{purpose} needs the {extra} extra ({error}). "
             f"Install it with: {install_command(extra)}"
