@@ -70,6 +70,17 @@ def test_an_export_gives_the_predictions_and_timelines_of_its_model(scene, tiny)
     assert json.loads(about)["running"]["habits"] and str(tiny) not in about
 
 
+def test_an_export_warns_as_its_model_does_if_it_can_reject_little(cli, scene, tiny, tmp_path):
+    clips = write_classes(tmp_path / "alike", ["#f00000", "#f00001", "#f00100"])
+    (learner := Learner(backbone=tiny)).learn(clips)
+    learner.save(tmp_path / "model")
+    learner.export(tmp_path / "model.onnx")
+    for name in "model", "model.onnx":
+        for folder, warned in (tmp_path, True), (scene, False):
+            result = cli("predict", folder / name, scene / "story.mp4", "--reject")
+            assert ("next to nothing" in result.err) == warned
+
+
 def lightly(*commands):
     """Run commands where only the light install's packages can be imported."""
     heavy = ",".join([*NOT_IN_LIGHT_INSTALL, "onnxscript"])

@@ -1,6 +1,5 @@
 """Predict: score clips with a snapshot, and rank their classes."""
 
-import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -16,7 +15,7 @@ from reelkeep.core.results import ClassScore, Prediction
 from reelkeep.data.feature_files.stored_rows import Rows, subset
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.engine.configure import method_settings
-from reelkeep.engine.rejection import UNKNOWN, Familiarity
+from reelkeep.engine.rejection import UNKNOWN, Familiarity, warn_of_poor_catch
 from reelkeep.features.views import ClipFrames
 from reelkeep.methods.registry import scoring_without_torch
 from reelkeep.storage.snapshot import Snapshot
@@ -27,11 +26,7 @@ if TYPE_CHECKING:
     from reelkeep.methods.base import Method
     from reelkeep.methods.zero_shot import ZeroShot
 
-log = logging.getLogger(__name__)
-
 CLIPS_PER_CHUNK = 256
-# The percentage of an untaught class's clips below which rejection gets a warning.
-POOR_CATCH = 25
 
 
 class Scorer:
@@ -65,15 +60,9 @@ class Scorer:
     def threshold(self, rate: float) -> float:
         """Return the threshold of familiarity, and warn once if it can reject next to nothing."""
         threshold = self.familiarity.threshold(rate)
-        catch = self.familiarity.expected_catch(threshold)
-        if catch is not None and catch < POOR_CATCH and not self._warned_of_rejection:
-            self._warned_of_rejection = True
-            log.warning(
-                "This model can reject next to nothing: of an action that it lacks, and that is as "
-                "like its classes as they are like each other, about %.0f%% of clips would be "
-                "unknown. Teach such actions as classes, or raise the reject rate.",
-                catch,
-            )
+        self._warned_of_rejection = self._warned_of_rejection or warn_of_poor_catch(
+            self.familiarity.expected_catch(threshold)
+        )
         return threshold
 
     def scores(self, clips: FeatureSet, untaught: Sequence[str] = ()) -> Iterator[Floats]:

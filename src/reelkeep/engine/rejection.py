@@ -4,6 +4,7 @@ Familiarity is measured on the frozen features, so it works the same for every m
 stores is a sum over clips, so clips can be taken out and models merged.
 """
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,6 +24,8 @@ from reelkeep.storage.snapshot import FAMILIARITY, Snapshot
 if TYPE_CHECKING:
     from torch import Tensor
 
+log = logging.getLogger(__name__)
+
 Distances = TypeVar("Distances", Floats, "Tensor")
 
 UNKNOWN = "unknown"
@@ -40,6 +43,8 @@ FEW_CLIPS = 4
 FRAME_SCATTER = 0.5
 # Added to each channel's scatter, as a share of their mean: few clips may leave one at zero.
 SHRINKAGE = 0.1
+# The percentage of an untaught class's clips below which rejection gets a warning.
+POOR_CATCH = 25
 
 
 def unit(vectors: Floats) -> Floats:
@@ -63,6 +68,19 @@ def require_threshold(rate: float, uncalibrated_reason: str | None) -> None:
         raise SettingsError(f"The reject rate is a percentage from 0 to 100, not {rate}.")
     if uncalibrated_reason:
         raise ModelError(f"This model cannot tell what is unknown: {uncalibrated_reason}.")
+
+
+def warn_of_poor_catch(catch: float | None) -> bool:
+    """Warn if an `expected_catch` is poor, and return whether it was."""
+    if catch is None or catch >= POOR_CATCH:
+        return False
+    log.warning(
+        "This model can reject next to nothing: of an action that it lacks, and that is as like "
+        "its classes as they are like each other, about %.0f%% of clips would be unknown. Teach "
+        "such actions as classes, or raise the reject rate.",
+        catch,
+    )
+    return True
 
 
 @dataclass(frozen=True)
@@ -205,13 +223,19 @@ class Familiarity:
 
     def expected_catch(self, threshold: float) -> float | None:
         """Estimate the percentage of a class's clips that would be rejected, were it untaught."""
-        if (others := len(self.means) - 1) < 1:
-            return None
+        return 100 * float(np.mean(self._untaught < threshold)) if len(self.means) > 1 else None
+
+    @cached_property
+    def _untaught(self) -> Floats:
+        """The familiarities that each class's clips are expected to have without that class."""
+        others = len(self.means) - 1
         means, closeness = self.direction(self.means), 1 - self._own_distances
         cosines = (np.delete(means @ mean, label) for label, mean in enumerate(means))
         nearest, total = np.array([(each.max(), each.sum()) for each in cosines]).T[..., None]
-        untaught = familiarity_of(1 - closeness * nearest, others - closeness * total, others)
-        return 100 * float(np.mean(untaught < threshold))
+        lacking: Floats = familiarity_of(
+            1 - closeness * nearest, others - closeness * total, others
+        )
+        return lacking
 
     @property
     def _squared_lengths(self) -> Floats:

@@ -26,6 +26,7 @@ def description(scorer: Scorer, specs: Sequence[FeatureSpec]) -> dict[str, Any]:
     """One encoder's input is described at the top level, and several are under `inputs`."""
     inputs, familiarity = list(map(_input_description, specs)), scorer.familiarity
     reason, habits = familiarity.uncalibrated_reason, habits_of(scorer.record, scorer.names)
+    thresholds = [] if reason else list(map(familiarity.threshold, RATES))
     return {
         "reelkeep": VERSION,
         "labels": scorer.names,
@@ -43,7 +44,8 @@ def description(scorer: Scorer, specs: Sequence[FeatureSpec]) -> dict[str, Any]:
             "window": scorer.record.median_seconds,
             "habits": habits and [part.tolist() for part in habits],
             "uncalibrated_reason": reason,
-            "thresholds": [] if reason else list(map(familiarity.threshold, RATES)),
+            "thresholds": thresholds,
+            "expected_catches": list(map(familiarity.expected_catch, thresholds)),
         },
     }
 

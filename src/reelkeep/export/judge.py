@@ -25,14 +25,19 @@ PURPOSE = "Running an export"
 
 @dataclass(frozen=True)
 class StoredCalibration:
-    """`thresholds` are those of the reject rates in `RATES`."""
+    """The sequences are those of the reject rates in `RATES`. One class has no expected catch."""
 
     uncalibrated_reason: str | None
     thresholds: Sequence[float]
+    expected_catches: Sequence[float | None]
 
     def threshold(self, rate: float) -> float:
         require_threshold(rate, self.uncalibrated_reason)
         return float(np.interp(rate, RATES, self.thresholds))
+
+    def expected_catch(self, threshold: float) -> float | None:
+        nearest = int(np.abs(np.subtract(self.thresholds, threshold)).argmin())
+        return self.expected_catches[nearest]
 
     def strangeness(self, familiarity: float) -> float:
         return 1 - float(np.interp(familiarity, self.thresholds, RATES)) / 100
@@ -60,7 +65,9 @@ class ExportJudge(Judge):
             ) from None
         self.names, self.median_seconds = about["labels"], own["window"]
         self.habits = Habits(*map(np.array, own["habits"])) if own["habits"] else None
-        self.calibration = StoredCalibration(own["uncalibrated_reason"], own["thresholds"])
+        self.calibration = StoredCalibration(
+            own["uncalibrated_reason"], own["thresholds"], own["expected_catches"]
+        )
         model.graph.output.add(name=FEATURES)
         self._session = cpu_session(model.SerializeToString(), PURPOSE)
 

@@ -13,7 +13,7 @@ from reelkeep.data.clips import Clip, ClipSet
 from reelkeep.data.reading import PathLike
 from reelkeep.data.sources import Inputs, open_inputs
 from reelkeep.engine.predict import ranked, require_top, with_familiarity
-from reelkeep.engine.rejection import REJECT_RATE
+from reelkeep.engine.rejection import REJECT_RATE, warn_of_poor_catch
 from reelkeep.export.judge import ExportJudge
 from reelkeep.features.views import Frames, View, sample_view
 from reelkeep.live.watch import Watch
@@ -37,6 +37,7 @@ class Export:
 
     def __init__(self, path: PathLike, *, progress: bool = True) -> None:
         self._judge, self._progress = ExportJudge(Path(path)), choose_progress(progress)
+        self._warned_of_rejection = False
 
     @property
     def classes(self) -> list[str]:
@@ -104,7 +105,11 @@ class Export:
 
     def _rejecting(self, reject: bool | None, rate: float) -> ExportJudge:
         judge = copy(self._judge)
-        judge.threshold = judge.calibration.threshold(rate) if judge.rejects(reject) else None
+        if judge.rejects(reject):
+            judge.threshold = judge.calibration.threshold(rate)
+            self._warned_of_rejection = self._warned_of_rejection or warn_of_poor_catch(
+                judge.calibration.expected_catch(judge.threshold)
+            )
         return judge
 
 
