@@ -1,11 +1,13 @@
 """The methods that train their backbone: each one's own mechanism, on a tiny ResNet."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
-from reelkeep import DataError, Learner, ModelError, SettingsError, read_frames
+from reelkeep import DataError, Learner, ModelError, SettingsError, TrainingError, read_frames
 from reelkeep.engine.restore import restore
 from reelkeep.methods.baselines import bias, losses
 from reelkeep.methods.trained import hce
@@ -160,6 +162,41 @@ def test_stsp_still_names_old_classes_after_a_task_without_their_clips(teach, ta
     for label, (task, name) in enumerate([(0, "a"), (0, "b"), (1, "c"), (1, "d")]):
         logits, _ = method.predictor()(None, frames_of(tasks[task], name))
         assert (logits.argmax(1) == label).all()
+
+
+def test_stsp_pools_more_clips_of_a_class_with_its_earlier_ones(tiny_resnet, tasks, tmp_path):
+    def labels(*classes):
+        return [{each.label for each in learner.predict(sorted(own.iterdir()))} for own in classes]
+
+    learner = Learner("stsp", tiny_resnet, settings={"frames": FRAMES, "epochs": 1}, cache=False)
+    learner.learn(write_patterns(tmp_path / "first", dict.fromkeys("0ab", 4)))
+    learner.forget("0")  # The later classes' rows move up.
+    other_look = tasks[1] / "c"
+    meant = "b" if labels(other_look) == [{"a"}] else "a"
+    shutil.copytree(other_look, tmp_path / "more" / meant)
+    learner.learn(tmp_path / "more")
+    assert labels(tasks[0] / "a", tasks[0] / "b", other_look) == [{"a"}, {"b"}, {meant}]
+
+
+def test_stsp_fills_the_basis_of_a_class_of_few_frames_and_warns(tiny_resnet, tmp_path, caplog):
+    def learner(basis):
+        return Learner("stsp", tiny_resnet, settings={"frames": 2, "epochs": 1, "basis": basis})
+
+    data = write_patterns(tmp_path / "data", {"a": 3, "b": 1})
+    with pytest.raises(SettingsError, match="basis of 64 would hold every feature"):
+        learner(64).learn(data)
+    (taught := learner(5)).learn(data)
+    assert "'b' has fewer frames" in caplog.text and "'a' has fewer" not in caplog.text
+    taught.save(tmp_path / "model")
+    snapshot = ModelFolder(tmp_path / "model").load()[0]
+    classifier = restore(Snapshot(snapshot.record, snapshot.state), "cpu").classifier
+    assert classifier.overlaps()[0] < 1e-8 and (classifier.singular_values > 1e-4).all()
+
+
+@pytest.mark.parametrize("method", ["stsp", "tsn-finetune"])
+def test_a_last_step_that_diverges_teaches_nothing(method, teach):
+    with pytest.raises(TrainingError, match="diverged in its last step"):
+        teach(method, 1, epochs=1, learning_rate=1e15, batch_norm="frozen")
 
 
 def test_stsps_covariance_gives_each_filters_energy(teach, tasks):

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 from reelkeep.nn.classifier import INITIAL_SCALE, GrowingClassifier
 
@@ -32,9 +32,21 @@ class DistanceClassifier(GrowingClassifier):
 class SubspaceClassifier(GrowingClassifier):
     """A class's row holds a basis. Its logit grows with the share of a feature that lies in it."""
 
+    singular_values: Tensor  # (classes, size): how much of a class's frames each vector holds.
+
     def __init__(self, width: int, size: int) -> None:
         super().__init__(size * width, 0.0)
         self._size = size
+        self.register_buffer("singular_values", torch.empty(0, size))
+
+    def grow(self, classes: int) -> None:
+        self.singular_values = pad(self.singular_values, (0, 0, 0, classes - len(self.bias)))
+        super().grow(classes)
+
+    def remove(self, label: int) -> None:
+        values = self.singular_values
+        self.singular_values = torch.cat([values[:label], values[label + 1 :]])
+        super().remove(label)
 
     @property
     def bases(self) -> Tensor:

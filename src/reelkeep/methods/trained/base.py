@@ -1,7 +1,7 @@
 """What the methods that train their backbone share: the network, and its training stage."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
@@ -11,6 +11,7 @@ from torch import Tensor, distributed, nn
 from torch.nn.functional import dropout, normalize
 
 from reelkeep.core.arrays import Ints, State, in_chunks
+from reelkeep.core.errors import TrainingError
 from reelkeep.core.ranks import rank, rank_count
 from reelkeep.core.results import Memory
 from reelkeep.methods.base import Method
@@ -107,6 +108,13 @@ class TrainedMethod(Method[S]):
             rate_factors={self.classifier: settings.classifier_factor},
             around_update=update,
         )
+        with torch.no_grad():  # The last step can leave weights that are finite, but overflow.
+            logits = self.classifier(self.network(clips.plain(chosen[:1])).features)
+        if not logits.isfinite().all():
+            raise TrainingError(
+                f"Task {task.index + 1}, backbone: training diverged in its last step, so "
+                f"nothing was learned. Set a learning_rate below {settings.learning_rate:g}."
+            )
 
     @contextmanager
     def constrained(self) -> Iterator[None]:
@@ -131,7 +139,7 @@ class TrainedMethod(Method[S]):
         )
 
     def features_by_class(
-        self, task: Task, clips: TrainingClips, labels: range, stage: str
+        self, task: Task, clips: TrainingClips, labels: Sequence[int], stage: str
     ) -> Iterator[tuple[int, Tensor]]:
         with task.progress.stage(f"Task {task.index + 1}, {stage}", len(labels)) as advance:
             for label in labels:

@@ -4,7 +4,8 @@ A class is a subspace, and updates stay in the null space of earlier tasks' inpu
 here are guesses. docs/trained.md says what the description gives.
 """
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize, unfold
 
 from reelkeep.core.arrays import Arrays, Ints, State
+from reelkeep.core.errors import SettingsError
 from reelkeep.core.results import Memory
 from reelkeep.memory.accounting import stored_bytes
 from reelkeep.methods.settings.trained import StspSettings
@@ -22,6 +24,8 @@ from reelkeep.methods.trained.base import Batch, TrainedMethod
 from reelkeep.methods.trained.clips import TrainingClips
 from reelkeep.nn.frame_classifiers import SubspaceClassifier
 
+log = logging.getLogger(__name__)
+
 
 def held_directions(covariance: Tensor, null_share: float) -> Tensor:
     """Return the eigenvectors (width, count) that lie outside the null space."""
@@ -29,12 +33,6 @@ def held_directions(covariance: Tensor, null_share: float) -> Tensor:
     energies = energies.clamp(min=0)
     held: Tensor = vectors[:, energies.cumsum(0) > null_share * energies.sum()]
     return held
-
-
-def principal_directions(features: Tensor, count: int) -> Tensor:
-    """Return the `count` directions that hold most of the frames, or zeros for want of frames."""
-    vectors: Tensor = torch.linalg.svd(normalize(features.flatten(0, 1)), full_matrices=False).Vh
-    return torch.cat([vectors, vectors.new_zeros(count, vectors.shape[1])])[:count]
 
 
 class Stsp(TrainedMethod[StspSettings]):
@@ -46,6 +44,7 @@ class Stsp(TrainedMethod[StspSettings]):
         return SubspaceClassifier(self.shape.width, self.settings.basis)
 
     def learn(self, task: Task) -> None:
+        self._check_basis(task)
         settings, clips = self.settings, TrainingClips(self.backbone, task)
         self._known, self._held = self.prepare(task), {}
         if task.index:
@@ -53,9 +52,9 @@ class Stsp(TrainedMethod[StspSettings]):
             for number, layer in enumerate(self.network.convolutions):
                 covariance = torch.tensor(self.covariances[str(number)], device=self.device)
                 self._held[layer] = held_directions(covariance, settings.null_share)
-        self._fit_new_bases(task, clips, "first bases")
+        self._fit_bases(task, clips, range(self._known, task.class_count), "first bases")
 
-        # The classes weigh the same, or a large one's subspace would swallow a small one's.
+        # The classes weigh the same, so that a large one does not decide the features alone.
         shares = len(task) / len(task.classes) / np.bincount(task.labels)[task.labels]
         weights = torch.tensor(shares, dtype=torch.float32, device=self.device)
 
@@ -68,13 +67,43 @@ class Stsp(TrainedMethod[StspSettings]):
         self.fit(task, clips, loss)
         # Training sees no old clip, so it lets the new bases take more of the direction that all
         # features share than the old ones have. They would then win every clip.
-        self._fit_new_bases(task, clips, "final bases")
+        self._fit_bases(task, clips, task.classes.tolist(), "final bases")
         self._add_covariances(task, clips)
 
-    def _fit_new_bases(self, task: Task, clips: TrainingClips, stage: str) -> None:
-        bases, new = self.classifier.bases.detach(), range(self._known, task.class_count)
-        for label, features in self.features_by_class(task, clips, new, stage):
-            bases[label] = principal_directions(features, self.settings.basis)
+    def _check_basis(self, task: Task) -> None:
+        size = self.settings.basis
+        if size >= self.shape.width:
+            raise SettingsError(
+                f"stsp's basis of {size} would hold every feature. Set it below this backbone's "
+                f"width, {self.shape.width}."
+            )
+        for label, count in zip(*np.unique(task.labels, return_counts=True), strict=True):
+            if (count + task.earlier_clips[label]) * self.backbone.spec.frames < size:
+                log.warning(
+                    "%r has fewer frames than stsp's basis of %d, so its clips may be taken for "
+                    "other classes. Teach it more clips.",
+                    *(task.names[label], size),
+                )
+
+    @torch.no_grad()
+    def _fit_bases(
+        self, task: Task, clips: TrainingClips, labels: Sequence[int], stage: str
+    ) -> None:
+        """Set each basis to its class's principal directions."""
+        bases, strengths = self.classifier.bases, self.classifier.singular_values
+        size = self.settings.basis
+        for label, features in self.features_by_class(task, clips, labels, stage):
+            frames = normalize(features.flatten(0, 1))
+            if label < self._known:  # The basis stands in for the earlier frames.
+                frames = torch.cat([strengths[label, :, None] * bases[label], frames])
+            with task.seeded(f"views of class {label}", self.device) as random:
+                # A class with a smaller subspace than its rivals' would lose its clips to them.
+                while len(frames) < size:
+                    row = random.choice(np.flatnonzero(clips.labels == label), 1)
+                    view = self.network(clips.augmented(row, random, self.settings.mirror))
+                    frames = torch.cat([frames, normalize(view.features[0])])
+            _, values, vectors = torch.linalg.svd(frames, full_matrices=False)
+            bases[label], strengths[label] = vectors[:size], values[:size]
 
     @contextmanager
     def constrained(self) -> Iterator[None]:
