@@ -193,6 +193,22 @@ def test_stsp_fills_the_basis_of_a_class_of_few_frames_and_warns(tiny_resnet, tm
     assert classifier.overlaps()[0] < 1e-8 and (classifier.singular_values > 1e-4).all()
 
 
+def test_stsp_takes_no_direction_from_rounding_error(tiny_resnet, tmp_path):
+    still = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
+    for name, picture in {"blank": np.full_like(still, 200), "still": still}.items():
+        (clip := tmp_path / "data" / name / "0").mkdir(parents=True)
+        for number in range(2):
+            Image.fromarray(picture).save(clip / f"{number}.png")
+    learner = Learner("stsp", tiny_resnet, settings={"frames": 2, "epochs": 1}, cache=False)
+    learner.learn(tmp_path / "data")
+    learner.save(tmp_path / "model")
+    head = ModelFolder(tmp_path / "model").load()[0].state["head"]
+    lengths = np.linalg.norm(head["classifier.weight"].reshape(2, 4, -1), axis=2)
+    # The temporal shift makes a blank clip's two frames differ.
+    np.testing.assert_allclose(lengths, [[1, 1, 0, 0], [1, 1, 1, 1]], atol=1e-5)
+    assert (head["classifier.singular_values"][1] > 1e-4).all()
+
+
 @pytest.mark.parametrize("method", ["stsp", "tsn-finetune"])
 def test_a_last_step_that_diverges_teaches_nothing(method, teach):
     with pytest.raises(TrainingError, match="diverged in its last step"):

@@ -26,6 +26,9 @@ from reelkeep.nn.frame_classifiers import SubspaceClassifier
 
 log = logging.getLogger(__name__)
 
+ROUNDING = 1e-4  # A singular value below this share of the largest is taken for rounding error.
+VIEWS_PER_VECTOR = 4  # The search for more directions must end: a blank clip's views are alike.
+
 
 def held_directions(covariance: Tensor, null_share: float) -> Tensor:
     """Return the eigenvectors (width, count) that lie outside the null space."""
@@ -98,11 +101,14 @@ class Stsp(TrainedMethod[StspSettings]):
                 frames = torch.cat([strengths[label, :, None] * bases[label], frames])
             with task.seeded(f"views of class {label}", self.device) as random:
                 # A class with a smaller subspace than its rivals' would lose its clips to them.
-                while len(frames) < size:
+                for _ in range(VIEWS_PER_VECTOR * size):
+                    if torch.linalg.matrix_rank(frames, rtol=ROUNDING) >= size:
+                        break
                     row = random.choice(np.flatnonzero(clips.labels == label), 1)
                     view = self.network(clips.augmented(row, random, self.settings.mirror))
                     frames = torch.cat([frames, normalize(view.features[0])])
             _, values, vectors = torch.linalg.svd(frames, full_matrices=False)
+            vectors[values <= ROUNDING * values[0]] = 0  # These would differ from run to run.
             bases[label], strengths[label] = vectors[:size], values[:size]
 
     @contextmanager
