@@ -57,11 +57,6 @@ def test_a_grown_folder_teaches_only_its_new_clips(learner, clips, encoded):
     assert (learner.learn(clips).learned, len(learner.info().tasks)) == (0, 2)
 
 
-def test_a_known_clip_under_a_new_label_is_learned_with_a_warning(learner, clips, caplog):
-    assert learner.learn({"crimson": clips / "red/0.mp4"}).learned == 1
-    assert "'red' and 'crimson' share 1 clip" in caplog.text
-
-
 def test_all_unusable_clips_are_listed_before_any_is_encoded(tiny, clips, odd, encoded):
     bad = ["audio_only.mp4", "empty.mp4", "error_page.mp4"]
     for name in [*bad, "truncated.webm"]:

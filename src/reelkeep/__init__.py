@@ -29,10 +29,12 @@ from reelkeep.core.evaluation import (
 )
 from reelkeep.core.results import (
     ClassScore,
+    ClipInfo,
     HeldOut,
     LearnReport,
     Memory,
     ModelInfo,
+    Move,
     Prediction,
     Problem,
     Removal,
@@ -63,6 +65,7 @@ __all__ = [
     "BackboneError",
     "ClassMetrics",
     "ClassScore",
+    "ClipInfo",
     "Confusion",
     "DataError",
     "Evaluation",
@@ -80,6 +83,7 @@ __all__ = [
     "ModelBusyError",
     "ModelError",
     "ModelInfo",
+    "Move",
     "Needs",
     "Prediction",
     "Problem",

@@ -12,9 +12,11 @@ from reelkeep.core.evaluation import Evaluation
 from reelkeep.core.progress import choose_progress
 from reelkeep.core.ranks import from_all_ranks, from_first_rank, rank
 from reelkeep.core.results import (
+    ClipInfo,
     LearnReport,
     Memory,
     ModelInfo,
+    Move,
     Prediction,
     Removal,
     Timeline,
@@ -37,16 +39,16 @@ from reelkeep.engine.configure import check_requirements, new_record, with_choic
 from reelkeep.engine.match import labels_for_testing
 from reelkeep.engine.rejection import REJECT_RATE
 from reelkeep.engine.rename import renamed
-from reelkeep.features.cache import FeatureCache, cache_folder
 from reelkeep.features.resolve import Asked
 from reelkeep.features.source import FeatureSource
 from reelkeep.methods.registry import DEFAULT_METHOD, admit
+from reelkeep.storage.erasure import Erasure
 from reelkeep.storage.folder import ModelFolder
 from reelkeep.storage.hub import local_folder, shown_name
 from reelkeep.storage.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from reelkeep.engine.correct import Removed
+    from reelkeep.engine.forget import Forgetting, Removed
     from reelkeep.engine.predict import Scorer
     from reelkeep.timeline.judge import Judge
     from reelkeep.training.resume import Checkpoints
@@ -58,7 +60,8 @@ class Learner:
     Args:
         method: A method's name, or `FILE.py:CLASS` for a custom one.
         backbone: An alias, hub name or folder, or several joined by `+`. The default is the one
-            that a feature file names, or else `siglip`.
+            that a feature file names, or else `xclip+vjepa2` for `gist`, and `siglip` for the
+            other methods on features.
         preset: A named set of the method's settings.
         settings: Settings of the features or the method, on top of the preset.
         seed: Seeds all randomness.
@@ -70,13 +73,14 @@ class Learner:
         SettingsError: The method, the preset or a setting does not exist or is out of range.
     """
 
-    _origin = "The other model"  # What messages call it.
+    _origin: str | None = None  # The folder or the name on the hub that it was loaded from.
     _snapshot: Snapshot
     _source: FeatureSource
     _scorer: "Scorer | None"
     _lineage: set[str]  # The digests of the snapshots that it was loaded from or saved as.
     _erased: set[str]  # Those of them that hold something which it has forgotten since.
-    _stale_cache_keys: list[str]  # Of the clips that it has forgotten since the last save.
+    _erasure: Erasure  # What it has forgotten since the last save.
+    _resumed: Erasure  # What a killed command had forgotten, and `open` has finished erasing.
     _checkpoints: "list[Checkpoints]"  # Of the tasks since the last save.
 
     def __init__(
@@ -124,9 +128,8 @@ class Learner:
         """
         snapshot, digest = ModelFolder(local_folder(path)).load()
         record = with_settings(with_choices(snapshot.record, method=method), settings or {})
-        snapshot = Snapshot(record, snapshot.state)
         learner = cls.__new__(cls)
-        learner._start(snapshot, backbone, settings, device, cache, progress)
+        learner._start(snapshot.with_record(record), backbone, settings, device, cache, progress)
         learner._lineage.add(digest)
         learner._origin = shown_name(path)
         return learner
@@ -167,10 +170,11 @@ class Learner:
             if from_first_rank(folder.holds_model()):
                 learner = cls.load(path, method=method, **options)
                 record = with_choices(learner._snapshot.record, preset=preset, seed=seed)
-                learner._snapshot = Snapshot(record, learner._snapshot.state)
+                learner._snapshot = learner._snapshot.with_record(record)
             else:
                 preset = preset or DEFAULT_PRESET
                 learner = cls(method or DEFAULT_METHOD, preset=preset, seed=seed or 0, **options)
+            learner._resumed = folder.resumed
             from_all_ranks(None)  # Nothing is saved before all have loaded.
             yield learner
             if not rank():
@@ -186,7 +190,7 @@ class Learner:
         data: Data,
         *,
         skip_bad: bool = False,
-        relabel: bool = False,
+        relabel: bool = True,
         keep_features: bool | None = None,
         cross_validate: bool = True,
         videos: PathLike | None = None,
@@ -202,10 +206,11 @@ class Learner:
             data: Class folders, a list file, a labelling tool's export, a feature file, or a
                 mapping from class names to paths or frame arrays.
             skip_bad: Whether to go on without clips that cannot be used.
-            relabel: Whether a known clip moves to the label that `data` gives it. Otherwise it is
-                learned under both.
-            keep_features: True stores the clips' features in the model, now and in later tasks.
-                False deletes any that it stores.
+            relabel: Whether a known clip moves to the label that `data` gives it, and a corrected
+                time range replaces the learned ones that it overlaps. False refuses such data.
+            keep_features: By default, `gist` stores the features of the videos that it learns.
+                True stores those from feature files too. False stores none, and deletes any that
+                it has. The choice holds for later tasks.
             cross_validate: Whether to cross-validate, if the method is quick enough for that.
             videos: The folder of a list's or an export's videos, if they are not beside it.
             tier: The ELAN tier, Label Studio control or CVAT attribute that holds the classes.
@@ -216,38 +221,41 @@ class Learner:
             What was learned and skipped, the cross-validation, and clips that seem mislabelled.
 
         Raises:
-            DataError: The data cannot be read, or does not fit the model's features.
+            DataError: The data cannot be read, or does not fit the model's features, gives a clip
+                two labels, or corrects clips that cannot be corrected.
             UnusableClipsError: Some clips cannot be used, and `skip_bad` is off.
             BackboneError: The backbone cannot be fetched or loaded.
             TrainingError: Training diverged.
-            SettingsError: The method cannot relabel clips, or has no use for kept features.
+            SettingsError: The method has no use for kept features.
         """
         from reelkeep.engine.learn import Choices, learn_from
 
-        offered = take_split(open_data(data, reading=Reading(videos, tier, fps, gaps)), "train")
+        whole = open_data(data, reading=Reading(videos, tier, fps, gaps))
         choices = Choices(skip_bad, relabel, keep_features, cross_validate)
-        learned = learn_from(self._snapshot, self._source, offered, choices)
-        if self._snapshot.kept and learned.snapshot.kept is None:
+        learned = learn_from(self._snapshot, self._source, take_split(whole, "train"), choices)
+        held_out = [row for row, split in enumerate(whole.splits) if split in ("val", "test")]
+        self._source.note_groups(whole.select(held_out))
+        if keep_features is False and (self._snapshot.kept or self._snapshot.record.feature_files):
             self._erased |= self._lineage
         self._snapshot, self._source, self._scorer = learned.snapshot, learned.source, None
         self._checkpoints.append(learned.checkpoints)
         return learned.report
 
-    def forget(self, name: str) -> None:
-        """Remove a class and what is stored of its clips. Saving then deletes the undo copy too.
+    def forget(self, name: str, *, data: Inputs = (), inexact: bool = False) -> None:
+        """Remove a class. With `gist`, the model is then as if it had never learned that class.
+
+        Saving then deletes the undo copy and the clips' cache entries too.
 
         Args:
             name: The class to remove.
+            data: The clips' videos or features, if neither the model nor the cache has those.
+            inexact: Whether to go on without them. The class's share of the variances then stays.
+                A model that was told to keep no features always goes on.
 
         Raises:
-            DataError: The model has no such class, or no other class.
+            DataError: The model has no such class, or no other class, or features are missing.
         """
-        from reelkeep.engine.edit import without_class
-
-        self._require_learned()
-        self._snapshot = without_class(self._snapshot, name, self._source.device)
-        self._scorer = None
-        self._erased |= self._lineage
+        self._go_on_from(self._forgetting(open_inputs(data)).a_class(name, inexact))
 
     def forget_clips(
         self,
@@ -260,7 +268,8 @@ class Learner:
     ) -> Removal:
         """Remove clips, as if they had never been learned.
 
-        Saving then deletes the undo copy and the clips' cache entries too.
+        The learned ranges within them go too, and the gaps of a recording that loses all its other
+        ranges. Saving then deletes the undo copy and the clips' cache entries.
 
         Args:
             clips: Videos or features, as for `predict` or `learn`. Labels and splits are ignored.
@@ -273,21 +282,20 @@ class Learner:
             DataError: A clip cannot be read, or the model has learned none of them, or no others.
             SettingsError: The method cannot remove clips.
         """
-        from reelkeep.engine.correct import without_clips
-
         self._require_learned()
         reading = Reading(videos, tier, fps, gaps)
         if isinstance(clips, Mapping):
             given = [open_data(clips, reading=reading)]
         else:
             given = open_inputs(clips, reading)
-        return self._go_on_from(without_clips(self._snapshot, self._source, given))
+        return self._go_on_from(self._forgetting(given).given_clips())
 
-    def forget_group(self, name: str) -> Removal:
-        """Remove a group's clips as `forget_clips` does, with features from the model or the cache.
+    def forget_group(self, name: str, *, data: Inputs = ()) -> Removal:
+        """Remove a group's clips as `forget_clips` does. Its test clips leave the cache too.
 
         Args:
             name: The group, as the `group` column of a list had it.
+            data: As for `forget`.
 
         Returns:
             What was removed.
@@ -296,43 +304,93 @@ class Learner:
             DataError: The model has no such group, or no other clips, or features are missing.
             SettingsError: The method cannot remove clips.
         """
-        from reelkeep.engine.correct import without_group
+        return self._go_on_from(self._forgetting(open_inputs(data)).group(name))
+
+    def clips(self) -> list[ClipInfo]:
+        """List the clips that the model has learned, class by class."""
+        return [
+            ClipInfo(c.short_hash, c.name, label, c.group, None if c.task is None else c.task + 1)
+            for label, c in self._snapshot.record.lessons
+        ]
+
+    def remove_clips(self, ids: str | Iterable[str], *, data: Inputs = ()) -> Removal:
+        """Remove clips as `forget_clips` does, by the ids that `clips` gives them.
+
+        Args:
+            ids: The clips' ids.
+            data: As for `forget`.
+
+        Returns:
+            What was removed.
+
+        Raises:
+            DataError: The model has no such clip, or no others, or features are missing.
+            SettingsError: The method cannot remove clips.
+        """
+        forgetting = self._forgetting(open_inputs(data))
+        return self._go_on_from(forgetting.clips_with_ids(_each_of(ids)))
+
+    def move_clips(self, ids: str | Iterable[str], to: str, *, data: Inputs = ()) -> list[Move]:
+        """Move clips to another class, as if they had been learned under its name.
+
+        Args:
+            ids: The ids that `clips` gives them.
+            to: Their class, which may be a new one.
+            data: As for `forget`.
+
+        Returns:
+            The number of clips that each class gave up.
+
+        Raises:
+            DataError: The model has no such clip, the name is empty, or features are missing.
+            SettingsError: The method cannot relabel clips.
+        """
+        from reelkeep.engine.correct import with_clips_moved
 
         self._require_learned()
-        return self._go_on_from(without_group(self._snapshot, self._source, name))
+        snapshot, moves = with_clips_moved(
+            self._snapshot, self._source, open_inputs(data), _each_of(ids), to
+        )
+        self._snapshot, self._scorer = snapshot, None
+        return list(moves)
 
-    def merge(self, other: "Learner | PathLike") -> None:
+    def merge(self, other: "Learner | PathLike", *, join_groups: bool = False) -> None:
         """Add all that another model has learned, as if this one had learned its clips.
 
         Args:
             other: A learner, or a model to `load`. It stays as it is.
+            join_groups: Whether groups of the same name are the same. Otherwise they become
+                `SITE/NAME`, after their models' folders, unless they share a clip.
 
         Raises:
             DataError: Its features come from another source, or both models have learned a clip
-                whose features neither they nor the cache have.
+                under different labels, or one whose features are missing.
             SettingsError: The method cannot be merged, or the settings differ.
         """
-        from reelkeep.engine.merge import merged
+        from reelkeep.engine.merge import Site, merged
 
         theirs = other if isinstance(other, Learner) else Learner.load(other)
         self._require_learned()
         theirs._require_learned()
-        self._snapshot = merged(self._snapshot, self._source, theirs._snapshot, theirs._origin)
-        self._scorer = None
+        first, second = (Site(each._snapshot, each._origin) for each in (self, theirs))
+        self._snapshot, self._scorer = merged(first, second, self._source, join_groups), None
         self._lineage |= theirs._lineage
         self._erased |= theirs._erased
+        self._erasure |= theirs._erasure
 
-    def rename(self, old: str, new: str) -> None:
+    def rename(self, old: str, new: str, *, merge: bool = False) -> None:
         """Give a class another name. Data that uses the old name can still be evaluated.
 
         Args:
             old: The class's name.
             new: Its new name.
+            merge: Whether to join it to the class `new`, if there is one.
 
         Raises:
-            DataError: The model has no class `old`, or `new` is empty or taken.
+            DataError: The model has no class `old`, or `new` is empty, or taken without `merge`.
+            SettingsError: The method cannot join classes.
         """
-        self._snapshot, self._scorer = renamed(self._snapshot, old, new), None
+        self._snapshot, self._scorer = renamed(self._snapshot, self._source, old, new, merge), None
 
     @classmethod
     def undo(cls, path: PathLike) -> Self:
@@ -583,7 +641,7 @@ class Learner:
 
     def info(self) -> ModelInfo:
         """Return the model's method, backbone, classes, tasks, memory and settings."""
-        record, kept = self._snapshot.record, self._snapshot.kept or {}
+        record, kept = self._snapshot.record, self._snapshot.kept
         return ModelInfo(
             method=record.method,
             backbone=record.source.backbone if record.tasks else self._source.asked.backbone,
@@ -612,20 +670,26 @@ class Learner:
         """
         self._require_learned()
         replaceable = None if overwrite else self._lineage
-        self._lineage.add(ModelFolder(Path(path)).save(self._snapshot, replaceable, self._erased))
+        folder = ModelFolder(Path(path))
+        self._lineage.add(folder.save(self._snapshot, replaceable, self._erased, self._erasure))
+        self._erasure = Erasure()
         while self._checkpoints:
             self._checkpoints.pop().discard()
-        FeatureCache(cache_folder()).discard(self._stale_cache_keys)
-        self._stale_cache_keys = []
 
     def push(
-        self, name: PathLike, *, public: bool = False, confirm: Callable[[str], bool] | None = None
+        self,
+        name: PathLike,
+        *,
+        public: bool = False,
+        keep_features: bool = False,
+        confirm: Callable[[str], bool] | None = None,
     ) -> str:
         """Log what the model holds of its clips, and upload it to the Hugging Face hub.
 
         Args:
             name: `hf://OWNER/NAME`, which is created if it does not exist.
             public: Whether everyone may download it. An existing repository must agree.
+            keep_features: Whether to upload the kept features, and the names of clips and groups.
             confirm: Is given a question after that log, and answers whether to upload.
 
         Returns:
@@ -637,7 +701,7 @@ class Learner:
         from reelkeep.storage.push import push
 
         self._require_learned()
-        return push(self._snapshot, name, public, confirm)
+        return push(self._snapshot, name, public, confirm, keep_features)
 
     def _start(
         self,
@@ -656,15 +720,22 @@ class Learner:
             device=str(device),
             use_cache=cache,
             progress=choose_progress(progress),
+            video_defaults=snapshot.record.method == DEFAULT_METHOD,
         )
         self._scorer = None
         self._lineage, self._erased = set(), set()
-        self._checkpoints, self._stale_cache_keys = [], []
+        self._checkpoints, self._erasure, self._resumed = [], Erasure(), Erasure()
+
+    def _forgetting(self, given: list[DataSet]) -> "Forgetting":
+        from reelkeep.engine.forget import Forgetting
+
+        self._require_learned()
+        return Forgetting.of(self._snapshot, self._source, given, self._resumed)
 
     def _go_on_from(self, removed: "Removed") -> Removal:
         self._snapshot, self._scorer = removed.snapshot, None
         self._erased |= self._lineage
-        self._stale_cache_keys += removed.cache_keys
+        self._erasure |= removed.erasure
         return removed.report
 
     def _timeline_maker(
@@ -682,7 +753,7 @@ class Learner:
         return ModelJudge(scorer, self._source.for_video.local_encodings(), reject, reject_rate)
 
     def _untaught(self, names: str | Iterable[str]) -> list[str]:
-        wanted = {class_name(name) for name in ([names] if isinstance(names, str) else names)}
+        wanted = {class_name(name) for name in _each_of(names)}
         if "" in wanted:
             raise DataError("A zero-shot class name is empty.")
         if untaught := sorted(wanted - set(self.classes)):
@@ -708,3 +779,7 @@ class Learner:
     def _require_learned(self) -> None:
         if not self._snapshot.record.tasks:
             raise ModelError("This learner knows no class yet. Call `learn` first.")
+
+
+def _each_of(texts: str | Iterable[str]) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)

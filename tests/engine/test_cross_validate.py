@@ -48,7 +48,7 @@ def test_a_wrong_label_is_named_unless_cross_validation_is_off(cli, tmp_path):
     (suspect,) = cli("learn", tmp_path / "json", data, "--json").json["suspects"]
     assert (suspect["input"], suspect["label"], suspect["predicted"]) == ("clip 3", "c", "a")
     said = cli("learn", tmp_path / "text", data).out
-    assert "clip 3" in said and "--relabel" in said
+    assert "clip 3" in said and "learn again" in said
     report = cli("learn", tmp_path / "off", data, "--no-cross-validate", "--json").json
     assert (report["cross_validation"], report["suspects"]) == ({}, [])
     assert not Learner().learn(write_features(data, dict.fromkeys("abc", 12))).suspects

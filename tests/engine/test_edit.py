@@ -11,9 +11,9 @@ from support.samples import contents
 
 @pytest.fixture
 def teach(cli, tmp_path):
-    def run(counts, *flags, seed=0):
+    def run(counts, *flags, seed=0, file="t.npz"):
         return cli(
-            "learn", tmp_path / "model", write_features(tmp_path / "t.npz", counts, seed), *flags
+            "learn", tmp_path / "model", write_features(tmp_path / file, counts, seed), *flags
         )
 
     return run
@@ -34,7 +34,7 @@ def test_undo_gives_back_the_very_files_and_keeps_one_step(cli, teach, tmp_path)
 
 def test_tasks_stop_counting_a_forgotten_classs_clips(cli, teach, tmp_path):
     for seed, counts in enumerate([{"a": 2}, {"a": 1, "b": 3}, {"b": 4}, {"b": 5, "c": 6}]):
-        teach(counts, seed=seed)
+        teach(counts, seed=seed, file=f"{seed}.npz")
     cli("forget", tmp_path / "model", "b")
     tasks = cli("info", tmp_path / "model", "--json").json["tasks"]
     expected = [(["a"], 2), (["a"], 1), ([], 0), (["c"], 6)]
@@ -54,7 +54,7 @@ def test_a_damaged_undo_copy_never_replaces_the_model(cli, teach, tmp_path):
 def test_forget_leaves_nothing_of_the_class_in_the_folder(flags, cli, teach, tmp_path):
     model = tmp_path / "model"
     teach({"a": 3, "secret": 3}, *flags)
-    teach({"z": 3})
+    teach({"z": 3}, file="z.npz")
     state = ModelFolder(model).load()[0].state
     traces = [
         b"secret",
@@ -106,7 +106,7 @@ def test_a_renamed_class_keeps_its_clips_and_can_be_undone(cli, teach, tmp_path)
     assert Learner.undo(model).classes == ["a", "b"]
 
 
-def test_data_with_a_former_name_still_means_the_renamed_class(cli, teach, tmp_path):
+def test_a_former_name_still_evaluates_and_captures_no_new_clip(cli, teach, tmp_path):
     model, test = tmp_path / "model", write_features(tmp_path / "test.npz", {"a": 2, "b": 2}, 9)
     teach({"a": 2, "b": 2})
     old, new = np.load(tmp_path / "t.npz")["features"][:2], np.load(test)["features"][:1]
@@ -115,12 +115,20 @@ def test_data_with_a_former_name_still_means_the_renamed_class(cli, teach, tmp_p
     assert "reads like a rejection" in cli("rename", model, "B", "unknown").err
     cli("rename", model, "unknown", "z")
     assert cli("evaluate", model, test, "--json").json["per_class"] == {"b": 100, "z": 100}
-    assert "'a' is taken for 'z'" in cli("learn", model, grown).err
-    assert Learner.load(model).info().clips == {"z": 3, "b": 2}
-    assert "'a' is learned as a new class" in teach({"a": 2}, seed=5).err
-    assert Learner.load(model).info().clips == {"z": 3, "b": 2, "a": 2}
+    said = cli("learn", model, grown).err
+    assert "'z', which keeps its 2 known clips" in said and "'a' is learned as a new class" in said
+    assert "Nothing new" in cli("learn", model, grown).out
+    assert Learner.load(model).info().clips == {"z": 2, "b": 2, "a": 1}
     cli("forget", model, "a")
     assert cli("evaluate", model, test, "--json").json["unlearned"] == {"a": 2}
+
+
+def test_old_folders_do_not_undo_a_swap_of_names(cli, teach, tmp_path):
+    teach({"a": 2, "b": 3})
+    for old, new in "ax", "ba", "xb":
+        cli("rename", tmp_path / "model", old, new)
+    assert "Nothing new" in teach({"a": 2, "b": 3}).out
+    assert Learner.load(tmp_path / "model").info().clips == {"b": 2, "a": 3}
 
 
 def test_learn_says_which_classes_a_new_one_is_confused_with(cli, teach, tmp_path):

@@ -87,8 +87,8 @@ def test_writers_and_readers_share_the_cache(tiny, tmp_path):
 
     def write_and_read(_):
         cache = FeatureCache(tmp_path)
-        cache.put("ab" * 32, [features])
-        return cache.get("ab" * 32, spec)[0]
+        cache.put("ab" * 32, "key", [features])
+        return cache.get("ab" * 32, "key", spec)[0]
 
     with ThreadPoolExecutor(8) as pool:
         assert all(np.array_equal(got, features) for got in pool.map(write_and_read, range(200)))

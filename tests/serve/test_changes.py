@@ -2,10 +2,7 @@
 
 from pathlib import Path
 
-import pytest
-
 from reelkeep import Learner
-from reelkeep.serve.first_class import Configuration
 from reelkeep.serve.wording import for_client
 from support.samples import contents, write_recording
 from support.serving import serving
@@ -58,7 +55,7 @@ def test_a_request_that_is_sent_twice_is_learned_once(model, clips, tiny):
 def test_a_stretch_is_cut_to_the_length_of_the_taught_clips(model, clips, tiny, tmp_path):
     recording = write_recording(tmp_path / "day.mp4", {"red": 2, "green": 4})
     with serving(model, tiny) as client:
-        for wrong in {"start": 3, "end": 2}, {"start": "nan"}, {"start": -1}, {"differ_by": "x"}:
+        for wrong in {"start": 3, "end": 2}, {"start": "nan"}, {"start": -1}:
             assert client.ask("/api/learn", [recording], label="green", **wrong)[0] == 400
         assert client.ask("/api/learn", [recording] * 2, label="green", start=1)[0] == 400
         late = client.teach("green", [recording], start=7, end=8)["error"]
@@ -68,22 +65,11 @@ def test_a_stretch_is_cut_to_the_length_of_the_taught_clips(model, clips, tiny, 
     assert [each.label for each in predictions] == ["green", "red"]
 
 
-@pytest.mark.parametrize(
-    ("flags", "differ_by", "backbone", "speed"),
-    [
-        ({}, "scene", "siglip", None),
-        ({}, "movement", "xclip+vjepa2", "int8"),
-        ({"device": "cuda"}, "movement", "xclip+vjepa2", None),
-        ({"settings": {"speed": "exact"}}, "movement", "xclip+vjepa2", "exact"),
-        ({"settings": {"speed": "fast"}}, "movement", None, "fast"),
-        ({"backbone": "dinov2-small"}, "movement", "dinov2-small", None),
-        ({"method": "l2p"}, "movement", None, None),
-    ],
-)
-def test_the_servers_flags_win_over_the_question(flags, differ_by, backbone, speed):
-    plain = {"method": None, "backbone": None, "settings": {}, "device": "auto"}
-    chosen = Configuration(**plain | flags).with_choices({"differ_by": differ_by})
-    assert (chosen.backbone, chosen.settings.get("speed")) == (backbone, speed)
+def test_an_upload_is_kept_under_its_own_name_and_moves_if_taught_again(model, clips, tiny):
+    with serving(model, tiny) as client:
+        report = client.teach("blue", [clips / "red/0.mp4"])["report"]
+    assert report["moves"] == [{"old": "red", "new": "blue", "clips": 1}]
+    assert ("0.mp4", "blue") in [(clip.name, clip.label) for clip in Learner.load(model).clips()]
 
 
 def test_messages_have_no_server_path_and_no_command_line(model, clips, tiny):
@@ -92,13 +78,11 @@ def test_messages_have_no_server_path_and_no_command_line(model, clips, tiny):
             client.ask("/api/undo", [])[1]["error"],
             client.ask("/api/rename", [], label="red", to="blue")[1]["error"],
             client.ask("/api/forget", [], label="a. --b `c`")[1]["error"],
-            *client.teach("blue", [clips / "red/0.mp4"])["warnings"],
         ]
     assert said == [
         "There is nothing to undo.",
         "The model has a class 'blue' already.",
         "The model has no class 'a. --b `c`'.",
-        "'red' and 'blue' share 1 clip, learned as both.",
     ]
     refused = "It failed.\nCheck your connection, or give --backbone a folder that holds its files."
     assert for_client(refused, model) == "It failed.\nCheck your connection."

@@ -7,7 +7,6 @@ import pytest
 from playwright.sync_api import expect
 
 from reelkeep import Learner, read_frames
-from reelkeep.serve import first_class
 from support.odd_videos import truncate
 from support.samples import write_recording
 from support.serving import serving
@@ -101,7 +100,6 @@ def test_teach_and_recognise(page, clips, tiny, tmp_path):
         expect(page.locator("#model-error")).to_contain_text("token is missing")
         page.goto(f"{server.url}#token=a%2Bb")
         expect_classes(page, "None yet")
-        expect(page.locator("#differ-by")).to_be_hidden()  # The server was given a backbone.
         page.set_input_files("#clip", clips / "blue/0.mp4")
         expect(page.locator("#try-error")).to_contain_text("Teach it one first")
         teach(page, "red", videos(clips, "red"))
@@ -128,16 +126,15 @@ def test_teach_and_recognise(page, clips, tiny, tmp_path):
     assert all(url.startswith((server.url, "blob:", "data:")) for url in asked)
 
 
-def test_a_new_model_is_asked_and_its_first_class_can_be_mended(
+def test_a_new_model_takes_a_region_and_its_first_class_can_be_mended(
     page, clips, tiny, tmp_path, monkeypatch
 ):
-    monkeypatch.setitem(first_class.BACKBONES, "movement", str(tiny))
+    monkeypatch.setattr("reelkeep.features.resolve.DEFAULT_BACKBONE", str(tiny))
     with serving(tmp_path / "new", None, speed="exact") as server:
         page.goto(server.url)
         expect_classes(page, "None yet")
-        submit(page, "Archrey", videos(clips, "red"))
-        expect(page.locator("#differ-by input").first).to_be_focused()
-        page.get_by_label("Movement").check()
+        page.get_by_label("Name of a new").fill("Archrey")
+        page.set_input_files("#clips", videos(clips, "red"))
         press(page, "Draw a region")
         wait_until(page, "preview.videoWidth")
         drag(page, "#previewing .stage", (0.75, 0.5), (0.25, 1.1))
@@ -146,7 +143,6 @@ def test_a_new_model_is_asked_and_its_first_class_can_be_mended(
         info = Learner.load(tmp_path / "new").info()
         assert info.backbone == str(tiny)
         assert info.settings["region"] == pytest.approx((0.25, 0.5, 0.5, 0.5), abs=0.01)
-        expect(page.locator("#differ-by")).to_be_hidden()
         expect(page.locator("#region-choice")).to_be_hidden()
 
         page.reload()
@@ -164,7 +160,7 @@ def test_a_new_model_is_asked_and_its_first_class_can_be_mended(
         expect(page.locator("#dialog")).to_contain_text("It is the only class")
         press(page, "Remove")
         expect_classes(page, "None yet")
-        expect(page.locator("#differ-by")).to_be_visible()
+        expect(page.locator("#region-choice")).to_be_visible()
 
 
 def test_it_follows_other_tabs_and_commands_and_undoes_only_what_it_names(

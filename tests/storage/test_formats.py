@@ -8,14 +8,14 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from reelkeep import BackboneError, Learner, ModelError
+from reelkeep import BackboneError, Learner
 from reelkeep.core.progress import Progress
 from reelkeep.data.identity import identify
 from reelkeep.data.sources import open_data
 from reelkeep.engine.rejection import Familiarity
 from reelkeep.storage.folder import ModelFolder
 from reelkeep.testing.toy import write_features
-from support.samples import STORED, contents
+from support.samples import STORED, contents, write_classes
 
 V1 = STORED / "v1"
 SCORES = json.loads((V1 / "scores.json").read_text())
@@ -127,11 +127,11 @@ def test_version_1_clips_get_their_tasks_and_lengths_and_new_ones_their_full_has
     assert {(len(clip.hash), clip.seconds) for clip in clips} == {(16, 1)}
     assert contents(model) == files
     with Learner.open(model, backbone=INSIDE / "backbone") as learner:
-        learner.learn({"new": V1 / "red.mp4"})
-    (full,) = identify(open_data({"new": V1 / "red.mp4"}), Progress()).hashes
+        learner.learn(new := write_classes(tmp_path / "clips", ["pink"], [0]))
+    (full,) = identify(open_data(new), Progress()).hashes
     (clip,) = ModelFolder(model).load()[0].record.classes[-1].clips
     assert clip[:4] == (full, 2, None, 1)
-    assert json.loads((model / "model.json").read_text())["format_version"] == 2
+    assert json.loads((model / "model.json").read_text())["format_version"] == 3
     Learner.undo(model)
     assert ModelFolder(model).load()[0].record == before
 
@@ -147,20 +147,6 @@ def test_what_version_1_did_not_record_is_not_guessed(tmp_path):
         tasks = [n for n, task in enumerate(record.tasks) if entry.name in task.classes]
         task = None if tasks[1:] else tasks[0]
         assert {clip[1:4] for clip in entry.clips} == {(task, None, None)}
-
-
-def test_what_version_2_reserves_is_kept_and_never_ignored(tiny, tmp_path):
-    def reserved(record):
-        record["classes"][0]["clips"][0][2] = "person 1"
-        record["source"]["frozen"] = False
-
-    with Learner.open(tmp_path / "plain", backbone=tiny) as learner:
-        learner.learn({"red": V1 / "red.mp4"})
-    with Learner.open(edited_record(tmp_path / "plain", tmp_path / "m", reserved)) as learner:
-        learner.rename("red", "rot")
-    assert ModelFolder(tmp_path / "m").load()[0].record.classes[0].clips[0].group == "person 1"
-    with pytest.raises(ModelError, match="has a backbone of its own, which needs a newer reelkeep"):
-        Learner.load(tmp_path / "m").predict(V1 / "red.mp4")
 
 
 @pytest.mark.parametrize("speed", ["exact", "int8"])
@@ -195,3 +181,34 @@ def test_a_version_2_model_and_feature_file_keep_their_streams(tmp_path):
     assert Learner.load(model).classes == ["a", "c", "z", "red"]
     assert data.groups == ["x", "y", "x"]
     assert Learner.load(model).forget_group("x").emptied_classes == ("a", "z")
+
+
+def opened(path):
+    return Learner.open(path, backbone=f"{V2 / 'xclip'}+{V2 / 'vjepa2'}")
+
+
+@pytest.mark.parametrize("sample", ["v2-ranges/kept", "v2-ranges/plain", "v3/model"])
+def test_a_model_of_ranges_answers_as_it_did_and_can_be_corrected(sample, tmp_path, monkeypatch):
+    model = shutil.copytree(STORED / sample, tmp_path / "model")
+    then = json.loads((STORED / sample / "../answers.json").resolve().read_text())
+    then = then[sample.partition("/")[2]]
+    monkeypatch.chdir(STORED / "v2-ranges")
+    for _ in "as stored", "as written again":
+        with opened(model) as learner:
+            answers = learner.predict("day.csv", reject=True)
+            for answer, scores in zip(answers, then["scores"], strict=True):
+                assert {c.label: c.score for c in answer.top} == pytest.approx(scores, abs=1e-3)
+            assert [a.familiarity for a in answers] == pytest.approx(then["familiarity"], abs=1e-3)
+            segments = learner.timeline("day.mp4", reject=False).segments
+            assert [[each.label, each.start, each.end] for each in segments] == then["segments"]
+            assert learner.learn("day.csv", gaps="idle").skipped == 4
+            assert learner.learn("ranges.npz").skipped == 4
+    assert Learner.undo(model).classes == ["blue", "idle", "red"]
+
+    (tmp_path / "new.csv").write_text("path,label,start,end\nday.mp4,red,0,3\nday.mp4,blue,6,8\n")
+    with opened(model) as learner:
+        learner.learn("day.csv", gaps="idle", cross_validate=False)
+        report = learner.learn(tmp_path / "new.csv", videos=".", gaps="idle")
+    assert report.replaced == {"idle": 2, "red": 1}
+    assert learner.info().clips == {"blue": 1, "idle": 1, "red": 1}
+    assert learner.info().kept_features == 3 * (sample != "v2-ranges/plain")

@@ -11,7 +11,7 @@ import pytest
 from reelkeep import Learner
 from reelkeep.testing.toy import toy_features, write_features
 from support.hub import TOKEN, repository, standing_in
-from support.samples import write_classes
+from support.samples import contents, write_classes
 
 NAME = "hf://gym/moves"
 
@@ -46,12 +46,15 @@ def model(cli, tmp_path):
 
 
 def test_a_push_is_asked_for_private_and_without_the_undo_copy(hub, model, cli, tmp_path):
-    said = hub.run("push", model, NAME, code=2)
+    said = hub.run("push", model, NAME, "--keep-features", code=2)
     assert "features and the file names of 9 clips" in said and "names of 2 groups" in said
     assert "1 class of one clip" in said and "Add --yes" in said and not hub.repositories
     (model / "notes.txt").write_text("mine")
     assert "in private" in hub.run("push", model, NAME, "--yes")
     assert hub.repositories["gym/moves"].private and "notes.txt" not in hub.files()
+    uploaded, feature = b"".join(hub.files().values()), toy_features({"a": 4})[0][0].astype("f2")
+    for private in feature.tobytes(), b"t.npz", b'"x"':
+        assert private not in uploaded and private in b"".join(contents(model).values())
     assert sum(name.startswith("snapshots/") for name in hub.files()) == 1
     answers = hub.run("predict", NAME, tmp_path / "t.npz", "--reject", "--json")
     assert answers == cli("predict", model, tmp_path / "t.npz", "--reject", "--json").out
@@ -68,12 +71,13 @@ def test_a_terminal_is_asked(hub, model):
 
 
 def test_a_pulled_model_learns_on_and_replaces_the_pushed_one(hub, model, cli, tmp_path):
-    first = hub.run("push", model, NAME, "--yes", "--public").split()[1].rstrip(",")
+    flags = "--yes", "--public", "--keep-features"
+    first = hub.run("push", model, NAME, *flags).split()[1].rstrip(",")
     hub.files()["README.md"] = b"Edited on the hub."
     hub.run("pull", NAME, copy := tmp_path / "copy", token="")
     assert Learner.load(copy).info() == Learner.load(model).info()
     cli("forget", copy, "--group", "x")
-    assert "repository's history" in hub.run("push", copy, NAME, "--yes", "--public")
+    assert "repository's history" in hub.run("push", copy, NAME, *flags)
     assert hub.files()["README.md"] == b"Edited on the hub."
     assert b'"x"' not in b"".join(v for k, v in hub.files().items() if k.endswith(".json"))
     for name, groups in (NAME, ["y"]), (first, ["x", "y"]):

@@ -5,8 +5,8 @@ from reelkeep.backbones.families.base import Family, Published
 from reelkeep.core.errors import BackboneError
 from reelkeep.core.spec import FeatureSpec
 
-DEFAULT_BACKBONE = "siglip"
-MOVEMENT_BACKBONE = "xclip+vjepa2"  # Recommended for classes that differ by movement.
+DEFAULT_BACKBONE = "xclip+vjepa2"  # The default of gist and of `extract`.
+IMAGE_BACKBONE = "siglip"  # The default of the other methods and of the bench.
 TRAINED_BACKBONE = "resnet-50"  # The default of the methods that train their backbone.
 FAMILIES: dict[str, Family] = {
     "siglip": siglip.SiglipFamily(),

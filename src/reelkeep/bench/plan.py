@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from reelkeep.backbones.describe import known_geometry, known_shape, split_backbones
-from reelkeep.backbones.registry import DEFAULT_BACKBONE
+from reelkeep.backbones.registry import IMAGE_BACKBONE
 from reelkeep.bench.dataset import SPLITS, BenchDataset, gather, holds_video
 from reelkeep.bench.notes import take_notes
 from reelkeep.bench.paper.published import same_backbone
@@ -72,7 +72,7 @@ def _fitted(entrant: Entrant, dataset: BenchDataset) -> Record:
     if isinstance(data, FeatureSet):
         named = None if _unchecked_backbone(dataset) else request.backbone
         return resolved(record, Asked(named, request.asked_keys), data)
-    backbone = entrant.backbone or record.source.backbone or DEFAULT_BACKBONE
+    backbone = entrant.backbone or record.source.backbone or IMAGE_BACKBONE
     shape = known_shape(backbone, record.source.settings)
     source = record.source.changed(backbone=backbone, streams=shape.streams if shape else ())
     check_requirements(record := record.changed(source=source), data)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from reelkeep.backbones.describe import family_of, known_geometry
 from reelkeep.backbones.families.base import ImageFamily
-from reelkeep.backbones.registry import DEFAULT_BACKBONE, FAMILIES
+from reelkeep.backbones.registry import FAMILIES, IMAGE_BACKBONE
 from reelkeep.bench.paper import protocols
 from reelkeep.bench.paper.ablations import ABLATIONS, PINNED, Ablation, Variant
 from reelkeep.bench.paper.protocols import Protocol
@@ -174,7 +174,7 @@ class Request:
 
 def _can_run(entrant: Entrant) -> bool:
     """Return whether it is certain, without a download, that RGB interpolation can run."""
-    backbone, record = entrant.backbone or DEFAULT_BACKBONE, entrant.record
+    backbone, record = entrant.backbone or IMAGE_BACKBONE, entrant.record
     if record.settings["stored_frames"] < 2:
         return False
     if not known_geometry(backbone) or record.source.settings.adapter:

@@ -69,6 +69,7 @@ for command in (
     watch.watch,
     evaluate.evaluate,
     info.info,
+    corrections.clips,
     corrections.undo,
     corrections.forget,
     corrections.rename,

@@ -1,16 +1,28 @@
+from dataclasses import astuple
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from reelkeep.cli import options
-from reelkeep.cli.output import knowledge
+from reelkeep.cli.output import knowledge, print_json, print_moves, print_removal, print_table
 from reelkeep.core.errors import SettingsError
-from reelkeep.core.text import counted, listed, printable
+from reelkeep.core.results import ClipInfo, Move, Removal
+from reelkeep.core.text import counted, printable
+
+FeaturesFrom = Annotated[
+    list[Path] | None,
+    Option(
+        "--from",
+        metavar="DATA",
+        help="The clips' videos or feature file, if the model has not kept their features. May be "
+        "repeated.",
+    ),
+]
 
 
 def undo(model: options.ModelPath) -> None:
-    """Take back the last `learn`, `rename` or `merge`. One step is kept."""
+    """Take back the last `learn`, `rename`, `merge` or `clips --move`. One step is kept."""
     from reelkeep.learner import Learner
 
     knows = knowledge(Learner.undo(model).info())
@@ -30,6 +42,15 @@ def forget(
         list[str] | None,
         Option(metavar="NAME", help="A group whose clips are to be removed. May be repeated."),
     ] = None,
+    data: FeaturesFrom = None,
+    inexact: Annotated[
+        bool,
+        Option(
+            "--inexact",
+            help="Remove a class even if its clips' features are missing. Its share of the "
+            "variances then stays.",
+        ),
+    ] = False,
     videos: options.Videos = None,
     tier: options.Tier = None,
     fps: options.Fps = None,
@@ -47,43 +68,90 @@ def forget(
             "Say what to forget in one way: CLASS..., --clips or --group. For several files or "
             "groups, repeat the flag before each."
         )
+    if (inexact and not names) or (data and clips):
+        raise SettingsError("--inexact goes with CLASS, and --from with CLASS or --group.")
     _require_model(model)
     settings = options.parse_settings(assignments)
     with Learner.open(model, method, backbone, settings=settings, device=device) as learner:
         for name in dict.fromkeys(names or []):
-            learner.forget(name)
+            learner.forget(name, data=data or (), inexact=inexact)
         removals = (
             [learner.forget_clips(clips, videos=videos, tier=tier, fps=fps, gaps=gaps)]
             if clips
             else []
         )
-        removals += map(learner.forget_group, dict.fromkeys(group or []))
+        removals += (learner.forget_group(n, data=data or ()) for n in dict.fromkeys(group or []))
     for removal in removals:
-        counts = listed(f"{count} of {name}" for name, count in removal.per_class.items())
-        print(printable(f"Forgot {counted(removal.removed, 'clip')} ({counts})."))
-        if removal.not_learned:
-            print(f"Skipped {counted(removal.not_learned, 'clip')} that the model had not learned.")
-        if removal.emptied_classes:
-            print(printable(f"No clips are left of {', '.join(removal.emptied_classes)}."))
+        print_removal(removal)
     forgot = f"Forgot {', '.join(names)}. " if names else ""
     knows = counted(len(learner.classes), "class")
     print(printable(f"{forgot}This cannot be undone. {model} knows {knows}."))
-    if names:
-        print("The feature cache may still hold their clips: see `reelkeep cache clear`.")
+
+
+def clips(
+    model: options.ModelToRead,
+    ids: Annotated[
+        list[str] | None, Argument(metavar="[ID...]", help="The clips to remove or to move.")
+    ] = None,
+    remove: Annotated[
+        bool, Option("--remove", help="Remove the clips, as `forget` does. This cannot be undone.")
+    ] = False,
+    move: Annotated[bool, Option("--move", help="Move the clips to the class --to.")] = False,
+    to: Annotated[str | None, Option(metavar="CLASS", help="It may be a new class.")] = None,
+    data: FeaturesFrom = None,
+    as_json: options.Json = False,
+) -> None:
+    """List a model's clips. Or --remove ID..., or --move ID... --to CLASS."""
+    from reelkeep.learner import Learner
+
+    if not (ids or remove or move or data or to is not None):
+        _print_clips(Learner.load(model).clips(), as_json)
+        return
+    if not ids or remove == move or move != (to is not None):
+        raise SettingsError("To change clips, give --remove ID..., or --move ID... --to CLASS.")
+    _require_model(model)
+    with Learner.open(model) as learner:
+        if to is None:
+            result: Removal | list[Move] = learner.remove_clips(ids, data=data or ())
+        else:
+            result = learner.move_clips(ids, to, data=data or ())
+    if as_json:
+        print_json(result)
+    elif isinstance(result, Removal):
+        print_removal(result)
+        print("This cannot be undone.")
+    elif result:
+        print_moves(result)
+    else:
+        print(printable(f"These clips are in {to} already."))
+
+
+def _print_clips(listing: list[ClipInfo], as_json: bool) -> None:
+    if as_json:
+        for clip in listing:
+            print_json(clip)
+    else:
+        rows = (["-" if cell is None else cell for cell in astuple(clip)] for clip in listing)
+        print_table(["id", "name", "label", "group", "task"], rows, left=4)
 
 
 def rename(
     model: options.ModelPath,
     old: Annotated[str, Argument(help="The class's name.")],
     new: Annotated[str, Argument(help="Its new name.")],
+    merge: Annotated[
+        bool, Option("--merge", help="Join it to the class NEW, if the model has that already.")
+    ] = False,
 ) -> None:
-    """Give a class another name."""
+    """Give a class another name, or join it to another class."""
     from reelkeep.learner import Learner
 
     _require_model(model)
     with Learner.open(model) as learner:
-        learner.rename(old, new)
-    print(printable(f"Renamed {old} to {new}."))
+        before = len(learner.classes)
+        learner.rename(old, new, merge=merge)
+    done = "Joined" if len(learner.classes) < before else "Renamed"
+    print(printable(f"{done} {old} to {new}."))
 
 
 def _require_model(model: Path) -> None:

@@ -73,6 +73,7 @@ def extract(
             use_cache=not no_cache,
             progress=choose_progress(True),
             cluster=Cluster(ray, workers) if ray else None,
+            video_defaults=True,
         )
         features = extract_to_file(source, data, out, skip_bad, Reading(videos, tier, fps, gaps))
         if rank():

@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from reelkeep.cli import options
-from reelkeep.cli.output import knowledge, print_json, print_table
+from reelkeep.cli.output import knowledge, per_class, print_json, print_moves, print_table
 from reelkeep.core.ranks import rank
 from reelkeep.core.results import LearnReport
 from reelkeep.core.text import byte_size, counted, printable, shortened
@@ -26,14 +26,19 @@ def learn(
     assignments: options.Assignments = None,
     seed: Annotated[int | None, Option(help="Seeds all randomness. A new model uses 0.")] = None,
     relabel: Annotated[
-        bool, Option("--relabel", help="Move known clips to the labels that DATA gives them.")
-    ] = False,
+        bool,
+        Option(
+            help="Move known clips to the labels that DATA gives them, and let its time ranges "
+            "replace the learned ones that they overlap. The second form refuses such data."
+        ),
+    ] = True,
     keep_features: Annotated[
         bool | None,
         Option(
             "--keep-features/--no-keep-features",
-            help="Store the clips' features in the model from now on, so that clips can be removed "
-            "and relabelled without their videos. The second form deletes those stored.",
+            help="gist keeps the features of the videos that it learns, so that clips can be "
+            "removed and relabelled later. The first form keeps those of feature files too. The "
+            "second keeps none, and deletes those stored. The model remembers either.",
         ),
     ] = None,
     cross_validate: Annotated[
@@ -92,14 +97,16 @@ def learn(
 
 
 def _print_counts(report: LearnReport) -> None:
-    if report.relabelled:
-        print(f"Relabelled {counted(report.relabelled, 'clip')}.")
+    print_moves(report.moves)
+    if report.replaced:
+        ranges, counts = counted(sum(report.replaced.values()), "range"), per_class(report.replaced)
+        print(printable(f"Replaced {ranges} that the list corrects ({counts})."))
     if report.learned:
         names = ", ".join(map(shortened, report.new_classes))
         new = f"new: {names}" if names else "none new"
         classes = counted(len(report.per_class), "class")
         print(printable(f"Learned {counted(report.learned, 'clip')} of {classes} ({new})."))
-    elif not report.relabelled:
+    elif not (report.relabelled or report.replaced):
         print("Nothing new to learn.")
     if report.skipped:
         print(f"Skipped {counted(report.skipped, 'clip')} already learned, or repeated.")
@@ -129,4 +136,4 @@ def _print_cross_validation(report: LearnReport) -> None:
         print_table(["likely mislabelled", "label", "looks like"], cells)
         if hidden := len(report.suspects) - len(shown):
             print(f"There are {hidden} more, which --json lists.")
-        print("Watch these clips. Correct any wrong label, and learn again with --relabel.\n")
+        print("Watch these clips. Correct any wrong label, and learn again.\n")

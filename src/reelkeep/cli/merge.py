@@ -12,6 +12,13 @@ from reelkeep.core.text import counted, printable
 def merge(
     models: Annotated[list[Path], Argument(metavar="MODEL MODEL...", help="The models to join.")],
     out: Annotated[Path, Option(metavar="MODEL", help="A new folder, or one of the models.")],
+    join_groups: Annotated[
+        bool,
+        Option(
+            "--join-groups",
+            help="Take groups of the same name for the same. Otherwise they become SITE/NAME.",
+        ),
+    ] = False,
     assignments: options.Assignments = None,
     device: options.Device = "auto",
 ) -> None:
@@ -26,7 +33,7 @@ def merge(
     settings = options.parse_settings(assignments)
     learner, *others = (Learner.load(each, settings=settings, device=device) for each in models)
     for other in others:
-        learner.merge(other)
+        learner.merge(other, join_groups=join_groups)
     learner.save(out)
     info = learner.info()
     clips = counted(sum(info.clips.values()), "clip")

@@ -60,7 +60,7 @@ Backbone = Annotated[
     str | None,
     Option(
         help=f"{', '.join(ALIASES)}, a hub name or a folder, or several joined as A+B. "
-        "A new model uses siglip."
+        "A new gist model and `extract` use xclip+vjepa2; the other methods and `bench` use siglip."
     ),
 ]
 OwnMethod = Annotated[
@@ -82,7 +82,7 @@ Speed = Annotated[
     Speeds | None,
     Option(
         help="exact: the backbone as it is. int8 and fast: quicker on a CPU, at a small cost in "
-        "accuracy; they need the onnx extra. A new model uses exact."
+        "accuracy. A new model uses int8 for xclip+vjepa2 on a CPU, and otherwise exact."
     ),
 ]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]

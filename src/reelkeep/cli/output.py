@@ -1,29 +1,52 @@
 """Printing results. Names and paths are the user's text: never markup, never control codes."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from rich.cells import cell_len
 
-from reelkeep.core.results import ModelInfo
-from reelkeep.core.text import counted, printable, shortened
+from reelkeep.core.results import ModelInfo, Move, Removal
+from reelkeep.core.text import counted, listed, printable, shortened
 
 
 def knowledge(info: ModelInfo) -> str:
     return f"{counted(len(info.classes), 'class')} from {counted(len(info.tasks), 'task')}"
 
 
+def per_class(counts: Mapping[str, int]) -> str:
+    return listed(f"{count} of {name}" for name, count in counts.items())
+
+
+def print_moves(moves: Iterable[Move]) -> None:
+    for move in moves:
+        print(printable(f"Moved {counted(move.clips, 'clip')} from {move.old} to {move.new}."))
+
+
+def print_removal(removal: Removal) -> None:
+    if removal.removed:
+        clips = counted(removal.removed, "clip")
+        print(printable(f"Forgot {clips} ({per_class(removal.per_class)})."))
+    else:
+        print("The model has none of these clips. The cache now has none either.")
+    if removal.not_learned:
+        print(f"Skipped {counted(removal.not_learned, 'clip')} that the model had not learned.")
+    if removal.emptied_classes:
+        print(printable(f"No clips are left of {', '.join(removal.emptied_classes)}."))
+
+
 def print_json(value: Any) -> None:
     print(json.dumps(value, default=asdict))
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Align the first column left and the others right. Only very long cells are shortened."""
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
+    """Align the first `left` columns left and the others right. Very long cells are shortened."""
     lines = [[shortened(printable(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
-        rest = (gap + cell for gap, cell in zip(gaps[1:], line[1:], strict=True))
-        print("  ".join([line[0] + gaps[0], *rest]).rstrip())
+        pairs = enumerate(zip(line, gaps, strict=True))
+        print(
+            "  ".join(cell + gap if n < left else gap + cell for n, (cell, gap) in pairs).rstrip()
+        )

@@ -17,12 +17,19 @@ def push(
     model: options.ModelToRead,
     name: OnHub,
     public: Annotated[bool, Option("--public", help="Let everyone download it.")] = False,
+    keep_features: Annotated[
+        bool,
+        Option(
+            "--keep-features", help="Upload its kept features, and its clips' and groups' names."
+        ),
+    ] = False,
     yes: Annotated[bool, Option("--yes", help="Upload without asking.")] = False,
 ) -> None:
     """Say what a model holds of its clips, and upload it to the Hugging Face hub, in private."""
     from reelkeep.learner import Learner
 
-    revision = Learner.load(model).push(name, public=public, confirm=None if yes else _ask)
+    learner, confirm = Learner.load(model), None if yes else _ask
+    revision = learner.push(name, public=public, keep_features=keep_features, confirm=confirm)
     print(printable(f"Uploaded {revision}, {'for everyone' if public else 'in private'}."))
 
 

@@ -8,6 +8,9 @@ import numpy as np
 from reelkeep.core.arrays import Arrays
 
 DIGITS = 24
+# Clips are compared by this many digits of their hash, which is all that format version 1 kept.
+# Among a million clips of one class, two collide with a chance of 3 in 100 million.
+CLIP_DIGITS = 16
 
 
 def digest(*parts: object) -> str:

@@ -142,6 +142,34 @@ class Suspect:
 
 
 @dataclass(frozen=True)
+class Move:
+    """A number of `clips` that went from the class `old` to the class `new`."""
+
+    old: str
+    new: str
+    clips: int
+
+
+@dataclass(frozen=True)
+class ClipInfo:
+    """A clip that a model has learned.
+
+    Attributes:
+        id: The start of the hash of its content.
+        name: Its path or id when it was last given, or None if its features are not kept.
+        label: Its class.
+        group: The person, site or recording that it comes from, if that was given.
+        task: The task that it was learned in, counted from 1, or None if that was not recorded.
+    """
+
+    id: str
+    name: str | None
+    label: str
+    group: str | None
+    task: int | None
+
+
+@dataclass(frozen=True)
 class LearnReport:
     """What one call of `learn` did.
 
@@ -155,6 +183,8 @@ class LearnReport:
             whose features the model keeps. It is empty unless the method is `cheap_to_learn`.
         suspects: The clips that cross-validation finds likely to be mislabelled, likeliest first.
         relabelled: The number of known clips that were moved to another class.
+        moves: The same, for each pair of classes.
+        replaced: The number of time ranges that each class lost to corrected ones.
     """
 
     learned: int
@@ -165,6 +195,8 @@ class LearnReport:
     cross_validation: dict[str, HeldOut] = field(default_factory=dict)
     suspects: tuple[Suspect, ...] = ()
     relabelled: int = 0
+    moves: tuple[Move, ...] = ()
+    replaced: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,6 @@ class SourceSpec(BaseModel):
     encoders: tuple[FeatureSpec, ...] = ()
     streams: tuple[FeatureShape, ...] = ()
     text_weights: str | None = None  # The hash of the weights that have read class names.
-    # If not frozen, the method trains its own copy of the encoder, and keeps that in its state.
-    frozen: bool = True
 
     @property
     def shape(self) -> FeatureShape | None:

@@ -11,11 +11,21 @@ TOUCHING_SECONDS = 1e-3  # Timelines and labelling tools round their times to th
 
 
 class Place(NamedTuple):
-    """Where an event lies: the hash of its recording's content, and its times in seconds."""
+    """Where an event lies: the hash of its recording's content, and its times in seconds.
+
+    A long event is learned as several clips. `piece` then has the times of the one in question.
+    """
 
     recording: str
     start: float
     end: float
+    piece: tuple[float, float] | None = None
+    gap: bool = False  # Whether it is a stretch that its list left without a label.
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The times of the clip itself."""
+        return self.piece or (self.start, self.end)
 
 
 class Spans:

@@ -195,7 +195,7 @@ class FeatureSpec(_Frozen):
 def other_features(source: str, cause: str) -> DataError:
     return DataError(
         f"{source}: these are not the features that the model uses: {cause}. "
-        "Use the model's backbone and settings, or start a new model."
+        "Use the model's backbone and settings, as `extract --model` does, or start a new model."
     )
 
 

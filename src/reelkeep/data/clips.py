@@ -47,13 +47,19 @@ class Clip:
     file_hash: str = field(default="", compare=False, repr=False)
     # The start and end of the whole event, if the clip is only a piece of it.
     piece_of: tuple[float, float] | None = field(default=None, compare=False)
+    gap: bool = field(default=False, compare=False)  # Whether its list left it without a label.
+    shown_path: str = field(default="", compare=False)  # Its user's name for a temporary file.
 
     @property
     def name(self) -> str:
+        return self.named(str(self.path))
+
+    def named(self, path: str) -> str:
+        """Return the name that the clip would have under another path."""
         if not self.is_range:
-            return str(self.path)
+            return path
         end = "" if self.end_seconds is None else f",{self.end_seconds:.10g}"
-        return f"{self.path}#t={self.start_seconds or 0:.10g}{end}"
+        return f"{path}#t={self.start_seconds or 0:.10g}{end}"
 
     @property
     def is_range(self) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from reelkeep.core.arrays import Pixels
+from reelkeep.core.digests import CLIP_DIGITS
 from reelkeep.core.errors import VideoError
 from reelkeep.core.parallel import ordered_map
 from reelkeep.core.progress import Progress
@@ -40,7 +41,8 @@ def identify(clips: ClipSet, progress: Progress) -> ClipSet:
         end = None if clip.end_seconds is None else float(clip.end_seconds)
         text = f"{content} {float(clip.start_seconds or 0)} {end}"
         own, whole = (hashlib.sha256(each.encode()).hexdigest() for each in (text, content))
-        return replace(clip, hash=own, file_hash=whole)
+        gap = clips.background is not None and clip.piece_of is not None
+        return replace(clip, hash=own, file_hash=whole, gap=gap)
 
     return replace(clips, clips=tuple(map(identified, clips.clips)))
 
@@ -73,12 +75,22 @@ def with_lengths(data: FeatureSet) -> FeatureSet:
     return replace(data, seconds=seconds, places=tuple(map(_place, data.clips, seconds)))
 
 
+def places_of(data: ClipSet | FeatureSet) -> list[Place | None]:
+    """Return where each identified clip lies in its recording. Only a time range has a place."""
+    if isinstance(data, FeatureSet):
+        return list(data.places or [None] * len(data))
+    if not any(clip.is_range for clip in data.clips):
+        return [None] * len(data)
+    return list(map(_place, data.clips, _clip_seconds(data.clips)))
+
+
 def _place(clip: Clip, seconds: float) -> Place | None:
-    if not (clip.is_range and seconds):
+    if not (clip.is_range and seconds and clip.file_hash):
         return None
     start = clip.start_seconds or 0
-    start, end = clip.piece_of or (start, start + seconds)
-    return Place(clip.file_hash[:16], round(start, 3), round(end, 3))
+    own, recording = (start, round(start + seconds, 6)), clip.file_hash[:CLIP_DIGITS]
+    start, end = (round(time, 3) for time in clip.piece_of or own)
+    return Place(recording, start, end, None if own == (start, end) else own, clip.gap)
 
 
 def _clip_seconds(clips: Sequence[Clip]) -> list[float]:

@@ -62,11 +62,12 @@ def adapt(
         [settings.bottleneck(spec.width), record.seed, training.model_dump(), [*map(str, views)]],
     )
     folder = source.cache_folder(ADAPTERS) or uncached
-    stored = CheckpointFolder(folder / key) if folder else Checkpoints()
+    stored = CheckpointFolder(folder / key, base.hashes) if folder else Checkpoints()
     if weights := from_first_rank(stored.load(WEIGHTS)):
         log.info("Reusing the adapter that was trained on this base task.")
     else:
-        checkpoints = checkpoints_in(source.cache_folder(TRAINING) or uncached, digest(key))
+        unfinished = source.cache_folder(TRAINING) or uncached
+        checkpoints = checkpoints_in(unfinished, digest(key), base.hashes)
         backbone = Backbone(lambda: spec, device, settings.clips_at_once)
         frames = ClipFrames(base.clips, spec, views)
         weights = train_adapter(record, backbone, frames, labels, source.progress, checkpoints)

@@ -1,4 +1,4 @@
-"""Edit a model: forget a class, and add or take out single clips."""
+"""Edit a model: add or take out single clips, and drop or join classes."""
 
 import logging
 from collections.abc import Sequence
@@ -6,44 +6,41 @@ from typing import Any
 
 import numpy as np
 
-from reelkeep.core.arrays import Arrays
 from reelkeep.core.errors import DataError
 from reelkeep.core.progress import Progress
 from reelkeep.core.text import counted
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.engine.ledger import with_lessons, without_former_names
-from reelkeep.engine.match import known_label
 from reelkeep.engine.recall import as_feature_sets
 from reelkeep.engine.rejection import Familiarity
 from reelkeep.engine.restore import restore, restore_additive, snapshot_of
 from reelkeep.methods.base import Method
 from reelkeep.methods.task import Task
-from reelkeep.storage.snapshot import FAMILIARITY, KEPT, Lesson, Record, Snapshot
+from reelkeep.storage.kept_features import KeptFeatures
+from reelkeep.storage.snapshot import FAMILIARITY, Lesson, Record, Snapshot
 
 log = logging.getLogger(__name__)
 
 
-def without_class(snapshot: Snapshot, name: str, device: str) -> Snapshot:
-    """Remove a class. Those of its clips whose features the model keeps are taken out exactly."""
-    name = snapshot.record.names[known_label(snapshot.record, name)]
-    if len(snapshot.record.classes) == 1:
-        raise DataError(
-            f"{name!r} is the model's last class, so the model is left as it was. Delete its "
-            "folder instead."
-        )
-    kept = snapshot.kept or {}
-    own = [lesson for lesson in snapshot.record.lessons if lesson.label == name]
-    if exact := [lesson for lesson in own if lesson.clip.features_key in kept]:
-        snapshot = with_clips_changed(snapshot, kept, removed=exact)
-    if name not in snapshot.record.names:
-        return snapshot
+def without_label(snapshot: Snapshot, name: str, device: str) -> Snapshot:
+    """Drop a class without its clips' features. What they added to the shared parts stays."""
     record = with_lessons(snapshot.record, (e for e in snapshot.record.lessons if e.label != name))
     return _tidied(restore(snapshot, device), Familiarity.of(snapshot), record, snapshot)
 
 
+def with_classes_joined(snapshot: Snapshot, name: str, into: str) -> Snapshot:
+    """Return the model as if it had learned the clips of one class under another's name."""
+    before, method = snapshot.record, restore_additive(snapshot)
+    lessons = (Lesson(into if label == name else label, clip) for label, clip in before.lessons)
+    labels = before.names.index(name), before.names.index(into)
+    method.join(*labels)
+    familiarity = Familiarity.of(snapshot).joined(*labels)
+    return _tidied(method, familiarity, with_lessons(before, lessons), snapshot)
+
+
 def with_clips_changed(
     snapshot: Snapshot,
-    features: Arrays,
+    features: KeptFeatures,
     removed: Sequence[Lesson],
     added: Sequence[Lesson] = (),
 ) -> Snapshot:
@@ -97,8 +94,8 @@ def _tidied(
         method.forget(label)
         familiarity = familiarity.without_class(label)
     classes = (without_former_names(e, *record.names) for e in record.classes if e.clips)
-    record = record.changed(classes=tuple(classes))
-    if before.kept is not None:
-        needed = before.kept.keys() & {clip.features_key for _, clip in record.lessons}
-        before = before.with_part(KEPT, {key: before.kept[key] for key in sorted(needed)})
+    tasks = {clip.task for _, clip in record.lessons}
+    files = {task: path for task, path in record.feature_files.items() if task in tasks}
+    record = record.changed(classes=tuple(classes), feature_files=files)
+    before = before.with_kept(before.kept.only(clip.features_key for _, clip in record.lessons))
     return snapshot_of(method, record, before.with_part(FAMILIARITY, familiarity.arrays()))

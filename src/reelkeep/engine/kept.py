@@ -1,45 +1,44 @@
-"""Keeping the clips' features in the model, so that corrections need nothing from outside."""
+"""What a model keeps of the clips that it learns, so that corrections need nothing from outside."""
 
-from collections.abc import Sequence
+import os
 
-from reelkeep.core.arrays import Arrays
+from reelkeep.core.digests import CLIP_DIGITS
+from reelkeep.data.clips import ClipSet
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import DataSet
-from reelkeep.engine.ledger import with_notes
-from reelkeep.engine.recall import GIVE_VIDEOS, as_feature_sets, recall
-from reelkeep.engine.restore import restore, snapshot_of
+from reelkeep.engine.recall import GIVE_VIDEOS, recall
 from reelkeep.features.source import FeatureSource
-from reelkeep.storage.snapshot import HASH_DIGITS, KEPT, LearnedClip, Snapshot
+from reelkeep.storage.snapshot import LearnedClip, Snapshot
 
 
-def keeping(snapshot: Snapshot, source: FeatureSource, given: Sequence[DataSet]) -> Snapshot:
-    """Keep the features and names of the model's clips that are in `given`."""
-    names = {
-        full[:HASH_DIGITS]: name
-        for data in reversed(given)
-        for full, name in zip(data.hashes, data.ids, strict=True)
-    }
-    lessons = [lesson for lesson in snapshot.record.lessons if lesson.clip.short_hash in names]
-    features = recall(snapshot, source, lessons, given, GIVE_VIDEOS)
+def keeping(
+    snapshot: Snapshot, source: FeatureSource, task: FeatureSet, offered: DataSet
+) -> Snapshot:
+    """Keep what the model's `keep_features` asks for, after it has learned `task` of `offered`."""
+    record = snapshot.record
+    if record.keep_features is False:
+        return snapshot.without_kept()
+    if record.keep_features or isinstance(offered, ClipSet):
+        hashes = {full[:CLIP_DIGITS] for full in (offered if record.keep_features else task).hashes}
+        lessons = [lesson for lesson in record.lessons if lesson.clip.short_hash in hashes]
+        found = recall(snapshot, source, lessons, [task, offered], GIVE_VIDEOS)
+        snapshot = snapshot.with_kept(snapshot.kept | found)
+    elif len(task) and os.path.isfile(task.source):  # noqa: PTH113
+        path = {len(record.tasks) - 1: os.path.abspath(task.source)}  # noqa: PTH100
+        snapshot = snapshot.changed(feature_files=record.feature_files | path)
+    return _named(snapshot, offered)
+
+
+def _named(snapshot: Snapshot, offered: DataSet) -> Snapshot:
+    """Give the clips whose features are kept the names that they have in `offered`."""
+    ids = offered.ids
+    if isinstance(offered, ClipSet):
+        ids = [clip.named(clip.shown_path or str(clip.path)) for clip in offered.clips]
+    pairs = zip(offered.hashes[::-1], ids[::-1], strict=True)
+    names = {full[:CLIP_DIGITS]: name for full, name in pairs}
 
     def named(_: str, clip: LearnedClip) -> LearnedClip:
-        return clip._replace(name=names.get(clip.short_hash, clip.name))
+        name = clip.features_key in snapshot.kept and names.get(clip.short_hash)
+        return clip._replace(name=name) if name else clip
 
-    after = Snapshot(with_notes(snapshot.record, named), snapshot.state)
-    return _with_kept(after, (snapshot.kept or {}) | features)
-
-
-def without_kept(snapshot: Snapshot) -> Snapshot:
-    record = with_notes(snapshot.record, lambda _, clip: clip._replace(name=None))
-    return _with_kept(Snapshot(record, snapshot.state), None)
-
-
-def kept_sets(snapshot: Snapshot) -> list[FeatureSet]:
-    kept = snapshot.kept or {}
-    lessons = [lesson for lesson in snapshot.record.lessons if lesson.clip.features_key in kept]
-    return as_feature_sets(lessons, kept)
-
-
-def _with_kept(snapshot: Snapshot, kept: Arrays | None) -> Snapshot:
-    """Replace the kept features, and count the model's memory again."""
-    return snapshot_of(restore(snapshot, "cpu"), snapshot.record, snapshot.with_part(KEPT, kept))
+    return snapshot.with_record(snapshot.record.with_notes(named))

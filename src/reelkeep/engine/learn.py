@@ -9,26 +9,32 @@ from typing import NamedTuple
 import numpy as np
 
 from reelkeep.backbones.device import choose_device
-from reelkeep.backbones.registry import MOVEMENT_BACKBONE
-from reelkeep.core.digests import arrays_hash, digest
+from reelkeep.backbones.registry import DEFAULT_BACKBONE
+from reelkeep.core.digests import CLIP_DIGITS, arrays_hash, digest
 from reelkeep.core.errors import DataError
 from reelkeep.core.progress import Progress
 from reelkeep.core.results import HeldOut, LearnReport, TaskInfo
 from reelkeep.core.version import VERSION
 from reelkeep.data.clips import ClipSet
+from reelkeep.data.feature_files.stored_rows import mapped
 from reelkeep.data.feature_set import FeatureSet
-from reelkeep.data.identity import with_lengths
+from reelkeep.data.identity import places_of, with_lengths
 from reelkeep.data.sources import DataSet
 from reelkeep.engine.adapt import adapt
 from reelkeep.engine.configure import method_settings, ready_to_learn, require_video
-from reelkeep.engine.correct import relabelled
+from reelkeep.engine.correct import corrections_by
 from reelkeep.engine.cross_validate import Validation, cross_validate
 from reelkeep.engine.edit import task_of
-from reelkeep.engine.kept import keeping, kept_sets, without_kept
-from reelkeep.engine.ledger import with_checksums, with_groups
-from reelkeep.engine.match import labels_for_learning, new_rows, warn_of_names
+from reelkeep.engine.kept import keeping
+from reelkeep.engine.ledger import with_checksums, with_groups, with_places
+from reelkeep.engine.match import (
+    labels_for_learning,
+    new_rows,
+    require_one_label_each,
+    warn_of_names,
+)
 from reelkeep.engine.predict import Scorer
-from reelkeep.engine.recall import known_by_name
+from reelkeep.engine.recall import GIVE_VIDEOS, as_feature_sets, known_by_name, recall
 from reelkeep.engine.rejection import calibrated
 from reelkeep.engine.restore import (
     is_additive,
@@ -42,12 +48,14 @@ from reelkeep.features.source import FeatureSource
 from reelkeep.features.views import ClipFrames, augmented_views
 from reelkeep.methods.registry import method_class
 from reelkeep.methods.task import Task
+from reelkeep.storage.kept_features import rounded
 from reelkeep.storage.snapshot import ClassRecord, LearnedClip, Snapshot
 from reelkeep.training.resume import Checkpoints, checkpoints_in
 
 log = logging.getLogger(__name__)
 
 POOR_ACCURACY = 80
+MOST_CLIPS_VALIDATED = 2000
 
 
 class Learned(NamedTuple):
@@ -63,7 +71,7 @@ class Choices(NamedTuple):
     """The options of `Learner.learn`."""
 
     skip_bad: bool = False
-    relabel: bool = False
+    relabel: bool = True
     keep_features: bool | None = None
     cross_validate: bool = True
 
@@ -72,9 +80,8 @@ def learn_from(
     snapshot: Snapshot, source: FeatureSource, offered: DataSet, choices: Choices
 ) -> Learned:
     """Resolve the source, encode the clips that are new to the model, and run the method."""
-    if choices.relabel or choices.keep_features:
-        action = "relabel clips" if choices.relabel else "use kept features"
-        require_additive(snapshot.record, action)
+    if choices.keep_features:
+        require_additive(snapshot.record, "use kept features")
     require_video(snapshot.record, offered)
     source, known = source.resolved_for(offered), snapshot.record.names
     source.require_views(offered)
@@ -82,11 +89,13 @@ def learn_from(
     record = ready_to_learn(snapshot.record.changed(source=source.spec), offered, names)
 
     offered = labels_for_learning(record, known_by_name(record, source.identify(offered)))
+    require_one_label_each(offered)
     warn_of_names(sorted(set(offered.labels) - {"", *known}), known)
-    before, moved = Snapshot(record, snapshot.state), 0
-    if choices.relabel:
-        before, moved = relabelled(before, source, offered)
-    new = offered.select(new_rows(before.record, offered))
+    corrections, void = corrections_by(record, offered, places := places_of(offered))
+    corrections.require_possible(record, offered.source, choices.relabel)
+    before = snapshot.with_record(record)
+    wrong = recall(before, source, corrections.lessons, [offered], GIVE_VIDEOS)
+    new = offered.select([row for row in new_rows(record, offered) if row not in void])
     if record.source.settings.adapter and not record.tasks and isinstance(new, ClipSet):
         before, source = adapt(record, source, source.usable(new, choices.skip_bad))
     if len(new) and method_settings(record).needs().keeps_frames:
@@ -95,19 +104,29 @@ def learn_from(
     if not len(task) and len(offered) == len(new):
         raise DataError(f"{offered.source}: none of the clips can be used.")
 
+    if unusable := set(new.hashes) - set(task.hashes):  # They must replace nothing.
+        places = [
+            None if h in unusable else at for h, at in zip(offered.hashes, places, strict=True)
+        ]
+        still = set(corrections_by(record, offered, places)[0].replaced)
+        corrections = corrections._replace(replaced=[e for e in corrections.replaced if e in still])
+
     after, checkpoints = _with_task(before, source, task)
-    after = Snapshot(
-        with_groups(after.record, zip(offered.hashes, offered.groups, strict=True)), after.state
-    )
-    if choices.keep_features is False and after.kept is not None:
-        after = without_kept(after)
-    elif choices.keep_features or after.kept is not None:
-        after = keeping(after, source, [task, offered])
+    after = corrections.applied_to(after, wrong)
+    placed = enumerate(zip(offered.hashes, places, strict=True))
+    noted = with_places(after.record, (pair for row, pair in placed if row not in void))
+    noted = with_groups(noted, zip(offered.hashes, offered.groups, strict=True))
+    if choices.keep_features is not None:
+        noted = noted.changed(keep_features=choices.keep_features)
+    after = after.with_record(noted)
+    if is_additive(noted):
+        after = keeping(after, source, task, offered)
     validation = Validation({})
     if choices.cross_validate and method_class(record.method).cheap_to_learn:
-        validation = _validated(before, after, task, source)
+        validation = _validated(before, after, task, offered, source)
     if task.clips and all(spec.per_frame for spec in source.encoders):
         _suggest_video_encoders(validation.classes)
+    moved = len({clip.short_hash for _, clip in corrections.moved})
     report = LearnReport(
         learned=len(task),
         skipped=max(len(offered) - len(new) - moved, 0),
@@ -117,6 +136,8 @@ def learn_from(
         cross_validation=validation.classes,
         suspects=validation.suspects,
         relabelled=moved,
+        moves=corrections.moves,
+        replaced=dict(sorted(Counter(label for label, _ in corrections.replaced).items())),
     )
     return Learned(after, source.with_spec(after.record.source), report, checkpoints)
 
@@ -127,16 +148,23 @@ def _with_task(
     if not len(task):
         return before, Checkpoints()
     checkpoints = task_checkpoints(before, task, source.device, source.cache_folder(TRAINING))
-    after = calibrated(learn_task(before, task, source.device, source.progress, checkpoints), task)
-    if is_additive(after.record):
-        after = Snapshot(with_checksums(after.record, task), after.state)
-    return after, checkpoints
+    additive = is_additive(before.record)
+    data = _rounded(task) if additive else task
+    after = calibrated(learn_task(before, data, source.device, source.progress, checkpoints), data)
+    return after.with_record(with_checksums(after.record, task)) if additive else after, checkpoints
+
+
+def _rounded(task: FeatureSet) -> FeatureSet:
+    return replace(task, features=mapped(rounded, task.features), views=mapped(rounded, task.views))
 
 
 def _validated(
-    before: Snapshot, after: Snapshot, task: FeatureSet, source: FeatureSource
+    before: Snapshot, after: Snapshot, task: FeatureSet, offered: DataSet, source: FeatureSource
 ) -> Validation:
-    """Cross-validate the task's clips, or else all whose features the model keeps."""
+    """Cross-validate the task's clips, and those whose features the model keeps.
+
+    Of a large model's kept clips, only the `offered` ones count, so that a small task stays quick.
+    """
     record = after.record
 
     def taken_out(fold: list[FeatureSet]) -> Scorer:
@@ -152,7 +180,13 @@ def _validated(
         learned = learn_task(before, rest, source.device, Progress()) if len(rest) else before
         return Scorer(learned, source.device)
 
-    sets = kept_sets(after) or ([task] if len(task) else [])
+    kept = [lesson for lesson in record.lessons if lesson.clip.features_key in after.kept]
+    if len(kept) > MOST_CLIPS_VALIDATED:
+        given = {full[:CLIP_DIGITS] for full in offered.hashes}
+        kept = [lesson for lesson in kept if lesson.clip.short_hash in given]
+    sets, hashes = as_feature_sets(kept, after.kept), {clip.hash for _, clip in kept}
+    if rows := [row for row, full in enumerate(task.hashes) if full not in hashes]:
+        sets.append(_rounded(task.select(rows)) if is_additive(record) else task)
     without = taken_out if is_additive(record) else left_out
     return cross_validate(record, sets, without, source.progress)
 
@@ -167,7 +201,7 @@ def _suggest_video_encoders(held_out: dict[str, HeldOut]) -> None:
             "these classes differ by movement, keep the videos, and learn a new model with "
             "--backbone %s.",
             right / clips,
-            MOVEMENT_BACKBONE,
+            DEFAULT_BACKBONE,
         )
 
 
@@ -214,4 +248,4 @@ def task_checkpoints(
         return Checkpoints()
     state = {name: arrays_hash(part) for name, part in snapshot.state.items()}
     task = data.labels, data.hashes, choose_device(device).type
-    return checkpoints_in(folder, digest(VERSION, record.identity(), state, task))
+    return checkpoints_in(folder, digest(VERSION, record.identity(), state, task), data.hashes)

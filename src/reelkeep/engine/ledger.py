@@ -2,15 +2,19 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
+from reelkeep.core.digests import CLIP_DIGITS
 from reelkeep.core.results import TaskInfo
+from reelkeep.core.spans import Place
 from reelkeep.core.text import counted
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.engine.recall import checksum
-from reelkeep.storage.snapshot import HASH_DIGITS, ClassRecord, LearnedClip, Lesson, Record
+from reelkeep.storage.snapshot import ClassRecord, LearnedClip, Lesson, Record
 
 log = logging.getLogger(__name__)
+
+SITE_SEPARATOR = "/"
 
 
 def with_lessons(record: Record, lessons: Iterable[Lesson]) -> Record:
@@ -36,31 +40,40 @@ def with_lessons(record: Record, lessons: Iterable[Lesson]) -> Record:
     return after.changed(tasks=tuple(tasks))
 
 
-def with_notes(record: Record, noted: Callable[[str, LearnedClip], LearnedClip]) -> Record:
-    """Replace each clip's entry by `noted(label, clip)`, which keeps its hash and its task."""
-    classes = (
-        entry.model_copy(update={"clips": tuple(noted(entry.name, clip) for clip in entry.clips)})
-        for entry in record.classes
-    )
-    return record.changed(classes=tuple(classes))
+def plain_names(group: str) -> list[str]:
+    """List a group's name, and the names that it had before merging put sites in front of it."""
+    parts = group.split(SITE_SEPARATOR)
+    return [SITE_SEPARATOR.join(parts[start:]) for start in range(len(parts))]
+
+
+def is_sites_name_for(group: str, plain: str) -> bool:
+    return group.endswith(SITE_SEPARATOR + plain)
 
 
 def with_groups(record: Record, given: Iterable[tuple[str, str | None]]) -> Record:
     """Note the groups that are given for clips' hashes, also of clips that were learned before.
 
     A clip has one group, under all of its labels: the first given, or else the one that it had.
+    A site's list still means that site's group after a merge has renamed it.
     """
+    had = {clip.short_hash: clip.group or "" for _, clip in record.lessons}
+    pairs = [(full, group) for full, group in given if group]
+    meant = {
+        group: former
+        for full, group in pairs
+        if is_sites_name_for(former := had.get(full[:CLIP_DIGITS], ""), group)
+    }
     groups: dict[str, str] = {}
     dropped: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for full, group in [*given, *((clip.hash, clip.group) for _, clip in record.lessons)]:
-        if group and (first := groups.setdefault(full[:HASH_DIGITS], group)) != group:
-            dropped[first, group].add(full[:HASH_DIGITS])
+    for full, group in [*((full, meant.get(name, name)) for full, name in pairs), *had.items()]:
+        if group and (first := groups.setdefault(full[:CLIP_DIGITS], group)) != group:
+            dropped[first, group].add(full[:CLIP_DIGITS])
     for (first, other), clips in dropped.items():
         log.warning(
             "The groups %r and %r share %s. A clip has one group, so only %r has them now.",
             *(first, other, counted(len(clips), "clip"), first),
         )
-    return with_notes(record, lambda _, clip: clip._replace(group=groups.get(clip.short_hash)))
+    return record.with_notes(lambda _, clip: clip._replace(group=groups.get(clip.short_hash)))
 
 
 def with_checksums(record: Record, task: FeatureSet) -> Record:
@@ -72,9 +85,16 @@ def with_checksums(record: Record, task: FeatureSet) -> Record:
     def noted(label: str, clip: LearnedClip) -> LearnedClip:
         if (row := rows.get((label, clip.hash))) is None:
             return clip
-        return clip._replace(views=views, flip=flip, checksum=checksum(task.all_views(row)))
+        sign = checksum(task.all_views(row))
+        return clip._replace(views=views, flip=flip, checksum=sign, rounded=True)
 
-    return with_notes(record, noted)
+    return record.with_notes(noted)
+
+
+def with_places(record: Record, given: Iterable[tuple[str, Place | None]]) -> Record:
+    """Note the places that are given for clips' hashes, since a correction can shorten a gap."""
+    places = {full[:CLIP_DIGITS]: place for full, place in given if place}
+    return record.with_notes(lambda _, c: c._replace(place=places.get(c.short_hash, c.place)))
 
 
 def without_former_names(entry: ClassRecord, *names: str) -> ClassRecord:

@@ -3,16 +3,17 @@
 import difflib
 import logging
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 
+from reelkeep.core.digests import CLIP_DIGITS
 from reelkeep.core.errors import DataError
-from reelkeep.core.text import counted
+from reelkeep.core.text import counted, listed
 from reelkeep.data.clips import ClipSet, class_name
 from reelkeep.data.names import lookalikes
 from reelkeep.data.sources import DataSet
 from reelkeep.engine.rejection import UNKNOWN
-from reelkeep.storage.snapshot import HASH_DIGITS, Record
+from reelkeep.storage.snapshot import Lesson, Record
 
 log = logging.getLogger(__name__)
 
@@ -35,23 +36,52 @@ def warn_of_names(new: Iterable[str], known: Iterable[str]) -> None:
         log.warning("A class called %r reads like a rejection, except in JSON.", UNKNOWN)
 
 
+def lessons_with_ids(record: Record, ids: Iterable[str]) -> list[Lesson]:
+    """Find clips by the ids that `reelkeep clips` lists."""
+    wanted, lessons = {each.strip().lower() for each in ids}, record.lessons
+    if unknown := sorted(wanted - {clip.short_hash for _, clip in lessons}):
+        raise DataError(
+            f"The model has no clip with the id {listed(map(repr, unknown))}. `reelkeep clips` "
+            "lists them. Nothing was changed."
+        )
+    return [lesson for lesson in lessons if lesson.clip.short_hash in wanted]
+
+
 def labels_for_testing(record: Record, data: DataSet) -> DataSet:
     """Replace former names, which test features that were kept before a `rename` still have."""
-    return _relabelled(data, _former_names(record, data))
+    names = _former_names(record, data)
+    for old, new in sorted(names.items()):
+        log.warning("%r is taken for %r, to which it was renamed.", old, new)
+    if isinstance(data, ClipSet) and data.background:
+        data = replace(data, background=names.get(data.background, data.background))
+    return _with_labels(data, [names.get(label, label) for label in data.labels]) if names else data
 
 
 def labels_for_learning(record: Record, data: DataSet) -> DataSet:
-    """Replace a former name only if it comes with a clip that its class has learned."""
-    former = _former_names(record, data)
-    clips = {entry.name: entry.short_hashes for entry in record.classes} if former else {}
-    meant = {
-        label: former[label]
-        for label, clip in zip(data.labels, data.hashes, strict=True)
-        if label in former and clip[:HASH_DIGITS] in clips[former[label]]
+    """Leave a clip in its class if it comes under a name that the class had when it held the clip.
+
+    So an old folder does not undo a `rename`, and a new clip under that name starts a new class.
+    """
+    renamed = {
+        (name, clip.short_hash): label
+        for label, clip in record.lessons
+        for name in clip.former_labels
+        if name != label
     }
-    for name in sorted(former.keys() - meant.keys()):
-        log.warning("%r is learned as a new class, though %r had that name.", name, former[name])
-    return _relabelled(data, meant)
+    given = zip(data.labels, data.hashes, strict=True)
+    labels = [renamed.get((label, full[:CLIP_DIGITS]), label) for label, full in given]
+    pairs = Counter(pair for pair in zip(data.labels, labels, strict=True) if pair[0] != pair[1])
+    for (old, new), count in sorted(pairs.items()):
+        clips = counted(count, "known clip")
+        log.info("%r was renamed to %r, which keeps its %s.", old, new, clips)
+    data = _with_labels(data, labels) if pairs else data
+    for old, new in sorted(_former_names(record, data).items()):
+        log.warning(
+            "%r is learned as a new class, though %r had that name. If they are the same, join "
+            "them with `reelkeep rename --merge`.",
+            *(old, new),
+        )
+    return data
 
 
 def _former_names(record: Record, data: DataSet) -> dict[str, str]:
@@ -59,47 +89,39 @@ def _former_names(record: Record, data: DataSet) -> dict[str, str]:
     return {name: entry.name for entry in record.classes for name in entry.former if name in used}
 
 
-def _relabelled(data: DataSet, names: Mapping[str, str]) -> DataSet:
-    if not names:
-        return data
-    for old, new in sorted(names.items()):
-        log.warning("%r is taken for %r, to which it was renamed.", old, new)
+def _with_labels(data: DataSet, labels: list[str]) -> DataSet:
     if isinstance(data, ClipSet):
-        clips = (replace(clip, label=names.get(clip.label, clip.label)) for clip in data.clips)
-        background = data.background and names.get(data.background, data.background)
-        return replace(data, clips=tuple(clips), background=background)
-    return replace(data, labels=[names.get(label, label) for label in data.labels])
+        pairs = zip(data.clips, labels, strict=True)
+        return replace(data, clips=tuple(replace(clip, label=label) for clip, label in pairs))
+    return replace(data, labels=labels)
+
+
+def require_one_label_each(data: DataSet) -> None:
+    first: dict[str, tuple[str, str]] = {}
+    conflicts = []
+    for full, name, label in zip(data.hashes, data.ids, data.labels, strict=True):
+        if full and label and (other := first.setdefault(full, (name, label)))[1] != label:
+            same = "also" if name == other[0] else f"the same clip as {name}, which is"
+            conflicts.append(f"{other[0]} is {other[1]!r}, and {same} {label!r}")
+    if conflicts:
+        raise DataError(
+            f"{data.source}: it gives {counted(len(conflicts), 'clip')} a second label: "
+            f"{listed(conflicts, 3)}. Keep the right one of each; `reelkeep check` lists them all. "
+            "Nothing was changed."
+        )
 
 
 def new_rows(record: Record, data: DataSet) -> list[int]:
-    """List the rows whose content is new to their class. An unreadable clip counts as new."""
-    seen = {(entry.name, clip) for entry in record.classes for clip in entry.short_hashes}
-    first_label = {clip: entry.name for entry in record.classes for clip in entry.short_hashes}
-    rows: list[int] = []
-    clashes: Counter[tuple[str, str]] = Counter()
-    for row, (label, full_hash) in enumerate(zip(data.labels, data.hashes, strict=True)):
-        clip = full_hash[:HASH_DIGITS]
-        if clip:
-            if (label, clip) in seen:
-                continue
-            seen.add((label, clip))
-            if first_label.setdefault(clip, label) != label:
-                clashes[first_label[clip], label] += 1
-        rows.append(row)
-    for (first, second), count in clashes.items():
-        warn_of_shared_clips(first, second, count)
+    """List the rows whose content is new to the model. An unreadable clip counts as new."""
+    seen, rows = {clip.short_hash for _, clip in record.lessons}, []
+    for row, full in enumerate(data.hashes):
+        if not full or full[:CLIP_DIGITS] not in seen:
+            rows.append(row)
+        seen.add(full[:CLIP_DIGITS])
     return rows
-
-
-def warn_of_shared_clips(first: str, second: str, count: int) -> None:
-    log.warning(
-        "%r and %r share %s, learned as both. To keep one label, give only that one to "
-        "`learn --relabel`.",
-        *(first, second, counted(count, "clip")),
-    )
 
 
 def learned_before(record: Record, data: DataSet) -> int:
     """Count the clips that the model has already learned, under any label."""
     seen = {clip for entry in record.classes for clip in entry.short_hashes}
-    return sum(clip[:HASH_DIGITS] in seen for clip in data.hashes)
+    return sum(clip[:CLIP_DIGITS] in seen for clip in data.hashes)

@@ -1,21 +1,27 @@
 """Merge two models into the one that learning the clips of both would give."""
 
 import json
-from collections import Counter
+import logging
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from reelkeep.core.errors import DataError, SettingsError
 from reelkeep.core.source import SourceSpec
 from reelkeep.core.spec import other_features
+from reelkeep.core.text import counted, listed
 from reelkeep.engine.edit import with_clips_changed
-from reelkeep.engine.ledger import with_groups, with_notes, without_former_names
-from reelkeep.engine.match import warn_of_names, warn_of_shared_clips
+from reelkeep.engine.ledger import SITE_SEPARATOR, plain_names, with_groups, without_former_names
+from reelkeep.engine.match import warn_of_names
 from reelkeep.engine.recall import recall
 from reelkeep.engine.rejection import Familiarity
 from reelkeep.engine.restore import require_additive, restore_additive, snapshot_of
 from reelkeep.features.source import FeatureSource
-from reelkeep.storage.snapshot import FAMILIARITY, KEPT, LearnedClip, Lesson, Record, Snapshot
+from reelkeep.storage.snapshot import FAMILIARITY, LearnedClip, Lesson, Record, Snapshot
+
+log = logging.getLogger(__name__)
 
 SHARED_REMEDY = (
     "Both models have learned these clips, which must count once. First remove them from one, "
@@ -23,15 +29,24 @@ SHARED_REMEDY = (
 )
 
 
-def merged(ours: Snapshot, source: FeatureSource, theirs: Snapshot, name: str) -> Snapshot:
-    """Add the model `theirs`, which is called `name` in messages. Its tasks come after ours."""
+class Site(NamedTuple):
+    """One of the models to merge. `origin` is its folder or its name on the hub, if it has one."""
+
+    snapshot: Snapshot
+    origin: str | None
+
+
+def merged(first: Site, second: Site, source: FeatureSource, join_groups: bool) -> Snapshot:
+    """Add the second model to the first. Its tasks come after the first's."""
+    ours, theirs, name = first.snapshot, second.snapshot, second.origin or "The other model"
     for each in ours, theirs:
         require_additive(each.record, "be merged")
     _require_same_source(ours.record.source, theirs.record.source, name)
     _require_same_settings(ours.record, theirs.record, name)
-    _warn_of_clashes(ours.record, theirs.record)
-    if ours.kept is not None or theirs.kept is not None:
-        ours = ours.with_part(KEPT, (theirs.kept or {}) | (ours.kept or {}))
+    _require_same_labels(ours.record, theirs.record, name)
+    warn_of_names(sorted(set(theirs.record.names) - set(ours.record.names)), ours.record.names)
+    if not join_groups:
+        ours, theirs = _with_groups_apart(first, second)
 
     groups = ((clip.hash, clip.group) for _, clip in ours.record.lessons)
     record = with_groups(_joined(ours.record, theirs.record), groups)
@@ -40,11 +55,62 @@ def merged(ours: Snapshot, source: FeatureSource, theirs: Snapshot, name: str) -
     method.merge(restore_additive(theirs), np.array(labels))
     familiarity = Familiarity.of(ours).grown(len(record.classes))
     familiarity = familiarity.merged(Familiarity.of(theirs), labels)
-    both = snapshot_of(method, record, ours.with_part(FAMILIARITY, familiarity.arrays()))
-    return _counted_once(both, source)
+    # A clip that both have learned is taken out as theirs, and then kept as ours.
+    parts = ours.with_part(FAMILIARITY, familiarity.arrays()).with_kept(theirs.kept | ours.kept)
+    both = counted_once(snapshot_of(method, record, parts), source, SHARED_REMEDY)
+    return both.with_kept((ours.kept | theirs.kept).only(both.kept))
 
 
-def _counted_once(snapshot: Snapshot, source: FeatureSource) -> Snapshot:
+def _with_groups_apart(first: Site, second: Site) -> tuple[Snapshot, Snapshot]:
+    """Put its site's name in front of each group that has a namesake in the other model.
+
+    Two such groups are the same only if they share a clip.
+    """
+    ours, theirs = (
+        {clip.short_hash: clip.group for _, clip in site.snapshot.record.lessons if clip.group}
+        for site in (first, second)
+    )
+    our_names, their_names = {}, {}
+    for one, other in sorted({(ours[clip], theirs[clip]) for clip in ours.keys() & theirs.keys()}):
+        if other in plain_names(one):
+            our_names[one] = their_names[other] = one
+        elif one in plain_names(other):
+            our_names[one] = their_names[other] = other
+    our_groups, their_groups = {*ours.values()}, {*theirs.values()}
+    taken, renamed = our_groups | their_groups, []
+    sides = (our_groups, their_groups, our_names), (their_groups, our_groups, their_names)
+    for site, (groups, others, names) in zip(_site_names(first, second), sides, strict=True):
+        namesakes = {name for group in others for name in plain_names(group)}
+        for group in sorted(groups & namesakes - names.keys()):
+            sites = (f"{site}-{number}" if number > 1 else site for number in count(1))
+            tried = (each + SITE_SEPARATOR + group for each in sites)
+            names[group] = next(name for name in tried if name not in taken)
+            taken.add(names[group])
+            renamed.append(repr(names[group]))
+    if renamed:
+        log.warning(
+            "The models have groups of the same name, which are kept apart as %s. If they are the "
+            "same people or places, merge with --join-groups instead.",
+            listed(renamed, 6),
+        )
+
+    def with_names(snapshot: Snapshot, names: dict[str, str]) -> Snapshot:
+        def noted(_: str, clip: LearnedClip) -> LearnedClip:
+            return clip._replace(group=clip.group and names.get(clip.group, clip.group))
+
+        return snapshot.with_record(snapshot.record.with_notes(noted))
+
+    return with_names(first.snapshot, our_names), with_names(second.snapshot, their_names)
+
+
+def _site_names(first: Site, second: Site) -> tuple[str, str]:
+    """Name the sites by the last parts of their models' paths that differ, or else by number."""
+    paths = (Path(site.origin).absolute().parts if site.origin else () for site in (first, second))
+    pairs = zip(*map(reversed, paths), strict=False)
+    return next((pair for pair in pairs if pair[0] != pair[1]), ("1", "2"))
+
+
+def counted_once(snapshot: Snapshot, source: FeatureSource, remedy: str) -> Snapshot:
     """Take out the second copy of each clip that a class has learned twice."""
     first: dict[tuple[str, str], LearnedClip] = {}
     copies: list[Lesson] = []
@@ -54,7 +120,7 @@ def _counted_once(snapshot: Snapshot, source: FeatureSource) -> Snapshot:
         first.setdefault(key, lesson.clip)
     if not copies:
         return snapshot
-    features = recall(snapshot, source, copies, [], SHARED_REMEDY)
+    features = recall(snapshot, source, copies, [], remedy)
     after = with_clips_changed(snapshot, features, removed=copies)
     of_copies = {clip.short_hash: clip for _, clip in copies}
 
@@ -62,7 +128,7 @@ def _counted_once(snapshot: Snapshot, source: FeatureSource) -> Snapshot:
         copy = of_copies.get(clip.short_hash, clip)
         return clip._replace(name=clip.name or copy.name, place=clip.place or copy.place)
 
-    return Snapshot(with_notes(after.record, completed), after.state)
+    return after.with_record(after.record.with_notes(completed))
 
 
 def _joined(ours: Record, theirs: Record) -> Record:
@@ -71,14 +137,20 @@ def _joined(ours: Record, theirs: Record) -> Record:
 
     classes = {entry.name: entry for entry in ours.classes}
     our_former = [name for entry in ours.classes for name in entry.former]
-    for entry in with_notes(theirs, renumbered).classes:
+    for entry in theirs.with_notes(renumbered).classes:
         entry = without_former_names(entry, *our_former)
         if own := classes.get(entry.name):
             fields = "clips", "former", "unmatched_seconds"
             entry = own.model_copy(update={f: getattr(own, f) + getattr(entry, f) for f in fields})
         classes[entry.name] = entry
     entries = tuple(without_former_names(entry, *classes) for entry in classes.values())
-    return ours.changed(classes=entries, tasks=ours.tasks + theirs.tasks)
+    files = {task + len(ours.tasks): path for task, path in theirs.feature_files.items()}
+    return ours.changed(
+        classes=entries,
+        tasks=ours.tasks + theirs.tasks,
+        feature_files=ours.feature_files | files,
+        keep_features=max(ours.keep_features, theirs.keep_features, key=[False, None, True].index),
+    )
 
 
 def _require_same_source(ours: SourceSpec, theirs: SourceSpec, name: str) -> None:
@@ -89,7 +161,7 @@ def _require_same_source(ours: SourceSpec, theirs: SourceSpec, name: str) -> Non
         raise other_features(name, f"they come from {origin(theirs)}, not {origin(ours)}")
     for one, other in zip(ours.encoders, theirs.encoders, strict=True):
         one.require_same(other, name)
-    if (ours.streams, ours.frozen) != (theirs.streams, theirs.frozen):
+    if ours.streams != theirs.streams:
         raise other_features(name, f"they are {theirs.shape}, not {ours.shape}")
     if not ours.encoders and ours.backbone and theirs.backbone:
         declared = [(s.backbone, s.settings.framing, s.settings.speed) for s in (theirs, ours)]
@@ -112,10 +184,16 @@ def _require_same_settings(ours: Record, theirs: Record, name: str) -> None:
         )
 
 
-def _warn_of_clashes(ours: Record, theirs: Record) -> None:
-    warn_of_names(sorted(set(theirs.names) - set(ours.names)), ours.names)
-    labels = {clip.short_hash: label for label, clip in ours.lessons}
-    pairs = Counter((labels.get(clip.short_hash, name), name) for name, clip in theirs.lessons)
-    for (first, second), count in pairs.items():
-        if first != second:
-            warn_of_shared_clips(first, second, count)
+def _require_same_labels(ours: Record, theirs: Record, name: str) -> None:
+    learned = {(label, clip.short_hash) for label, clip in ours.lessons}
+    labels = {clip: label for label, clip in sorted(learned)}
+    if conflicts := [
+        f"{clip.short_hash} is {label!r}, not {labels[clip.short_hash]!r}"
+        for label, clip in theirs.lessons
+        if clip.short_hash in labels and (label, clip.short_hash) not in learned
+    ]:
+        raise DataError(
+            f"{name}: it has {counted(len(conflicts), 'clip')} of the first model under another "
+            f"label: {listed(conflicts, 3)}. Correct one of the models first, with `reelkeep clips "
+            "--move` or `reelkeep rename`."
+        )

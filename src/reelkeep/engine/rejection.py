@@ -170,6 +170,12 @@ class Familiarity:
             means, counts, scatter, total(self.clip_scatter, other.clip_scatter), degrees
         )
 
+    def joined(self, label: int, into: int) -> Self:
+        """Count one class's clips for another too. The scatter has theirs already."""
+        nothing = np.zeros_like(self.scatter)
+        own = Familiarity(self.means[[label]], self.counts[[label]], nothing, nothing, 0)
+        return self.merged(own, [into])
+
     def without_class(self, label: int) -> Self:
         """Remove a class. The scatter keeps the share of any clips that were not taken out."""
         return replace(

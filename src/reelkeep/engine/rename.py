@@ -1,24 +1,31 @@
-"""Rename a class."""
+"""Rename a class, or join it to another."""
 
 from reelkeep.core.errors import DataError
 from reelkeep.core.results import TaskInfo
 from reelkeep.data.clips import class_name
 from reelkeep.engine.ledger import without_former_names
 from reelkeep.engine.match import known_label, warn_of_names
-from reelkeep.storage.snapshot import Snapshot
+from reelkeep.features.source import FeatureSource
+from reelkeep.storage.snapshot import LearnedClip, Snapshot
 
 
-def renamed(snapshot: Snapshot, old: str, new: str) -> Snapshot:
+def renamed(snapshot: Snapshot, source: FeatureSource, old: str, new: str, merge: bool) -> Snapshot:
     record, new = snapshot.record, class_name(new)
     label = known_label(record, old)
     if not new:
         raise DataError("A class name is empty.")
-    if new in record.names:
-        raise DataError(
-            f"The model has a class {new!r} already. To join two classes, give the clips of one "
-            "under the other's name to `learn --relabel`."
-        )
     old = record.names[label]
+    if new == old or (new in record.names and not merge):
+        remedy = "" if new == old else f" To join {old!r} to it, give --merge."
+        raise DataError(f"The model has a class {new!r} already.{remedy}")
+
+    def noted(name: str, clip: LearnedClip) -> LearnedClip:
+        names = tuple(dict.fromkeys([*clip.former_labels, old]))
+        return clip._replace(former_labels=names) if name == old else clip
+
+    snapshot = snapshot.with_record(record := record.with_notes(noted))
+    if new in record.names:
+        return _joined(snapshot, source, old, new)
     warn_of_names([new], set(record.names) - {old})
     classes = [without_former_names(entry, old, new) for entry in record.classes]
     former = (*classes[label].former, old)
@@ -28,3 +35,23 @@ def renamed(snapshot: Snapshot, old: str, new: str) -> Snapshot:
         for task in record.tasks
     )
     return snapshot.changed(classes=tuple(classes), tasks=tasks)
+
+
+def _joined(snapshot: Snapshot, source: FeatureSource, old: str, new: str) -> Snapshot:
+    from reelkeep.engine.edit import with_classes_joined
+    from reelkeep.engine.merge import counted_once
+    from reelkeep.engine.restore import require_additive
+
+    require_additive(snapshot.record, "join classes")
+    after = with_classes_joined(snapshot, old, new)
+    remedy = "Both classes have these clips. First remove them, with `reelkeep forget --clips`."
+    after = counted_once(after, source, remedy)
+    gone = snapshot.record.classes[snapshot.record.names.index(old)]
+    classes = [without_former_names(entry, old) for entry in after.record.classes]
+    own = classes[label := after.record.names.index(new)]
+    former, seconds = (
+        (*own.former, *gone.former, old),
+        own.unmatched_seconds + gone.unmatched_seconds,
+    )
+    classes[label] = own.model_copy(update={"former": former, "unmatched_seconds": seconds})
+    return after.changed(classes=tuple(classes))

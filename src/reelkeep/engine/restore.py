@@ -55,8 +55,8 @@ def snapshot_of(method: Method[Any], record: Record, before: Snapshot) -> Snapsh
     memory = method.memory()
     memory = replace(
         memory,
-        episodic=memory.episodic + stored_bytes(before.kept or {}),
+        episodic=memory.episodic + before.kept.nbytes,
         semantic=memory.semantic + stored_bytes(before.adapter or {}),
     )
     state = method.state() | {name: before.state[name] for name in before.state.keys() & OWN_PARTS}
-    return Snapshot(record.changed(memory=asdict(memory)), state)
+    return Snapshot(record.changed(memory=asdict(memory)), state, before.kept)

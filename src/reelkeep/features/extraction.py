@@ -57,6 +57,8 @@ class Extraction:
             for view in self._views[: 1 if held_out[row] else None]
             if row not in faults
         ]
+        if self._source.cache:
+            self._source.cache.tag(clips.clips)
         missing = {spec: self._read_cache(spec, jobs) for spec in self._source.encoders}
         to_encode = sorted({row for own in missing.values() for row, _ in own})
         if not skip_bad:  # Opening is cheap and encoding is not, so bad files are found first.
@@ -112,8 +114,10 @@ class Extraction:
             streams, self._shape
         )
 
-    def _key(self, spec: FeatureSpec, job: Job, precision: str) -> str:
-        return self._source.cache_key(spec, self._clips.clips[job[0]], job[1], precision)
+    def _entry(self, spec: FeatureSpec, job: Job, precision: str) -> tuple[str, str]:
+        """Return the clip's hash and the key, which together name a job's entry in the cache."""
+        clip = self._clips.clips[job[0]]
+        return clip.hash, self._source.cache_key(spec, clip, job[1], precision)
 
     def _read_cache(self, spec: FeatureSpec, jobs: list[Job]) -> list[Job]:
         """Fill in what the cache has, and return the jobs that remain."""
@@ -121,7 +125,7 @@ class Extraction:
         def fill(jobs: list[Job], precision: str, cache: FeatureCache) -> list[Job]:
             missing = []
             for job in jobs:
-                if streams := cache.get(self._key(spec, job, precision), spec):
+                if streams := cache.get(*self._entry(spec, job, precision), spec):
                     self._put(spec, job, streams)
                 else:
                     missing.append(job)
@@ -150,7 +154,7 @@ class Extraction:
                 else:
                     self._put(spec, job, streams)
                     if source.cache and not damage:  # A damaged clip is to be reported every time.
-                        source.cache.put(self._key(spec, job, precision), streams)
+                        source.cache.put(*self._entry(spec, job, precision), streams)
                 if damage and not view.number:
                     damaged[row] = damage
                 if doubts:

@@ -12,7 +12,7 @@ from reelkeep.backbones.describe import (
     split_backbones,
 )
 from reelkeep.backbones.hub import require_plausible
-from reelkeep.backbones.registry import DEFAULT_BACKBONE, hub_name
+from reelkeep.backbones.registry import DEFAULT_BACKBONE, IMAGE_BACKBONE, hub_name
 from reelkeep.core.errors import DataError, ModelError, SettingsError
 from reelkeep.core.settings import FeatureSettings
 from reelkeep.core.source import SourceSpec
@@ -41,6 +41,32 @@ def relocate(source: SourceSpec, backbone: str | None) -> SourceSpec:
     return source.changed(encoders=encoders, backbone=_joined_names(encoders))
 
 
+def with_video_defaults(source: SourceSpec, asked: Asked, device: str) -> SourceSpec:
+    """Give a new source the video encoders, at the speed that suits the device.
+
+    What the user asked for stays, and so does an image encoder if the settings need one.
+    """
+    if source.streams or source.settings.adapter or source.settings.speed == "fast":
+        return source
+    backbone = source.backbone or DEFAULT_BACKBONE
+    if "speed" not in asked.settings and _hub_names(backbone) == _hub_names(DEFAULT_BACKBONE):
+        source = source.with_settings(speed="exact" if _is_gpu(device) else "int8")
+    return source.changed(backbone=backbone)
+
+
+def _hub_names(backbone: str) -> set[str]:
+    return set(map(hub_name, split_backbones(backbone)))
+
+
+def _is_gpu(device: str) -> bool:
+    """MPS counts only if it is named, since `exact` is not known to be quicker on it."""
+    if device != "auto":
+        return device != "cpu"
+    from reelkeep.backbones.device import choose_device
+
+    return choose_device(device).type == "cuda"
+
+
 def resolve_for_video(source: SourceSpec) -> SourceSpec:
     """Give a source its encoders, if it has none yet."""
     if source.encoders:
@@ -51,7 +77,7 @@ def resolve_for_video(source: SourceSpec) -> SourceSpec:
             "yet. Name the backbone that made them with --backbone, and their framing with "
             "--set framing=crop, pad or squash."
         )
-    backbone = source.backbone or DEFAULT_BACKBONE
+    backbone = source.backbone or IMAGE_BACKBONE
     check_settings(backbone, source.settings)
     encoders = describe_all(source, backbone)
     require_used(backbone, source.settings, [spec.sizes for spec in encoders])
@@ -120,7 +146,10 @@ def text_spec(source: SourceSpec, purpose: str) -> FeatureSpec:
         raise unknown_origin(purpose)
     spec, *others = source.encoders or describe_all(source, source.backbone)
     if others:
-        raise SettingsError(f"{purpose} needs a single backbone, not {source.backbone}.")
+        raise SettingsError(
+            f"{purpose} needs a single backbone with a text encoder, not {source.backbone}. Start "
+            f"a model with --backbone {IMAGE_BACKBONE}."
+        )
     if source.shape and spec.shape.width != source.shape.width:
         raise DataError(
             f"The features have width {source.shape.width}, but those of {spec.backbone} have "

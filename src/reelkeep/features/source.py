@@ -22,7 +22,13 @@ from reelkeep.features.cache import PIPELINE_VERSION, FeatureCache, cache_folder
 from reelkeep.features.cluster import Cluster, RayEncoding
 from reelkeep.features.encoding import Encoding, LocalEncoding, possible_precisions
 from reelkeep.features.extraction import Extraction, usable_clips
-from reelkeep.features.resolve import Asked, relocate, resolve_for_file, resolve_for_video
+from reelkeep.features.resolve import (
+    Asked,
+    relocate,
+    resolve_for_file,
+    resolve_for_video,
+    with_video_defaults,
+)
 from reelkeep.features.views import View, augmented_views
 
 
@@ -40,6 +46,7 @@ class FeatureSource:
     use_cache: bool = True
     progress: Progress = field(default_factory=Progress)
     cluster: Cluster | None = None
+    video_defaults: bool = False  # Whether a new source gets the video encoders unless told not to.
     _loaded: dict[FeatureSpec, LocalEncoding] = field(default_factory=dict)
 
     @property
@@ -55,7 +62,10 @@ class FeatureSource:
     @cached_property
     def for_video(self) -> "FeatureSource":
         """This source with its encoders, which may take a download."""
-        return self.with_spec(resolve_for_video(self.located.spec))
+        spec = self.located.spec
+        if self.video_defaults:
+            spec = with_video_defaults(spec, self.asked, self.device)
+        return self.with_spec(resolve_for_video(spec))
 
     def resolved_for(self, data: DataSet) -> "FeatureSource":
         """Return this source with what the data tells of it, or refuse data that does not fit."""
@@ -92,6 +102,12 @@ class FeatureSource:
         data = identify(data, self.progress) if isinstance(data, ClipSet) else data
         require_agreement("their clips or labels", lambda: [data.hashes, data.labels, data.splits])
         return data
+
+    def note_groups(self, data: DataSet) -> None:
+        """Tell the cache whose these clips are, in case they come to it later without a list."""
+        if self.cache and isinstance(data, ClipSet):
+            grouped = data.select([row for row, group in enumerate(data.groups) if group])
+            self.cache.tag(identify(grouped, self.progress).clips if len(grouped) else ())
 
     def usable(self, clips: ClipSet, skip_bad: bool) -> ClipSet:
         return usable_clips(clips, self, skip_bad)
@@ -151,10 +167,6 @@ class FeatureSource:
         return self._loaded.setdefault(spec, LocalEncoding(spec, self.device, self.adapter))
 
     def _require_runnable(self) -> None:
-        if not self.spec.frozen:
-            raise ModelError(
-                "This model has a backbone of its own, which needs a newer reelkeep. Upgrade it."
-            )
         if any(spec.adapter for spec in self.encoders) and not self.adapter:
             raise ModelError(
                 "This model was learned from features that another model's adapter made, so it "

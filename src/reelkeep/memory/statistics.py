@@ -69,6 +69,11 @@ class ClassStatistics:
         rows = np.concatenate(shifts)
         self.scatter += other.scatter + rows.T @ rows
 
+    def join(self, label: int, into: int) -> None:
+        """Count one class's clips for another too. The scatter has theirs already."""
+        own = type(self)(self.counts[[label]], self.means[[label]], np.zeros_like(self.scatter))
+        self.merge(own, np.array([into]))
+
     def remove(self, label: int) -> None:
         """The scatter keeps the share of any clips that were not taken out before."""
         self.counts, self.means = np.delete(self.counts, label), np.delete(self.means, label, 0)

@@ -18,3 +18,7 @@ class AdditiveMethod(Method[S]):
     @abstractmethod
     def merge(self, other: Self, labels: Ints) -> None:
         """Add all that `other` has learned. `labels` gives each of its classes' label here."""
+
+    @abstractmethod
+    def join(self, label: int, into: int) -> None:
+        """Count one class's clips for another. The first class is then given to `forget`."""

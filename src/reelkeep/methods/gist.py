@@ -37,6 +37,10 @@ class Gist(AdditiveMethod[GistSettings]):
             ours.grow(max(len(ours.counts), labels.max() + 1))
             ours.merge(theirs, labels)
 
+    def join(self, label: int, into: int) -> None:
+        for statistics in self.statistics:
+            statistics.join(label, into)
+
     def forget(self, label: int) -> None:
         for statistics in self.statistics:
             statistics.remove(label)

@@ -1,7 +1,7 @@
 """What one request asks the model to learn."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
 
@@ -46,10 +46,12 @@ class LearnRequest:
 
     def clips(self, clip_seconds: float | None) -> ClipSet:
         """Cut a stretch into clips of about `clip_seconds`, which is what a timeline compares."""
-        paths = self.uploads.paths
+        names = self.uploads.names
+        whole_files = [Clip(path, self.label, shown_path=names[path]) for path in names]
         if self.stretch is None:
-            return ClipSet("The upload", tuple(Clip(path, self.label) for path in paths))
-        (path,), (start, end) = paths, self.stretch
+            return ClipSet("The upload", tuple(whole_files))
+        (clip,), (start, end) = whole_files, self.stretch
+        path = clip.path
         if (duration := duration_seconds(path)) is None:
             raise VideoError(path, "its frames have no times, so it has no stretches")
         length = range_length(path, start, end, duration)
@@ -58,5 +60,8 @@ class LearnRequest:
         pieces = list(pairwise(edges))
         chosen = np.linspace(0, count - 1, min(count, MOST_PIECES)).round().astype(int)
         whole = edges[0], edges[-1]
-        clips = (Clip(path, self.label, "", *pieces[number], piece_of=whole) for number in chosen)
+        clips = (
+            replace(clip, start_seconds=first, end_seconds=last, piece_of=whole)
+            for first, last in (pieces[number] for number in chosen)
+        )
         return ClipSet("The upload", tuple(clips))

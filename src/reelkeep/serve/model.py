@@ -151,8 +151,8 @@ class ServedModel:
     def _configured(self, request: LearnRequest) -> Configuration:
         if request.choices and self.manifest():
             raise ModelError(
-                "The model has a class already, which settled its backbone and its region. Teach "
-                "again without choosing them."
+                "The model has a class already, which settled its region. Teach again without "
+                "choosing one."
             )
         return self.configuration.with_choices(request.choices)
 

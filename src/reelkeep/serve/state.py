@@ -10,7 +10,7 @@ from reelkeep.core.errors import ModelError
 from reelkeep.engine.rejection import Familiarity
 from reelkeep.learner import Learner
 from reelkeep.serve.last_change import describe_change
-from reelkeep.storage.files import read_snapshot
+from reelkeep.storage.files import read_record, read_snapshot
 from reelkeep.storage.manifest import Manifest
 
 
@@ -29,7 +29,7 @@ class ModelState:
         current, last_change = read_snapshot(path, manifest.current), None
         if manifest.previous:
             with suppress(ModelError):  # A damaged undo copy must not stop predictions.
-                before = read_snapshot(path, manifest.previous).record
+                before = read_record(path, manifest.previous)
                 last_change = describe_change(before, current.record)
         can_reject = not Familiarity.of(current).uncalibrated_reason
         return cls(learner, manifest, can_reject, current.record.median_seconds, last_change)

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from reelkeep.backbones.registry import MOVEMENT_BACKBONE
+from reelkeep.backbones.registry import DEFAULT_BACKBONE
 from reelkeep.core.errors import UnusableClipsError
 
 # The remedies that a client can follow too, in other words.
@@ -11,7 +11,7 @@ REWORDED = {
     "give --timeline a video file": "give a video file",
     "give a longer --window": "give a longer window",
     "Give --window, in": "Give a timeline window, in",
-    f"learn a new model with --backbone {MOVEMENT_BACKBONE}": "start a new model for movement",
+    f"learn a new model with --backbone {DEFAULT_BACKBONE}": "start a new model for movement",
     ", or raise the reject rate": "",
     ", or give --backbone a folder that holds its files": "",
     "run the command again": "try again",

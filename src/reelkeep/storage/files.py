@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from reelkeep.core.errors import ModelError
 from reelkeep.core.files import TEMPORARY_GLOB, atomic_write
+from reelkeep.storage.kept_features import KeptFeatures
 from reelkeep.storage.manifest import Digest, damaged
 from reelkeep.storage.migrations import migrated
 from reelkeep.storage.snapshot import Record, Snapshot
@@ -20,18 +22,20 @@ SUFFIXES = {"snapshots": ".json", "arrays": ".safetensors"}
 
 
 class _Index(BaseModel):
-    format_version: Literal[2] = 2
+    format_version: Literal[3] = 3
     record: Record
     parts: dict[str, Digest]
+    kept_features: list[Digest] = []
 
 
 def write_snapshot(folder: Path, snapshot: Snapshot) -> str:
     parts = {}
     for name, arrays in sorted(snapshot.state.items()):
         content = safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in arrays.items()})
-        parts[name] = _write(folder, "arrays", content)
-    index = _Index(record=snapshot.record, parts=parts)
-    return _write(folder, "snapshots", index.model_dump_json(indent=1).encode())
+        parts[name] = _write(folder, "arrays", content).stem
+    pieces = snapshot.kept.write(folder / "arrays", partial(_write, folder, "arrays"))
+    index = _Index(record=snapshot.record, parts=parts, kept_features=pieces)
+    return _write(folder, "snapshots", index.model_dump_json(indent=1).encode()).stem
 
 
 def read_snapshot(folder: Path, digest: str) -> Snapshot:
@@ -40,18 +44,25 @@ def read_snapshot(folder: Path, digest: str) -> Snapshot:
         name: safetensors.numpy.load(_read(folder, "arrays", part))
         for name, part in index.parts.items()
     }
-    return Snapshot(index.record, state)
+    return Snapshot(index.record, state, _kept(folder, index))
+
+
+def read_record(folder: Path, digest: str) -> Record:
+    return _read_index(folder, digest).record
 
 
 def same_knowledge(folder: Path, first: str, second: str) -> bool:
     """Return whether two snapshots have the same classes and arrays."""
     one, other = _read_index(folder, first), _read_index(folder, second)
-    return (one.parts, one.record.classes) == (other.parts, other.record.classes)
+    same = (one.parts, one.record.classes) == (other.parts, other.record.classes)
+    return same and {*_kept(folder, one)} == {*_kept(folder, other)}
 
 
 def delete_unnamed(folder: Path, keep: list[str]) -> None:
     """Delete reelkeep's files that none of the snapshots in `keep` needs."""
-    named = {*keep, *(part for each in keep for part in _read_index(folder, each).parts.values())}
+    named = set(keep)
+    for index in (_read_index(folder, each) for each in keep):
+        named.update(index.parts.values(), index.kept_features)
     for file in own_files(folder):
         if file.stem not in named:
             file.unlink(missing_ok=True)
@@ -68,14 +79,21 @@ def own_files(folder: Path) -> list[Path]:
     return files
 
 
-def _write(folder: Path, kind: str, content: bytes) -> str:
-    digest = hashlib.sha256(content).hexdigest()
-    path = folder / kind / (digest + SUFFIXES[kind])
+def _path(folder: Path, kind: str, digest: str) -> Path:
+    return folder / kind / (digest + SUFFIXES[kind])
+
+
+def _kept(folder: Path, index: _Index) -> KeptFeatures:
+    return KeptFeatures.in_files(_path(folder, "arrays", piece) for piece in index.kept_features)
+
+
+def _write(folder: Path, kind: str, content: bytes) -> Path:
+    path = _path(folder, kind, hashlib.sha256(content).hexdigest())
     if not path.exists() or path.read_bytes() != content:
         path.parent.mkdir(exist_ok=True)
         with atomic_write(path) as file:
             file.write(content)
-    return digest
+    return path
 
 
 def _read(folder: Path, kind: str, digest: str) -> bytes:

@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from reelkeep.core.errors import ModelBusyError, ModelError
 from reelkeep.core.files import atomic_write, sync_folder
 from reelkeep.storage.card import CARD, model_card
+from reelkeep.storage.erasure import ERASING, Erasure
 from reelkeep.storage.files import (
     SUFFIXES,
     delete_unnamed,
@@ -33,7 +34,7 @@ UNFINISHED = ".unfinished"
 EMPTIED = ".emptied"
 # A folder that holds only what version control or a file system put there counts as empty.
 IGNORED = {
-    *(LOCK, UNFINISHED, ".git", ".gitattributes", ".gitignore", ".gitkeep", ".keep"),
+    *(LOCK, UNFINISHED, ERASING, ".git", ".gitattributes", ".gitignore", ".gitkeep", ".keep"),
     *(".DS_Store", "._.DS_Store", ".Spotlight-V100", ".Trashes", ".fseventsd", "lost+found"),
     *("Thumbs.db", "desktop.ini", "$RECYCLE.BIN", "System Volume Information", "@eaDir"),
 }
@@ -47,6 +48,7 @@ class ModelFolder:
                 "`reelkeep pull`, and upload a folder with `reelkeep push`."
             )
         self.path = path
+        self.resumed = Erasure()  # What a killed writer left unerased, and this one has erased.
 
     def holds_model(self) -> bool:
         return (self.path / MANIFEST).exists()
@@ -86,6 +88,10 @@ class ModelFolder:
             raise ModelError(f"{self.path}: cannot be written: {error.strerror}.{kept}") from None
         try:
             self._require_ours()
+            try:
+                self.resumed |= self._finish_erasure()
+            except ModelError as error:
+                log.warning("%s", error)
             yield
         finally:
             if not existed and not self.holds_model():
@@ -93,18 +99,22 @@ class ModelFolder:
             lock.release()
 
     def save(
-        self, snapshot: Snapshot, replaceable: Container[str] | None, erased: Container[str] = ()
+        self,
+        snapshot: Snapshot,
+        replaceable: Container[str] | None,
+        erased: Container[str] = (),
+        erasure: Erasure | None = None,
     ) -> str:
         """Make `snapshot` the current one, and return its digest.
 
         An existing model is replaced only if its digest is in `replaceable`, or that is None;
         saving the same snapshot again does nothing. The replaced one is kept for undo, unless its
-        digest is in `erased`.
+        digest is in `erased`. The `erasure` is then carried out in the cache.
         """
         with self.writing():
             old = read_manifest(self.path) if self.holds_model() else None
             try:
-                return self._commit(snapshot, old, replaceable, erased)
+                digest = self._commit(snapshot, old, replaceable, erased, erasure)
             except OSError as error:
                 kept = " The model is as it was." if old else ""
                 raise ModelError(
@@ -113,6 +123,9 @@ class ModelFolder:
                 ) from None
             finally:
                 self._tidy()
+            if erasure:
+                self._finish_erasure()
+            return digest
 
     def undo(self) -> None:
         """Make the previous snapshot current, and delete the one that it replaces."""
@@ -134,10 +147,12 @@ class ModelFolder:
             self._tidy()
 
     def delete_model(self) -> None:
-        """Delete the model and its undo copy. The folder and any other files in it stay."""
+        """Delete the model, its undo copy and its clips' cache entries. Other files stay."""
         read_manifest(self.path)
         with self.writing():
+            clips = {clip.short_hash for _, clip in self.load()[0].record.lessons}
             try:
+                Erasure(clips=clips).note_in(self.path)
                 (self.path / EMPTIED).touch()
                 sync_folder(self.path)
                 (self.path / MANIFEST).unlink()
@@ -145,9 +160,7 @@ class ModelFolder:
                 raise ModelError(
                     f"{self.path}: the model cannot be deleted: {error.strerror}. It is unchanged."
                 ) from None
-            with suppress(OSError):
-                (self.path / CARD).unlink()
-            self._tidy()
+            self._finish_erasure()
 
     def _commit(
         self,
@@ -155,14 +168,15 @@ class ModelFolder:
         old: Manifest | None,
         replaceable: Container[str] | None,
         erased: Container[str],
+        erasure: Erasure | None,
     ) -> str:
         if not old:
             (self.path / UNFINISHED).touch()
         digest, previous = write_snapshot(self.path, snapshot), None
         if old:
-            if old.current == digest:
+            if old.current == digest and not erasure:
                 return digest
-            if replaceable is not None and old.current not in replaceable:
+            if old.current != digest and replaceable is not None and old.current not in replaceable:
                 raise ModelBusyError(
                     f"{self.path}: it holds another model, or was changed since it was loaded, and "
                     "saving would lose that. Go on from it with Learner.open, choose another "
@@ -173,6 +187,8 @@ class ModelFolder:
                 old.previous if same_knowledge(self.path, old.current, digest) else old.current
             )
             previous = None if old.current in erased else previous
+        if erasure:
+            erasure.note_in(self.path)
         sync_folder(self.path)
         self._name(Manifest(current=digest, previous=previous), snapshot)
         return digest
@@ -181,20 +197,46 @@ class ModelFolder:
         with atomic_write(self.path / MANIFEST) as file:
             file.write(manifest.model_dump_json(indent=1).encode() + b"\n")
         with suppress(OSError):  # The model is saved, whatever happens to its card.
-            (self.path / CARD).unlink(missing_ok=True)
+            self._write_card(current)
+
+    def _write_card(self, current: Snapshot | None) -> None:
+        (self.path / CARD).unlink(missing_ok=True)
+        if current:
             with atomic_write(self.path / CARD, sync=False) as file:
                 file.write(model_card(current).encode())
 
+    def _finish_erasure(self) -> Erasure:
+        """Act on the folder's note of an erasure, if it has one, and return that erasure.
+
+        If the writer was killed before it replaced the model, the model's own clips are spared.
+        """
+        if erasure := Erasure.pending_in(self.path):
+            try:
+                current = self.load()[0] if self.holds_model() else None
+                self._delete_old_files()
+                self._write_card(current)
+                erasure.clean_cache(current.record if current else None)
+                (self.path / ERASING).unlink()
+            except OSError as error:
+                raise ModelError(
+                    f"{self.path}: the model has changed, but not all that it forgot is erased: "
+                    f"{error.filename}: {error.strerror}. Fix that, and run the command again."
+                ) from None
+        return erasure
+
     def _tidy(self) -> None:
         try:
-            manifest = read_manifest(self.path) if self.holds_model() else None
-            named = [manifest.current, manifest.previous] if manifest else []
-            delete_unnamed(self.path, [digest for digest in named if digest])
-            (self.path / UNFINISHED).unlink(missing_ok=True)
-            if manifest:
-                (self.path / EMPTIED).unlink(missing_ok=True)
+            self._delete_old_files()
         except (OSError, ModelError) as error:
             log.warning("Old files were left in %s: %s", self.path, error)
+
+    def _delete_old_files(self) -> None:
+        manifest = read_manifest(self.path) if self.holds_model() else None
+        named = [manifest.current, manifest.previous] if manifest else []
+        delete_unnamed(self.path, [digest for digest in named if digest])
+        (self.path / UNFINISHED).unlink(missing_ok=True)
+        if manifest:
+            (self.path / EMPTIED).unlink(missing_ok=True)
 
     def _require_ours(self) -> None:
         if self.holds_model():

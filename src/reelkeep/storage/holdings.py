@@ -18,6 +18,8 @@ def holdings(snapshot: Snapshot) -> list[str]:
     if single := sum(len(entry.clips) == 1 for entry in record.classes):
         held.append(f"{counted(single, 'class')} of one clip, whose mean is that clip's summary")
     held.append("the class names, and each clip's hash and length")
+    if record.feature_files:
+        held.append("the paths of the feature files that it learned from")
     if recordings := {clip.place.recording for _, clip in record.lessons if clip.place}:
         held.append(f"when each class occurs in {counted(len(recordings), 'recording')}")
     if groups := {clip.group for _, clip in record.lessons if clip.group}:

@@ -10,14 +10,14 @@ from reelkeep.core.errors import ModelError
 
 MANIFEST = "model.json"
 FORMAT = "reelkeep-model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Digest = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
 
 
 class Manifest(BaseModel):
     format: Literal["reelkeep-model"] = "reelkeep-model"
-    format_version: Literal[1, 2] = 2
+    format_version: Literal[1, 2, 3] = 3
     current: Digest
     previous: Digest | None
 

@@ -7,7 +7,30 @@ Json = dict[str, Any]
 
 def migrated(index: Json) -> Json:
     """Bring the content of a snapshot's JSON file up to the current format version."""
-    return index if "format_version" in index else _from_version_1(index)
+    if "format_version" not in index:
+        index = _from_version_1(index)
+    return _from_version_2(index) if index["format_version"] == 2 else index
+
+
+def _from_version_2(index: Json) -> Json:
+    """Version 2 kept features only if asked, and then as one part, which becomes one piece.
+
+    It did not note under which name a clip was learned, so each clip gets all of its class's.
+    """
+    record, parts = dict(index["record"]), dict(index["parts"])
+    kept = [parts.pop("reelkeep.features")] if "reelkeep.features" in parts else []
+    record["keep_features"] = bool(kept)
+    record["source"] = {key: value for key, value in record["source"].items() if key != "frozen"}
+    record["classes"] = [
+        entry | {"clips": [_clip(clip, entry["former"]) for clip in entry["clips"]]}
+        for entry in record["classes"]
+    ]
+    return {"format_version": 3, "record": record, "parts": parts, "kept_features": kept}
+
+
+def _clip(values: list[Any], former: list[str]) -> Json:
+    fields = "hash", "task", "group", "seconds", "views", "flip", "checksum", "name", "place"
+    return dict(zip(fields, values, strict=False)) | {"former_labels": former}
 
 
 def _from_version_1(index: Json) -> Json:

@@ -43,14 +43,18 @@ def push(
     destination: str | os.PathLike[str],
     public: bool,
     confirm: Callable[[str], bool] | None,
+    keep_features: bool,
 ) -> str:
     """Upload the snapshot alone, as one commit, and return the name of that revision."""
     if (name := hub_name(destination)) is None or name.revision:
         raise ModelError(f"{destination}: give the place to upload to as hf://OWNER/NAME.")
-    api = HfApi()
+    api, kept = HfApi(), len(snapshot.kept)
+    snapshot = snapshot.changed(feature_files={}) if keep_features else _anonymous(snapshot)
     with hub_errors(name, "uploaded"):
         files, parent = _existing(api, name, public)
     _say_what_is_shared(snapshot, replaces=MANIFEST in files)
+    if kept and not keep_features:
+        log.info("The features and the names of %s stay behind.", counted(kept, "clip"))
     question = f"Upload the model to {name}, {'for everyone' if public else 'in private'}?"
     if confirm and not confirm(question):
         raise ModelError("Nothing was uploaded.")
@@ -70,6 +74,12 @@ def push(
             name.repository, changes, commit_message=message, parent_commit=parent
         )
     return str(name._replace(revision=commit.oid))
+
+
+def _anonymous(snapshot: Snapshot) -> Snapshot:
+    """Leave out the kept features, and the names of clips and groups, which may be people's."""
+    record = snapshot.record.with_notes(lambda _, clip: clip._replace(group=None))
+    return snapshot.with_record(record).without_kept()
 
 
 def _existing(api: HfApi, name: HubName, public: bool) -> tuple[set[str], str | None]:

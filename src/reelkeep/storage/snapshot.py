@@ -1,22 +1,22 @@
 """One state of a model: a record in JSON, and the method's arrays."""
 
 import statistics
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
 from reelkeep.core.arrays import Arrays, State
+from reelkeep.core.digests import CLIP_DIGITS
 from reelkeep.core.results import TaskInfo
 from reelkeep.core.source import SourceSpec
 from reelkeep.core.spans import Place
+from reelkeep.storage.kept_features import KeptFeatures
 
-# Clips are compared by this many digits of their hash, which is all that format version 1 kept.
-# Among a million clips of one class, two collide with a chance of 3 in 100 million.
-HASH_DIGITS = 16
 # The parts of a state that are not the method's.
-ADAPTER, FAMILIARITY, KEPT = "reelkeep.adapter", "reelkeep.familiarity", "reelkeep.features"
-OWN_PARTS = {ADAPTER, FAMILIARITY, KEPT}
+ADAPTER, FAMILIARITY = "reelkeep.adapter", "reelkeep.familiarity"
+OWN_PARTS = {ADAPTER, FAMILIARITY}
 
 
 class LearnedClip(NamedTuple):
@@ -32,10 +32,12 @@ class LearnedClip(NamedTuple):
     checksum: float | None = None
     name: str | None = None  # Its path or id, which is stored only if its features are.
     place: Place | None = None  # Only a time range has one.
+    rounded: bool = False  # Whether it was learned from features that were rounded to 16 bits.
+    former_labels: tuple[str, ...] = ()  # The names that its class has had since it was learned.
 
     @property
     def short_hash(self) -> str:
-        return self.hash[:HASH_DIGITS]
+        return self.hash[:CLIP_DIGITS]
 
     @property
     def features_key(self) -> str:
@@ -77,6 +79,10 @@ class Record(BaseModel):
     classes: tuple[ClassRecord, ...] = ()
     tasks: tuple[TaskInfo, ...] = ()
     memory: dict[str, int] = {}
+    # Whose features it keeps. True: all clips'. False: none. None: those learned from video.
+    keep_features: bool | None = None
+    # The paths of the feature files that tasks were learned from, by the tasks' numbers.
+    feature_files: dict[int, str] = {}
 
     @property
     def names(self) -> list[str]:
@@ -94,7 +100,16 @@ class Record(BaseModel):
 
     def identity(self) -> dict[str, Any]:
         """Return all that affects results, which leaves out where the weights were found."""
-        return self.model_dump(mode="json", exclude={"source"}) | self.source.identity()
+        own = self.model_dump(mode="json", exclude={"source", "keep_features", "feature_files"})
+        return own | self.source.identity()
+
+    def with_notes(self, noted: Callable[[str, LearnedClip], LearnedClip]) -> Self:
+        """Replace each clip's entry by `noted(label, clip)`, which keeps its hash."""
+        classes = (
+            each.model_copy(update={"clips": tuple(noted(each.name, clip) for clip in each.clips)})
+            for each in self.classes
+        )
+        return self.changed(classes=tuple(classes))
 
     def changed(self, **fields: Any) -> Self:
         return self.model_copy(update=fields)
@@ -104,20 +119,30 @@ class Record(BaseModel):
 class Snapshot:
     record: Record
     state: State = field(default_factory=dict)
+    kept: KeptFeatures = field(default_factory=KeptFeatures)
 
     @property
     def adapter(self) -> Arrays | None:
         return self.state.get(ADAPTER)
-
-    @property
-    def kept(self) -> Arrays | None:
-        """The clips' features (views, steps, width) by `features_key`, if the model keeps any."""
-        return self.state.get(KEPT)
 
     def with_part(self, name: str, arrays: Arrays | None) -> Self:
         """Replace one part of the state, or with None remove it."""
         others = {key: part for key, part in self.state.items() if key != name}
         return replace(self, state=others if arrays is None else others | {name: arrays})
 
+    def with_record(self, record: Record) -> Self:
+        return replace(self, record=record)
+
+    def with_kept(self, kept: KeptFeatures) -> Self:
+        """Replace the kept features, which count in the model's memory."""
+        memory, more = dict(self.record.memory), kept.nbytes - self.kept.nbytes
+        memory |= {key: memory.get(key, 0) + more for key in ("episodic", "total")}
+        return replace(self.changed(memory=memory), kept=kept)
+
+    def without_kept(self) -> Self:
+        """Drop the kept features, the clips' names, and the paths of feature files."""
+        record = self.record.with_notes(lambda _, clip: clip._replace(name=None))
+        return self.with_record(record.changed(feature_files={})).with_kept(KeptFeatures())
+
     def changed(self, **fields: Any) -> Self:
-        return replace(self, record=self.record.changed(**fields))
+        return self.with_record(self.record.changed(**fields))

@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +15,11 @@ import torch
 from torch import nn
 
 from reelkeep.core.arrays import Arrays
+from reelkeep.core.digests import CLIP_DIGITS
+from reelkeep.core.files import atomic_write
 from reelkeep.core.ranks import from_first_rank, rank
 from reelkeep.core.store import ChecksummedStore
+from reelkeep.features.cache import TRAINED_ON
 
 KEPT_SECONDS = 30 * 24 * 3600
 
@@ -75,9 +79,13 @@ class Resumable:
 
 
 class CheckpointFolder(Checkpoints):
-    """Keeps one file per stage. The folder's name must be a hash of all inputs of the training."""
+    """Keeps one file per stage. The folder's name must be a hash of all inputs of the training.
 
-    def __init__(self, folder: Path) -> None:
+    It lists the hashes of the `clips`, so that it can be erased along with any of them.
+    """
+
+    def __init__(self, folder: Path, clips: Sequence[str] = ()) -> None:
+        self._clips = "\n".join(clip[:CLIP_DIGITS] for clip in clips)
         warning = "Training cannot be saved in %s: %s. It will not resume."
         self._store = ChecksummedStore(folder, warning)
 
@@ -87,6 +95,8 @@ class CheckpointFolder(Checkpoints):
 
     def save(self, stage: str, arrays: Arrays) -> None:
         self._store.write(self._name(stage), safetensors.numpy.save(arrays))
+        with suppress(OSError), atomic_write(self._store.folder / TRAINED_ON, sync=False) as file:
+            file.write(self._clips.encode())
 
     def discard(self) -> None:
         shutil.rmtree(self._store.folder, ignore_errors=True)
@@ -95,7 +105,7 @@ class CheckpointFolder(Checkpoints):
         return f"{hashlib.sha256(stage.encode()).hexdigest()[:16]}.arrays"
 
 
-def checkpoints_in(parent: Path | None, key: str) -> Checkpoints:
+def checkpoints_in(parent: Path | None, key: str, clips: Sequence[str] = ()) -> Checkpoints:
     """Return the checkpoints in `parent / key`, and delete others that are 30 days old."""
     if parent is None:
         return Checkpoints()
@@ -103,4 +113,4 @@ def checkpoints_in(parent: Path | None, key: str) -> Checkpoints:
         with suppress(OSError):
             if folder.name != key and time.time() - folder.stat().st_mtime > KEPT_SECONDS:
                 CheckpointFolder(folder).discard()
-    return CheckpointFolder(parent / key)
+    return CheckpointFolder(parent / key, clips)

@@ -5,7 +5,7 @@ import math
 import threading
 import weakref
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -120,8 +120,33 @@ class StoredRows:
                 yield np.frombuffer(content, self.dtype).reshape(-1, *self.shape[1:])
 
 
-Rows = Floats | StoredRows
+@dataclass(frozen=True)
+class ComputedRows:
+    """Rows that `read` gives from their numbers, whenever they are asked for."""
+
+    read: Callable[[Ints], Floats]
+    row_shape: tuple[int, ...]
+    rows: Ints = field(repr=False)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.rows), *self.row_shape)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: Ints | list[int] | slice) -> Floats:
+        shape = len(chosen := self.rows[rows]), *self.row_shape
+        return self.read(chosen) if math.prod(shape) else np.empty(shape, np.float32)
+
+
+Rows = Floats | StoredRows | ComputedRows
 
 
 def subset(rows: Rows, chosen: list[int]) -> Rows:
-    return replace(rows, rows=rows.rows[chosen]) if isinstance(rows, StoredRows) else rows[chosen]
+    return rows[chosen] if isinstance(rows, np.ndarray) else replace(rows, rows=rows.rows[chosen])
+
+
+def mapped(function: Callable[[Floats], Floats], rows: Rows) -> Rows:
+    """Apply a function that keeps the shape to rows as they are read, so that none are copied."""
+    return ComputedRows(lambda chosen: function(rows[chosen]), rows.shape[1:], np.arange(len(rows)))

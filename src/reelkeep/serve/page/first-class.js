@@ -1,4 +1,4 @@
-// The choices that a new model's first class settles: scene or movement, and the region.
+// The choice that a new model's first class settles: the region.
 import { clips, preview } from "./clip-list.js";
 import { $, say } from "./dom.js";
 import { onDrag } from "./dragging.js";
@@ -10,15 +10,8 @@ const LEAST_SIDE = 0.02;
 
 let drawn = null;
 
-// Return the fields that carry the choices, or null after pointing at one that is missing.
-export function firstClassFields() {
-  if (!$("differ-by").querySelector("input").reportValidity()) return null;
-  const differ_by = $("teach-form").elements.differ_by.value;
-  return {
-    ...(!$("differ-by").hidden && { differ_by }),
-    ...(drawn && { region: drawn.join(",") }),
-  };
-}
+// Return the fields that carry the choice.
+export const firstClassFields = () => (drawn ? { region: drawn.join(",") } : {});
 
 function regionBetween(first, last) {
   const [x, y] = [0, 1].map((axis) =>
@@ -68,7 +61,6 @@ for (const stage of stages) {
   });
 }
 onModel(({ choices }) => {
-  $("differ-by").hidden = $("differ-by").disabled = !choices.includes("differ_by");
   $("region-choice").hidden = !choices.includes("region");
   if ($("region-choice").hidden) drawn = null;
   show(false);

@@ -14,5 +14,5 @@ $("stretch-form").onsubmit = (event) => {
     return complain("stretch-error", new Error("A stretch must end after it starts."));
   const choices = firstClassFields();
   const fields = { label: className($("stretch-label").value), start, end, ...choices };
-  if (choices) showTeaching("stretch", (show) => learn(fields, [recording], show));
+  showTeaching("stretch", (show) => learn(fields, [recording], show));
 };

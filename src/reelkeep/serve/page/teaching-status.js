@@ -14,8 +14,15 @@ function outcome({ label, report, warnings }) {
     `Learned ${counted(report.learned, "clip")} of ${label}.`,
     ...warnings.map(sentence),
   ];
+  for (const move of report.moves) {
+    lines.push(`Moved ${counted(move.clips, "clip")} here from ${move.old}.`);
+  }
+  for (const [name, clips] of Object.entries(report.replaced)) {
+    lines.push(`This replaced ${counted(clips, "clip")} of ${name}.`);
+  }
   if (report.skipped) lines.push(`${counted(report.skipped, "clip")} had been learned already.`);
-  for (const { accuracy, clips, confused_with } of Object.values(report.cross_validation ?? {})) {
+  if (Object.hasOwn(report.cross_validation, label)) {
+    const { accuracy, clips, confused_with } = report.cross_validation[label];
     const others = Object.keys(confused_with).join(", ");
     const confusion = others && `; confused with ${others}`;
     lines.push(`Cross-validated: ${accuracy.toFixed(0)}% of ${clips} right${confusion}.`);

@@ -1,0 +1,191 @@
+"""Forget classes, clips and groups, and say what is then to be erased from the cache."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from reelkeep.core.digests import CLIP_DIGITS, digest
+from reelkeep.core.errors import DataError, UnusableClipsError
+from reelkeep.core.results import Removal
+from reelkeep.core.spans import Spans
+from reelkeep.core.text import counted, listed
+from reelkeep.data.clips import ClipSet, class_name
+from reelkeep.data.identity import places_of
+from reelkeep.data.sources import DataSet
+from reelkeep.engine.edit import with_clips_changed, without_label
+from reelkeep.engine.ledger import is_sites_name_for, plain_names
+from reelkeep.engine.match import known_label, lessons_with_ids, not_in_model
+from reelkeep.engine.recall import GIVE_SOURCE, GIVE_VIDEOS, identified, recall
+from reelkeep.engine.restore import is_additive, require_additive
+from reelkeep.features.cache import FeatureCache, cache_folder, group_tag, recording_tag
+from reelkeep.features.source import FeatureSource
+from reelkeep.storage.erasure import Erasure
+from reelkeep.storage.snapshot import Lesson, Record, Snapshot
+
+log = logging.getLogger(__name__)
+
+WHOLE_RECORDING = 0.0, 1e9  # In seconds.
+
+
+class Removed(NamedTuple):
+    """The `erasure` is to be carried out when the snapshot is saved."""
+
+    snapshot: Snapshot
+    report: Removal
+    erasure: Erasure
+
+
+class Forgetting(NamedTuple):
+    """A model to forget from. `given` is data in which its clips' features may be found.
+
+    `resumed` is the erasure of a killed command. Asking for the same again is no error.
+    """
+
+    snapshot: Snapshot
+    source: FeatureSource
+    given: Sequence[DataSet]
+    resumed: Erasure
+
+    @classmethod
+    def of(
+        cls, snapshot: Snapshot, source: FeatureSource, given: Sequence[DataSet], resumed: Erasure
+    ) -> "Forgetting":
+        _claim_cache_entries(snapshot.record, source)
+        return cls(snapshot, *identified(snapshot.record, source, given), resumed)
+
+    def a_class(self, name: str, inexact: bool) -> Removed:
+        """Take a class's clips out exactly, unless that cannot be and the user has agreed to it."""
+        record, asked = self.snapshot.record, Erasure(tags={f"{digest(class_name(name))}.class"})
+        if class_name(name) not in record.names and asked.tags <= self.resumed.tags:
+            return self._removed(self.snapshot, [], asked)
+        name = record.names[known_label(record, name)]
+        if len(record.classes) == 1:
+            raise DataError(
+                f"{name!r} is the model's last class, so the model is left as it was. Delete its "
+                "folder instead."
+            )
+        after, own = self.snapshot, [lesson for lesson in record.lessons if lesson.label == name]
+        if is_additive(record):
+            optional = inexact or record.keep_features is False
+            remedy = f"{GIVE_SOURCE} Or give --inexact, which leaves their share of the variances."
+            found = recall(after, self.source, own, self.given, None if optional else remedy)
+            if exact := [lesson for lesson in own if lesson.clip.features_key in found]:
+                after = with_clips_changed(after, found, removed=exact)
+            if left := len(own) - len(exact):
+                log.warning(
+                    "The features of %s of %r were not at hand, so their share of the variances "
+                    "stays in the model.",
+                    *(counted(left, "clip"), name),
+                )
+        else:
+            log.warning("%s's trained weights stay as %r has shaped them.", record.method, name)
+        if name in after.record.names:
+            after = without_label(after, name, self.source.device)
+        return self._removed(after, own, asked)
+
+    def given_clips(self) -> Removed:
+        """Remove the given clips whatever their labels, with the ranges that lie mostly in them."""
+        require_additive(record := self.snapshot.record, "remove clips")
+        clips = [clip for data in self.given if isinstance(data, ClipSet) for clip in data.clips]
+        if problems := [clip.problem(clip.fault) for clip in clips if clip.fault]:
+            remedy = "A clip is known by its content. Give these again, or leave them out."
+            raise UnusableClipsError(problems, remedy)
+        hashes = {full[:CLIP_DIGITS] for data in self.given for full in data.hashes}
+        stretches = defaultdict(list)
+        for place in (place for data in self.given for place in places_of(data) if place):
+            stretches[place.recording].append(place.span)
+        for clip in (clip for clip in clips if not clip.is_range):
+            stretches[clip.file_hash[:CLIP_DIGITS]].append(WHOLE_RECORDING)
+        covered = {recording: Spans(own) for recording, own in stretches.items()}
+
+        def is_meant(lesson: Lesson) -> bool:
+            if lesson.clip.short_hash in hashes:
+                return True
+            if not (place := lesson.clip.place) or place.recording not in covered:
+                return False
+            own = Spans([place.span])
+            return bool(own.within(covered[place.recording]).sum() > own.seconds / 2)
+
+        lessons = list(filter(is_meant, record.lessons))
+        if not (lessons or hashes & self.resumed.clips):
+            raise DataError(
+                f"{self.given[0].source}: the model has learned none of these clips. A clip is "
+                "known by its content, so give the very files that it learned from."
+            )
+        known = {clip.short_hash for _, clip in lessons}
+        recordings = {clip.place.recording for _, clip in lessons if clip.place}
+        whole = (clip for clip in clips if not clip.is_range)
+        known.update(c.hash[:CLIP_DIGITS] for c in whole if c.file_hash[:CLIP_DIGITS] in recordings)
+        removed = self._exactly(_with_gaps(record, lessons), Erasure(clips=hashes), GIVE_VIDEOS)
+        return removed._replace(report=replace(removed.report, not_learned=len(hashes - known)))
+
+    def clips_with_ids(self, ids: Sequence[str]) -> Removed:
+        require_additive(record := self.snapshot.record, "remove clips")
+        erased = self.resumed.clips - {clip.short_hash for _, clip in record.lessons}
+        lessons = lessons_with_ids(record, [each for each in ids if each not in erased])
+        return self._exactly(lessons, Erasure(), GIVE_SOURCE)
+
+    def group(self, name: str) -> Removed:
+        """Remove a group's clips. One that only has test clips is erased from the cache alone."""
+        require_additive(record := self.snapshot.record, "remove clips")
+        groups, name = {clip.group for _, clip in record.lessons if clip.group}, class_name(name)
+        asked = Erasure(tags=set(map(group_tag, plain_names(name))))
+        namesakes = listed(repr(each) for each in sorted(groups) if is_sites_name_for(each, name))
+        if name in groups and namesakes:
+            log.warning("Other sites' groups of this name stay: %s.", namesakes)
+        elif namesakes:
+            raise DataError(f"Merged sites have a group {name!r}. Say which one: {namesakes}.")
+        elif name not in groups and not self._is_cached(group_tag(name)):
+            if groups:
+                raise not_in_model("group", name, groups)
+            raise DataError(
+                "The model's clips have no groups. Give `learn` their list again with a column "
+                "`group`, or name the clips with --clips."
+            )
+        hashes = {clip.short_hash for _, clip in record.lessons if clip.group == name}
+        lessons = [lesson for lesson in record.lessons if lesson.clip.short_hash in hashes]
+        return self._exactly(_with_gaps(record, lessons), asked, GIVE_SOURCE)
+
+    def _is_cached(self, tag: str) -> bool:
+        return tag in self.resumed.tags or bool(FeatureCache(cache_folder()).find((), {tag}))
+
+    def _exactly(self, lessons: Sequence[Lesson], asked: Erasure, remedy: str) -> Removed:
+        after = self.snapshot
+        if lessons:
+            features = recall(after, self.source, lessons, self.given, remedy)
+            after = with_clips_changed(after, features, removed=lessons)
+        if after.adapter and any(not clip.task for _, clip in lessons):
+            log.warning("The adapter was trained on some of these clips, and stays as it is.")
+        return self._removed(after, lessons, asked)
+
+    def _removed(self, after: Snapshot, lessons: Sequence[Lesson], asked: Erasure) -> Removed:
+        clips = {clip.short_hash for _, clip in lessons}
+        recordings = {recording_tag(clip.place.recording) for _, clip in lessons if clip.place}
+        report = Removal(
+            removed=len(clips),
+            per_class=dict(sorted(Counter(label for label, _ in lessons).items())),
+            emptied_classes=tuple(sorted({*self.snapshot.record.names} - {*after.record.names})),
+            not_learned=0,
+        )
+        return Removed(after, report, asked | Erasure(clips=clips, tags=recordings))
+
+
+def _claim_cache_entries(record: Record, source: FeatureSource) -> None:
+    """Sort the model's own entries, since an erasure deletes all that have no known owner."""
+    if (cache := FeatureCache(cache_folder())).unsorted_entries():
+        for _, clip in record.lessons:
+            for key in source.cache_keys(clip.hash, clip.views or 0):
+                cache.sort_entry(clip.hash, key)
+
+
+def _with_gaps(record: Record, lessons: Sequence[Lesson]) -> list[Lesson]:
+    """Add the gaps of the recordings that lose their last labelled range."""
+    gone = set(lessons)
+    places = {each: place for each in record.lessons if (place := each.clip.place)}
+    labelled = {each: place.recording for each, place in places.items() if not place.gap}
+    emptied = {recording for each, recording in labelled.items() if each in gone}
+    emptied -= {recording for each, recording in labelled.items() if each not in gone}
+    gaps = (each for each, place in places.items() if place.recording in emptied)
+    return list(dict.fromkeys([*lessons, *gaps]))
