@@ -42,12 +42,12 @@ def test_findings_in_video_name_both_files_and_do_not_fail(cli, tmp_path, monkey
 def test_ranges_of_one_video_are_clips_of_their_own(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(write_classes(tmp_path, ["red"], [0]) / "red")
     shutil.copy("0.mp4", "copy.mp4")
-    rows = [f"0.mp4,x,train,{start},{end}" for start, end in [(0, 0.1), (0.1, 0.2), (0.15, 0.2)]]
-    rows += ["copy.mp4,x,train,,0.1", "0.mp4,x,test,0.2,0.3", "copy.mp4,x,test,0.05,0.12"]
+    rows = [f"0.mp4,x,train,{start},{end}" for start, end in [(0, 0.1), (0.1, 0.2), (0.05, 0.2)]]
+    rows += ["copy.mp4,x,train,,0.1", "0.mp4,x,test,0.2,0.3", "copy.mp4,x,test,0.05,0.15"]
     (tmp_path / "red/l.csv").write_text("\n".join(rows))
     assert found(cli("check", "l.csv", "--json").json) == [
         ("duplicate", "copy.mp4#t=0,0.1"),
-        ("leak", "copy.mp4#t=0.05,0.12"),
+        ("leak", "copy.mp4#t=0.05,0.15"),
     ]
 
 

@@ -175,7 +175,7 @@ def test_lists_with_frame_counts(text, tmp_path):
     ("text", "cause"),
     [
         ("a.mp4 0 1\nb.mp4 1 2\n", "start and end, which leaves no label"),
-        ("video_id,start,stop,verb\na,0,1,open\n", "no column of this header is the path"),
+        ("video_id,start,stop,verb\na,0,1,open\n", "is the path, so it names no video"),
     ],
 )
 def test_unclear_lists_are_refused_by_cause(text, cause, tmp_path):

@@ -3,10 +3,14 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
+from typing import Literal
 
+from reelkeep.core.errors import DataError
 from reelkeep.core.text import listed
-from reelkeep.data.clips import SPLIT_NAMES, Clip, class_name
+from reelkeep.data.clips import Clip, class_name
+from reelkeep.data.splits import split_in, split_name, splits_among
 from reelkeep.video.animation import is_animation
 from reelkeep.video.frame_folder import is_image
 from reelkeep.video.frame_order import natural_key
@@ -24,6 +28,7 @@ SIDECAR_SUFFIXES = {
     *(".json", ".jsonl", ".xml", ".yaml", ".yml", ".toml", ".ini", ".db", ".npy", ".npz"),
     *(".srt", ".vtt", ".ass", ".nfo", ".xmp", ".aae", ".thm", ".lrv", ".py", ".ipynb", ".sh"),
     *(".pkl", ".pickle", ".mat", ".h5", ".hdf5", ".pt", ".pth", ".eaf", ".pfsx"),
+    *(".boris", ".aup3", ".ods"),
 }
 SIDECAR_NAMES = {"readme", "license", "licence", "n_frames", "icon\r"}
 OUTSIDE_SPLITS = "outside its class's split folders; move it into one"
@@ -56,9 +61,8 @@ def is_model(folder: Path) -> bool:
 def read_class_folders(root: Path) -> list[Clip]:
     entries = _entries(root)
     folders = [entry for entry in entries if entry.is_dir()]
-    splits = {f: SPLIT_NAMES[f.name.lower()] for f in folders if f.name.lower() in SPLIT_NAMES}
-    if not splits or (len(splits) == 1 and _holds_clips_itself(*splits)):  # A class called "train".
-        clips = _with_inner_splits(root, list(_classes(root)))
+    if not (splits := _split_folders(root, folders)):
+        clips = _with_inner_splits(root, _with_splits_in_names(list(_classes(root))))
         _warn_of_deeper_classes(root, clips)
         return clips
     for entry in _without_stills(entries):
@@ -71,7 +75,9 @@ def read_class_folders(root: Path) -> list[Clip]:
     return clips
 
 
-def find_clips(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Clip]:
+def find_clips(
+    folder: Path, quiet: bool = False, _above: frozenset[Path] = frozenset()
+) -> Iterator[Clip]:
     """Yield every clip in and below a folder. A folder of pictures and no videos is one clip."""
     real = folder.resolve()
     if real in _above:  # A symbolic link to a parent folder.
@@ -88,11 +94,12 @@ def find_clips(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[
     clips = [
         clip
         for entry in others
-        for clip in (find_clips(entry, _above | {real}) if entry.is_dir() else [Clip(entry)])
+        for clip in (find_clips(entry, quiet, _above | {real}) if entry.is_dir() else [Clip(entry)])
     ]
     pictures = len(entries) - len(others)
     files = [entry for entry in others if not entry.is_dir()]
-    if clips and pictures > 1 + 2 * len(files):  # Fewer are taken for the videos' thumbnails.
+    # Fewer pictures are taken for the videos' thumbnails.
+    if clips and pictures > 1 + 2 * len(files) and not quiet:
         cause = f"{files[0].name} is taken for a video" if files else "it has clips below it"
         log.warning("%s: its own pictures are left out, because %s", folder, cause)
     yield from clips or [Clip(folder)] * (pictures > 0)
@@ -108,10 +115,71 @@ def _without_stills(entries: list[Path]) -> list[Path]:
     return [entry for entry in entries if entry not in pictures or is_animation(entry)]
 
 
+def _split_folders(root: Path, folders: list[Path]) -> dict[Path, str]:
+    """Tell split folders from classes with names such as `train` or `weight_training`."""
+    named = {folder: name for folder in folders if (name := split_name(folder.name))}
+    if not named:
+        return {}
+    plain = {f: name.split for f, name in named.items() if not name.rest}
+    worded = {f: name.split for f, name in named.items() if name.rest}
+    nested = {f: split for f, split in worded.items() if _layout(f) == "folders"}
+    if len(set(plain.values())) > 1 or any(_layout(folder) == "folders" for folder in plain):
+        return plain | nested
+    if not nested:
+        return {}
+    others = {_layout(folder) for folder in folders if folder not in nested} - {"empty"}
+    paired = splits_among(folder.name for folder in nested)
+    if len(set(nested.values())) > 1 and (not others or (paired and "folders" not in others)):
+        return nested
+    several = any(len(_entries(folder)) > 1 for folder in nested)
+    if paired or (several and not others):
+        raise DataError(
+            f"{root}: it is unclear whether {listed((repr(f.name) for f in nested), 4)} names a "
+            "split or a class. Call a split's folder train, val or test, or give that folder "
+            "itself. Put a class's clips directly in its folder, or name them in a list."
+        )
+    return {}
+
+
+def _layout(folder: Path) -> Literal["clips", "folders", "empty"]:
+    """Say whether a folder holds clips itself, or only in the folders below it."""
+    clips = find_clips(folder, quiet=True)
+    if (first := next(clips, None)) is None:
+        return "empty"
+    own = any(folder in (clip.path, clip.path.parent) for clip in chain([first], clips))
+    return "clips" if own else "folders"
+
+
+def _with_splits_in_names(clips: list[Clip]) -> list[Clip]:
+    """Read wave_train and wave_test as the splits of one class, if all folders are named so."""
+    labels = {clip.label for clip in clips if clip.label}
+    names = {label: name for label in labels if (name := split_name(label))}
+    paired = [label for label in splits_among(labels) if names[label].rest]
+    if len(names) < len(labels) or len(paired) <= len(labels) / 2:
+        return clips
+    if len({name.rest.casefold() for name in names.values()}) == 1:
+        raise DataError(
+            f"{clips[0].path.parent}: {listed(sorted(labels))} are splits with no class folders in "
+            "them. Put each class's clips in a folder of its name, inside each split's folder."
+        )
+    return [
+        replace(clip, label=name.rest, split=name.split)
+        if (name := names.get(clip.label))
+        else clip
+        for clip in clips
+    ]
+
+
 def _with_inner_splits(root: Path, clips: list[Clip]) -> list[Clip]:
     """Read wave/train and wave/test as splits, if at least two splits have such folders."""
-    inner = (clip.path.relative_to(root).parts[1:-1] for clip in clips)
-    splits = [SPLIT_NAMES.get(parts[0].lower(), "") if parts else "" for parts in inner]
+    inner = ["".join(clip.path.relative_to(root).parts[1:-1][:1]) for clip in clips]
+    named = splits_among(inner)
+    worded = {name: split_in(name) for name in set(inner)}
+    # Where every clip lies in such a folder, and every class has them all, none is a chance word.
+    places = {(clip.label, name) for clip, name in zip(clips, inner, strict=True)}
+    if all(worded.values()) and len(places) == len(worded) * len({c.label for c in clips}):
+        named = worded
+    splits = [named.get(name, "") for name in inner]
     if len(set(splits) - {""}) < 2:
         return clips
     kept = []
@@ -138,10 +206,6 @@ def _warn_of_deeper_classes(root: Path, clips: list[Clip]) -> None:
             root / places[0][0],
             listed(sorted(inner), 4),
         )
-
-
-def _holds_clips_itself(folder: Path) -> bool:
-    return any(clip.path.parent == folder for clip in find_clips(folder))
 
 
 def _classes(parent: Path) -> Iterator[Clip]:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -33,14 +34,18 @@ def with_gaps(clips: Sequence[Clip], label: str, whole: bool) -> list[Clip]:
     """
     recordings = defaultdict(list)
     for clip in clips:
-        recordings[clip.path.resolve() if not clip.fault else clip.path].append(clip)
+        recordings[os.path.realpath(clip.path)].append(clip)
     added: list[Clip] = []
     for own in recordings.values():
         labelled = [clip for clip in own if clip.label]
-        if not (duration := _duration(own[0])):  # The fault is reported when a clip is read.
+        sound = next((clip for clip in own if not clip.fault), own[0])
+        if not (duration := _duration(sound)):  # The fault is reported when a clip is read.
             added += [] if labelled else own[:1]
             continue
         spans = [span(clip, duration) for clip in labelled]
+        usable = (a < b and not clip.fault for clip, (a, b) in zip(labelled, spans, strict=True))
+        if labelled and not any(usable):  # Its actions are somewhere, but not where the labels say.
+            continue
         length = median(end - start for start, end in spans) if spans else USUAL_PIECE_SECONDS
         extent = Spans([span(clip, duration) for clip in own if not clip.label] or [(0, duration)])
         gaps = [part for gap in _gaps(labelled, own[0], duration) for part in _within(gap, extent)]

@@ -21,14 +21,17 @@ from reelkeep.data.lists.paths import ListPaths, has_video_ending
 from reelkeep.data.lists.rows import MOST_CELLS_TRIED
 from reelkeep.data.lists.tables import SAMPLE_LINES, Row
 from reelkeep.data.lists.times import is_time, seconds
+from reelkeep.data.splits import splits_among
 
 log = logging.getLogger(__name__)
 
 USUAL_ORDER = {name: at for at, name in enumerate(SPELLINGS)}
+MOST_SPLIT_NAMES = 50
 TIME_HINTS = {"start": {"start", "begin", "onset"}, "end": {"end", "stop", "offset"}}
 TIME_PAIRS = ("in", "out"), ("inpoint", "outpoint"), ("t0", "t1"), ("t1", "t2")
 LENGTH_HINTS = {"duration", "length", "dur"}
 COUNT_HINTS = {"frames", "nframes", "count"}
+MOMENT_HINTS = {"time", "times", "timestamp", "timecode", "frame", "seconds", "sec", "ms", "range"}
 NO_LABEL_HINTS = LENGTH_HINTS | {"id", "index", "note", "notes", "comment", "date", "size", "fps"}
 
 
@@ -67,8 +70,8 @@ def _refuse_header_without_paths(path: Path, top: Row) -> None:
     ids = [title for title in top.cells if CLIP_ID.fullmatch(bare_title(title))]
     if len(named_columns(top.cells)) + len(ids) > 1:
         raise DataError(
-            f"{path}, line {top.line}: no column of this header is the path, and no value names a "
-            "file. Add a column 'path' with each video's file name, and call the class 'label'."
+            f"{path}, line {top.line}: no column of this header is the path, so it names no "
+            "video. Add a column 'path' with each video's file name, and call the class 'label'."
         )
 
 
@@ -188,6 +191,7 @@ def _by_title(path: Path, header: Row, rows: list[Row], place: int) -> dict[str,
             columns[name] = places[0]
             del unused[places[0]]
     _refuse_lost_columns(where, header, columns, unused, foreign)
+    _refuse_moments(where, header, rows, columns, unused)
     if "label" not in columns and len(unused) == 1:
         (at,) = unused
         title = header.cells[at]
@@ -239,12 +243,35 @@ def _refuse_lost_columns(
                 )
 
 
+def _refuse_moments(
+    where: str, header: Row, rows: list[Row], columns: dict[str, int], unused: dict[int, set[str]]
+) -> None:
+    """Raise DataError if the rows mark moments of a video, each of which would be all of it."""
+    if {"start", "end", *FRAME_COLUMNS} & columns.keys():
+        return
+    videos = len(_values(rows, columns["path"]))
+    for at, values in unused.items():
+        title, words = header.cells[at], {value.lower() for value in values}
+        if all(words & edge for edge in TIME_HINTS.values()) and videos < len(rows):
+            cause = "gives each action a row for its START and another for its STOP"
+        elif title_words(title) & MOMENT_HINTS and videos < len(
+            {(row.cell(columns["path"]), row.cell(at)) for row in rows}
+        ):
+            cause = "seems to place each label at a moment of its video"
+        else:
+            continue
+        raise DataError(
+            f"{where}: the column {title!r} {cause}. Give each action one row, with the columns "
+            "start and end in seconds, or start_frame and end_frame."
+        )
+
+
 def _by_content(path: Path, rows: list[Row], place: int) -> dict[str, int]:
     """Infer the columns without a header: the usual order, or another that is unambiguous."""
     width = min(max((len(row.cells) for row in rows), default=0), MOST_CELLS_TRIED)
     values = {at: found for at in range(width) if at != place and (found := _values(rows, at))}
     splits = [at for at in values if _are_splits(values[at])]
-    third_fits = 2 not in values or any(value.lower() in SPLIT_NAMES for value in values[2])
+    third_fits = 2 not in values or bool(splits_among(values[2]))
     times_fit = all(any(map(is_time, values[at])) for at in (3, 4) if at in values)
     named = 1 in values and not all(map(is_time, values[1]))
     if place == 0 and third_fits and (named or times_fit) and (1 not in splits or 2 in values):
@@ -284,7 +311,10 @@ def _values(rows: list[Row], at: int) -> set[str]:
 
 
 def _are_splits(values: set[str]) -> bool:
-    return all(value.lower() in SPLIT_NAMES for value in values)
+    """Values such as `test1` and `test2` may also be trials, unless another split is among them."""
+    splits = splits_among(values) if len(values) <= MOST_SPLIT_NAMES else {}
+    exact = all(value.lower() in SPLIT_NAMES for value in splits)
+    return values == splits.keys() and (exact or len(set(splits.values())) > 1)
 
 
 def _has_endings(rows: list[Row], places: list[int]) -> list[int]:

@@ -2,11 +2,12 @@
 
 import logging
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from reelkeep.core.errors import DataError
 from reelkeep.core.text import counted
-from reelkeep.data.clips import SPLIT_NAMES, Clip, class_name
+from reelkeep.data.clips import Clip, class_name
 from reelkeep.data.folders import is_clutter
 from reelkeep.data.frame_clock import FrameClock
 from reelkeep.data.lists.columns import find_layout
@@ -15,11 +16,15 @@ from reelkeep.data.lists.paths import ListPaths
 from reelkeep.data.lists.rows import list_rows
 from reelkeep.data.lists.tables import CONTROL
 from reelkeep.data.lists.times import doubtful_marks, seconds
+from reelkeep.data.short_ranges import shorter_than_a_frame
+from reelkeep.data.splits import split_in
 
 log = logging.getLogger(__name__)
 
 MOST_ERRORS_SHOWN = 20
 SPAN_IN_LABEL = re.compile(r"(?<!\d)\d+[.:]\d+[\s,-]+\d+[.:]\d+|\s\d+\s+\d+\s*;")
+STRUCTURE = re.compile(r"""\[?\s*\{\s*["'][^"']*["']\s*:""")
+TOO_SHORT = "the range is shorter than one frame of its video; give its start and end in seconds"
 FRAME_NUMBER = re.compile(r"(\d{1,12})([.,]0)?", re.ASCII)
 
 
@@ -82,7 +87,23 @@ def read_list(
     if "group" in columns and (without := [line for line, clip in clips if not clip.group]):
         count = counted(len(without), "row")
         log.warning("%s: no group in %s, the first on line %d.", path, count, without[0])
-    return [clip for _, clip in clips]
+    return _with_short_ranges_marked(path, clips)
+
+
+def _with_short_ranges_marked(path: Path, rows: list[tuple[int, Clip]]) -> list[Clip]:
+    """A range shorter than a frame is unusable. If most are, the times are not seconds at all."""
+    clips = [clip for _, clip in rows]
+    short = shorter_than_a_frame(clips)
+    ends = [clip.end_seconds for clip in clips if clip.end_seconds is not None and not clip.fault]
+    if len(short) > len(ends) / 2 and max(ends) < 1:
+        line, clip = rows[min(short)]
+        raise DataError(
+            f"{path}, line {line}: the range from {clip.start_seconds or 0:g} to "
+            f"{clip.end_seconds:g} s is shorter than a frame. A spreadsheet stores times as "
+            "fractions of a day: format the cells as hh:mm:ss.000, or multiply them by 86400, and "
+            "save it again."
+        )
+    return [replace(c, fault=TOO_SHORT) if row in short else c for row, c in enumerate(clips)]
 
 
 def _clip(paths: ListPaths, cells: dict[str, str], doubtful: str) -> Clip:
@@ -95,13 +116,18 @@ def _clip(paths: ListPaths, cells: dict[str, str], doubtful: str) -> Clip:
                 f"{value[:60]!r} holds a line break or control character; remove it, or close "
                 "the quote before it"
             )
-    if split and split.lower() not in SPLIT_NAMES:
+    if STRUCTURE.match(label):
+        raise ValueError(
+            f"the label {label[:40]!r} is JSON, as in the CSV of Label Studio or VIA; write only "
+            "the class's name, or export Label Studio's JSON"
+        )
+    if split and not split_in(split):
         raise ValueError(f"the split is {split!r}, not train, val or test")
     fault = paths.fault(text)
     return Clip(
         path=Path(text) if fault else paths.locate(text),
         label=class_name(label),
-        split=SPLIT_NAMES.get(split.lower(), ""),
+        split=split_in(split),
         start_seconds=seconds(cells.get("start", ""), doubtful),
         end_seconds=seconds(cells.get("end", ""), doubtful),
         fault=fault,

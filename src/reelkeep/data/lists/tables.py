@@ -19,6 +19,7 @@ from reelkeep.data.clips import MOST_CLIPS
 
 log = logging.getLogger(__name__)
 
+LIST_SUFFIXES = {".csv", ".tsv", ".txt", ".list", ".lst"}
 MOST_LIST_BYTES = 2**30
 DELIMITERS = "\t;,|"
 SAMPLE_LINES = 200
@@ -43,8 +44,19 @@ class Row(NamedTuple):
 def read_table(path: Path) -> list[Row]:
     """Read a table with the delimiter that fits most rows, skipping empty rows and comments."""
     lines, delimiters = table_lines(path, DELIMITERS + " ")
-    best = max(delimiters, key=lambda delimiter: agreement(sample_rows(head(lines), delimiter)))
-    return all_rows(path, lines, best)
+    return all_rows(path, lines, _best_delimiter(head(lines), delimiters))
+
+
+def first_rows(text: str) -> list[Row]:
+    """Split the start of a table as `read_table` would, to tell what kind of table it is."""
+    lines = ["" if COMMENT.match(line) else line for line in head(text.splitlines())]
+    if lines and (named := EXCEL_DELIMITER.fullmatch(lines[0])):
+        return sample_rows(lines[1:], named[1])
+    return sample_rows(lines, _best_delimiter(lines, DELIMITERS + " "))
+
+
+def _best_delimiter(lines: Sequence[str], delimiters: str) -> str:
+    return max(delimiters, key=lambda delimiter: agreement(sample_rows(lines, delimiter)))
 
 
 def require_list_size(path: Path) -> None:
