@@ -142,8 +142,6 @@ def test_elan_subdivisions_share_their_parents_time(videos, tmp_path, caplog):
 def test_the_frame_rate_is_named_and_can_be_given(videos, tmp_path, caplog):
     caplog.set_level(logging.INFO, "reelkeep")
     studio = exports.label_studio(tmp_path / "a.json", {NAME: [("a", 12, 23)]})
-    assert ranges(read(studio, videos)) == [("a", 0.5, 1)]
-    assert "default of 24 a second" in caplog.text
     assert ranges(read(studio, videos, fps=12)) == [("a", 1, 2)]
     read(as_list(tmp_path / "a.csv"), videos)
     assert "at 10 a second" in caplog.text
@@ -180,28 +178,6 @@ def test_label_studio_boxes_last_until_they_are_switched_off(videos, tmp_path):
     data = {"clip": f"/data/local-files/?d=day/{NAME.replace(' ', '%20')}"}
     (tmp_path / "a.json").write_text(json.dumps({"result": [result], "task": {"data": data}}))
     assert ranges(read(tmp_path / "a.json", videos)) == [("a", 1, 2), ("a", 3, None)]
-
-
-@pytest.mark.parametrize("first", [5, 105])
-def test_a_cvat_project_may_count_frames_through_its_tasks(first, videos, tmp_path):
-    def project(size, first):
-        tasks = "".join(
-            f"<task><id>{n}</id><size>{own}</size><stop_frame>{own - 1}</stop_frame>"
-            f"<subset>{split}</subset><source>{NAME}</source></task>"
-            for n, own, split in [(1, size, "Train"), (2, 100, "Test")]
-        )
-        body = exports.cvat_track("a", 1, 4) + exports.cvat_track("b", first, first + 4, task=2)
-        meta = f"<meta><project><tasks>{tasks}</tasks></project></meta>"
-        (tmp_path / "a.xml").write_text(f"<annotations>{meta}{body}</annotations>")
-        return tmp_path / "a.xml"
-
-    clips = read(project(100, first), videos)
-    assert [(clip.split, clip.start_seconds) for clip in clips] == [
-        ("train", 0.1),
-        ("test", 0.5),
-    ]
-    with pytest.raises(DataError, match="export each task by itself"):
-        read(project(20, 30), videos)
 
 
 def test_videos_are_found_by_name_or_said_to_be_missing(videos, tmp_path):

@@ -29,8 +29,32 @@ def _cvat(path, name, body, frames):
     return path
 
 
-def cvat_track(label, first, last, task=1):
-    boxes = (f'<box frame="{n}" outside="{int(n > last)}"/>' for n in range(first, last + 2))
+def cvat_task(number, name, size, subset="", first=0, step=1, mode="interpolation", labels=""):
+    return (
+        f"<task><id>{number}</id><name>{name}</name><size>{size}</size><mode>{mode}</mode>"
+        f"<subset>{subset}</subset><start_frame>{first}</start_frame>"
+        f"<stop_frame>{first + step * (size - 1)}</stop_frame>"
+        f"<frame_filter>step={step}</frame_filter><labels>{labels}</labels></task>"
+    )
+
+
+def cvat_export(path, tasks, body):
+    """One task's export, or with several tasks a project's."""
+    meta = f"<project><tasks>{''.join(tasks)}</tasks></project>" if tasks[1:] else tasks[0]
+    path.write_text(f"<annotations><version>1.1</version><meta>{meta}</meta>{body}</annotations>")
+    return path
+
+
+def cvat_images(label, frames, task=1, name="frame_{:06}"):
+    tag = f'<tag label="{label}"/>' if label else ""
+    return "".join(
+        f'<image id="{n}" name="{name.format(n)}" task_id="{task}">{tag}</image>' for n in frames
+    )
+
+
+def cvat_track(label, first, last, task=1, step=1):
+    frames = range(first, last + step + 1, step)
+    boxes = (f'<box frame="{n}" outside="{int(n > last)}"/>' for n in frames)
     return f'<track label={quoteattr(label)} task_id="{task}">{"".join(boxes)}</track>'
 
 
@@ -66,4 +90,23 @@ def elan(path, name, rows, fps, more="", origin=0):
         f'<TIER TIER_ID="actions">{"".join(annotations)}</TIER>{more}</ANNOTATION_DOCUMENT>',
         "utf-8",
     )
+    return path
+
+
+def elan_tiers(path, tiers):
+    """`tiers` maps each tier's name to its annotations, as (value, start, end) in whole seconds."""
+    slots = "".join(f'<TIME_SLOT TIME_SLOT_ID="t{n}" TIME_VALUE="{n}000"/>' for n in range(20))
+    body = "".join(
+        f'<TIER TIER_ID="{name}">'
+        + "".join(
+            f'<ANNOTATION><ALIGNABLE_ANNOTATION ANNOTATION_ID="{name}{a}" TIME_SLOT_REF1="t{a}" '
+            f'TIME_SLOT_REF2="t{b}"><ANNOTATION_VALUE>{value}</ANNOTATION_VALUE>'
+            "</ALIGNABLE_ANNOTATION></ANNOTATION>"
+            for value, a, b in rows
+        )
+        + "</TIER>"
+        for name, rows in tiers.items()
+    )
+    order = f"<TIME_ORDER>{slots}</TIME_ORDER>"
+    path.write_text(f"<ANNOTATION_DOCUMENT>{order}{body}</ANNOTATION_DOCUMENT>")
     return path

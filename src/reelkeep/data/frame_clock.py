@@ -31,6 +31,8 @@ class FrameClock:
 
     def cut(self, clip: Clip, first: int | None, last: int | None) -> Clip:
         """Limit a clip to the frames from `first` to `last`, both included."""
+        if (lowest := min(first or 0, last or 0)) < 0:
+            raise ValueError(f"a frame of {clip.label!r} has a negative number, {lowest}; mend it")
         if first is not None and last is not None and last < first:
             raise ValueError(f"the last frame, {last}, is before the first, {first}")
         if clip.fault or (first is None and last is None):

@@ -19,8 +19,14 @@ from reelkeep.data.folders import find_clips, is_clutter, is_hidden, is_model, r
 from reelkeep.data.gaps import with_gaps
 from reelkeep.data.given import paths_and_arrays
 from reelkeep.data.labelling.exports import read_exports
-from reelkeep.data.labelling.files import EXPORT_SUFFIXES, looks_like_export, possible_exports
+from reelkeep.data.labelling.files import (
+    EXPORT_SUFFIXES,
+    looks_like_export,
+    possible_exports,
+    refuse_unread_export,
+)
 from reelkeep.data.lists.reader import read_list
+from reelkeep.data.lists.tables import LIST_SUFFIXES
 from reelkeep.data.reading import AS_IT_IS, PathLike, Reading
 
 log = logging.getLogger(__name__)
@@ -30,8 +36,7 @@ DataSet = ClipSet | FeatureSet
 Data = PathLike | Mapping[str, Inputs] | DataSet
 EitherSet = TypeVar("EitherSet", bound=DataSet)
 
-LIST_SUFFIXES = {".csv", ".tsv", ".txt", ".list", ".lst"}
-MOST_FILES_TRIED = 20
+MOST_FILES_TRIED = 50
 KINDS = (
     "a folder of class folders, a list file (.csv, .tsv, .txt), a labelling tool's export "
     "(.json, .xml, .eaf) or a feature file (.npz)"
@@ -134,7 +139,8 @@ def _listed(
     if suffix == ".npz":
         _refuse_flags(path, reading)
         return read_feature_file(path)
-    if looks_like_export(path) if partly_labelled else suffix in EXPORT_SUFFIXES:
+    refuse_unread_export(path, reading)
+    if looks_like_export(path) or (suffix in EXPORT_SUFFIXES and not partly_labelled):
         return _labelled(path, read_exports(path, reading), reading)
     if suffix not in LIST_SUFFIXES:
         return None
@@ -151,7 +157,7 @@ def _labelled(source: Path, clips: list[Clip], reading: Reading) -> ClipSet:
         filled = with_gaps(clips, label := class_name(reading.gaps), reading.whole_gaps)
         return ClipSet(str(source), tuple(filled), background=label)
     labelled = {clip.path for clip in clips if clip.label}
-    if idle := [clip.path.name for clip in clips if clip.path not in labelled]:
+    if idle := {clip.path.name: None for clip in clips if clip.path not in labelled}:
         log.warning(
             "%s: nothing is labelled in %s, so only --gaps uses it.", source, listed(idle, 3)
         )

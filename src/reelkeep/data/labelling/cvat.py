@@ -4,169 +4,188 @@ import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from reelkeep.data.labelling.recording import NotAnExportError, Recording, Stretch, choose_tier
+from reelkeep.core.text import listed
+from reelkeep.data.labelling.cvat_tasks import Task, read_tasks
+from reelkeep.data.labelling.recording import (
+    NotAnExportError,
+    NothingLabelledError,
+    Recording,
+    Stretch,
+    choose_tier,
+    require_few_stretches,
+)
 
 log = logging.getLogger(__name__)
 
-FRAME_NAME = re.compile(r"frame_(\d+)(\.\w+)?")
+FRAME_NAME = re.compile(r"frame_(-?\d+)(\.\w+)?")
 ATTRIBUTE_UNSET = ("", "__undefined__")
+FOR_IMAGES = "export it as 'CVAT for images'"
 
 
-class _Task(NamedTuple):
-    names: list[str]
-    split: str
-    size: int
-    first: int
-    last: int | None
-    step: int
-
-
-def read_cvat(path: Path, root: Element, tier: str | None) -> list[Recording]:
+def read_cvat(path: Path, elements: Iterable[Element], tier: str | None) -> list[Recording]:
     """The class is a track's or tag's label. With `tier`, it is the attribute of that name."""
-    tasks = _tasks(root)
+    meta = Element("meta")
+    tasks: dict[str, _Labels] = {}
+    attributes: Counter[str] = Counter()
+    count = 0
+    for element in elements:
+        if element.tag == "meta":
+            if tasks:
+                raise ValueError("its <meta> is not above all its labels; export it again")
+            meta = element
+            tasks = {key: _Labels(task, tier) for key, task in read_tasks(meta).items()}
+        elif element.tag in ("track", "image"):
+            tasks = tasks or {"": _Labels(Task([]), tier)}
+            own = tasks[element.attrib["task_id"] if len(tasks) > 1 else next(iter(tasks))]
+            require_few_stretches(count := count + own.add(element))
+            attributes.update(each.get("name", "") for each in element.iter("attribute"))
+    if not tasks:
+        raise NotAnExportError
     if tier is not None:
-        declared = (each.findtext("name", "") for each in root.iterfind("meta//attribute"))
-        used = Counter(each.attrib["name"] for each in root.iterfind(".//attribute[@name]"))
-        choose_tier(dict.fromkeys(declared, 0) | used, tier)
-    found: dict[str, list[Stretch]] = {key: [] for key in tasks}
-
-    def task_of(element: Element) -> str:
-        return element.attrib["task_id"] if len(tasks) > 1 else next(iter(tasks))
-
-    for track in root.iterfind("track"):
-        key = task_of(track)
-        found[key] += _of_track(track, tier, tasks[key].step)
-    if len(tasks) > 1 and any(found.values()):
-        found = _counted_per_task(found, tasks)
-    for key, label, frames in _labelled_frames(root, tier, map(task_of, root.iterfind("image"))):
-        found[key] += _runs(label, frames, tasks[key].step)
-    labels = {stretch.label for own in found.values() for stretch in own}
-    if (
-        tier is None
-        and len(labels) == 1
-        and (attribute := root.find(".//attribute[@name]")) is not None
-    ):
+        declared = (each.findtext("name", "") for each in meta.iter("attribute"))
+        choose_tier(dict.fromkeys(declared, 0) | attributes, tier)
+    videos = _of_videos(path, list(tasks.values()))
+    if not any(own.shown for own in videos) and not attributes[tier or ""]:
+        _refuse_lost_tags(meta)
+    recordings = _recordings(path, videos, tier)
+    labels = {stretch.label for each in recordings for stretch in each.stretches}
+    if tier is None and len(labels) == 1 and attributes:
         log.warning(
             "%s: its only label is %r. If an attribute holds the action, give --tier, such as %r.",
             path,
             *labels,
-            attribute.get("name"),
+            next(iter(attributes)),
         )
-    return [
-        Recording(
-            task.names,
-            [_until(each, task.last) for each in found[key]],
-            task.split,
-            extent=Stretch("", task.first, task.last, in_frames=True),
-        )
-        for key, task in tasks.items()
-    ]
+    return recordings
 
 
-def _tasks(root: Element) -> dict[str, _Task]:
-    found = (
-        root.findall("meta/project/tasks/task")
-        or root.findall("meta/task")
-        or root.findall("meta/job")
-    )
-    if not found and root.find("track") is None and root.find("image") is None:
-        raise NotAnExportError
-    tasks = {}
-    for task in found or [Element("task")]:
-        step = re.search(r"step\s*=\s*([1-9]\d*)", task.findtext("frame_filter", ""))
-        names = task.findtext("source"), root.findtext("meta/source"), task.findtext("name")
-        last = task.findtext("stop_frame")
-        tasks[task.findtext("id", "")] = _Task(
-            [name for name in names if name],
-            task.findtext("subset", ""),
-            int(task.findtext("size") or 0),
-            int(task.findtext("start_frame") or 0),
-            int(last) if last else None,
-            int(step[1]) if step else 1,
-        )
-    return tasks
+class _Labels:
+    """What is labelled in one task, in the frame numbers of its video."""
+
+    def __init__(self, task: Task, tier: str | None) -> None:
+        self.task, self._tier = task, tier
+        self.of_pictures = task.mode == "annotation"
+        self.shown: set[int] = set()
+        self.tags: defaultdict[str, set[int]] = defaultdict(set)
+        self._shapes: defaultdict[str, set[int]] = defaultdict(set)
+        self._tracks: list[Stretch] = []
+        self._shows_empty_frames = False
+
+    def add(self, element: Element) -> int:
+        """Take in a track or an image, and return how many stretches it is sure to give."""
+        before = len(self._tracks)
+        if not self.of_pictures:
+            (self._add_track if element.tag == "track" else self._add_image)(element)
+        return len(self._tracks) - before
+
+    def stretches(self, tags_only: bool) -> list[Stretch]:
+        frames = [*self.tags.items(), *(() if tags_only else self._shapes.items())]
+        return self._tracks + [run for label, own in frames for run in self._runs(label, own)]
+
+    def extents(self) -> list[Stretch]:
+        """The form for images lists the frames without labels too, but not the deleted ones."""
+        if self._shows_empty_frames:
+            return list(self._runs("", self.shown))
+        return [Stretch("", self.task.first, self.task.last, in_frames=True)]
+
+    def _add_track(self, track: Element) -> None:
+        """The form for video writes a lone shape as a track of one frame. Such shapes form runs."""
+        for label, first, last in self._spells(track):
+            first, last = self.task.frame(first), self.task.frame(last)
+            if first == last and len(track) <= 2:  # The shape, and the one that ends it.
+                self._shapes[label].add(first)
+            else:
+                self._tracks.append(self._stretch(label, first, last))
+
+    def _spells(self, track: Element) -> Iterator[tuple[str, int, int]]:
+        """A shape lasts until the track's next one. `outside` marks the first frame without it."""
+        shapes = sorted(track.iterfind("*[@frame]"), key=lambda shape: int(shape.attrib["frame"]))
+        label, first, frame = "", 0, 0
+        for shape in shapes:
+            frame = int(shape.attrib["frame"])
+            # A skeleton says it of each of its points.
+            parts = [shape] if "outside" in shape.attrib else shape.findall("*[@outside]")
+            absent = bool(parts) and all(part.get("outside") == "1" for part in parts)
+            if (now := "" if absent else self._label(track, shape)) != label:
+                if label and first < frame:
+                    yield label, first, max(frame - self.task.step, first)
+                label, first = now, frame
+        if label:
+            yield label, first, frame
+
+    def _add_image(self, image: Element) -> None:
+        name = image.get("name", "").rpartition("/")[2]
+        named = FRAME_NAME.fullmatch(name)
+        if name and not named and not self.task.mode:
+            self.of_pictures = True
+            return
+        self.shown.add(frame := self.task.frame(int(named[1] if named else image.attrib["id"])))
+        self._shows_empty_frames |= not len(image)
+        for each in image.iterfind("*[@label]"):
+            if label := self._label(each, each):
+                (self.tags if each.tag == "tag" else self._shapes)[label].add(frame)
+
+    def _label(self, labelled: Element, shape: Element) -> str:
+        if self._tier is None:
+            return labelled.attrib["label"]
+        own = (each for each in shape.iterfind("attribute") if each.get("name") == self._tier)
+        return next((each.text for each in own if each.text not in ATTRIBUTE_UNSET), "") or ""
+
+    def _runs(self, label: str, frames: set[int]) -> Iterator[Stretch]:
+        firsts = sorted(frame for frame in frames if frame - self.task.step not in frames)
+        lasts = sorted(frame for frame in frames if frame + self.task.step not in frames)
+        require_few_stretches(len(firsts))
+        for first, last in zip(firsts, lasts, strict=True):
+            yield self._stretch(label, first, last)
+
+    def _stretch(self, label: str, first: int, last: int) -> Stretch:
+        """With a step, a frame also stands for those that are skipped after it."""
+        end = last + self.task.step - 1
+        end = end if self.task.last is None else min(end, self.task.last)
+        return Stretch(label, first, end, in_frames=True)
 
 
-def _label(labelled: Element, shape: Element, tier: str | None) -> str:
-    if tier is None:
-        return labelled.attrib["label"]
-    values = (each.text or "" for each in shape.iterfind("attribute") if each.get("name") == tier)
-    return next((value for value in values if value not in ATTRIBUTE_UNSET), "")
+def _of_videos(path: Path, tasks: list[_Labels]) -> list[_Labels]:
+    """The place of a picture in its task says nothing of the time at which a video shows it."""
+    if pictures := [own.task.title for own in tasks if own.of_pictures]:
+        cause = f"separate pictures, not the frames of a video, make up {listed(pictures, 3)}"
+        if len(pictures) == len(tasks):
+            raise NothingLabelledError(
+                f"{cause}; make the task from the video file, or put each clip's images in a "
+                "folder inside its class's folder"
+            )
+        log.warning("%s: %s, so those labels are left out.", path, cause)
+    return [own for own in tasks if not own.of_pictures]
 
 
-def _of_track(track: Element, tier: str | None, step: int) -> Iterator[Stretch]:
-    """A shape lasts until the track's next one. `outside` marks the first frame without it."""
-    shapes = sorted(track.iterfind("*[@frame]"), key=lambda shape: int(shape.attrib["frame"]))
-    label, first, frame = "", 0, 0
-    for shape in shapes:
-        frame = int(shape.attrib["frame"])
-        parts = (
-            [shape] if "outside" in shape.attrib else shape.findall("*[@outside]")
-        )  # A skeleton.
-        absent = bool(parts) and all(part.get("outside") == "1" for part in parts)
-        if (now := "" if absent else _label(track, shape, tier)) != label:
-            if label and first < frame:
-                yield Stretch(label, first, frame - 1, in_frames=True)
-            label, first = now, frame
-    if label:
-        yield Stretch(label, first, frame + step - 1, in_frames=True)
-
-
-def _labelled_frames(
-    root: Element, tier: str | None, tasks: Iterable[str]
-) -> Iterator[tuple[str, str, set[int]]]:
-    """Where there are tags, they name the actions, and shapes only show where things are."""
-    wanted = "*" if tier is not None or root.find("image/tag") is None else "tag"
-    frames = defaultdict(set)
-    for image, task in zip(root.iterfind("image"), tasks, strict=True):
-        named = FRAME_NAME.fullmatch(image.get("name", "").rpartition("/")[2])
-        for each in image.iterfind(f"{wanted}[@label]"):
-            if label := _label(each, each, tier):
-                frames[task, label].add(int(named[1] if named else image.attrib["id"]))
-    return ((task, label, numbers) for (task, label), numbers in frames.items())
-
-
-def _runs(label: str, frames: set[int], step: int) -> Iterator[Stretch]:
-    firsts = sorted(frame for frame in frames if frame - step not in frames)
-    lasts = sorted(frame for frame in frames if frame + step not in frames)
-    for first, last in zip(firsts, lasts, strict=True):
-        yield Stretch(label, first, last + step - 1, in_frames=True)
-
-
-def _counted_per_task(
-    found: dict[str, list[Stretch]], tasks: dict[str, _Task]
-) -> dict[str, list[Stretch]]:
-    """Some versions count a project's frames on from task to task. Only one reading may fit."""
-    offsets = accumulate((task.size for task in tasks.values()), initial=0)
-    shifted = {
-        key: [s._replace(start=(s.start or 0) - by, end=(s.end or 0) - by) for s in found[key]]
-        for key, by in zip(tasks, offsets, strict=False)
-    }
-    whole = all(task.first == 0 and task.step == 1 for task in tasks.values())
-    fitting = [
-        reading
-        for reading in ([found, shifted] if shifted != found else [found])
-        if all(
-            task.first <= (each.start or 0) and (each.end or 0) < (task.last or 0) + task.step
-            for key, task in tasks.items()
-            for each in reading[key]
-        )
-    ]
-    if len(fitting) != 1 or not (whole or shifted == found):
+def _refuse_lost_tags(meta: Element) -> None:
+    labels = (each for each in meta.iter("label") if each.findtext("type") == "tag")
+    if tags := [repr(each.findtext("name")) for each in labels]:
         raise ValueError(
-            "it is unclear whether this project's frames are counted for each video or through all "
-            "of them; export each task by itself, and give the folder of those files"
+            f"'CVAT for video' leaves out tags, such as its {listed(tags, 3)}; {FOR_IMAGES}"
         )
-    return fitting[0]
 
 
-def _until(stretch: Stretch, last: int | None) -> Stretch:
-    """With a step, the last labelled frame stands for some that the task may not have."""
-    if last is None or not (stretch.start or 0) <= last < (stretch.end or 0):
-        return stretch
-    return stretch._replace(end=last)
+def _recordings(path: Path, tasks: list[_Labels], tier: str | None) -> list[Recording]:
+    """Where there are tags, they name the actions, and shapes only show where things are."""
+    tags_only = tier is None and any(own.tags for own in tasks)
+    recordings, empty, count = [], [], 0
+    for own in tasks:
+        if stretches := own.stretches(tags_only):
+            require_few_stretches(count := count + len(stretches))
+            names, subset = own.task.names, own.task.subset
+            recordings.append(Recording(names, stretches, subset, extents=own.extents()))
+        else:
+            empty.append(own.task.title)
+    if not recordings and tier is not None:
+        raise NothingLabelledError(f"no label has a value for {tier!r}; choose another --tier")
+    if not recordings:
+        tags = f"if you did so with tags, which 'CVAT for video' leaves out, {FOR_IMAGES}"
+        remedy = "label it in CVAT" + f", or {tags}" * (not any(own.shown for own in tasks))
+        raise NothingLabelledError(f"nothing is labelled in it; {remedy}")
+    if empty:  # A project's export also holds the tasks that nobody has begun.
+        log.warning("%s: left out %s, in which nothing is labelled.", path, listed(empty, 3))
+    return recordings

@@ -1,25 +1,45 @@
 """ELAN's annotation format, EAF."""
 
 import logging
+import re
 from collections import defaultdict
 from pathlib import Path
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element
 
-from reelkeep.data.labelling.recording import Recording, Stretch, choose_tier
+from reelkeep.core.text import listed
+from reelkeep.data.labelling.recording import (
+    NothingLabelledError,
+    Recording,
+    Stretch,
+    choose_tier,
+    require_few_stretches,
+)
+from reelkeep.data.lists.headers import bare_title, named_columns
 
 log = logging.getLogger(__name__)
 
 UNITS_PER_SECOND = {"milliseconds": 1000, "PAL-frames": 25, "NTSC-frames": 30000 / 1001}
+NO_ACTION = re.compile(r"(default|tier|segment(s|ation)?|events?|comments?|notes?|activities)\d*")
 
 Span = tuple[float, float]
 
 
 def read_elan(path: Path, root: Element, tier: str | None) -> list[Recording]:
+    """The classes are the values in one tier, or the names of tiers that stand for one each."""
     tiers = {each.attrib["TIER_ID"]: each.findall("ANNOTATION/*") for each in root.iter("TIER")}
-    chosen = choose_tier(
-        {name: sum(map(bool, map(_value, own))) for name, own in tiers.items()}, tier
-    )
+    require_few_stretches(max(map(len, tiers.values()), default=0))
+    if classes := _class_tiers(root, tiers, tier):
+        chosen, labelled = None, [(name, each) for name in classes for each in tiers[name]]
+        log.info("%s: the names of the tiers are the classes: %s.", path, listed(classes))
+    else:
+        chosen = choose_tier({name: _count_values(own) for name, own in tiers.items()}, tier)
+        labelled = [(_value(each), each) for each in (tiers[chosen] if chosen is not None else [])]
+    if not any(label for label, _ in labelled):
+        where = "it" if chosen is None else f"its tier {chosen!r}"
+        raise NothingLabelledError(
+            f"no annotation in {where} has a value; give each its action as the value in ELAN"
+        )
     header = root.find("HEADER")
     units = UNITS_PER_SECOND[
         ({} if header is None else header.attrib).get("TIME_UNITS", "milliseconds")
@@ -36,14 +56,53 @@ def read_elan(path: Path, root: Element, tier: str | None) -> list[Recording]:
     if origin := float(media.get("TIME_ORIGIN", 0)) / 1000:
         log.info("%s: its times are taken to start %g s into the video.", path, origin)
 
-    times, annotations = _Times(root, tiers), tiers[chosen] if chosen is not None else []
-    spans = ((_value(each), *times.of(each)) for each in annotations if _value(each))
+    times = _Times(root, tiers)
+    spans = ((label, *times.of(each)) for label, each in labelled if label)
     stretches = [Stretch(name, origin + a / units, origin + b / units) for name, a, b in spans]
-    if empty := len(annotations) - len(stretches):
+    if empty := len(labelled) - len(stretches):
         log.warning("%s: left out %d of the tier's annotations, which have no value.", path, empty)
     if times.estimated:
         log.warning("%s: some annotations have no times, and share their parent's evenly.", path)
-    return [Recording(names, stretches, tier=chosen, extent=Stretch("", max(origin, 0)))]
+    extents = [Stretch("", max(origin, 0))]
+    return [
+        Recording(names, stretches, tier=chosen, tiers_are_classes=bool(classes), extents=extents)
+    ]
+
+
+def _class_tiers(root: Element, tiers: dict[str, list[Element]], asked: str | None) -> list[str]:
+    """Return the tiers whose names are the classes, or none if a tier's values are.
+
+    Such a tier has annotations that say nothing but its name. One that only gives its times to
+    another tier with values, or that is called `default` or the like, names no action.
+    """
+    if asked is not None and asked not in tiers and "," in asked:
+        names = [name.strip() for name in asked.split(",") if name.strip()]
+        for name in names:
+            choose_tier({each: len(own) for each, own in tiers.items()}, name)
+        return list(dict.fromkeys(names))
+    valued = [n for n, own in tiers.items() if any(_value(each) not in ("", n) for each in own)]
+    parents = {each.attrib["TIER_ID"]: each.get("PARENT_REF") for each in root.iter("TIER")}
+    bare = [
+        name
+        for name, own in tiers.items()
+        if own and name not in valued and name not in map(parents.get, valued)
+        if not NO_ACTION.fullmatch(bare_title(name)) and "label" not in named_columns([name])
+    ]
+    if asked is not None:
+        return [asked] if asked in bare else []
+    if not valued:
+        return [name for name in bare if name not in map(parents.get, bare)]
+    if independent := [name for name in bare if not parents[name]]:
+        raise ValueError(
+            f"the annotations in {listed(map(repr, valued), 40)} have values, and those in "
+            f"{listed(map(repr, independent), 40)} have none; choose one with --tier, or if each "
+            "tier stands for an action, give --tier their names with commas between"
+        )
+    return []
+
+
+def _count_values(tier: list[Element]) -> int:
+    return sum(bool(_value(each)) for each in tier)
 
 
 def _value(annotation: Element) -> str:

@@ -1,4 +1,4 @@
-"""Finding the files that labelling tools export, and parsing them."""
+"""Finding the files that labelling tools export, and giving each to the reader of its tool."""
 
 import json
 import os
@@ -8,60 +8,84 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from xml.etree.ElementTree import ParseError
+from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException
-from defusedxml.ElementTree import fromstring
 
 from reelkeep.core.errors import DataError
-from reelkeep.core.text import byte_size
 from reelkeep.data.folders import is_hidden
+from reelkeep.data.labelling.boris import boris_header, read_boris
 from reelkeep.data.labelling.cvat import read_cvat
 from reelkeep.data.labelling.elan import read_elan
 from reelkeep.data.labelling.label_studio import read_label_studio
-from reelkeep.data.labelling.recording import NotAnExportError, Recording
-from reelkeep.data.lists.tables import MOST_LIST_BYTES, read_text, require_list_size
+from reelkeep.data.labelling.label_track import is_label_track, read_label_track
+from reelkeep.data.labelling.recording import (
+    NotAnExportError,
+    Recording,
+    choose_tier,
+    require_few_stretches,
+)
+from reelkeep.data.labelling.unread import BY_SUFFIX, unread_json, unread_table
+from reelkeep.data.labelling.xml_files import open_xml
+from reelkeep.data.lists.tables import LIST_SUFFIXES, first_rows, read_table, read_text
 from reelkeep.data.reading import Reading
 from reelkeep.video.frame_order import natural_key
 
 EXPORT_SUFFIXES = {".json", ".xml", ".eaf", ".zip"}
-IN_ARCHIVE = "annotations.xml"
 MARKS = re.compile(
-    rb'<ANNOTATION_DOCUMENT|<annotations>|annotations\.xml|"(from_name|was_cancelled|inner_id'
-    rb'|annotation_id)"|"annotations": ?\[\]'
+    r'<ANNOTATION_DOCUMENT|<annotations>|annotations\.xml|"(from_name|was_cancelled|inner_id'
+    r'|annotation_id)"|"annotations": ?\[\]'
 )
 HEAD_BYTES = 2**16
+NOT_AN_EXPORT = (
+    "not an export that can be read. Give Label Studio's JSON, 'CVAT for video' or 'CVAT for "
+    "images', ELAN's .eaf, or a list with the columns path, label, start and end"
+)
 
 
 def possible_exports(folder: Path, depth: int | None = None) -> Iterator[Path]:
-    """Yield the files with an export's extension, from at most `depth` folders down."""
+    """Yield the files with an export's or a table's extension, at most `depth` folders down."""
+    suffixes = EXPORT_SUFFIXES | LIST_SUFFIXES
     for name, inner, files in os.walk(folder):
         deeper = depth is None or len(Path(name).relative_to(folder).parts) < depth
         inner[:] = sorted(each for each in inner if deeper and not is_hidden(each))
         paths = (Path(name, each) for each in files if not is_hidden(each))
-        yield from sorted(
-            (p for p in paths if p.suffix.lower() in EXPORT_SUFFIXES), key=natural_key
-        )
+        yield from sorted((p for p in paths if p.suffix.lower() in suffixes), key=natural_key)
 
 
 def looks_like_export(path: Path) -> bool:
-    """Judge by the first bytes, without the zeros of UTF-16."""
-    if path.suffix.lower() in EXPORT_SUFFIXES and path.is_file():
-        with suppress(OSError), path.open("rb") as file:
-            head = file.read(HEAD_BYTES).replace(b"\0", b"")
-            return path.suffix.lower() == ".eaf" or bool(MARKS.search(head))
-    return False
+    """Judge by the start of the file whether it is an export that can be read."""
+    if (suffix := path.suffix.lower()) in LIST_SUFFIXES:
+        rows = first_rows(_head(path))
+        return boris_header(rows) is not None or is_label_track(rows)
+    return suffix in EXPORT_SUFFIXES and (suffix == ".eaf" or bool(MARKS.search(_head(path))))
+
+
+def refuse_unread_export(path: Path, reading: Reading) -> None:
+    """Raise DataError, with what to give instead, for a known kind of file that is not read."""
+    cause = BY_SUFFIX.get(suffix := path.suffix.lower())
+    if suffix == ".json" and not looks_like_export(path):
+        cause = unread_json(_head(path))
+    elif suffix in LIST_SUFFIXES:
+        head = _head(path)
+        cause = unread_table(head, first_rows(head), reading.folder or path.parent)
+    if cause:
+        raise DataError(f"{path}: {cause}.")
 
 
 def read_recordings(path: Path, reading: Reading) -> list[Recording]:
-    if path.suffix.lower() == ".json":
+    if (suffix := path.suffix.lower()) == ".json":
         return read_label_studio(path, json.loads(read_text(path)), reading.tier, reading.fps)
-    root = fromstring(_xml(path))
-    if root.tag == "ANNOTATION_DOCUMENT":
-        return read_elan(path, root, reading.tier)
-    if root.tag == "annotations":
-        return read_cvat(path, root, reading.tier)
-    raise NotAnExportError
+    if suffix in LIST_SUFFIXES:
+        return _read_table(path, reading)
+    with open_xml(path) as (tag, elements):
+        if tag == "annotations":
+            return read_cvat(path, elements, reading.tier)
+        if tag != "ANNOTATION_DOCUMENT":
+            raise NotAnExportError
+        root = Element(tag)
+        root.extend(list(elements))
+    return read_elan(path, root, reading.tier)
 
 
 @contextmanager
@@ -72,7 +96,7 @@ def faults_of(path: Path) -> Iterator[None]:
     except DataError:
         raise
     except NotAnExportError:
-        raise DataError(f"{path}: not an export of Label Studio, CVAT or ELAN.") from None
+        raise DataError(f"{path}: {NOT_AN_EXPORT}.") from None
     except DefusedXmlException:
         raise DataError(f"{path}: its XML declares entities, which are unsafe to read.") from None
     except (ParseError, json.JSONDecodeError, zipfile.BadZipFile, zlib.error, EOFError) as error:
@@ -82,19 +106,25 @@ def faults_of(path: Path) -> Iterator[None]:
     except ValueError as error:
         raise DataError(f"{path}: {error}.") from None
     except (LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError) as error:
-        raise DataError(f"{path}: not laid out as the tool exports it ({error!r}).") from None
+        raise DataError(
+            f"{path}: not laid out as the tool exports it ({error!r}). Export it again."
+        ) from None
 
 
-def _xml(path: Path) -> bytes:
-    if path.suffix.lower() != ".zip":
-        require_list_size(path)
-        return path.read_bytes()
-    with zipfile.ZipFile(path) as archive:
-        found = [each for each in archive.infolist() if Path(each.filename).name == IN_ARCHIVE]
-        if not found:
-            raise NotAnExportError
-        if found[1:]:
-            raise ValueError("it holds several exports; unpack it, and give the folder")
-        if found[0].file_size > MOST_LIST_BYTES:
-            raise ValueError(f"its {IN_ARCHIVE} is over the limit of {byte_size(MOST_LIST_BYTES)}")
-        return archive.read(found[0])
+def _read_table(path: Path, reading: Reading) -> list[Recording]:
+    if not looks_like_export(path):
+        raise NotAnExportError
+    choose_tier({}, reading.tier)
+    rows = read_table(path)
+    header = boris_header(rows)
+    require_few_stretches(len(rows) // 2)  # A stretch takes two rows at most.
+    return read_label_track(rows) if header is None else read_boris(rows, header)
+
+
+def _head(path: Path) -> str:
+    """Return the ASCII at the start of a file, which is enough to tell its kind."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(HEAD_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
+    return ""

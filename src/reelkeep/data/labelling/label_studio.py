@@ -1,7 +1,6 @@
 """Label Studio's JSON: an export of tasks, or one annotation as a webhook or a storage gets it."""
 
 import logging
-import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -10,14 +9,23 @@ from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from reelkeep.core.text import counted, listed
-from reelkeep.data.labelling.recording import NotAnExportError, Recording, Stretch, choose_tier
+from reelkeep.data.labelling.label_studio_rate import (
+    configured_rate,
+    field_rate,
+    measured_rate,
+    per_second,
+)
+from reelkeep.data.labelling.recording import (
+    NotAnExportError,
+    NothingLabelledError,
+    Recording,
+    Stretch,
+    choose_tier,
+    require_few_stretches,
+)
 from reelkeep.data.lists.paths import has_video_ending
 
 log = logging.getLogger(__name__)
-
-DEFAULT_FPS = 24  # The tool counts frames at its Video tag's rate, whatever the video's own is.
-FPS_KEYS = "fps", "framerate", "frame_rate"
-CONFIGURED_FPS = re.compile(r"""<Video\b[^>]*\bframerate\s*=\s*["']([^"']+)""", re.IGNORECASE)
 
 Json = dict[str, Any]
 
@@ -35,41 +43,75 @@ def read_label_studio(
         choice = "the ground truth is read, or else the latest"
         log.warning("%s: of several annotations in %s, %s.", path, counted(several, "task"), choice)
 
-    tiers: list[defaultdict[str, list[Stretch]]] = [defaultdict(list) for _ in done]
+    tiers, ignored = _tiers([results for _, results in done])
     counts: Counter[str] = Counter()
-    ignored = set()
-    for own, (_, results) in zip(tiers, done, strict=True):
-        for result in results:
-            if stretches := list(_stretches(result["type"], result.get("value", {}))):
-                own[result["from_name"]] += stretches
-                counts[result["from_name"]] += len(stretches)
-            else:
-                ignored.add(result["type"])
+    for own in tiers:
+        counts.update({name: len(stretches) for name, stretches in own.items()})
+    if not counts:
+        types = f", only results of the types {listed(ignored)}" * bool(ignored)
+        raise NothingLabelledError(
+            f"no submitted annotation in it labels a stretch or a video{types}; label with "
+            "TimelineLabels or Choices, submit the annotations, and export them as JSON"
+        )
     if ignored:
-        log.warning("%s: results of these types are not read: %s.", path, listed(sorted(ignored)))
+        log.warning(
+            "%s: results of these types give no label, and a task with no others is left out: %s.",
+            path,
+            listed(ignored),
+        )
     chosen = choose_tier(counts, tier) or ""
 
-    recordings, assumed = [], False
-    for own, (task, results) in zip(tiers, done, strict=True):
+    measured = [measured_rate(each.get("value", {}) for each in results) for _, results in done]
+    # One Video tag serves the whole project, so the boxes of some tasks tell the rate of the rest.
+    rates = set(filter(None, measured))
+    shared = rates.pop() if len(rates) == 1 else None
+    recordings = []
+    for own, own_rate, (task, results) in zip(tiers, measured, done, strict=True):
+        if results and not own:  # Something happens in it, but what is not known.
+            continue
         data = {key.lower(): value for key, value in task["data"].items()}
-        rate = fps or _stated_fps(task, data, results)
-        assumed |= not rate and any(each.in_frames for each in own[chosen])
+        rate = None
+        if in_frames := any(each.in_frames for each in own[chosen]):
+            rate = per_second(fps) if fps else configured_rate(task.get("config", ""), data)
+            rate = rate or own_rate or field_rate(data) or shared
         split, group = (str(data.get(key) or "") for key in ("split", "group"))
-        if not 0 < (rate := rate or DEFAULT_FPS) < math.inf:
-            raise ValueError(f"a task's frame rate is {rate:g}; give the right one as --fps")
         shown = next(
             (each.get("to_name", "") for each in results if each.get("from_name") == chosen), ""
         )
-        names = _names(path, data, shown.lower())
-        recordings.append(Recording(names, own[chosen], split, group, rate, chosen or None))
-    if assumed:
-        log.warning(
-            "%s does not say at what rate its frames were counted, so Label Studio's default of %d "
-            "a second is used. If the project's Video tag sets frameRate, give that as --fps.",
-            path,
-            DEFAULT_FPS,
-        )
+        names, unknown = _names(path, data, shown.lower()), in_frames and not rate
+        recordings.append(Recording(names, own[chosen], split, group, rate, unknown, chosen))
     return recordings
+
+
+def _tiers(tasks: list[list[Json]]) -> tuple[list[defaultdict[str, list[Stretch]]], list[str]]:
+    """Return each task's stretches by control, and the types of the results that give none.
+
+    A region is written once for each control that applies to it, always with the same id.
+    """
+    tiers, ignored, count = [], set(), 0
+    for results in tasks:
+        own: defaultdict[str, list[Stretch]] = defaultdict(list)
+        boxes = {each.get("id") for each in results if each["type"] == "videorectangle"}
+        labelled_boxes = set()
+        for result in sorted(results, key=lambda each: each["type"] != "videorectangle"):
+            kind, value = result["type"], result.get("value", {})
+            twin = kind != "videorectangle" and "sequence" in value and result.get("id") in boxes
+            if twin and (kind == "timelinelabels" or result.get("id") in labelled_boxes):
+                continue
+            labels = value.get("labels" if kind == "videorectangle" else kind)
+            spans = list(_spans(kind, value)) if labels else []
+            if not spans:
+                ignored.add(kind)
+                continue
+            labels = [labels] if isinstance(labels, str) else labels
+            require_few_stretches(count := count + len(labels) * len(spans))
+            own[result["from_name"]] += (
+                span._replace(label=label) for label in labels for span in spans
+            )
+            if kind == "videorectangle":
+                labelled_boxes.add(result.get("id"))
+        tiers.append(own)
+    return tiers, sorted(ignored)
 
 
 def _as_task(entry: Any) -> Json:
@@ -82,7 +124,7 @@ def _as_task(entry: Any) -> Json:
         return {"data": entry["task"]["data"], "annotations": annotations, "config": config}
     if isinstance(entry.get("data"), dict):
         return entry
-    if {"annotator", "annotation_id"} & entry.keys():
+    if {"annotator", "annotation_id", "lead_time"} & entry.keys():
         raise ValueError("this is Label Studio's JSON-MIN, which lacks some facts; export as JSON")
     raise NotAnExportError
 
@@ -100,47 +142,40 @@ def _results(task: Json) -> list[Json] | None:
     return None if best is None else list(best["result"])
 
 
-def _stretches(kind: str, value: Json) -> Iterator[Stretch]:
-    """Frames are counted from 1, and a range includes its last one."""
-    for label in value.get("labels" if kind == "videorectangle" else kind) or ():
-        if kind == "timelinelabels":
-            for each in value["ranges"]:
-                first, last = sorted([int(each["start"]), int(each["end"])])
-                yield Stretch(label, max(first - 1, 0), max(last - 1, 0), in_frames=True)
-        elif kind == "videorectangle":
-            yield from _of_track(label, value["sequence"])
-        elif kind == "choices" and not {"start", "ranges", "sequence", "x"} & value.keys():
-            yield Stretch(label)
-        elif (
-            kind in ("labels", "choices")
-            and "start" in value
-            and not {"text", "startOffset"} & value.keys()
-        ):
-            yield Stretch(label, float(value["start"]), float(value["end"]))
+def _spans(kind: str, value: Json) -> Iterator[Stretch]:
+    """Yield a result's stretches, without their labels. A range includes its last frame."""
+    if kind == "timelinelabels":
+        for each in value.get("ranges") or ():
+            first, last = sorted([_frame(each["start"]), _frame(each["end"])])
+            yield Stretch("", first, last, in_frames=True)
+    elif kind in ("videorectangle", "labels") and "sequence" in value:
+        yield from _of_track(value["sequence"])
+    elif kind == "choices" and not {"start", "ranges", "sequence", "x"} & value.keys():
+        yield Stretch("")
+    elif (
+        kind in ("labels", "choices")
+        and "start" in value
+        and not {"text", "startOffset"} & value.keys()
+    ):
+        yield Stretch("", float(value["start"]), float(value["end"]))
 
 
-def _of_track(label: str, keyframes: list[Json]) -> Iterator[Stretch]:
+def _of_track(keyframes: list[Json]) -> Iterator[Stretch]:
     """A box goes on after a keyframe that is enabled, to the next one or to the video's end."""
     first = None
     for keyframe in sorted(keyframes, key=lambda keyframe: keyframe["frame"]):
-        frame = max(int(keyframe["frame"]) - 1, 0)
+        frame = _frame(keyframe["frame"])
         first = frame if first is None else first
         if not keyframe.get("enabled"):
-            yield Stretch(label, first, frame, in_frames=True)
+            yield Stretch("", first, frame, in_frames=True)
             first = None
     if first is not None:
-        yield Stretch(label, first, None, in_frames=True)
+        yield Stretch("", first, None, in_frames=True)
 
 
-def _stated_fps(task: Json, data: Json, results: list[Json]) -> float | None:
-    if configured := CONFIGURED_FPS.search(task.get("config", "")):
-        name = configured[1].lower()
-        return float(data[name[1:]] if name.startswith("$") else name)
-    for result in results:
-        keyframes = result.get("value", {}).get("sequence", [])
-        if timed := [each for each in keyframes if each.get("time")]:
-            return round(float(timed[-1]["frame"] / timed[-1]["time"]), 3)
-    return next((float(data[key]) for key in FPS_KEYS if data.get(key)), None)
+def _frame(written: Any) -> int:
+    """The tool counts from 1, but a script may have called the first frame 0."""
+    return number - 1 if (number := int(written)) > 0 else number
 
 
 def _names(path: Path, data: Json, shown: str) -> list[str]:

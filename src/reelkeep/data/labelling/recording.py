@@ -1,14 +1,20 @@
 """What every labelling tool's export says, before its videos are found."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from reelkeep.core.text import listed
 
+MOST_STRETCHES = 1_000_000  # In one export, or one folder of them. EPIC-KITCHENS-100 has 90,000.
+
 
 class NotAnExportError(ValueError):
     """A file is sound, but comes from another program."""
+
+
+class NothingLabelledError(Exception):
+    """An export gives no stretch. That does not show that nothing happens in its videos."""
 
 
 class Stretch(NamedTuple):
@@ -25,9 +31,11 @@ WHOLE = Stretch("")
 
 @dataclass(frozen=True)
 class Recording:
-    """`names` are what the export calls the video, best first. `fps` is what frames count at.
+    """`names` are what the export calls the video, best first.
 
-    `extent` is the part of the video that was there to be labelled.
+    Frames count at `fps`, or as the video shows them. With `rate_unknown`, they count at a rate
+    that the export does not give. `extents` are the parts of the video that were there to be
+    labelled. With `tiers_are_classes`, the labels are the names of tiers, not the values in one.
     """
 
     names: list[str]
@@ -35,8 +43,18 @@ class Recording:
     split: str = ""
     group: str = ""
     fps: float | None = None
+    rate_unknown: bool = False
     tier: str | None = None
-    extent: Stretch = WHOLE
+    tiers_are_classes: bool = False
+    extents: Sequence[Stretch] = (WHOLE,)
+
+
+def require_few_stretches(count: int) -> None:
+    if count > MOST_STRETCHES:
+        raise ValueError(
+            f"it is over the limit of {MOST_STRETCHES:,} labelled stretches; export the videos in "
+            "several parts, and give one at a time"
+        )
 
 
 def choose_tier(counts: Mapping[str, int], asked: str | None) -> str | None:
@@ -44,7 +62,8 @@ def choose_tier(counts: Mapping[str, int], asked: str | None) -> str | None:
     filled = [name for name, count in counts.items() if count]
     choices = listed((f"{name!r} ({counts[name]})" for name in filled), 40)
     if asked is not None and asked not in counts:
-        raise ValueError(f"it has no tier {asked!r}" + f", only {choices}" * bool(filled))
+        remedy = f", only {choices}" if filled else "; leave out --tier"
+        raise ValueError(f"it has no tier {asked!r}{remedy}")
     if asked is None and len(filled) > 1:
         raise ValueError(f"it has labels in several tiers; choose one with --tier: {choices}")
     return next(iter(filled), None) if asked is None else asked
