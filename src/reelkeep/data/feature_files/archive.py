@@ -24,6 +24,7 @@ from reelkeep.data.feature_set import FeatureSet
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
+# A stored file may give its only encoder's spec without the list around it.
 SPECS: TypeAdapter[FeatureSpec | list[FeatureSpec]] = TypeAdapter(FeatureSpec | list[FeatureSpec])
 BULK_KEYS = ("features", "views")
 PLACES = "reelkeep_places"  # No other program's file has an array of this name.
@@ -35,11 +36,7 @@ LARGEST_VALUE = 1e9
 
 
 def write_feature_file(path: Path, data: FeatureSet) -> None:
-    """Write format version 1 where that is enough, so that older readers can open the file."""
-    specs = data.encoders
-    newer = specs[1:] or any(spec.streams or spec.region or spec.levels for spec in specs)
-    version = FORMAT_VERSION if newer else 1
-    arrays: dict[str, Any] = {"format_version": version, "features": data.features[:]}
+    arrays: dict[str, Any] = {"format_version": FORMAT_VERSION, "features": data.features[:]}
     columns = {"ids": data.ids, "labels": data.labels, "splits": data.splits, "hashes": data.hashes}
     columns["groups"] = data.groups
     arrays |= {key: np.array(values) for key, values in columns.items() if any(values)}
@@ -49,8 +46,8 @@ def write_feature_file(path: Path, data: FeatureSet) -> None:
         arrays["seconds"] = np.array(data.seconds)
     if any(data.places):
         arrays[PLACES] = np.array([PLACE.dump_json(place).decode() for place in data.places])
-    if specs:
-        arrays["spec"] = SPECS.dump_json(list(specs) if specs[1:] else specs[0]).decode()
+    if data.encoders:
+        arrays["spec"] = SPECS.dump_json(list(data.encoders)).decode()
     with atomic_write(path) as file:
         np.savez(file, **arrays)
 
