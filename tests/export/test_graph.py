@@ -43,11 +43,12 @@ def test_the_example_gives_the_labels_and_scores_of_predict(method, cli, tiny, t
     graph = import_onnxruntime("This test").InferenceSession(tmp_path / "model.onnx")
     frames = render(Clip(tests[0]), View(), ModelFolder(model).load()[0].record.source.encoders[0])
     (ours,) = Learner.load(model).predict(tests[0], reject=True)
-    assert graph.run(["familiarity"], {"frames": frames})[0] == pytest.approx(
-        ours.familiarity, abs=1e-3
-    )
+    familiarity, features = graph.run(["familiarity", "features"], {"frames": frames})
+    assert familiarity == pytest.approx(ours.familiarity, abs=1e-3)
+    assert (features**2).sum(1) == pytest.approx([1] * len(frames), abs=1e-3)
     about = json.loads((tmp_path / "model.onnx.json").read_text())
     assert about["labels"] == ["aqua", "blue", "red"] and 0.5 < about["threshold"] < 1
+    assert about["inputs"]["frames"]["framing"] == CASES[method]["framing"]
     assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
 
 

@@ -12,9 +12,7 @@ from reelkeep.engine.rejection import REJECT_RATE
 from reelkeep.timeline.habits import habits_of
 
 METADATA_KEY = "reelkeep"
-OUTPUTS = ["scores", "familiarity"]
-# Timelines also need this value. It is no output, since programs unpack the two that there are.
-FEATURES = "features"
+OUTPUTS = ["scores", "familiarity", "features"]
 RATES = np.linspace(0, 100, 201)
 
 
@@ -23,7 +21,6 @@ def input_names(specs: Sequence[FeatureSpec]) -> list[str]:
 
 
 def description(scorer: Scorer, specs: Sequence[FeatureSpec]) -> dict[str, Any]:
-    """One encoder's input is described at the top level, and several are under `inputs`."""
     inputs, familiarity = list(map(_input_description, specs)), scorer.familiarity
     reason, habits = familiarity.uncalibrated_reason, habits_of(scorer.record, scorer.names)
     thresholds = [] if reason else list(map(familiarity.threshold, RATES))
@@ -31,11 +28,7 @@ def description(scorer: Scorer, specs: Sequence[FeatureSpec]) -> dict[str, Any]:
         "reelkeep": VERSION,
         "labels": scorer.names,
         "threshold": None if reason else scorer.threshold(REJECT_RATE),
-        **(
-            {"inputs": dict(zip(input_names(specs), inputs, strict=True))}
-            if specs[1:]
-            else inputs[0]
-        ),
+        "inputs": dict(zip(input_names(specs), inputs, strict=True)),
         "running": {
             # A backbone's name may be a folder on the machine that exported it.
             "encoders": [
@@ -56,5 +49,6 @@ def _input_description(spec: FeatureSpec) -> dict[str, Any]:
         "sampling": "frame i is the one on screen at (i + 0.5) / frames of the clip's duration",
         "framing": spec.framing,
         **spec.preprocessing.model_dump(include={"size", "resize", "resample"}),
-        **spec.model_dump(include={"region", "levels"}),
+        "region": spec.region,
+        "levels": spec.levels,
     }

@@ -55,12 +55,12 @@ def upright(frame: av.VideoFrame) -> Image.Image:
 
 def fit(frame: av.VideoFrame, about: dict[str, Any]) -> Any:
     image = upright(frame)
-    if region := about.get("region"):  # X, Y, W and H, in pixels or in fractions of the frame.
+    if region := about["region"]:  # X, Y, W and H, in pixels or in fractions of the frame.
         x, y, across, down = np.multiply(region, image.size * 2 if max(region) <= 1 else 1)
         if round(x + across) > image.width or round(y + down) > image.height:
             sys.exit(f"The model's region, {region}, does not fit frames of {image.size}.")
         image = image.crop((round(x), round(y), round(x + across), round(y + down)))
-    if levels := about.get("levels"):  # The values that become black and white.
+    if levels := about["levels"]:  # The values that become black and white.
         if frame.format.components[0].bits > 8 and len(frame.format.components) == 1:
             sys.exit("This example sets levels only for 8-bit video.")
         values = np.asarray(image, np.float32)
@@ -82,9 +82,8 @@ if __name__ == "__main__":
     about = json.loads(model.get_modelmeta().custom_metadata_map["reelkeep"])
     threshold = None if "--no-reject" in sys.argv else about["threshold"]
     for path in (argument for argument in sys.argv[1:] if argument != "--no-reject"):
-        inputs = about.get("inputs", {"frames": about})  # One for each encoder.
-        clip = {name: read_clip(path, own) for name, own in inputs.items()}
-        scores, (familiarity,) = model.run(None, clip)
+        clip = {name: read_clip(path, own) for name, own in about["inputs"].items()}
+        scores, (familiarity,) = model.run(["scores", "familiarity"], clip)
         if threshold is not None and familiarity < threshold:
             print(path, "unknown", f"{familiarity:.3f}", sep="\t")
         else:

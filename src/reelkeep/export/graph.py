@@ -17,7 +17,7 @@ from reelkeep.core.spec import FeatureSpec, shape_of
 from reelkeep.core.streams import aligned
 from reelkeep.engine.predict import Scorer
 from reelkeep.engine.rejection import familiarity_of
-from reelkeep.export.description import FEATURES, OUTPUTS, input_names
+from reelkeep.export.description import OUTPUTS, input_names
 from reelkeep.features.cache import graph_folder
 from reelkeep.features.encoding import LocalEncoding
 
@@ -101,8 +101,6 @@ def _traced(
     module: nn.Module, inputs: Mapping[str, Tensor], method: str, opset: int
 ) -> onnx.ModelProto:
     try:
-        model = trace(module, inputs, [*OUTPUTS, FEATURES], opset)
+        return trace(module, inputs, OUTPUTS, opset)
     except TracingError as error:
         raise ModelError(f"{method} cannot be exported: torch cannot trace it ({error}).") from None
-    del model.graph.output[-1]
-    return model

@@ -13,7 +13,7 @@ from reelkeep.core.errors import ModelError
 from reelkeep.core.extras import import_extra
 from reelkeep.core.spec import FeatureSpec
 from reelkeep.engine.rejection import require_threshold
-from reelkeep.export.description import FEATURES, METADATA_KEY, OUTPUTS, RATES, input_names
+from reelkeep.export.description import METADATA_KEY, OUTPUTS, RATES, input_names
 from reelkeep.memory.selection import uniform_frames
 from reelkeep.timeline.habits import Habits
 from reelkeep.timeline.judge import Judge
@@ -68,13 +68,15 @@ class ExportJudge(Judge):
         self.calibration = StoredCalibration(
             own["uncalibrated_reason"], own["thresholds"], own["expected_catches"]
         )
-        model.graph.output.add(name=FEATURES)
+        # A stored export may compute its features without listing them as an output.
+        for name in OUTPUTS[len(model.graph.output) :]:
+            model.graph.output.add(name=name)
         self._session = cpu_session(model.SerializeToString(), PURPOSE)
 
     def run(self, clips: Sequence[Pixels]) -> tuple[Floats, float, Floats]:
         """Return the scores, familiarity and features of a clip, given as each encoder's input."""
         inputs = dict(zip(input_names(self.specs), clips, strict=True))
-        scores, familiarity, features = self._session.run([*OUTPUTS, FEATURES], inputs)
+        scores, familiarity, features = self._session.run(OUTPUTS, inputs)
         return scores.astype(float), familiarity.item(), features
 
     def one(self, start: int, frames: Sequence[Frame]) -> Judged:
