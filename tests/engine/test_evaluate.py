@@ -49,7 +49,8 @@ def test_the_figures_are_scikit_learns(model, counts, reject):
     *shares, clips = metrics.precision_recall_fscore_support(truth, guesses, **options)
     ours = [(own.precision, own.recall, own.f1, own.clips) for own in result.classes.values()]
     np.testing.assert_allclose(np.array(ours, float).T, [*100 * np.array(shares), clips])
-    assert result.macro_f1 == pytest.approx(100 * shares[2].mean())
+    tested = {"labels": sorted({*truth} - {"-"}), "average": "macro"}
+    assert result.macro_f1 == pytest.approx(100 * metrics.f1_score(truth, guesses, **tested))
     order, matrix = [*TAUGHT, "-"], np.zeros((5, 5))
     for cell in result.confusions:
         row = order.index(cell.label if cell.label in TAUGHT else "-")
@@ -71,6 +72,16 @@ def test_the_figures_are_scikit_learns(model, counts, reject):
         assert (own.taught, own.untaught) == (matrix[:4].sum(), matrix[4].sum())
     else:
         assert result.rejection is None and sum(result.unlearned.values()) == np.sum(~scored)
+
+
+def test_a_class_without_test_clips_has_no_part_in_macro_f1(cli, model, tmp_path):
+    features, labels = toy_features({"a": 3, "b": 1}, noise=0.1)
+    np.savez(data := tmp_path / "t.npz", features=features, labels=["a"] * len(labels))
+    result = cli("evaluate", model, data, "--json").json
+    assert result["classes"]["b"]["predicted"] == 1
+    assert result["macro_f1"] == result["classes"]["a"]["f1"] == pytest.approx(600 / 7)
+    lines = cli("evaluate", model, data).out.splitlines()
+    assert lines[2].split()[:4] == ["b", "0", "1", "0.0"] and lines[2].count("0.0") == 1
 
 
 def test_the_command_says_what_was_and_was_not_measured(cli, model, tmp_path):

@@ -1,6 +1,6 @@
 """What `evaluate` returns. Figures are in percent, and scores from 0 to 1."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from reelkeep.core.results import Problem
 
@@ -112,7 +112,7 @@ class Evaluation:
             task. None for a method that does not choose a task.
         interval: Wilson's 95% confidence interval of the accuracy, for independent clips.
         classes: The figures of each of the model's classes that has clips, or was predicted.
-        macro_f1: The mean of those classes' F1.
+        macro_f1: The mean F1 of those of them that have clips, or None if none has.
         untested: The model's classes that have no clip in the data.
         groups: The figures of each group.
         confusions: The confusion matrix's cells that have clips, with the fullest first.
@@ -128,15 +128,15 @@ class Evaluation:
     per_class: dict[str, float]
     unlearned: dict[str, int]
     problems: tuple[Problem, ...]
-    selector_accuracy: float | None = None
-    interval: tuple[float, float] = (0, 100)
-    classes: dict[str, ClassMetrics] = field(default_factory=dict)
-    macro_f1: float | None = None
-    untested: tuple[str, ...] = ()
-    groups: dict[str, GroupMetrics] = field(default_factory=dict)
-    confusions: tuple[Confusion, ...] = ()
-    mistakes: tuple[Mistake, ...] = ()
-    reliability: tuple[ScoreBin, ...] = ()
-    calibration_error: float | None = None
-    rejection: RejectionMetrics | None = None
-    learned_from: int = 0
+    selector_accuracy: float | None
+    interval: tuple[float, float]
+    classes: dict[str, ClassMetrics]
+    macro_f1: float | None
+    untested: tuple[str, ...]
+    groups: dict[str, GroupMetrics]
+    confusions: tuple[Confusion, ...]
+    mistakes: tuple[Mistake, ...]
+    reliability: tuple[ScoreBin, ...]
+    calibration_error: float | None
+    rejection: RejectionMetrics | None
+    learned_from: int

@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from statistics import fmean
 
 from reelkeep.core.errors import DataError
 from reelkeep.core.evaluation import Confusion, Evaluation, Mistake
@@ -57,7 +56,7 @@ def evaluation(
         selector_accuracy=scorer.selector_accuracy(clips),
         interval=overall.interval,
         classes=classes,
-        macro_f1=fmean(each.f1 for each in classes.values()) if classes else None,
+        macro_f1=metrics.macro_f1(classes.values()),
         untested=tuple(sorted(set(scorer.names) - set(clips.labels))),
         groups=metrics.split_by(clips.groups, answers),
         confusions=tuple(Confusion(*cell, count) for cell, count in cells.most_common()),

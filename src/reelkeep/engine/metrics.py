@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import NormalDist, fmean
 from typing import NamedTuple
 
@@ -70,6 +70,12 @@ def by_class(answers: Sequence[Answer]) -> dict[str, ClassMetrics]:
         )
         for name in sorted({*clips, *predicted})
     }
+
+
+def macro_f1(classes: Iterable[ClassMetrics]) -> float | None:
+    """A class without clips has no F1 to average. Its false alarms lower the others' recall."""
+    tested = [each.f1 for each in classes if each.clips]
+    return fmean(tested) if tested else None
 
 
 def reliability(answers: Sequence[Answer]) -> tuple[ScoreBin, ...]:

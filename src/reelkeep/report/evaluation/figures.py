@@ -11,7 +11,7 @@ def classes(result: Evaluation) -> Table:
     columns = [Column("class", "text"), Column("clips", "count"), Column("predicted", "count")]
     columns += (Column(f"{name} %", "number") for name in ("precision", "recall", "F1"))
     rows = [
-        [name, own.clips, own.predicted, own.precision, own.recall, own.f1]
+        [name, own.clips, own.predicted, own.precision, own.recall, own.f1 if own.clips else None]
         for name, own in result.classes.items()
     ]
     return Table("classes", "Classes", columns, rows)
