@@ -59,14 +59,6 @@ def test_a_bad_sweep_is_refused_before_any_run(cli, data, tmp_path, flags, cause
     assert not (tmp_path / "out/results.json").exists()
 
 
-def test_a_key_that_is_set_twice_gets_a_warning(cli, data):
-    command = ["bench", data, "--increment", 2, "--plan", "--json", "--set", "stored-frames=1"]
-    assert "more than once" not in cli(*command).err
-    twice = cli(*command, "--set", "stored_frames=3")
-    assert "stored_frames is given more than once" in twice.err
-    assert twice.json["settings"]["stored_frames"] == 3
-
-
 @pytest.mark.parametrize(
     ("video", "choices", "runs"),
     [

@@ -26,6 +26,7 @@ from reelkeep.cli import (
     sharing,
     watch,
 )
+from reelkeep.cli.repeated_flags import StrictCommand
 from reelkeep.core.errors import ReelkeepError
 from reelkeep.core.extras import install_command
 from reelkeep.core.ranks import rank
@@ -83,7 +84,7 @@ for command in (
     bench.bench,
     report.report,
 ):
-    app.command()(command)
+    app.command(cls=StrictCommand)(command)
 app.add_typer(cache.app, name="cache")
 
 

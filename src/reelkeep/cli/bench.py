@@ -48,10 +48,11 @@ def bench(
         Option(metavar="DIR", help="Where the results and the report go. A run resumes from it."),
     ] = None,
     method: Annotated[
-        str | None,
+        list[str] | None,
         Option(
             metavar="M[,M...]",
-            help=f"Any of {', '.join(METHODS)}, or FILE.py:CLASS. The default is essential.",
+            help=f"Any of {', '.join(METHODS)}, or FILE.py:CLASS. The default is essential. "
+            "May be repeated.",
         ),
     ] = None,
     ablation: Annotated[
@@ -59,11 +60,11 @@ def bench(
         Option(metavar="NAME", help="In place of --method: the variants of a paper's ablation."),
     ] = None,
     seeds: Annotated[
-        str | None,
+        list[str] | None,
         Option(
             metavar="S[,S...]",
             help="Each sets a class order and the training's randomness. "
-            "The default is 1000, or the protocol's.",
+            "The default is 1000, or the protocol's. May be repeated.",
         ),
     ] = None,
     backbone: options.Backbone = None,
@@ -98,9 +99,9 @@ def bench(
     from reelkeep.bench.request import Request
 
     request = Request(
-        methods=[] if method is None else [name.strip() for name in method.split(",")],
+        methods=options.parse_list(method),
         increment=increment,
-        seeds=None if seeds is None else _numbers(seeds),
+        seeds=list(map(_seed, options.parse_list(seeds))) or None,
         base=base,
         backbone=backbone,
         preset=preset,
@@ -152,12 +153,12 @@ def bench(
         print(f"Report:  {printable(report)}")
 
 
-def _numbers(seeds: str) -> list[int]:
+def _seed(text: str) -> int:
     try:
-        return [int(seed) for seed in seeds.split(",")]
+        return int(text)
     except ValueError:
         raise SettingsError(
-            f"--seeds takes whole numbers, such as 1000,1993, not {seeds!r}."
+            f"--seeds takes whole numbers, such as 1000,1993, not {text!r}."
         ) from None
 
 

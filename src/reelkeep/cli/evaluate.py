@@ -65,6 +65,7 @@ def evaluate(
         )
     if timeline and zero_shot:
         raise SettingsError("A timeline has no zero-shot classes. Leave out one of the two flags.")
+    reject = options.parse_rejection(reject, reject_rate)
     settings = options.parse_settings(assignments)
     digest = read_manifest(folder := local_folder(model)).current
     learner = Learner.load(
@@ -78,7 +79,6 @@ def evaluate(
     clips = open_data(data, reading=Reading(videos, tier, fps, gaps, whole_gaps=timeline))
     if report:
         require_writable(report, "--report", ".html")
-    reject = True if reject is None and reject_rate is not None else reject
     shared: dict[str, Any] = {"split": split, "skip_bad": skip_bad}
     shared["reject_rate"] = REJECT_RATE if reject_rate is None else reject_rate
     result: Evaluation | TimelineEvaluation

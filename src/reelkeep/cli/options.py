@@ -1,6 +1,5 @@
 """Arguments and flags that several commands share."""
 
-import logging
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,8 +8,6 @@ from typer import Argument, Option
 
 from reelkeep.backbones.registry import ALIASES
 from reelkeep.core.errors import SettingsError
-
-log = logging.getLogger(__name__)
 
 
 class Speeds(StrEnum):
@@ -105,16 +102,34 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 def parse_settings(
     assignments: list[str] | None, speed: Speeds | None = None, region: str | None = None
 ) -> dict[str, Any]:
-    settings: dict[str, Any] = {"speed": speed.value} if speed else {}
-    settings |= {} if region is None else {"region": region}
+    flags = {"speed": speed.value if speed else None, "region": region}
+    settings: dict[str, Any] = {key: value for key, value in flags.items() if value is not None}
     for assignment in assignments or []:
         key, equals, value = (part.strip() for part in assignment.partition("="))
         if not (key and equals):
             raise SettingsError(f"--set takes KEY=VALUE, such as epochs=10, not {assignment!r}.")
-        if (key := key.replace("-", "_")) in settings:
-            log.warning("%s is given more than once. The last --set counts: %s.", key, value)
-        settings[key] = _value(value)
+        key = key.replace("-", "_")
+        if settings.setdefault(key, _value(value)) != _value(value):
+            first = f"--set {key}=" if flags.get(key) is None else f"--{key} "
+            raise SettingsError(
+                f"{first}{settings[key]} and --set {key}={value} contradict each other. "
+                "Leave one of them out."
+            )
     return settings
+
+
+def parse_list(values: list[str] | None) -> list[str]:
+    """Join the values of a flag that takes A,B and may be repeated."""
+    return [part.strip() for value in values or [] for part in value.split(",")]
+
+
+def parse_rejection(reject: bool | None, rate: float | None) -> bool | None:
+    """Return whether to reject, or None if no flag says. A reject rate turns rejection on."""
+    if rate is not None and reject is False:
+        raise SettingsError(
+            "--reject-rate and --no-reject contradict each other. Leave one of them out."
+        )
+    return reject if rate is None else True
 
 
 def parse_sweeps(sweeps: list[str] | None) -> dict[str, list[str | None]]:

@@ -61,8 +61,7 @@ def predict(
         raise SettingsError("A timeline has only taught classes. Leave out --zero-shot.")
     if as_json and form not in (None, Format.JSON):
         raise SettingsError(f"--json and --format {form} ask for two formats. Leave one out.")
-    if reject is None and reject_rate is not None:
-        reject = True
+    reject = options.parse_rejection(reject, reject_rate)
     rate = REJECT_RATE if reject_rate is None else reject_rate
 
     learner = load_for_prediction(model, method, backbone, assignments, device, not no_cache)
@@ -77,7 +76,7 @@ def predict(
             skip_bad,
         )
         return
-    names = [name for given in zero_shot or [] for name in given.split(",")]
+    names = options.parse_list(zero_shot)
     predictions = learner.predict(
         inputs, top=top, skip_bad=skip_bad, zero_shot=names, reject=bool(reject), reject_rate=rate
     )

@@ -71,13 +71,14 @@ def watch(
         raise SettingsError("MODEL is a URL. Give the model first, and then the source.")
     if events and (events.suffix.lower() not in (".jsonl", ".ndjson", ".json", ".log", ".txt")):
         raise SettingsError(f"{events}: --events must name a file that ends in .jsonl.")
+    reject = options.parse_rejection(reject, reject_rate)
     hook, stop = webhook and Webhook(webhook), threading.Event()
     watched = load_for_prediction(model, method, backbone, assignments, device).watch(
         source,
         window=window,
         stride=stride,
         hold=hold,
-        reject=True if reject is None and reject_rate is not None else reject,
+        reject=reject,
         reject_rate=REJECT_RATE if reject_rate is None else reject_rate,
         wait=wait,
         metrics=metrics,
