@@ -78,7 +78,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         clips = render_clips(scratch / "clips", Progress())
-        command = ["serve", scratch / "model", "--backbone", "dinov2-small", "--port", "0"]
+        command = ["serve", scratch / "model", "--port", "0"]
         server = subprocess.Popen(
             [sys.executable, "-m", "reelkeep", *command], stdout=subprocess.PIPE
         )

@@ -8,7 +8,6 @@ import sys
 import pytest
 from PIL import Image
 
-from reelkeep.testing.tiny import save_tiny_backbone
 from support.samples import SHARED
 
 
@@ -43,23 +42,17 @@ def test_four_commands_teach_eight_actions_whose_videos_are_then_deleted(tmp_pat
     assert min(result["per_class"].values()) > 0
 
 
-def test_the_demo_shows_a_table_a_plot_and_next_steps(cli, tiny, tmp_path):
+def test_the_demo_encodes_each_clip_once_and_leaves_a_plot_and_a_model(
+    cli, tiny, tmp_path, encoded
+):
     out = cli("demo", "--out", tmp_path, "--backbone", tiny).out
-    for expected in "essential", "finetune", "8 classes", "synthetic", "reelkeep learn model":
+    for expected in "finetune", "8 classes", "synthetic", "reelkeep learn model":
         assert expected in out
-    runs = json.loads((tmp_path / "results.json").read_text())["runs"]
-    assert all(len(run["accuracy_matrix"]) == 4 for run in runs)
+    assert len(encoded) == 96
     with Image.open(tmp_path / "accuracy.png") as plot:
         assert len(plot.getcolors(2**24)) > 10
-    assert sum(cli("check", tmp_path / "clips", "--json").json["classes"].values()) == 96
-
-
-def test_the_movement_demo_compares_backbones_on_the_same_poses(cli, tiny, tmp_path, monkeypatch):
-    video = str(save_tiny_backbone("xclip", tmp_path / "video"))
-    monkeypatch.setattr("reelkeep.demo.run.MOVEMENT_BACKBONE", video)
-    monkeypatch.chdir(tmp_path)
-    out = cli("demo", "--movement", "--backbone", tiny).out
-    assert "6 classes" in out and "same poses" in out
-    results = sorted(tmp_path.glob("reelkeep-demo/movement/backbone-*/results.json"))
-    assert ['"xclip"' in path.read_text() for path in results] == [False, True]
-    assert len(cli("check", "reelkeep-demo/movement/clips", "--json").json["classes"]) == 6
+    about = cli("info", tmp_path / "model", "--json").json
+    assert [task["clips"] for task in about["tasks"]] == [16] * 4
+    result = cli("evaluate", tmp_path / "model", tmp_path / "clips", "--json").json
+    (row,) = (line.split() for line in out.splitlines() if line.startswith("gist  "))
+    assert (row[4], result["learned_from"]) == (f"{result['accuracy']:.0f}%", 0)

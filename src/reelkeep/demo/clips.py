@@ -9,18 +9,18 @@ from PIL import Image, ImageDraw
 
 from reelkeep.core.progress import Progress
 from reelkeep.data.clips import Clip, ClipSet
-from reelkeep.demo.actions import ACTIONS, MOVEMENTS, Pen
+from reelkeep.demo.actions import ACTIONS, Pen
 
 SIDE, RATE, FRAMES = 224, 12, 24
 CLIPS_PER_CLASS = {"train": 8, "test": 4}
 
 
-def render_clips(folder: Path, progress: Progress, movement: bool = False) -> ClipSet:
+def render_clips(folder: Path, progress: Progress) -> ClipSet:
     """Write SPLIT/CLASS/N.mp4, the same on every run."""
     clips = [
         Clip(folder / split / action / f"{number + 1}.mp4", action, split)
         for split, count in CLIPS_PER_CLASS.items()
-        for action in (MOVEMENTS if movement else ACTIONS)
+        for action in ACTIONS
         for number in range(count)
     ]
     with progress.stage("Rendering clips", len(clips)) as advance:
@@ -47,7 +47,7 @@ def _render(clip: Clip, random: np.random.Generator) -> None:
         for number in range(FRAMES):
             image = Image.new("RGB", (SIDE, SIDE), background)
             pen = Pen(ImageDraw.Draw(image), colour, (x, y), scale, phase)
-            (ACTIONS | MOVEMENTS)[clip.label](pen, number / (FRAMES - 1))
+            ACTIONS[clip.label](pen, number / (FRAMES - 1))
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.asarray(image), "rgb24")))
         container.mux(stream.encode(None))
 

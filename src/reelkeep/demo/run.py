@@ -1,61 +1,69 @@
 """The demo from start to end."""
 
 import logging
-from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from reelkeep.backbones.registry import MOVEMENT_BACKBONE
-from reelkeep.bench.results.schema import Run
-from reelkeep.bench.runner.bench import Bench
 from reelkeep.core.errors import DataError
 from reelkeep.core.progress import Progress
+from reelkeep.data.clips import ClipSet
+from reelkeep.demo.actions import PAIRS
 from reelkeep.demo.clips import render_clips
-from reelkeep.demo.plot import accuracy_over_tasks
+from reelkeep.demo.plot import demo_figure
+from reelkeep.learner import Learner
 
 log = logging.getLogger(__name__)
 
-METHODS = ("gist", "essential", "finetune")
-CLASSES_PER_TASK = 2
-PLOT = "accuracy.png"
+TASKS = [[action.__name__ for action in pair] for pair in PAIRS]
+BASELINE = "finetune"
+CLIPS, MODEL, PLOT = "clips", "model", "accuracy.png"
 MARKER = ".reelkeep-demo"
 
 
-def run_demo(out: Path, backbone: str, device: str, progress: Progress) -> list[Run]:
-    """Compare methods on one backbone."""
-    _claim(out)
-    log.info("Rendering synthetic clips, encoding them with %s, and learning them.", backbone)
-    clips = render_clips(out / "clips", progress)
-    runs = _bench(METHODS, backbone, device).run(clips, out, progress)
-    _plot({run.method: run for run in runs}, out)
-    return runs
+class Course(NamedTuple):
+    """A method's accuracy after each task, by the number of classes, and its bytes at the end."""
+
+    accuracies: dict[int, float]
+    memory: int
 
 
-def run_movement_demo(out: Path, backbone: str, device: str, progress: Progress) -> dict[str, Run]:
-    """Compare a backbone with the video encoders, on classes that differ only by movement."""
+def run_demo(out: Path, backbone: str | None, device: str, progress: Progress) -> dict[str, Course]:
+    """Teach a new model with its defaults, and then the baseline on the same, cached features."""
     _claim(out)
-    clips, runs = render_clips(out / "clips", progress, movement=True), {}
-    for number, name in enumerate(dict.fromkeys([backbone, MOVEMENT_BACKBONE]), 1):
-        log.info("Encoding synthetic movements with %s, and learning them.", name)
-        bench = _bench(METHODS[:1], name, device)
-        (runs[name],) = bench.run(clips, out / f"backbone-{number}", progress)
-    _plot(runs, out)
-    return runs
+    clips = render_clips(out / CLIPS, progress)
+    learner = Learner(backbone=backbone, device=device)
+    course = _teach(learner, clips)
+    learner.save(out / MODEL, overwrite=True)
+    about = learner.info()
+    settings = {"speed": about.settings["speed"]}
+    learner = Learner(BASELINE, about.backbone, settings=settings, device=device)
+    courses = {about.method: course, BASELINE: _teach(learner, clips)}
+    accuracies = {method: each.accuracies for method, each in courses.items()}
+    demo_figure(clips, accuracies).savefig(out / PLOT)
+    return courses
 
 
 def _claim(out: Path) -> None:
     """Make sure that the demo overwrites only what it wrote itself."""
     if not (out / MARKER).exists():
-        for name in "clips", PLOT:
+        for name in CLIPS, MODEL, PLOT:
             if (out / name).exists():
                 raise DataError(f"{out / name} is in the demo's way. Give --out another folder.")
         out.mkdir(parents=True, exist_ok=True)
         (out / MARKER).touch()
 
 
-def _bench(methods: Sequence[str], backbone: str, device: str) -> Bench:
-    return Bench(methods, CLASSES_PER_TASK, seeds=[1000], backbone=backbone, device=device)
+def _teach(learner: Learner, clips: ClipSet) -> Course:
+    """Learn each task from its own clips alone, and test on all classes learned so far."""
+    accuracies = {}
+    for number, names in enumerate(TASKS, 1):
+        learner.learn(_of_classes(clips, names), cross_validate=False)
+        accuracy = learner.evaluate(_of_classes(clips, learner.classes)).accuracy
+        accuracies[len(learner.classes)] = accuracy
+        step = learner.info().method, number, len(TASKS), " and ".join(names), accuracy
+        log.info("%s, task %d/%d, %s: %.0f%%", *step)
+    return Course(accuracies, learner.info().memory.total)
 
 
-def _plot(runs: Mapping[str, Run], out: Path) -> None:
-    figure = accuracy_over_tasks(runs, "Learning two actions at a time (synthetic clips)")
-    figure.savefig(out / PLOT)
+def _of_classes(clips: ClipSet, names: list[str]) -> ClipSet:
+    return clips.select([row for row, label in enumerate(clips.labels) if label in names])
