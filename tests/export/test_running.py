@@ -129,7 +129,7 @@ def test_the_light_install_lists_the_rest_and_says_what_it_lacks(scene, red_clip
     root = Path(__file__).parents[2]
     project = tomllib.loads((root / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    full = {*project["dependencies"], *extras["onnx"], *extras["metrics"]}
+    full = {*project["dependencies"], *extras["metrics"]}
     lines = (root / "requirements-light.txt").read_text().splitlines()
     light = {line for line in lines if not line.startswith("#")}
     left_out = {line.partition(">")[0].replace("-", "_") for line in full - light}

@@ -28,7 +28,6 @@ from reelkeep.cli import (
 )
 from reelkeep.cli.repeated_flags import StrictCommand
 from reelkeep.core.errors import ReelkeepError
-from reelkeep.core.extras import install_command
 from reelkeep.core.ranks import rank
 from reelkeep.core.text import printable, without_passwords
 from reelkeep.core.version import VERSION
@@ -139,7 +138,7 @@ def run(arguments: list[str]) -> None:
             raise
         _fail(
             f"This needs {package}, which is not installed. The light install runs predict and "
-            f"watch on an export. For the rest: {install_command('onnx')}"
+            "watch on an export. For the rest: pip install reelkeep"
         )
     except MemoryError:
         _fail(OUT_OF_MEMORY)
