@@ -55,6 +55,28 @@ def test_a_wrong_label_is_named_unless_cross_validation_is_off(cli, tmp_path):
 
 
 @pytest.mark.shared
+def test_a_rare_classs_clips_are_not_suspects_for_being_few(tmp_path, monkeypatch):
+    """Four classes at a time keep only three clips. Every label is right."""
+    arrays = dict(np.load(SHARED / "data/features/ucf16.npz"))
+    labels, names = arrays["labels"], np.unique(arrays["labels"])
+
+    def suspects():
+        found = 0
+        for rare in names.reshape(4, 4):
+            few = [np.flatnonzero(labels == name)[:36:12] for name in rare]
+            rows = np.concatenate([np.flatnonzero(~np.isin(labels, rare)), *few])
+            np.savez(tmp_path / "t.npz", features=arrays["features"][rows], labels=labels[rows])
+            found += sum(
+                each.label in rare for each in Learner().learn(tmp_path / "t.npz").suspects
+            )
+        return found
+
+    assert suspects() == 0
+    monkeypatch.setattr("reelkeep.engine.cross_validate.FEW_CLIPS", 0)
+    assert suspects() > 0
+
+
+@pytest.mark.shared
 def test_swapped_ucf16_labels_are_among_the_suspects(tmp_path):
     arrays, random = dict(np.load(SHARED / "data/features/ucf16.npz")), np.random.default_rng(7)
     labels, train = arrays["labels"], np.flatnonzero(arrays["splits"] == "train")

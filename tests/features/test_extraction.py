@@ -34,7 +34,7 @@ def test_a_feature_file_says_what_made_it(extract):
     assert arrays["labels"].tolist() == ["red"] * 3
     assert arrays["splits"].tolist() == ["test", "train", "train"]
     assert arrays["format_version"] == 2
-    (spec,) = json.loads(str(arrays["spec"]))
+    spec = json.loads(str(arrays["spec"]))
     assert (spec["family"], spec["framing"], spec["frames"]) == ("clip", "pad", 4)
 
 

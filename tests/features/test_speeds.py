@@ -45,7 +45,7 @@ def like_a_gpu(monkeypatch):
 
 def test_each_speed_has_its_own_features_and_cache_entries(extract, cli, cache_folder):
     exact, int8, fast = (extract("--speed", speed) for speed in ("exact", "int8", "fast"))
-    assert json.loads(str(fast["spec"]))[0]["speed"] == "fast"
+    assert json.loads(str(fast["spec"]))["speed"] == "fast"
     assert len({each["features"].tobytes() for each in (exact, int8, fast)}) == 3
     np.testing.assert_allclose(int8["features"], exact["features"], atol=0.3)
     assert cli("cache", "--json").json["entries"] == 3 * 6

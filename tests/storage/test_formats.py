@@ -212,3 +212,11 @@ def test_a_model_of_ranges_answers_as_it_did_and_can_be_corrected(sample, tmp_pa
     assert report.replaced == {"idle": 2, "red": 1}
     assert learner.info().clips == {"blue": 1, "idle": 1, "red": 1}
     assert learner.info().kept_features == 3 * (sample != "v2-ranges/plain")
+
+
+def test_a_feature_file_of_ranges_keeps_its_pieces_and_gaps():
+    places = open_data(STORED / "v3/ranges.npz").places
+    assert [(place.span, place.gap) for place in places[1:3]] == [((6, 8), False), ((2, 4), True)]
+    assert [place[:3] for place in places] == [
+        place[:3] for place in open_data(STORED / "v2-ranges/ranges.npz").places
+    ]

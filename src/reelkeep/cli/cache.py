@@ -2,6 +2,7 @@ import typer
 
 from reelkeep.cli import options
 from reelkeep.cli.output import print_json
+from reelkeep.core.errors import SettingsError
 from reelkeep.core.text import byte_size, counted, printable
 
 app = typer.Typer(rich_markup_mode=None)
@@ -12,6 +13,8 @@ def cache(context: typer.Context, as_json: options.Json = False) -> None:
     """Show or clear the feature cache, which keeps clips' features after their videos are gone."""
     if context.invoked_subcommand is None:
         info(as_json)
+    elif as_json:
+        raise SettingsError("--json goes last, as in `reelkeep cache info --json`.")
 
 
 @app.command()

@@ -29,7 +29,7 @@ DataPath = Annotated[
     Argument(
         metavar="DATA",
         help="A folder of class folders, a list file, a feature file, or an export of Label "
-        "Studio, CVAT or ELAN, or a folder of those.",
+        "Studio, CVAT, ELAN, BORIS or Audacity, or a folder of those.",
     ),
 ]
 Videos = Annotated[
@@ -38,7 +38,11 @@ Videos = Annotated[
 ]
 Tier = Annotated[
     str | None,
-    Option(metavar="NAME", help="The ELAN tier, Label Studio control or CVAT attribute to read."),
+    Option(
+        metavar="NAME",
+        help="The ELAN tier, Label Studio control or CVAT attribute to read. With a tier for each "
+        "action, name them as A,B.",
+    ),
 ]
 Fps = Annotated[float | None, Option(help="The rate at which DATA's frame numbers were counted.")]
 Gaps = Annotated[

@@ -56,7 +56,7 @@ def with_gaps(clips: Sequence[Clip], label: str, whole: bool) -> list[Clip]:
         added += gaps
     if not added:
         log.warning("No recording has an unlabelled stretch of a second, so --gaps adds nothing.")
-    named = [replace(clip, label=label) for clip in added]
+    named = [replace(clip, label=label, gap=True) for clip in added]
     return [clip for clip in clips if clip.label] + named
 
 

@@ -41,8 +41,7 @@ def identify(clips: ClipSet, progress: Progress) -> ClipSet:
         end = None if clip.end_seconds is None else float(clip.end_seconds)
         text = f"{content} {float(clip.start_seconds or 0)} {end}"
         own, whole = (hashlib.sha256(each.encode()).hexdigest() for each in (text, content))
-        gap = clips.background is not None and clip.piece_of is not None
-        return replace(clip, hash=own, file_hash=whole, gap=gap)
+        return replace(clip, hash=own, file_hash=whole)
 
     return replace(clips, clips=tuple(map(identified, clips.clips)))
 

@@ -15,6 +15,9 @@ from reelkeep.storage.snapshot import Record
 
 # A clip is a suspect if, held out, another class is this many times as probable as its own.
 SUSPECT_ODDS = 100
+# The mean of a few clips misses many of its class's. If the own class is left with n clips, and the
+# other has more, m, the odds are raised to the power 1 + (this / n)² - (this / m)².
+FEW_CLIPS = 5
 
 
 class Validation(NamedTuple):
@@ -28,6 +31,7 @@ class _Verdict(NamedTuple):
     guess: str
     guess_score: float
     own_score: float
+    suspect: bool
 
 
 def cross_validate(
@@ -54,7 +58,7 @@ def cross_validate(
         for fold in range(FOLDS):
             rows = (np.flatnonzero(own == fold).tolist() for own in folds)
             if held := [data.select(own) for data, own in zip(sets, rows, strict=True) if own]:
-                verdicts += _verdicts(without(held), held)
+                verdicts += _verdicts(without(held), held, learned)
             advance()
 
     guesses: dict[str, Counter[str]] = defaultdict(Counter)
@@ -64,12 +68,18 @@ def cross_validate(
     return Validation({name: _held_out(name, guesses[name]) for name in whole}, _suspects(verdicts))
 
 
-def _verdicts(scorer: Scorer, sets: list[FeatureSet]) -> Iterator[_Verdict]:
+def _verdicts(
+    scorer: Scorer, sets: list[FeatureSet], learned: dict[str, int]
+) -> Iterator[_Verdict]:
     column = {name: place for place, name in enumerate(scorer.names)}
+    left = Counter(learned) - Counter(label for data in sets for label in data.labels)
+    doubt = {name: (FEW_CLIPS / clips) ** 2 for name, clips in left.items()}
     for data in sets:
         for name, label, scores in zip(data.ids, data.labels, scorer.scores(data), strict=True):
             guess = scorer.names[scores.argmax()]
-            yield _Verdict(name, label, guess, float(scores.max()), float(scores[column[label]]))
+            best, own = float(scores.max()), float(scores[column[label]])
+            odds = SUSPECT_ODDS ** (1 + max(doubt[label] - doubt[guess], 0))
+            yield _Verdict(name, label, guess, best, own, suspect=best > odds * own)
 
 
 def _held_out(name: str, guesses: Counter[str]) -> HeldOut:
@@ -78,6 +88,6 @@ def _held_out(name: str, guesses: Counter[str]) -> HeldOut:
 
 
 def _suspects(verdicts: list[_Verdict]) -> tuple[Suspect, ...]:
-    doubtful = [each for each in verdicts if each.guess_score > SUSPECT_ODDS * each.own_score]
+    doubtful = [each for each in verdicts if each.suspect]
     doubtful.sort(key=lambda each: (each.own_score / each.guess_score, each.input))
     return tuple(Suspect(each.input, each.label, each.guess, each.guess_score) for each in doubtful)

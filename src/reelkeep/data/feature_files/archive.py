@@ -1,6 +1,7 @@
 """Reading, validating and writing feature files (.npz)."""
 
 import hashlib
+import json
 import logging
 import zipfile
 import zlib
@@ -18,18 +19,19 @@ from reelkeep.core.spans import Place
 from reelkeep.core.spec import FeatureSpec, shape_of
 from reelkeep.data.clips import SPLIT_NAMES, class_name
 from reelkeep.data.feature_files.limits import check_sizes
-from reelkeep.data.feature_files.stored_rows import Rows, StoredRows, read_header
+from reelkeep.data.feature_files.stored_rows import StoredRows, read_header
 from reelkeep.data.feature_set import FeatureSet
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
-# A stored file may give its only encoder's spec without the list around it.
 SPECS: TypeAdapter[FeatureSpec | list[FeatureSpec]] = TypeAdapter(FeatureSpec | list[FeatureSpec])
+Rows = Floats | StoredRows  # A file gives no computed rows.
 BULK_KEYS = ("features", "views")
-PLACES = "reelkeep_places"  # No other program's file has an array of this name.
+# No other program's file has arrays of these names. Together, they give each clip's `Place`.
+PLACES, PIECES = "reelkeep_places", "reelkeep_pieces"
 PLACE: TypeAdapter[Place | None] = TypeAdapter(Place | None)
-COLUMNS = ("ids", "labels", "splits", "hashes", "groups", "seconds", PLACES)
+COLUMNS = ("ids", "labels", "splits", "hashes", "groups", "seconds", PLACES, PIECES)
 OTHER_KEYS = (*COLUMNS, "spec", "format_version")
 # Encoders give values below a few hundred. Far larger ones overflow when they are squared.
 LARGEST_VALUE = 1e9
@@ -45,9 +47,10 @@ def write_feature_file(path: Path, data: FeatureSet) -> None:
     if any(data.seconds):
         arrays["seconds"] = np.array(data.seconds)
     if any(data.places):
-        arrays[PLACES] = np.array([PLACE.dump_json(place).decode() for place in data.places])
-    if data.encoders:
-        arrays["spec"] = SPECS.dump_json(list(data.encoders)).decode()
+        arrays[PLACES] = np.array([json.dumps(place and place[:3]) for place in data.places])
+        arrays[PIECES] = np.array([json.dumps(place and place[3:]) for place in data.places])
+    if specs := data.encoders:
+        arrays["spec"] = SPECS.dump_json(list(specs) if specs[1:] else specs[0]).decode()
     with atomic_write(path) as file:
         np.savez(file, **arrays)
 
@@ -128,7 +131,7 @@ def _parse(source: str, bulk: dict[str, Rows], arrays: Arrays) -> FeatureSet:
         encoders=_encoders(str(arrays["spec"]), features) if "spec" in arrays else (),
         seconds=_seconds(arrays.get("seconds", np.empty(0)), count),
         given_groups=_groups(source, arrays, count),
-        places=_places(_column(arrays, PLACES, count)),
+        places=_places(_column(arrays, PLACES, count), _column(arrays, PIECES, count)),
     )
 
 
@@ -171,10 +174,12 @@ def _seconds(values: Floats, count: int) -> tuple[float, ...]:
     )
 
 
-def _places(texts: list[str]) -> tuple[Place | None, ...]:
+def _places(places: list[str], pieces: list[str]) -> tuple[Place | None, ...]:
     try:
-        return tuple(map(PLACE.validate_json, texts))
-    except ValueError:
+        pieces = pieces or ["[]"] * len(places)
+        pairs = zip(map(json.loads, places), map(json.loads, pieces), strict=True)
+        return tuple(PLACE.validate_python(place and place + piece) for place, piece in pairs)
+    except (ValueError, TypeError):
         raise ValueError(f"its {PLACES!r} is damaged; extract the features again") from None
 
 
