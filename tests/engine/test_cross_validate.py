@@ -54,26 +54,19 @@ def test_a_wrong_label_is_named_unless_cross_validation_is_off(cli, tmp_path):
     assert not Learner().learn(write_features(data, dict.fromkeys("abc", 12))).suspects
 
 
-@pytest.mark.shared
-def test_a_rare_classs_clips_are_not_suspects_for_being_few(tmp_path, monkeypatch):
-    """Four classes at a time keep only three clips. Every label is right."""
-    arrays = dict(np.load(SHARED / "data/features/ucf16.npz"))
-    labels, names = arrays["labels"], np.unique(arrays["labels"])
-
-    def suspects():
-        found = 0
-        for rare in names.reshape(4, 4):
-            few = [np.flatnonzero(labels == name)[:36:12] for name in rare]
-            rows = np.concatenate([np.flatnonzero(~np.isin(labels, rare)), *few])
-            np.savez(tmp_path / "t.npz", features=arrays["features"][rows], labels=labels[rows])
-            found += sum(
-                each.label in rare for each in Learner().learn(tmp_path / "t.npz").suspects
-            )
-        return found
-
-    assert suspects() == 0
-    monkeypatch.setattr("reelkeep.engine.cross_validate.FEW_CLIPS", 0)
-    assert suspects() > 0
+def test_a_rare_classs_clips_are_not_suspects_for_being_few(tmp_path):
+    """Each class is done in three ways, and the rare one has one clip of each."""
+    random = np.random.default_rng(0)
+    labels = np.repeat(range(6), [30] * 5 + [3])
+    ways = random.normal(size=(6, 3, 8, 32))[labels, np.arange(len(labels)) % 3]
+    ways[-1] = ways[0]  # One of its ways is like another class's, so it is missed when held out.
+    features = 0.3 * random.normal(size=(6, 8, 32))[labels] + ways
+    features += random.normal(0, 0.5, features.shape)
+    labels[1] = 2  # The only wrong label.
+    np.savez(tmp_path / "t.npz", features=features, labels=labels, ids=range(len(labels)))
+    report = Learner().learn(tmp_path / "t.npz")
+    assert report.cross_validation["5"].accuracy < 100
+    assert [each.input for each in report.suspects] == ["1"]
 
 
 @pytest.mark.shared

@@ -20,7 +20,8 @@ class Place(NamedTuple):
     start: float
     end: float
     piece: tuple[float, float] | None = None
-    gap: bool = False  # Whether it is a stretch that its list left without a label.
+    # Whether it is a stretch that its list left without a label. None if that was not recorded.
+    gap: bool | None = None
 
     @property
     def span(self) -> tuple[float, float]:

@@ -143,7 +143,7 @@ def _compared(old: list[_Range], new: list[_Range]) -> tuple[set[int], set[int]]
     only adds other classes at other times: its gaps then give way to the old labels.
     """
     old_gaps, old_labelled, new_gaps, new_labelled = (
-        [each for each in ranges if each.place.gap == gap]
+        [each for each in ranges if bool(each.place.gap) == gap]
         for ranges in (old, new)
         for gap in (True, False)
     )

@@ -93,7 +93,7 @@ def with_checksums(record: Record, task: FeatureSet) -> Record:
 
 def with_places(record: Record, given: Iterable[tuple[str, Place | None]]) -> Record:
     """Note the places that are given for clips' hashes, since a correction can shorten a gap."""
-    places = {full[:CLIP_DIGITS]: place for full, place in given if place}
+    places = {full[:CLIP_DIGITS]: place for full, place in given if place and place.gap is not None}
     return record.with_notes(lambda _, c: c._replace(place=places.get(c.short_hash, c.place)))
 
 

@@ -52,10 +52,14 @@ def read_record(folder: Path, digest: str) -> Record:
 
 
 def same_knowledge(folder: Path, first: str, second: str) -> bool:
-    """Return whether two snapshots have the same classes and arrays."""
-    one, other = _read_index(folder, first), _read_index(folder, second)
-    same = (one.parts, one.record.classes) == (other.parts, other.record.classes)
-    return same and {*_kept(folder, one)} == {*_kept(folder, other)}
+    """Return whether two snapshots have the same classes and arrays, wherever their clips lay."""
+
+    def knowledge(digest: str) -> object:
+        index = _read_index(folder, digest)
+        record = index.record.with_notes(lambda _, clip: clip._replace(name=None, place=None))
+        return index.parts, record.classes, set(_kept(folder, index))
+
+    return knowledge(first) == knowledge(second)
 
 
 def delete_unnamed(folder: Path, keep: list[str]) -> None:
