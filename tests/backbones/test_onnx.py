@@ -17,7 +17,9 @@ from reelkeep.backbones.onnx.graph import Graph
 from reelkeep.backbones.onnx.runtime import import_onnxruntime, load_onnx_encoder
 from reelkeep.core.errors import BackboneError
 from reelkeep.core.extras import MissingExtraError
+from reelkeep.core.store import ChecksummedStore
 from reelkeep.testing.tiny import SIZE, VISION, WIDTH
+from support.progress import Recording
 from support.samples import spec_of
 
 DEEP = VISION | {"num_hidden_layers": 3}
@@ -74,7 +76,7 @@ def spec(tmp_path_factory):
 @pytest.fixture
 def conversions(monkeypatch):
     calls, real = [], convert.convert
-    monkeypatch.setattr(convert, "convert", lambda spec: calls.append(1) or real(spec))
+    monkeypatch.setattr(convert, "convert", lambda *given: calls.append(1) or real(*given))
     return calls
 
 
@@ -209,11 +211,33 @@ def test_a_damaged_graph_is_rebuilt(spec, tmp_path, damage):
     assert file.read_bytes() == whole
 
 
+def test_onnx_runtime_opens_a_kept_graph_itself(spec, tmp_path, monkeypatch):
+    given, real = [], runtime.cpu_session
+    monkeypatch.setattr(runtime, "cpu_session", lambda *each: given.append(each[0]) or real(*each))
+    features = [load_onnx_encoder(spec, at).encode(FRAMES)[0] for at in (None, tmp_path, tmp_path)]
+    assert given[1:] == 2 * list(tmp_path.iterdir())
+    assert np.array_equal(features[0], features[1]) and np.array_equal(features[0], features[2])
+
+
+def test_a_graph_that_was_kept_without_padding_is_not_converted_again(spec, tmp_path, conversions):
+    graph = runtime.converted_graph(spec, None)
+    ChecksummedStore(tmp_path, "").write(runtime.graph_name(spec), graph)
+    assert load_onnx_encoder(spec, tmp_path).encode(FRAMES)[0].shape == (len(FRAMES), WIDTH)
+    assert len(conversions) == 1
+
+
+def test_converting_shows_its_progress(spec, tmp_path):
+    progress = Recording()
+    for _ in range(2):
+        load_onnx_encoder(spec, tmp_path, progress=progress)
+    assert progress.stages == [[f"Converting {spec.family}", 100, 100]]
+
+
 def test_an_interrupted_write_leaves_nothing(spec, tmp_path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("reelkeep.core.store._checksum", interrupt)
+    monkeypatch.setattr("reelkeep.core.store.checksum", interrupt)
     with pytest.raises(KeyboardInterrupt):
         load_onnx_encoder(spec, tmp_path)
     assert not list(tmp_path.iterdir())

@@ -25,6 +25,10 @@ class Checkpoint:
     weights: str  # The hash of the weight files that are to be loaded.
     safetensors: bool
 
+    def safetensors_files(self) -> set[Path]:
+        """Return the safetensors files that `load` reads."""
+        return _loaded_files(self.folder, WEIGHT_PATTERNS[0]) if self.safetensors else set()
+
     def load(self, class_name: str, **options: Any) -> Any:
         """Load one of transformers' classes in float32. Weights may be unused, but not missing."""
         import torch

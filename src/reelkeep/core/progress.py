@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import count
 
 from reelkeep.core.ranks import rank
 
@@ -60,6 +61,23 @@ class ProgressLines(Progress):
                 print(f"{description}: {done}/{total}, {left}", file=sys.stderr, flush=True)
 
         yield advance
+
+
+class Percentage:
+    """Counts the steps of a stage of 100, for work whose parts have steps of different lengths."""
+
+    def __init__(self, advance: Advance) -> None:
+        self._advance, self._done = advance, 0
+
+    def reach(self, percent: float) -> None:
+        while self._done < min(int(percent), 100):
+            self._done += 1
+            self._advance()
+
+    def until(self, percent: int, steps: int) -> Advance:
+        """Return a function that goes from here to `percent` in `steps` calls."""
+        start, taken = self._done, count(1)
+        return lambda: self.reach(start + (percent - start) * min(next(taken) / steps, 1))
 
 
 def choose_progress(show: bool | Progress) -> Progress:

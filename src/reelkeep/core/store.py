@@ -3,11 +3,14 @@
 import logging
 import os
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 
 from reelkeep.core.files import atomic_write
 
 log = logging.getLogger(__name__)
+
+PIECE_BYTES = 2**20
 
 
 class ChecksummedStore:
@@ -25,16 +28,27 @@ class ChecksummedStore:
         try:
             with (self.folder / name).open("rb") as file:
                 content = file.read(max(os.fstat(file.fileno()).st_size - 4, 0))
-                checksum = file.read()
+                ending = file.read()
         except OSError:
             return None
-        return content if content and checksum == _checksum(content) else None
+        return content if content and ending == checksum([content]) else None
 
-    def write(self, name: str, content: bytes) -> None:
+    def verify(self, name: str) -> bytes | None:
+        """Return the checksum of a file that is whole, without holding its content in memory."""
+        try:
+            with (self.folder / name).open("rb") as file:
+                size = os.fstat(file.fileno()).st_size - 4
+                starts = range(0, size, PIECE_BYTES)
+                found = checksum(file.read(min(PIECE_BYTES, size - start)) for start in starts)
+                return found if size > 0 and found == file.read() else None
+        except OSError:
+            return None
+
+    def write(self, name: str, *pieces: bytes) -> None:
         try:
             (path := self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             with atomic_write(path, sync=False) as file:
-                file.writelines([content, _checksum(content)])
+                file.writelines([*pieces, checksum(pieces)])
         except OSError as error:
             if self._warning:
                 log.warning(self._warning, self.folder, error.strerror)
@@ -44,5 +58,8 @@ class ChecksummedStore:
         (self.folder / name).unlink(missing_ok=True)
 
 
-def _checksum(content: bytes) -> bytes:
-    return zlib.crc32(content).to_bytes(4, "little")
+def checksum(pieces: Iterable[bytes], crc: int = 0) -> bytes:
+    """`crc` is the CRC-32 of what comes before the pieces."""
+    for piece in pieces:
+        crc = zlib.crc32(piece, crc)
+    return crc.to_bytes(4, "little")

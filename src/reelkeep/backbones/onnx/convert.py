@@ -13,10 +13,11 @@ from reelkeep.backbones.onnx.layers import layer_norm
 from reelkeep.backbones.onnx.merging import merge, tokens_left
 from reelkeep.backbones.onnx.weights import read_norm, read_patches
 from reelkeep.backbones.vit.blocks import part
+from reelkeep.core.progress import Percentage
 from reelkeep.core.spec import FeatureSpec
 
 
-def convert(spec: FeatureSpec) -> bytes:
+def convert(spec: FeatureSpec, done: Percentage) -> bytes:
     encoder, size = load_pretrained(spec, torch.device("cpu")), spec.preprocessing.size
     parts, activation = encoder.parts, part(encoder.model, "config.hidden_act")
     graph, patches = Graph(size), read_patches(encoder, size)
@@ -38,6 +39,7 @@ def convert(spec: FeatureSpec) -> bytes:
                 graph, tokens, before, normed, attention, count, patches.class_tokens
             )
         tokens = graph("Add", tokens, mlp(graph, tokens, block, for_mlp, activation))
+        done.reach(100 * (number + 1) / len(parts.blocks))
     tokens = layer_norm(graph, tokens, read_norm(parts.last_norm))
     if parts.pooling is not None:
         tokens = pool(graph, tokens, sizes, parts.pooling, activation)

@@ -1,25 +1,51 @@
 """Preparing an encoder's linear layers for 8 bits, without changing its float32 results.
 
-ONNX Runtime's quantiser gives all of a product's input one scale, and transformers have channels
+ONNX Runtime gives all of a product's input one scale, and transformers have channels
 and tokens that are far larger than the rest. A LayerNorm's output has outlying channels, and an
 activation's or attention's output has outlying tokens.
 """
 
 from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
+
+from reelkeep.backbones.onnx.streaming import ReadWeight
 
 FEWEST_TOKENS = 16  # Fewer tokens say too little about each channel's spread.
+MOST_VALUES_HELD = 2**16  # Well above the size up to which an export folds a weight's values.
+
+
+class Input(NamedTuple):
+    """What some linear layers read: the LayerNorm that gives it, if any, and its statistics."""
+
+    norm: nn.Module | None
+    spread: Tensor
+    mean: Tensor
+    layers: list[nn.Linear]
 
 
 class Product(nn.Module):
-    """A linear layer that is exported as one MatMul with its weight, and then the bias."""
+    """A linear layer that is exported as one MatMul with its weight, and then the bias.
 
-    def __init__(self, linear: nn.Linear) -> None:
+    An export does not read a large weight, so that is left unlevelled and on disk. To run, such a
+    layer must be `streamed`.
+    """
+
+    def __init__(self, layer: nn.Linear, read: ReadWeight, scale: Tensor | None) -> None:
         super().__init__()
-        self.weight = nn.Parameter(linear.weight.T, requires_grad=False)
-        self.bias = linear(torch.zeros(linear.in_features))
+        self._read, self._scale = read, scale
+        weight = self.read_weight() if layer.weight.numel() <= MOST_VALUES_HELD else layer.weight.T
+        self.weight = nn.Parameter(weight, requires_grad=False)
+        self.bias = torch.zeros(layer.out_features) + (0 if layer.bias is None else layer.bias)
+
+    def read_weight(self) -> Tensor:
+        """Return the levelled weight (inputs, outputs)."""
+        return (self._read() if self._scale is None else self._read() * self._scale).T
 
     def forward(self, tokens: Tensor) -> Tensor:
         return torch.add(tokens @ self.weight, self.bias)
@@ -35,35 +61,13 @@ class TokenLevelledProduct(Product):
 
 
 @torch.no_grad()
-def level(encoder: nn.Module, clip: Tensor) -> dict[str, Tensor]:
-    """Level the layers that see many tokens of `clip`, and return their weights by name.
-
-    This changes the encoder's results if a LayerNorm feeds both linear layers and something else.
-    """
-    names = {layer: name for name, layer in encoder.named_modules()}
-    weights = {}
-    for (norm, spread, mean), layers in _inputs_of_linear_layers(encoder, clip):
-        if norm:
-            _level_channels(norm, layers, spread, mean)
-        for layer in layers:
-            product = Product(layer) if norm else TokenLevelledProduct(layer)
-            parent, _, own = names[layer].rpartition(".")
-            setattr(encoder.get_submodule(parent), own, product)
-            weights[f"{names[layer]}.weight"] = product.weight.data
-    return weights
-
-
-Input = tuple[nn.Module | None, Tensor, Tensor]  # Its LayerNorm, if any, and its spread and mean.
-
-
-def _inputs_of_linear_layers(
-    encoder: nn.Module, clip: Tensor
-) -> list[tuple[Input, list[nn.Linear]]]:
-    inputs: dict[nn.Module, Input] = {}
+def observe(encoder: nn.Module, clip: Tensor) -> tuple[Tensor, list[Input]]:
+    """Return the clip's streams, and the inputs of the linear layers that see many tokens."""
+    inputs: dict[nn.Module, tuple[nn.Module | None, Tensor, Tensor]] = {}
     readers: dict[nn.Module, list[nn.Linear]] = defaultdict(list)
     latest: dict[int, tuple[nn.Module, Tensor]] = {}  # The tensor is held, so its id is not reused.
 
-    def observe(layer: nn.Module, given: tuple[Tensor, ...], output: Tensor) -> None:
+    def measure(layer: nn.Module, given: tuple[Tensor, ...], output: Tensor) -> None:
         if isinstance(layer, nn.LayerNorm):
             latest.clear()
             latest[id(output)] = layer, output
@@ -73,22 +77,45 @@ def _inputs_of_linear_layers(
             inputs[norm or layer] = norm, spread, mean  # Rounded, to be alike on any CPU.
             readers[norm or layer].append(layer)
 
-    hooks = [layer.register_forward_hook(observe) for layer in encoder.modules()]
-    encoder(clip)
-    for hook in hooks:
-        hook.remove()
-    return [(inputs[key], layers) for key, layers in readers.items()]
+    with ExitStack() as hooks:
+        for layer in encoder.modules():
+            hooks.enter_context(layer.register_forward_hook(measure))
+        streams = torch.cat(encoder(clip))
+    return streams, [Input(*inputs[key], layers) for key, layers in readers.items()]
 
 
-def _level_channels(norm: nn.Module, layers: list[nn.Linear], spread: Tensor, mean: Tensor) -> None:
-    """Centre the LayerNorm's channels, and share their spread with the layers' weights."""
-    sizes = torch.cat([layer.weight for layer in layers]).norm(dim=0)
+@torch.no_grad()
+def level(
+    encoder: nn.Module, inputs: list[Input], weights: Mapping[nn.Linear, ReadWeight]
+) -> dict[str, Product]:
+    """Replace the layers that read these inputs by levelled products, and return those by name.
+
+    This changes the encoder's results if a LayerNorm feeds both linear layers and something else.
+    """
+    names = {layer: name for name, layer in encoder.named_modules()}
+    products = {}
+    for norm, spread, mean, layers in inputs:
+        kind, scale = TokenLevelledProduct if norm is None else Product, None
+        if norm:
+            scale = _level_channels(norm, {each: weights[each]() for each in layers}, spread, mean)
+        for layer in layers:
+            products[names[layer]] = product = kind(layer, weights[layer], scale)
+            parent, _, own = names[layer].rpartition(".")
+            setattr(encoder.get_submodule(parent), own, product)
+    return products
+
+
+def _level_channels(
+    norm: nn.Module, weights: Mapping[nn.Linear, Tensor], spread: Tensor, mean: Tensor
+) -> Tensor:
+    """Centre the LayerNorm's channels, and return the share of their spread for the weights."""
+    sizes = torch.cat(list(weights.values())).norm(dim=0)
     scale = (_floored(spread) / _floored(sizes)).sqrt()
     norm.get_parameter("weight").div_(scale)
     norm.get_parameter("bias").sub_(mean).div_(scale)
-    for layer in layers:
-        layer.bias = nn.Parameter(layer(mean), requires_grad=False)
-        layer.weight.mul_(scale)
+    for layer, weight in weights.items():
+        layer.bias = nn.Parameter(linear(mean, weight, layer.bias), requires_grad=False)
+    return scale
 
 
 def _floored(sizes: Tensor) -> Tensor:

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from reelkeep.backbones.onnx.kept import KeptGraphs
 from reelkeep.core.arrays import EncodeClip, Floats, Pixels
 from reelkeep.core.extras import import_extra
 from reelkeep.core.machine import usable_cores, within_quota
 from reelkeep.core.parallel import lasting_pool, one_at_a_time
+from reelkeep.core.progress import Percentage, Progress
 from reelkeep.core.spec import FeatureSpec
-from reelkeep.core.store import ChecksummedStore
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,10 @@ def graph_name(spec: FeatureSpec) -> str:
     return GRAPH_GLOB.replace("*", f"{spec.speed}-{key[:32]}")
 
 
+def is_converted(spec: FeatureSpec, folder: Path) -> bool:
+    return (folder / graph_name(spec)).is_file()
+
+
 def import_onnxruntime(purpose: str) -> ModuleType:
     """`purpose` starts the message if the extra is missing."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read once, on import.
@@ -48,7 +53,7 @@ class OnnxEncoder:
     However many threads call `encode`, at most `threads` frames run at a time.
     """
 
-    def __init__(self, graph: bytes, spec: FeatureSpec, threads: int) -> None:
+    def __init__(self, graph: bytes | Path, spec: FeatureSpec, threads: int) -> None:
         self._session = cpu_session(graph, _purpose(spec), 1)
         self._workers = lasting_pool(threads)
         self._size, self._width = spec.preprocessing.size, spec.width
@@ -70,13 +75,16 @@ class OnnxEncoder:
 class OnnxClipEncoder:
     """Turns a uint8 clip into the streams of a video encoder, with all threads on one clip."""
 
-    def __init__(self, graph: bytes, spec: FeatureSpec, threads: int) -> None:
+    def __init__(self, graph: bytes | Path, spec: FeatureSpec, threads: int) -> None:
         session = cpu_session(graph, _purpose(spec), threads)
         self.encode: EncodeClip = one_at_a_time(lambda clip: session.run(None, {"clip": clip}))
 
 
 def load_onnx_encoder(
-    spec: FeatureSpec, folder: Path | None, threads: int | None = None
+    spec: FeatureSpec,
+    folder: Path | None,
+    threads: int | None = None,
+    progress: Progress | None = None,
 ) -> OnnxEncoder | OnnxClipEncoder:
     """The encoder for `spec.speed`, converted once and kept in `folder` if there is one.
 
@@ -86,33 +94,47 @@ def load_onnx_encoder(
         raise ValueError("Speed exact has no quick encoder: only int8 and fast do.")
     import_onnxruntime(_purpose(spec))  # If it is missing, say so before converting.
     kind = OnnxEncoder if spec.per_frame else OnnxClipEncoder
-    return kind(converted_graph(spec, folder), spec, threads or _threads())
+    return kind(_to_load(spec, folder, progress or Progress()), spec, threads or _threads())
 
 
-def converted_graph(spec: FeatureSpec, folder: Path | None) -> bytes:
-    store = folder and ChecksummedStore(folder, "The converted encoder cannot be kept in %s: %s.")
-    graph = store.read(graph_name(spec)) if store else None
+def converted_graph(
+    spec: FeatureSpec, folder: Path | None, progress: Progress | None = None
+) -> bytes:
+    kept = folder and KeptGraphs(folder)
+    graph = kept.read(graph_name(spec)) if kept else None
     if graph is None:
-        graph = _convert(spec)
-        if store:
-            store.write(graph_name(spec), graph)
+        graph = _convert(spec, progress or Progress())
+        if kept:
+            kept.write(graph_name(spec), graph)
     return graph
 
 
-def _convert(spec: FeatureSpec) -> bytes:
+def _to_load(spec: FeatureSpec, folder: Path | None, progress: Progress) -> bytes | Path:
+    """Return the graph's file where there is one, since that loads in less memory."""
+    if folder is None:
+        return _convert(spec, progress)
+    kept, name = KeptGraphs(folder), graph_name(spec)
+    if file := kept.file(name):
+        return file
+    graph = converted_graph(spec, folder, progress)
+    return kept.file(name) or graph
+
+
+def _convert(spec: FeatureSpec, progress: Progress) -> bytes:
     import_extra("onnx", "onnx", _purpose(spec))
-    log.info("Converting %s for speed %s.", spec.backbone, spec.speed)
-    if spec.per_frame:
-        from reelkeep.backbones.onnx.convert import convert
+    log.info("Converting %s for speed %s. This is done once.", spec.backbone, spec.speed)
+    with progress.stage(f"Converting {spec.family}", 100) as advance:
+        if spec.per_frame:
+            from reelkeep.backbones.onnx.convert import convert
 
-        return convert(spec)
-    import_extra("onnxscript", "onnx", _purpose(spec))
-    from reelkeep.backbones.onnx.quantise import quantise
+            return convert(spec, Percentage(advance))
+        import_extra("onnxscript", "onnx", _purpose(spec))
+        from reelkeep.backbones.onnx.quantise import quantise
 
-    return quantise(spec)
+        return quantise(spec, Percentage(advance))
 
 
-def cpu_session(graph: bytes, purpose: str, threads: int | None = None) -> Any:
+def cpu_session(graph: bytes | Path, purpose: str, threads: int | None = None) -> Any:
     runtime = import_onnxruntime(purpose)
     options = runtime.SessionOptions()
     options.intra_op_num_threads = threads or _threads()
