@@ -36,15 +36,24 @@ def hub(tmp_path, monkeypatch):
         (hub.snapshots / revision).mkdir(parents=True, exist_ok=True)
         return hub.snapshots / revision
 
-    def download(repository, revision, allow_patterns):
+    def download(repository, revision, allow_patterns, tqdm_class, dry_run=False):
         if hub.served is None or repository != NAME:
             hub.fetched.append(repository)
             raise ConnectionError("no network")
-        folder = move_main(OLD)
-        for file in hub.served.iterdir():
-            wanted = any(fnmatch(file.name, pattern) for pattern in allow_patterns)
-            if wanted and not (folder / file.name).exists():
-                hub.fetched.append(shutil.copy(file, folder / file.name).name)
+        folder = hub.snapshots / OLD
+        wanted = {
+            file: not (folder / file.name).exists()
+            for file in hub.served.iterdir()
+            if any(fnmatch(file.name, pattern) for pattern in allow_patterns)
+        }
+        if dry_run:
+            return [
+                SimpleNamespace(filename=file.name, file_size=1, will_download=absent)
+                for file, absent in wanted.items()
+            ]
+        move_main(OLD)
+        for file in filter(wanted.get, wanted):
+            hub.fetched.append(shutil.copy(file, folder / file.name).name)
         return folder
 
     hub.move_main = move_main

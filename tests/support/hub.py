@@ -18,7 +18,7 @@ ROUTE = re.compile(
 
 def repository(private, **files):
     """`revisions` maps `main` and each commit's hash to that hash and its files."""
-    made = SimpleNamespace(private=private, revisions={})
+    made = SimpleNamespace(private=private, gated=False, revisions={})
     commit(made, files | {".gitattributes": b""})
     return made
 
@@ -34,6 +34,8 @@ class Handler(BaseHTTPRequestHandler):
         path, repositories = unquote(urlsplit(self.path).path), self.server.repositories
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         owner = self.headers.get("Authorization") == f"Bearer {TOKEN}"
+        if self.server.status:
+            return self.answer({"error": "It is being repaired."}, self.server.status)
         if path == "/api/validate-yaml":
             return self.answer({})
         if self.command == "POST" and not owner:
@@ -67,7 +69,11 @@ class Handler(BaseHTTPRequestHandler):
         )
 
     def resolve(self, found, number, files, route, body):
+        if found.gated:  # Anyone may list a gated repository's files.
+            return self.answer({}, 403, {"X-Error-Code": "GatedRepo"})
         content = files[route["file"]]
+        if self.command == "GET":
+            self.server.fetched.append(f"{route['name']}/{route['file']}")
         self.answer(content, headers={"X-Repo-Commit": number, "ETag": f'"{etag(content)}"'})
 
     def preupload(self, found, number, files, route, body):
@@ -85,6 +91,9 @@ class Handler(BaseHTTPRequestHandler):
         address = f"http://{self.headers['Host']}/{route['name']}/commit/{number}"
         self.answer({"commitOid": number, "commitUrl": address})
 
+    def log_message(self, *_):
+        pass
+
     def answer(self, content, status=200, headers=None):
         content = content if isinstance(content, bytes) else json.dumps(content).encode()
         self.send_response(status)
@@ -100,9 +109,10 @@ def etag(content):
 
 @contextmanager
 def standing_in():
+    """`fetched` lists the files that were downloaded. A `status` answers every request."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.repositories = {}
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        server.repositories, server.fetched, server.status = {}, [], None
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield server
         finally:

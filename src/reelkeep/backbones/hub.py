@@ -1,8 +1,7 @@
 """Finding a backbone's files: in a folder, in the hub's local cache, or on the hub."""
 
-import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,11 +12,11 @@ from reelkeep.backbones.checkpoint import (
     weight_sets,
     weights_hash,
 )
+from reelkeep.backbones.download import OWN_FOLDER, Download, fetch, fetch_all, plan
 from reelkeep.backbones.registry import ALIASES, hub_name
 from reelkeep.core.errors import BackboneError
+from reelkeep.core.progress import Progress
 from reelkeep.core.spec import FeatureSpec
-
-log = logging.getLogger(__name__)
 
 CONFIG = "config.json"
 PROCESSOR_CONFIGS = "*processor_config.json"
@@ -31,6 +30,26 @@ def require_plausible(name: str) -> None:
             f"Backbone {name!r} was not found. Give --backbone one of {', '.join(ALIASES)}, "
             "a hub name such as owner/model, or the folder that holds its files."
         )
+
+
+def download_backbones(backbones: Iterable[str | FeatureSpec], progress: Progress) -> None:
+    """Download those of the backbones that are not on disk, and say first how much that is.
+
+    A name stands for the newest weights, and a spec for those of its revision. Nothing is fetched
+    if the hub refuses one of them.
+    """
+    downloads = []
+    for each in backbones:
+        name, revision = (each, None) if isinstance(each, str) else (each.backbone, each.revision)
+        require_plausible(name)
+        if not (_on_disk(name, revision) or _on_disk(name, None)):
+            try:
+                downloads.append(_plan_weights(name, revision))
+            except BackboneError:  # A mirror may serve only the main branch.
+                if revision is None:
+                    raise
+                downloads.append(_plan_weights(name, None))
+    fetch_all(downloads, progress)
 
 
 def find_checkpoint(name: str, weights: str | None = None) -> Checkpoint:
@@ -58,7 +77,7 @@ def checkpoint_of(spec: FeatureSpec) -> Checkpoint:
 def config_folder(name: str) -> Path:
     """Return a folder with the backbone's config.json, without downloading its weights."""
     require_plausible(name)
-    folder = _on_disk(name, None) or _download(hub_name(name), None, [CONFIG])
+    folder = _on_disk(name, None) or fetch(hub_name(name), None, [CONFIG])
     if not (folder / CONFIG).is_file():
         raise BackboneError(f"Backbone {name}: it has no {CONFIG}.")
     return folder
@@ -68,7 +87,7 @@ def require_tokenizer(checkpoint: Checkpoint) -> None:
     """Only text needs the tokenizer, so it is fetched apart from the weights."""
     missing = [name for name in TOKENIZER if not (checkpoint.folder / name).is_file()]
     if missing and checkpoint.revision:
-        _download(hub_name(checkpoint.name), checkpoint.revision, missing)
+        fetch(hub_name(checkpoint.name), checkpoint.revision, missing)
     if missing := [name for name in missing if not (checkpoint.folder / name).is_file()]:
         raise BackboneError(
             f"Backbone {checkpoint.name}: it has no {' and no '.join(missing)}, so it cannot read "
@@ -126,31 +145,30 @@ def _on_disk(name: str, revision: str | None) -> Path | None:
 def _download_weights(
     name: str, revision: str | None, patterns: list[str] = WEIGHT_PATTERNS
 ) -> Path:
-    log.info("Downloading %s from the model hub.", repository := hub_name(name))
-    for pattern in patterns:
-        wanted = [CONFIG, PROCESSOR_CONFIGS, pattern, pattern + ".index.json"]
-        folder = _download(repository, revision, wanted)
-        if weight_sets(folder):
-            break
+    (folder,) = fetch_all([_plan_weights(name, revision, patterns)], Progress())
     if missing := _missing(folder):  # Without a network, the client returns what it has cached.
-        raise BackboneError(
-            f"Backbone {repository} could not be downloaded whole: it has no {missing[0]}.\n"
-            "Check the name and your connection, or give --backbone a folder that holds its files."
-        )
+        raise _not_whole(name, missing[0])
     return folder
 
 
-def _download(repository: str, revision: str | None, wanted: list[str]) -> Path:
-    from huggingface_hub import snapshot_download
+def _plan_weights(
+    name: str, revision: str | None, patterns: list[str] = WEIGHT_PATTERNS
+) -> Download:
+    """Plan to download the config files, and the weights in the first format that the hub has."""
+    for pattern in patterns:
+        whole = pattern.replace("*", "")
+        wanted = [CONFIG, PROCESSOR_CONFIGS, pattern, f"{pattern}.index.json"]
+        download = plan(hub_name(name), revision, wanted)
+        if {whole, f"{whole}.index.json"} & set(download.files):
+            return download
+    raise _not_whole(name, WEIGHT_PATTERNS[0].replace("*", ""))
 
-    try:
-        return Path(snapshot_download(repository, revision=revision, allow_patterns=wanted))
-    except Exception as error:  # Each version of the hub client brings its own HTTP library.
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-        raise BackboneError(
-            f"Backbone {repository} could not be downloaded from the model hub: {cause}\n"
-            "Check the name and your connection, or give --backbone a folder that holds its files."
-        ) from None
+
+def _not_whole(name: str, missing: str) -> BackboneError:
+    return BackboneError(
+        f"Backbone {hub_name(name)} could not be downloaded whole: it has no {missing}.\n"
+        f"Check the name and your connection. {OWN_FOLDER}"
+    )
 
 
 def _missing(folder: Path) -> list[str]:

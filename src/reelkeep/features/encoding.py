@@ -3,14 +3,16 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from reelkeep.backbones.onnx.runtime import RECIPE, load_onnx_encoder
+from reelkeep.backbones.hub import download_backbones
+from reelkeep.backbones.onnx.runtime import RECIPE, is_converted, load_onnx_encoder
 from reelkeep.core.arrays import Arrays, EncodeClip, Floats
 from reelkeep.core.errors import SettingsError, VideoError
 from reelkeep.core.parallel import one_at_a_time, ordered_map
+from reelkeep.core.progress import Progress
 from reelkeep.core.spec import FeatureSpec
 from reelkeep.data.clips import Clip
 from reelkeep.features.cache import graph_folder
@@ -60,12 +62,17 @@ class Encoding(ABC):
 
 @dataclass
 class LocalEncoding(Encoding):
-    """Runs one encoder in this process. It is loaded when the first clip needs it."""
+    """Runs one encoder in this process. It is loaded when the first clip needs it.
+
+    `joined` has all the encoders of A+B, so that the weights that they lack are one download.
+    """
 
     spec: FeatureSpec
     device: str
     adapter: Arrays | None = None
     threads: int | None = None
+    progress: Progress = field(default_factory=Progress)
+    joined: Sequence[FeatureSpec] = ()
 
     def precisions(self) -> list[str]:
         if self.spec.speed == "exact":
@@ -141,14 +148,23 @@ class LocalEncoding(Encoding):
         from reelkeep.backbones.encoder import load_pretrained
         from reelkeep.backbones.vit.inside import AdaptedEncoder
 
+        self._download()
         encoder = load_pretrained(self.spec, choose_device(device))
         return AdaptedEncoder(encoder, self.adapter) if self.adapter else encoder
+
+    def _download(self) -> None:
+        """An encoder that has been converted runs without its weights."""
+        specs, graphs = self.joined or [self.spec], graph_folder()
+        download_backbones(
+            (each for each in specs if not is_converted(each, graphs)), self.progress
+        )
 
     @cached_property
     def _encode_clip(self) -> EncodeClip:
         """The function that encodes a clip. It may be called from several threads."""
         if self.spec.speed != "exact":
-            return load_onnx_encoder(self.spec, graph_folder(), self.threads).encode
+            self._download()
+            return load_onnx_encoder(self.spec, graph_folder(), self.threads, self.progress).encode
         from reelkeep.backbones.cores import frame_by_frame, has_threads_of_its_own
 
         encoder = self.torch_encoder(self.device)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from reelkeep.backbones.hub_errors import explain
 from reelkeep.core.errors import ModelError, ReelkeepError
 from reelkeep.storage.files import SUFFIXES
 from reelkeep.storage.manifest import MANIFEST
@@ -58,8 +59,5 @@ def hub_errors(name: HubName, action: str) -> Iterator[None]:
     except ReelkeepError:
         raise
     except Exception as error:  # Each version of the hub client brings its own HTTP library.
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-        raise ModelError(
-            f"{name}: the model could not be {action}: {cause}\n"
-            "Check the name and your connection, and log in with `hf auth login` or HF_TOKEN."
-        ) from None
+        why = explain(error, name.repository)
+        raise ModelError(f"{name}: the model could not be {action}: {why}") from None
