@@ -1,5 +1,6 @@
 """Running a converted backbone. Only converting one needs torch and transformers."""
 
+import gc
 import hashlib
 import json
 import logging
@@ -131,7 +132,9 @@ def _convert(spec: FeatureSpec, progress: Progress) -> bytes:
         import_extra("onnxscript", "onnx", _purpose(spec))
         from reelkeep.backbones.onnx.quantise import quantise
 
-        return quantise(spec, Percentage(advance))
+        graph = quantise(spec, Percentage(advance))
+    gc.collect()  # Tracing leaves the torch model in reference cycles.
+    return graph
 
 
 def cpu_session(graph: bytes | Path, purpose: str, threads: int | None = None) -> Any:
