@@ -234,6 +234,32 @@ def test_hce_forgives_features_that_only_moved():
     assert hce.matched_distance(old, other, 0.05) > 0.5
 
 
+@pytest.mark.parametrize("method", ["stsp", "hce"])
+def test_what_mps_lacks_is_given_only_tensors_that_have_left_it(method, teach, monkeypatch):
+    moved, checked = [], []
+
+    def guard(owner, name, lacks=lambda *_: True):
+        real = getattr(owner, name)
+
+        def guarded(tensor, *given, **options):
+            if lacks(tensor, *given):
+                checked.append(any(tensor is each for each in moved))
+            return real(tensor, *given, **options)
+
+        monkeypatch.setattr(owner, name, guarded)
+
+    def off_mps(tensor):
+        moved.append(tensor.clone())
+        return moved[-1]
+
+    monkeypatch.setattr(f"reelkeep.methods.trained.{method}.off_mps", off_mps)
+    for name in "eigh", "svd", "matrix_rank":
+        guard(torch.linalg, name)
+    guard(hce, "adaptive_avg_pool2d", lambda maps, grid: maps.shape[2] % grid[0])
+    teach(method, size=36, epochs=1)
+    assert checked and all(checked)
+
+
 def test_hce_weighs_classes_by_their_hypercorrelations_variance(teach, tasks):
     (method,) = teach("hce", 1, shift=False)
     varied = frames_of(tasks[0], "a")

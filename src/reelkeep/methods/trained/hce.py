@@ -16,6 +16,7 @@ from reelkeep.methods.task import Task
 from reelkeep.methods.trained.balancing import BalancingMethod
 from reelkeep.methods.trained.base import Batch, Predictor
 from reelkeep.methods.trained.clips import TrainingClips
+from reelkeep.nn.mps import off_mps
 from reelkeep.training.accumulate import in_micro_batches
 
 LEAST_VARIANCE = 1e-6
@@ -24,8 +25,14 @@ LEAST_VARIANCE = 1e-6
 def places(maps: list[Tensor]) -> list[Tensor]:
     """Pool each stage to the last one's grid: unit vectors (clips, frames x cells, channels)."""
     grid = maps[-1].shape[3], maps[-1].shape[4]
-    pooled = (adaptive_avg_pool2d(each.flatten(0, 1), grid).movedim(1, 3) for each in maps)
+    pooled = (_pooled(each.flatten(0, 1), grid).movedim(1, 3) for each in maps)
     return [normalize(each.reshape(len(maps[0]), -1, each.shape[3]), dim=2) for each in pooled]
+
+
+def _pooled(maps: Tensor, grid: tuple[int, int]) -> Tensor:
+    """MPS pools only to a grid that divides the maps."""
+    divides = maps.shape[2] % grid[0] == maps.shape[3] % grid[1] == 0
+    return adaptive_avg_pool2d(maps if divides else off_mps(maps), grid).to(maps.device)
 
 
 def hypercorrelation(old: list[Tensor], new: list[Tensor]) -> Tensor:

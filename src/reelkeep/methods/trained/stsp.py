@@ -23,6 +23,7 @@ from reelkeep.methods.task import Task
 from reelkeep.methods.trained.base import Batch, TrainedMethod
 from reelkeep.methods.trained.clips import TrainingClips
 from reelkeep.nn.frame_classifiers import SubspaceClassifier
+from reelkeep.nn.mps import off_mps
 
 log = logging.getLogger(__name__)
 
@@ -32,10 +33,10 @@ VIEWS_PER_VECTOR = 4  # The search for more directions must end: a blank clip's 
 
 def held_directions(covariance: Tensor, null_share: float) -> Tensor:
     """Return the eigenvectors (width, count) that lie outside the null space."""
-    energies, vectors = torch.linalg.eigh(covariance)  # The weakest come first.
+    energies, vectors = torch.linalg.eigh(off_mps(covariance))  # The weakest come first.
     energies = energies.clamp(min=0)
     held: Tensor = vectors[:, energies.cumsum(0) > null_share * energies.sum()]
-    return held
+    return held.to(covariance.device)
 
 
 class Stsp(TrainedMethod[StspSettings]):
@@ -102,14 +103,14 @@ class Stsp(TrainedMethod[StspSettings]):
             with task.seeded(f"views of class {label}", self.device) as random:
                 # A class with a smaller subspace than its rivals' would lose its clips to them.
                 for _ in range(VIEWS_PER_VECTOR * size):
-                    if torch.linalg.matrix_rank(frames, rtol=ROUNDING) >= size:
+                    if torch.linalg.matrix_rank(off_mps(frames), rtol=ROUNDING) >= size:
                         break
                     row = random.choice(np.flatnonzero(clips.labels == label), 1)
                     view = self.network(clips.augmented(row, random, self.settings.mirror))
                     frames = torch.cat([frames, normalize(view.features[0])])
-            _, values, vectors = torch.linalg.svd(frames, full_matrices=False)
+            _, values, vectors = torch.linalg.svd(off_mps(frames), full_matrices=False)
             vectors[values <= ROUNDING * values[0]] = 0  # These would differ from run to run.
-            bases[label], strengths[label] = vectors[:size], values[:size]
+            bases[label], strengths[label] = vectors[:size].to(bases), values[:size].to(bases)
 
     @contextmanager
     def constrained(self) -> Iterator[None]:
