@@ -3,10 +3,10 @@
 import numpy as np
 import onnx
 import pytest
-import safetensors.torch
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
+from reelkeep.backbones.checkpoint import Checkpoint
 from reelkeep.backbones.onnx import levelling
 from reelkeep.backbones.onnx.calibration import drawn_clip
 from reelkeep.backbones.onnx.products import int8_constants, int8_nodes
@@ -52,7 +52,7 @@ def test_a_streamed_weight_is_there_only_while_its_layer_runs():
 
 @pytest.mark.parametrize("family", ["xclip", "vjepa2"])
 def test_streaming_the_weights_changes_no_bit(family, tmp_path, monkeypatch):
-    """The reference has weights that cannot be streamed, and layers small enough to hold them."""
+    """The reference takes its weights from the loaded model, and holds all of them."""
     folder = save_tiny_backbone(family, tmp_path / family)
     spec, progress = spec_of(folder, speed="int8"), Recording()
     clip = drawn_clip(spec.preprocessing.size, spec.frames)
@@ -61,10 +61,8 @@ def test_streaming_the_weights_changes_no_bit(family, tmp_path, monkeypatch):
         (encoded,) = LocalEncoding(spec, "cpu", progress=progress).encode([clip], Ready)
     assert progress.stages == [[f"Converting {family}", 100, 100]]
 
-    weights = folder / "model.safetensors"
-    torch.save(safetensors.torch.load_file(weights), folder / "pytorch_model.bin")
-    weights.unlink()
-    reference = load_onnx_encoder(spec_of(folder, speed="int8"), None).encode(clip)
+    monkeypatch.setattr(Checkpoint, "safetensors_files", lambda _: set())
+    reference = load_onnx_encoder(spec, None).encode(clip)
     assert np.array_equal(encoded.streams, reference)
 
 
