@@ -35,7 +35,7 @@ def plan(repository: str, revision: str | None, patterns: list[str]) -> Download
         files = snapshot_download(
             repository, revision=revision, allow_patterns=patterns, tqdm_class=_bar(), dry_run=True
         )
-    size = sum(file.file_size for file in files if file.will_download)
+    size = sum(file.file_size or 0 for file in files if file.will_download)
     return Download(repository, revision, patterns, [file.filename for file in files], size)
 
 
