@@ -28,6 +28,7 @@ class ProgressBars(Progress):
         from rich.console import Console
 
         with progress.Progress(
+            progress.SpinnerColumn("line"),  # It turns during a long step too.
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
             progress.MofNCompleteColumn(),

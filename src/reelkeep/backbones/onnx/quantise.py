@@ -74,7 +74,9 @@ def _export(spec: FeatureSpec, done: Percentage) -> tuple[onnx.ModelProto, dict[
         raise TracingError("levelling its layers changes its features")
     weights = {f"{name}.weight": product.read_weight for name, product in products.items()}
     outputs = [f"stream_{number}" for number in range(len(spec.stream_shapes))]
-    return trace(encoder, {INPUT: clip}, outputs, CLIP_OPSET, weights, done.until(90, 2)), weights
+    model = trace(encoder, {INPUT: clip}, outputs, CLIP_OPSET, without=weights)
+    done.reach(90)
+    return model, weights
 
 
 def _with_weights(

@@ -8,8 +8,6 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from reelkeep.core.progress import Advance
-
 CLIP_OPSET = 20  # The first with a GELU operator, which is quicker than its parts.
 
 
@@ -23,9 +21,8 @@ def trace(
     outputs: list[str],
     opset: int,
     without: Iterable[str] = (),
-    advance: Advance = lambda: None,
 ) -> onnx.ModelProto:
-    """Export a module, in two steps. The weights named in `without` are left for the caller."""
+    """Export a module. The weights named in `without` are left for the caller to add."""
     for noisy in "torch.onnx", "onnxscript":  # They miss torchvision, and tell of every skip.
         logging.getLogger(noisy).setLevel(logging.ERROR)
     try:
@@ -38,15 +35,11 @@ def trace(
                 output_names=outputs,
                 opset_version=opset,
                 dynamo=True,
-                optimize=False,
                 verbose=False,
             )
-            assert program is not None
-            advance()
-            program.optimize()
-            advance()
     except torch.onnx.OnnxExporterError as error:
         raise TracingError(str(error.__cause__ or error).strip().splitlines()[0]) from None
+    assert program is not None
     for name in without:
         program.model.graph.initializers.pop(name, None)
     model = program.model_proto
