@@ -39,13 +39,16 @@ def plan(repository: str, revision: str | None, patterns: list[str]) -> Download
     return Download(repository, revision, patterns, [file.filename for file in files], size)
 
 
-def fetch_all(downloads: Sequence[Download], progress: Progress) -> list[Path]:
-    """Say how much these are together, fetch them as one stage, and return their folders."""
-    if not (total := sum(each.size for each in downloads)):
-        return [fetch(each.repository, each.revision, each.patterns) for each in downloads]
-    names = " and ".join(each.repository for each in downloads if each.size)
-    log.info("Downloading %s from the model hub: %s. This is done once.", names, byte_size(total))
-    folders, earlier = [], 0
+def announce(downloads: Sequence[Download]) -> None:
+    if total := sum(each.size for each in downloads):
+        names = " and ".join(each.repository for each in downloads if each.size)
+        size = byte_size(total)
+        log.info("Downloading %s from the model hub: %s. This is done once.", names, size)
+
+
+def fetch_together(downloads: Sequence[Download], progress: Progress) -> None:
+    """Fetch these as one stage of progress."""
+    total, earlier = max(sum(each.size for each in downloads), 1), 0
     with progress.stage("Downloading", 100) as advance:
         done = Percentage(advance)
 
@@ -53,32 +56,24 @@ def fetch_all(downloads: Sequence[Download], progress: Progress) -> list[Path]:
             done.reach(100 * (earlier + count) / total)
 
         for each in downloads:
-            folders.append(fetch(each.repository, each.revision, each.patterns, received))
+            fetch(each.repository, each.revision, each.patterns, _bar(received))
             received(each.size)
             earlier += each.size
-    return folders
 
 
-def fetch(
-    repository: str,
-    revision: str | None,
-    patterns: list[str],
-    received: Callable[[float], None] = lambda _: None,
-) -> Path:
-    """Fetch the files that match, and call `received` with the number of bytes so far."""
+def fetch(repository: str, revision: str | None, patterns: list[str], bar: Any = None) -> Path:
+    """Without a class of progress bars, the hub's client draws its own on a terminal."""
     from huggingface_hub import snapshot_download
 
     with _download_errors(repository):
-        bar = _bar(received)
-        return Path(
-            snapshot_download(
-                repository, revision=revision, allow_patterns=patterns, tqdm_class=bar
-            )
+        folder = snapshot_download(
+            repository, revision=revision, allow_patterns=patterns, tqdm_class=bar
         )
+    return Path(folder)
 
 
 def _bar(received: Callable[[float], None] = lambda _: None) -> Any:
-    """Return a class of progress bars for the hub's client, which report and draw nothing."""
+    """Return a class of bars that draw nothing, and call `received` with the bytes so far."""
     from huggingface_hub.utils.tqdm import tqdm
 
     lock = threading.Lock()  # Each file has a thread.

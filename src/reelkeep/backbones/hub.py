@@ -12,7 +12,7 @@ from reelkeep.backbones.checkpoint import (
     weight_sets,
     weights_hash,
 )
-from reelkeep.backbones.download import OWN_FOLDER, Download, fetch, fetch_all, plan
+from reelkeep.backbones.download import OWN_FOLDER, Download, announce, fetch, fetch_together, plan
 from reelkeep.backbones.registry import ALIASES, hub_name
 from reelkeep.core.errors import BackboneError
 from reelkeep.core.progress import Progress
@@ -49,7 +49,9 @@ def download_backbones(backbones: Iterable[str | FeatureSpec], progress: Progres
                 if revision is None:
                     raise
                 downloads.append(_plan_weights(name, None))
-    fetch_all(downloads, progress)
+    if downloads:
+        announce(downloads)
+        fetch_together(downloads, progress)
 
 
 def find_checkpoint(name: str, weights: str | None = None) -> Checkpoint:
@@ -145,7 +147,8 @@ def _on_disk(name: str, revision: str | None) -> Path | None:
 def _download_weights(
     name: str, revision: str | None, patterns: list[str] = WEIGHT_PATTERNS
 ) -> Path:
-    (folder,) = fetch_all([_plan_weights(name, revision, patterns)], Progress())
+    announce([download := _plan_weights(name, revision, patterns)])
+    folder = fetch(download.repository, revision, download.patterns)
     if missing := _missing(folder):  # Without a network, the client returns what it has cached.
         raise _not_whole(name, missing[0])
     return folder
