@@ -150,7 +150,7 @@ def test_the_timeline_path(case):
 def test_the_export_path(case, tmp_path):
     learner = Learner(backbone=case.spec.backbone, settings={"sharpness": 3} | case.settings)
     learner.learn(case.data)
-    graph = import_onnxruntime("This test").InferenceSession(learner.export(tmp_path / "m.onnx")[0])
+    graph = import_onnxruntime().InferenceSession(learner.export(tmp_path / "m.onnx")[0])
     np.savez(tmp_path / "theirs.npz", features=case.features)
     theirs = learner.predict(tmp_path / "theirs.npz", reject=True, reject_rate=0)
     for clip, expected in zip(case.clips, theirs, strict=True):

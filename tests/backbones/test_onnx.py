@@ -16,7 +16,6 @@ from reelkeep.backbones.onnx import convert, merging, runtime
 from reelkeep.backbones.onnx.graph import Graph
 from reelkeep.backbones.onnx.runtime import import_onnxruntime, load_onnx_encoder
 from reelkeep.core.errors import BackboneError
-from reelkeep.core.extras import MissingExtraError
 from reelkeep.core.store import ChecksummedStore
 from reelkeep.testing.tiny import SIZE, VISION, WIDTH
 from support.progress import Recording
@@ -121,7 +120,7 @@ def test_tokens_join_the_most_important_of_their_kind():
     graph = Graph(1)
     groups = merging.choose_groups(graph, tokens, np.array([9.0, 8, 1, 2, 7]), 2)
     model = graph.finish(graph("Reshape", groups, [1, -1]))
-    session = import_onnxruntime("This test").InferenceSession(model)
+    session = import_onnxruntime().InferenceSession(model)
     (found,) = session.run(None, {graph.frame: np.zeros((1, 1, 3), np.uint8)})
     assert found.reshape(2, 5).tolist() == [[1, 1, 0, 0, 1], [0, 0, 1, 1, 0]]
 
@@ -249,13 +248,6 @@ def test_an_unwritable_folder_only_warns(spec, tmp_path, caplog, monkeypatch):
     encoder = load_onnx_encoder(spec, tmp_path / "file" / "graphs")
     assert encoder.encode(FRAMES)[0].shape == (len(FRAMES), WIDTH)
     assert "cannot be kept" in caplog.text
-
-
-@pytest.mark.parametrize("module", ["onnx", "onnxruntime"])
-def test_a_missing_extra_says_how_to_install_it(spec, monkeypatch, module):
-    monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(MissingExtraError, match=r"Speed int8 .*reelkeep\[onnx\]"):
-        load_onnx_encoder(spec, None)
 
 
 def test_a_kept_graph_runs_without_torch_and_without_telemetry(spec, tmp_path):

@@ -25,7 +25,7 @@ def product_model(nodes, constants):
 
 
 def test_a_product_is_what_onnx_runtimes_own_quantiser_makes_of_it(tmp_path):
-    runtime = import_onnxruntime("This test")
+    runtime = import_onnxruntime()
     from onnxruntime.quantization import quantize_dynamic
 
     random = np.random.default_rng(0)

@@ -6,7 +6,6 @@ from importlib import resources
 from pathlib import Path
 
 from reelkeep.core.errors import DataError, ModelError
-from reelkeep.core.extras import import_extra
 from reelkeep.core.files import atomic_write
 from reelkeep.engine.predict import Scorer
 from reelkeep.export.description import METADATA_KEY, description
@@ -25,8 +24,6 @@ def export_model(scorer: Scorer, encodings: Sequence[LocalEncoding], out: Path) 
         )
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise DataError(f"{out}: --out must name a file that ends in .onnx.")
-    for module in "onnx", "onnxscript":
-        import_extra(module, "onnx", "Export")
     from reelkeep.export.graph import build_graph
 
     out.parent.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,6 @@ import numpy as np
 from reelkeep.backbones.onnx.runtime import cpu_session
 from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.errors import ModelError
-from reelkeep.core.extras import import_extra
 from reelkeep.core.spec import FeatureSpec
 from reelkeep.engine.rejection import require_threshold
 from reelkeep.export.description import METADATA_KEY, OUTPUTS, RATES, input_names
@@ -19,8 +18,6 @@ from reelkeep.timeline.habits import Habits
 from reelkeep.timeline.judge import Judge
 from reelkeep.timeline.verdicts import Judged
 from reelkeep.timeline.windows import Frame, Window
-
-PURPOSE = "Running an export"
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,7 @@ class StoredCalibration:
 
 class ExportJudge(Judge):
     def __init__(self, path: Path) -> None:
-        onnx = import_extra("onnx", "onnx", PURPOSE)
+        import onnx
         from google.protobuf.message import DecodeError
 
         try:
@@ -71,7 +68,7 @@ class ExportJudge(Judge):
         # A stored export may compute its features without listing them as an output.
         for name in OUTPUTS[len(model.graph.output) :]:
             model.graph.output.add(name=name)
-        self._session = cpu_session(model.SerializeToString(), PURPOSE)
+        self._session = cpu_session(model.SerializeToString())
 
     def run(self, clips: Sequence[Pixels]) -> tuple[Floats, float, Floats]:
         """Return the scores, familiarity and features of a clip, given as each encoder's input."""

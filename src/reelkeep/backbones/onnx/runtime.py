@@ -2,6 +2,7 @@
 
 import gc
 import hashlib
+import importlib
 import json
 import logging
 import os
@@ -13,7 +14,6 @@ import numpy as np
 
 from reelkeep.backbones.onnx.kept import KeptGraphs
 from reelkeep.core.arrays import EncodeClip, Floats, Pixels
-from reelkeep.core.extras import import_extra
 from reelkeep.core.machine import usable_cores, within_quota
 from reelkeep.core.parallel import lasting_pool, one_at_a_time
 from reelkeep.core.progress import Percentage, Progress
@@ -39,10 +39,10 @@ def is_converted(spec: FeatureSpec, folder: Path) -> bool:
     return (folder / graph_name(spec)).is_file()
 
 
-def import_onnxruntime(purpose: str) -> ModuleType:
-    """`purpose` starts the message if the extra is missing."""
+def import_onnxruntime() -> ModuleType:
+    """Import ONNX Runtime with its telemetry off."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read once, on import.
-    runtime = import_extra("onnxruntime", "onnx", purpose)
+    runtime = importlib.import_module("onnxruntime")
     runtime.disable_telemetry_events()  # The host program may have imported it first.
     return runtime
 
@@ -55,7 +55,7 @@ class OnnxEncoder:
     """
 
     def __init__(self, graph: bytes | Path, spec: FeatureSpec, threads: int) -> None:
-        self._session = cpu_session(graph, _purpose(spec), 1)
+        self._session = cpu_session(graph, 1)
         self._workers = lasting_pool(threads)
         self._size, self._width = spec.preprocessing.size, spec.width
 
@@ -77,7 +77,7 @@ class OnnxClipEncoder:
     """Turns a uint8 clip into the streams of a video encoder, with all threads on one clip."""
 
     def __init__(self, graph: bytes | Path, spec: FeatureSpec, threads: int) -> None:
-        session = cpu_session(graph, _purpose(spec), threads)
+        session = cpu_session(graph, threads)
         self.encode: EncodeClip = one_at_a_time(lambda clip: session.run(None, {"clip": clip}))
 
 
@@ -93,7 +93,6 @@ def load_onnx_encoder(
     """
     if spec.speed == "exact":
         raise ValueError("Speed exact has no quick encoder: only int8 and fast do.")
-    import_onnxruntime(_purpose(spec))  # If it is missing, say so before converting.
     kind = OnnxEncoder if spec.per_frame else OnnxClipEncoder
     return kind(_to_load(spec, folder, progress or Progress()), spec, threads or _threads())
 
@@ -122,14 +121,12 @@ def _to_load(spec: FeatureSpec, folder: Path | None, progress: Progress) -> byte
 
 
 def _convert(spec: FeatureSpec, progress: Progress) -> bytes:
-    import_extra("onnx", "onnx", _purpose(spec))
     log.info("Converting %s for speed %s. This is done once.", spec.backbone, spec.speed)
     with progress.stage(f"Converting {spec.family}", 100) as advance:
         if spec.per_frame:
             from reelkeep.backbones.onnx.convert import convert
 
             return convert(spec, Percentage(advance))
-        import_extra("onnxscript", "onnx", _purpose(spec))
         from reelkeep.backbones.onnx.quantise import quantise
 
         graph = quantise(spec, Percentage(advance))
@@ -137,17 +134,13 @@ def _convert(spec: FeatureSpec, progress: Progress) -> bytes:
     return graph
 
 
-def cpu_session(graph: bytes | Path, purpose: str, threads: int | None = None) -> Any:
-    runtime = import_onnxruntime(purpose)
+def cpu_session(graph: bytes | Path, threads: int | None = None) -> Any:
+    runtime = import_onnxruntime()
     options = runtime.SessionOptions()
     options.intra_op_num_threads = threads or _threads()
     # Spinning threads would take cores from the decoders and from the other encoders.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-
-
-def _purpose(spec: FeatureSpec) -> str:
-    return f"Speed {spec.speed}"
 
 
 def _threads() -> int:
