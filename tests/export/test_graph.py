@@ -40,7 +40,7 @@ def test_the_example_gives_the_labels_and_scores_of_predict(method, cli, tiny, t
     for (_, label, shown), ours in zip(theirs, predictions, strict=True):
         expected = ours.familiarity if ours.unknown else ours.score
         assert (label, float(shown)) == (ours.label, pytest.approx(expected, abs=0.005))
-    graph = import_onnxruntime("This test").InferenceSession(tmp_path / "model.onnx")
+    graph = import_onnxruntime().InferenceSession(tmp_path / "model.onnx")
     frames = render(Clip(tests[0]), View(), ModelFolder(model).load()[0].record.source.encoders[0])
     (ours,) = Learner.load(model).predict(tests[0], reject=True)
     familiarity, features = graph.run(["familiarity", "features"], {"frames": frames})

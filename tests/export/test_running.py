@@ -94,7 +94,7 @@ def test_an_export_warns_as_its_model_does_if_it_can_reject_little(cli, scene, t
 
 def lightly(*commands):
     """Run commands where only the light install's packages can be imported."""
-    heavy = ",".join([*NOT_IN_LIGHT_INSTALL, "onnxscript"])
+    heavy = ",".join(NOT_IN_LIGHT_INSTALL)
     return [sys.executable, "-c", LIGHT, heavy, json.dumps(commands, default=str)]
 
 
@@ -133,7 +133,7 @@ def test_the_light_install_lists_the_rest_and_says_what_it_lacks(scene, red_clip
     lines = (root / "requirements-light.txt").read_text().splitlines()
     light = {line for line in lines if not line.startswith("#")}
     left_out = {line.partition(">")[0].replace("-", "_") for line in full - light}
-    assert light < full and left_out == {*NOT_IN_LIGHT_INSTALL, "onnxscript"}
+    assert light < full and left_out == set(NOT_IN_LIGHT_INSTALL)
     command = lightly(["learn", scene / "new", red_clip.parents[1], "--backbone", tiny])
     assert (
         "which is not installed" in subprocess.run(command, capture_output=True, text=True).stderr

@@ -37,6 +37,7 @@ NOT_IN_LIGHT_INSTALL = (
     "huggingface_hub",
     "jinja2",
     "matplotlib",
+    "onnxscript",
     "tokenizers",
     "torch",
     "transformers",

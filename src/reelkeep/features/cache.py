@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 
-from reelkeep.backbones.onnx.runtime import GRAPH_GLOB
+from reelkeep.backbones.onnx.kept import GRAPH_GLOB
 from reelkeep.core.arrays import Floats
 from reelkeep.core.digests import CLIP_DIGITS, DIGITS, digest
 from reelkeep.core.files import TEMPORARY_GLOB

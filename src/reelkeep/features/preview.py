@@ -8,6 +8,7 @@ from PIL import Image
 
 from reelkeep.backbones.framing import fit_frame
 from reelkeep.core.arrays import Pixels
+from reelkeep.core.progress import choose_progress
 from reelkeep.core.settings import DEFAULT_FRAMES, FeatureSettings
 from reelkeep.core.source import SourceSpec
 from reelkeep.core.spec import Framing, Preprocessing
@@ -28,7 +29,8 @@ class _UsualFitting(NamedTuple):
 def previewer(settings: FeatureSettings, backbone: str | None) -> Callable[[Clip], Pixels]:
     """Of A+B, the smaller input is shown. Without a backbone, nothing is downloaded."""
     if backbone:
-        encoders = resolve_for_video(SourceSpec(settings=settings, backbone=backbone)).encoders
+        source = SourceSpec(settings=settings, backbone=backbone)
+        encoders = resolve_for_video(source, choose_progress(True)).encoders
         spec = min(encoders, key=lambda spec: spec.preprocessing.size)
         return lambda clip: render(clip, View(), spec)
 

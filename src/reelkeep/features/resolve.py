@@ -11,9 +11,10 @@ from reelkeep.backbones.describe import (
     require_used,
     split_backbones,
 )
-from reelkeep.backbones.hub import require_plausible
+from reelkeep.backbones.hub import download_backbones, require_plausible
 from reelkeep.backbones.registry import DEFAULT_BACKBONE, IMAGE_BACKBONE, hub_name
 from reelkeep.core.errors import DataError, ModelError, SettingsError
+from reelkeep.core.progress import Progress
 from reelkeep.core.settings import FeatureSettings
 from reelkeep.core.source import SourceSpec
 from reelkeep.core.spec import FeatureShape, FeatureSpec, other_features, shape_of
@@ -67,7 +68,7 @@ def _is_gpu(device: str) -> bool:
     return choose_device(device).type == "cuda"
 
 
-def resolve_for_video(source: SourceSpec) -> SourceSpec:
+def resolve_for_video(source: SourceSpec, progress: Progress) -> SourceSpec:
     """Give a source its encoders, if it has none yet."""
     if source.encoders:
         return source
@@ -79,6 +80,7 @@ def resolve_for_video(source: SourceSpec) -> SourceSpec:
         )
     backbone = source.backbone or IMAGE_BACKBONE
     check_settings(backbone, source.settings)
+    download_backbones(split_backbones(backbone), progress)
     encoders = describe_all(source, backbone)
     require_used(backbone, source.settings, [spec.sizes for spec in encoders])
     _require_shape(source, shape_of(encoders), f"Backbone {_joined_names(encoders)}")

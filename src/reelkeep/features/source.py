@@ -65,7 +65,7 @@ class FeatureSource:
         spec = self.located.spec
         if self.video_defaults:
             spec = with_video_defaults(spec, self.asked, self.device)
-        return self.with_spec(resolve_for_video(spec))
+        return self.with_spec(resolve_for_video(spec, self.progress))
 
     def resolved_for(self, data: DataSet) -> "FeatureSource":
         """Return this source with what the data tells of it, or refuse data that does not fit."""
@@ -164,7 +164,10 @@ class FeatureSource:
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
     def _local(self, spec: FeatureSpec) -> LocalEncoding:
-        return self._loaded.setdefault(spec, LocalEncoding(spec, self.device, self.adapter))
+        own = LocalEncoding(
+            spec, self.device, self.adapter, progress=self.progress, joined=self.encoders
+        )
+        return self._loaded.setdefault(spec, own)
 
     def _require_runnable(self) -> None:
         if any(spec.adapter for spec in self.encoders) and not self.adapter:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from reelkeep.core.store import ChecksummedStore, checksum
 
+GRAPH_GLOB = "*.graph"
 UNUSED_FIELD = 15 << 3 | 2  # Protocol Buffers' tag for bytes in field 15. Their length follows it.
 SKIPPED = bytes([UNUSED_FIELD, 2])
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from reelkeep.backbones.onnx.kept import KeptGraphs
+from reelkeep.backbones.onnx.kept import GRAPH_GLOB, KeptGraphs
 from reelkeep.core.arrays import EncodeClip, Floats, Pixels
 from reelkeep.core.machine import usable_cores, within_quota
 from reelkeep.core.parallel import lasting_pool, one_at_a_time
@@ -24,7 +24,6 @@ log = logging.getLogger(__name__)
 
 # Raise this whenever conversion starts to give other features.
 RECIPE = 1
-GRAPH_GLOB = "*.graph"
 VIDEO_FIELDS = {"frames", "pooling", "block", "patches"}  # These shape a video encoder's graph.
 
 
