@@ -99,7 +99,7 @@ def join(paths, out, rate=RATE):
 
 
 def timeline(folder, scratch):
-    learner = Learner()
+    learner = Learner(backbone="siglip")
     learner.learn(folder)
     truth = join(sorted(folder.glob("test/*/*_g02_*")), scratch / "recording.mp4")
     result = learner.timeline(scratch / "recording.mp4")

@@ -214,6 +214,7 @@ class Learner:
             cross_validate: Whether to cross-validate, if the method is quick enough for that.
             videos: The folder of a list's or an export's videos, if they are not beside it.
             tier: The ELAN tier, Label Studio control or CVAT attribute that holds the classes.
+                With a tier for each action, their names joined by commas.
             fps: The rate at which frame numbers were counted.
             gaps: A class for the stretches of the recordings that have no label.
 
