@@ -74,6 +74,7 @@ class Learner:
     """
 
     _origin: str | None = None  # The folder or the name on the hub that it was loaded from.
+    _sites: Mapping[str, str | None] = {}  # The origins of the groups that it has merged in.
     _snapshot: Snapshot
     _source: FeatureSource
     _scorer: "Scorer | None"
@@ -233,9 +234,7 @@ class Learner:
 
         whole = open_data(data, reading=Reading(videos, tier, fps, gaps))
         choices = Choices(skip_bad, relabel, keep_features, cross_validate)
-        learned = learn_from(self._snapshot, self._source, take_split(whole, "train"), choices)
-        held_out = [row for row, split in enumerate(whole.splits) if split in ("val", "test")]
-        self._source.note_groups(whole.select(held_out))
+        learned = learn_from(self._snapshot, self._source, whole, choices)
         if keep_features is False and (self._snapshot.kept or self._snapshot.record.feature_files):
             self._erased |= self._lineage
         self._snapshot, self._source, self._scorer = learned.snapshot, learned.source, None
@@ -373,8 +372,9 @@ class Learner:
         theirs = other if isinstance(other, Learner) else Learner.load(other)
         self._require_learned()
         theirs._require_learned()
-        first, second = (Site(each._snapshot, each._origin) for each in (self, theirs))
-        self._snapshot, self._scorer = merged(first, second, self._source, join_groups), None
+        first, second = (Site(each._snapshot, each._origin, each._sites) for each in (self, theirs))
+        both = merged(first, second, self._source, join_groups)
+        self._snapshot, self._sites, self._scorer = both.snapshot, both.group_origins, None
         self._lineage |= theirs._lineage
         self._erased |= theirs._erased
         self._erasure |= theirs._erasure

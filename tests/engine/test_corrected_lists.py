@@ -17,9 +17,9 @@ def listed(tmp_path):
 
     def write(rows, night=True):
         lines = [*(f"day.mp4,{row}" for row in rows), *["night.mp4,red,0,2"] * night]
-        (path := tmp_path / f"{len(list(tmp_path.iterdir()))}.csv").write_text(
-            "\n".join(["path,label,start,end", *lines])
-        )
+        header = "path,label,start,end" + ",split" * (rows[0].count(",") > 2)
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.csv"
+        path.write_text("\n".join([header, *lines]))
         return path
 
     return write
@@ -77,10 +77,42 @@ def test_a_list_without_gaps_replaces_only_what_it_overlaps(learner, listed):
 
 def test_a_list_that_only_adds_a_class_turns_no_learned_action_into_a_gap(learner, listed):
     assert learner.learn(listed(["yellow,12,16"], False), gaps="idle").replaced == {"idle": 1}
+    again = learner.learn(listed(["yellow,12,16"], False), gaps="idle")
+    assert (again.learned, again.moves, again.replaced) == (0, (), {})
     assert {name for name in ranges(learner) if "day" in name[1]} == {
         *(("red", "day.mp4#t=0,3"), ("idle", "day.mp4#t=4,8")),
         *(("blue", "day.mp4#t=8,12"), ("yellow", "day.mp4#t=12,16")),
     }
+
+
+@pytest.mark.parametrize(
+    "lists",
+    [
+        [["red,0,3"], FIRST, ["red,0,3"]],
+        [["yellow,0,0.5", "blue,0.5,12"], ["blue,0.5,12"]],
+        [["red,,"], ["red,0,4"]],
+        [["red,0,4"], ["blue,,"]],
+        [["red,0,4,train"], ["red,0,4,train", "blue,8,12,test"]],
+    ],
+    ids=["added and deleted", "sliver deleted", "from whole", "to whole", "test range added"],
+)
+@pytest.mark.parametrize("keep", [None, False])
+def test_only_the_last_of_several_lists_counts(lists, keep, listed, tiny):
+    corrected, clean = (Learner(backbone=tiny, cache=False) for _ in range(2))
+    for learner, rows in *((corrected, rows) for rows in lists), (clean, lists[-1]):
+        learner.learn(listed(rows, False), gaps="idle", keep_features=keep, cross_validate=False)
+    assert {(c.id, c.label) for c in corrected.clips()} == {(c.id, c.label) for c in clean.clips()}
+
+
+def test_a_short_action_does_not_replace_the_long_one_around_it(learner, listed):
+    assert learner.learn(listed(["cough,9,10"], False)).replaced == {}
+
+
+def test_merging_drops_the_gaps_that_the_other_model_has_labelled(learner, listed, tiny):
+    corrected = Learner(backbone=tiny)
+    corrected.learn(listed([*FIRST, "yellow,12,16", "green,4,8"]), gaps="idle")
+    learner.merge(corrected)
+    assert ranges(learner) == ranges(corrected)
 
 
 def test_a_replacement_is_announced_can_be_refused_and_can_be_undone(
@@ -105,19 +137,22 @@ def test_a_range_that_cannot_be_read_replaces_nothing(learner, listed, monkeypat
     assert ranges(learner) == before
 
 
-@pytest.mark.parametrize("way", ["list", "corrected list", "video", "deleted video"])
+@pytest.mark.parametrize("way", ["list", "corrected list", "video", "list, no video", "no video"])
 def test_a_forgotten_recording_takes_its_gaps_and_its_cached_ranges(
     way, cli, learner, listed, tmp_path
 ):
     learner.predict(listed(["green,4.5,7"]))
     learner.save(model := tmp_path / "model")
     given = listed(["red,0,4", "blue,8,11"] if way == "corrected list" else FIRST, False)
-    if way == "deleted video":
+    if "no video" in way:
         (tmp_path / "day.mp4").unlink()
-    cli("forget", model, "--clips", tmp_path / "day.mp4" if way == "video" else given)
+    cli("forget", model, "--clips", tmp_path / "day.mp4" if way in ("video", "no video") else given)
     assert ranges(Learner.load(model)) == {("red", "night.mp4#t=0,2"), ("idle", "night.mp4#t=2,4")}
     assert cli("cache", "--json").json["entries"] == 2
 
 
-def test_one_forgotten_range_leaves_the_rest_of_its_recording(learner, listed):
-    assert learner.forget_clips(listed(FIRST[:1], False)).per_class == {"red": 1}
+@pytest.mark.parametrize("gaps", [None, "idle"])
+def test_one_forgotten_range_leaves_the_others_of_its_recording(gaps, learner, listed):
+    assert learner.forget_clips(listed(FIRST[:1], False), gaps=gaps).per_class == {"red": 1}
+    last = next(clip.id for clip in learner.clips() if clip.label == "blue")
+    assert learner.remove_clips(last).per_class == {"blue": 1, "idle": 2}

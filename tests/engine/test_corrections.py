@@ -175,6 +175,8 @@ def test_data_that_gives_a_clip_two_labels_is_refused(cli, tmp_path):
     data = write(tmp_path / "t.npz", true(*range(12)) | {(3, "b")})
     said = cli("learn", tmp_path / "model", data, code=2).err
     assert "clip 3 is 'a', and also 'b'" in said and not (tmp_path / "model").exists()
+    np.savez(data, features=POOL[[0, 0]], labels=["b", "a"], splits=["test", "train"])
+    assert "a second label" in cli("learn", tmp_path / "model", data, code=2).err
 
 
 @pytest.fixture
@@ -329,9 +331,18 @@ def test_merged_sites_keep_their_groups_apart(cli, tmp_path):
     # Person 2 shares a clip between two sites, and so is one person.
     assert Learner.load(out).info().groups == apart | {"person 1": 1, "person 2": 2, "person 3": 1}
     assert "Say which one" in cli("forget", out, "--group", "person 0", code=2).err
+    assert "which one it is" in cli("learn", out, write(tmp_path / "y.npz", true(15)), code=2).err
     cli("learn", out, write(tmp_path / "y.npz", true(5, 15)))
     assert "Forgot 2 clips" in cli("forget", out, "--group", "y/person 0").out
     assert {"x/person 0", "z/person 0"} < Learner.load(out).info().groups.keys()
+
+
+def test_a_group_is_named_after_its_own_site_however_many_came_before(cli, tmp_path):
+    for name, row in {"a": 1, "b": 2, "c": 7}.items():
+        cli("learn", tmp_path / name, write(tmp_path / f"{name}.npz", true(row)))
+    cli("merge", *(tmp_path / name for name in "abc"), "--out", tmp_path / "out")
+    groups = {(clip.label, clip.group) for clip in Learner.load(tmp_path / "out").clips()}
+    assert groups == {("a", "person 1"), ("a", "b/person 2"), ("b", "c/person 2")}
 
 
 def test_models_that_give_a_clip_different_labels_are_not_merged(cli, tmp_path):

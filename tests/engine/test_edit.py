@@ -123,12 +123,17 @@ def test_a_former_name_still_evaluates_and_captures_no_new_clip(cli, teach, tmp_
     assert cli("evaluate", model, test, "--json").json["unlearned"] == {"a": 2}
 
 
-def test_old_folders_do_not_undo_a_swap_of_names(cli, teach, tmp_path):
+def test_old_folders_do_not_undo_a_swap_of_names_but_single_clips_still_move(cli, teach, tmp_path):
     teach({"a": 2, "b": 3})
     for old, new in "ax", "ba", "xb":
         cli("rename", tmp_path / "model", old, new)
     assert "Nothing new" in teach({"a": 2, "b": 3}).out
     assert Learner.load(tmp_path / "model").info().clips == {"b": 2, "a": 3}
+    features = np.load(tmp_path / "t.npz")["features"]
+    for rows, labels, counts in ([2], "b", (3, 2)), ([0, 1, 2, 3, 4], "babaa", (2, 3)):
+        np.savez(tmp_path / "moved.npz", features=features[rows], labels=list(labels))
+        assert "Moved 1 clip" in cli("learn", tmp_path / "model", tmp_path / "moved.npz").out
+        assert tuple(Learner.load(tmp_path / "model").info().clips.values()) == counts
 
 
 def test_learn_says_which_classes_a_new_one_is_confused_with(cli, teach, tmp_path):

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -68,6 +69,24 @@ def test_a_test_clip_that_was_predicted_without_its_list_goes_too(
     cli("predict", model, *(row[0] for row in listed.rows if row[2:] == ["test", "p1"]))
     assert cli("cache", "--json").json["entries"] == 12
     cli("forget", model, "--group", "p1")
+    assert cli("cache", "--json").json["entries"] == 6
+
+
+def test_a_group_that_only_another_list_has_named_is_found(cli, listed, tiny, tmp_path):
+    learner = Learner(backbone=tiny)
+    learner.learn({name: [r[0] for r in listed.rows if r[1:3] == [name, "train"]] for name in "ab"})
+    learner.save(model := tmp_path / "model")
+    cli("evaluate", model, listed())
+    assert "have no groups" in cli("forget", model, "--group", "p1", code=2).err
+    cli("evaluate", model, listed(), "--split", "train")
+    assert "Forgot 2 clips" in cli("forget", model, "--group", "p1").out
+
+
+def test_clips_that_were_undone_can_still_be_erased(cli, listed, tiny, tmp_path):
+    cli("learn", model := tmp_path / "model", listed("c"), "--backbone", tiny)
+    cli("learn", model, listed())
+    cli("undo", model)
+    cli("forget", model, "--clips", Path(listed.rows[8][0]).parent)
     assert cli("cache", "--json").json["entries"] == 6
 
 

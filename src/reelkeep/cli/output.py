@@ -29,7 +29,7 @@ def print_removal(removal: Removal) -> None:
         clips = counted(removal.removed, "clip")
         print(printable(f"Forgot {clips} ({per_class(removal.per_class)})."))
     else:
-        print("The model has none of these clips. The cache now has none either.")
+        print("The model had no such clips. Their features are erased from the cache.")
     if removal.not_learned:
         print(f"Skipped {counted(removal.not_learned, 'clip')} that the model had not learned.")
     if removal.emptied_classes:

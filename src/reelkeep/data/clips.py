@@ -45,6 +45,7 @@ class Clip:
     group: str = ""  # The person, site or recording that it comes from.
     frames: Pixels | None = field(default=None, compare=False, repr=False)
     file_hash: str = field(default="", compare=False, repr=False)
+    whole_hash: str = field(default="", compare=False, repr=False)  # Its hash without a range.
     # The start and end of the whole event, if the clip is only a piece of it.
     piece_of: tuple[float, float] | None = field(default=None, compare=False)
     gap: bool = field(default=False, compare=False)  # Whether its list left it without a label.

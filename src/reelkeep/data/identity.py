@@ -39,9 +39,9 @@ def identify(clips: ClipSet, progress: Progress) -> ClipSet:
             return replace(clip, fault=content.problem.cause)
         # Models store these hashes, so this text must never change.
         end = None if clip.end_seconds is None else float(clip.end_seconds)
-        text = f"{content} {float(clip.start_seconds or 0)} {end}"
-        own, whole = (hashlib.sha256(each.encode()).hexdigest() for each in (text, content))
-        return replace(clip, hash=own, file_hash=whole)
+        texts = f"{content} {float(clip.start_seconds or 0)} {end}", f"{content} 0.0 None", content
+        own, whole, file = (hashlib.sha256(text.encode()).hexdigest() for text in texts)
+        return replace(clip, hash=own, whole_hash=whole, file_hash=file)
 
     return replace(clips, clips=tuple(map(identified, clips.clips)))
 
@@ -78,9 +78,9 @@ def places_of(data: ClipSet | FeatureSet) -> list[Place | None]:
     """Return where each identified clip lies in its recording. Only a time range has a place."""
     if isinstance(data, FeatureSet):
         return list(data.places or [None] * len(data))
-    if not any(clip.is_range for clip in data.clips):
-        return [None] * len(data)
-    return list(map(_place, data.clips, _clip_seconds(data.clips)))
+    ranges = [clip for clip in data.clips if clip.is_range]
+    places = map(_place, ranges, _clip_seconds(ranges))
+    return [next(places) if clip.is_range else None for clip in data.clips]
 
 
 def _place(clip: Clip, seconds: float) -> Place | None:

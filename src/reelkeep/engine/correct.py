@@ -1,19 +1,15 @@
 """Corrections: clips that move to another class, and ranges that a corrected list replaces."""
 
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from reelkeep.core.arrays import Floats
 from reelkeep.core.digests import CLIP_DIGITS
 from reelkeep.core.errors import DataError
 from reelkeep.core.results import Move
-from reelkeep.core.spans import TOUCHING_SECONDS, Place, lengths
 from reelkeep.core.text import counted, listed
-from reelkeep.data.clips import ClipSet, class_name
+from reelkeep.data.clips import class_name
 from reelkeep.data.sources import DataSet
 from reelkeep.engine.edit import with_clips_changed
 from reelkeep.engine.match import lessons_with_ids, warn_of_names
@@ -100,80 +96,19 @@ def with_clips_moved(
 
 
 def corrections_by(
-    record: Record, data: DataSet, places: Sequence[Place | None]
-) -> tuple[Corrections, set[int]]:
-    """Compare identified data with what was learned. Also return its rows that are not to count."""
-    hashes = [full[:CLIP_DIGITS] for full in data.hashes]
-    given: dict[str, list[_Range]] = defaultdict(list)
-    for row, (label, place) in enumerate(zip(data.labels, places, strict=True)):
-        if place:
-            given[place.recording].append(_Range(row, label, place))
-    background = data.background if isinstance(data, ClipSet) else None
-    lessons, learned = record.lessons, defaultdict(list)
-    for row, (label, clip) in enumerate(lessons):
-        if (place := clip.place) and place.recording in given:
-            gap = place.gap or label == background  # Format version 2 did not mark its gaps.
-            learned[place.recording].append(_Range(row, label, place._replace(gap=gap)))
+    record: Record, offered: DataSet, outdated: Container[str], void: Container[str]
+) -> Corrections:
+    """Find the known clips that identified data gives another label, unless that label is `void`.
 
-    outdated, void = set[int](), set[int]()
-    for recording, old in learned.items():
-        old_rows, new_rows = _compared(old, given[recording])
-        outdated, void = outdated | old_rows, void | new_rows
-    labels = {hashes[row]: label for row, label in enumerate(data.labels) if row not in void}
+    `outdated` and `void` have short hashes, as `GivenRanges.compared` returns them.
+    """
+    hashes = (full[:CLIP_DIGITS] for full in offered.hashes)
+    labels = dict(zip(hashes, offered.labels, strict=True))
     moved = {
         lesson: right
-        for lesson in lessons
-        if (right := labels.get(lesson.clip.short_hash)) and right != lesson.label
+        for lesson in record.lessons
+        if (short := lesson.clip.short_hash) not in void
+        and (right := labels.get(short))
+        and right != lesson.label
     }
-    replaced = [lessons[r] for r in sorted(outdated) if lessons[r].clip.short_hash not in labels]
-    return Corrections(moved, replaced), void
-
-
-class _Range(NamedTuple):
-    row: int
-    label: str
-    place: Place
-
-
-def _compared(old: list[_Range], new: list[_Range]) -> tuple[set[int], set[int]]:
-    """Return the rows of one recording's old ranges that give way, and of the new ones that do.
-
-    A labelled range gives way to one that it mostly overlaps, or that lies mostly within it. A gap
-    gives way to any that touches it. A list with gaps speaks for all of its recording, unless it
-    only adds other classes at other times: its gaps then give way to the old labels.
-    """
-    old_gaps, old_labelled, new_gaps, new_labelled = (
-        [each for each in ranges if bool(each.place.gap) == gap]
-        for ranges in (old, new)
-        for gap in (True, False)
-    )
-    new_times = _times(new_labelled)
-    outdated = {each.row for each in old_gaps if _touches(each, new_times)}
-    restated = {each.row for each in old_labelled if _mostly_overlaps(each, new_times)}
-    if not new_gaps:
-        return outdated | restated, set()
-    events = np.array([(each.place.start, each.place.end) for each in new])
-    extent = np.array([[events.min(), events.max()]])
-    classes = {each.label for each in new_labelled}
-    if restated or not classes or any(each.label in classes for each in old_labelled):
-        return {each.row for each in old if _touches(each, extent)}, set()
-    old_times = _times(old_labelled)
-    void = {each.row for each in new_gaps if _touches(each, old_times)}
-    return outdated | {each.row for each in old_gaps if _touches(each, extent)}, void
-
-
-def _times(ranges: list[_Range]) -> Floats:
-    return np.array([each.place.span for each in ranges], float).reshape(-1, 2)
-
-
-def _overlaps(one: _Range, times: Floats) -> Floats:
-    return lengths(times.clip(*one.place.span))
-
-
-def _touches(one: _Range, times: Floats) -> bool:
-    return bool((_overlaps(one, times) > 2 * TOUCHING_SECONDS).any())
-
-
-def _mostly_overlaps(one: _Range, times: Floats) -> bool:
-    shared, (start, end) = _overlaps(one, times), one.place.span
-    return bool(shared.sum() > (end - start) / 2 or (shared > lengths(times) / 2).any())
+    return Corrections(moved, [each for each in record.lessons if each.clip.short_hash in outdated])

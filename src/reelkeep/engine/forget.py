@@ -4,6 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from reelkeep.core.digests import CLIP_DIGITS, digest
@@ -11,7 +12,7 @@ from reelkeep.core.errors import DataError, UnusableClipsError
 from reelkeep.core.results import Removal
 from reelkeep.core.spans import Spans
 from reelkeep.core.text import counted, listed
-from reelkeep.data.clips import ClipSet, class_name
+from reelkeep.data.clips import Clip, ClipSet, class_name
 from reelkeep.data.identity import places_of
 from reelkeep.data.sources import DataSet
 from reelkeep.engine.edit import with_clips_changed, without_label
@@ -89,43 +90,56 @@ class Forgetting(NamedTuple):
         """Remove the given clips whatever their labels, with the ranges that lie mostly in them."""
         require_additive(record := self.snapshot.record, "remove clips")
         clips = [clip for data in self.given if isinstance(data, ClipSet) for clip in data.clips]
-        if problems := [clip.problem(clip.fault) for clip in clips if clip.fault]:
+        gone = {clip: _recording_named(record, clip) for clip in clips if clip.fault}
+        if problems := [clip.problem(str(clip.fault)) for clip in gone if not gone[clip]]:
             remedy = "A clip is known by its content. Give these again, or leave them out."
             raise UnusableClipsError(problems, remedy)
-        hashes = {full[:CLIP_DIGITS] for data in self.given for full in data.hashes}
-        stretches = defaultdict(list)
-        for place in (place for data in self.given for place in places_of(data) if place):
-            stretches[place.recording].append(place.span)
-        for clip in (clip for clip in clips if not clip.is_range):
-            stretches[clip.file_hash[:CLIP_DIGITS]].append(WHOLE_RECORDING)
+        whole = {c: gone.get(c) or c.file_hash[:CLIP_DIGITS] for c in clips if not c.is_range}
+        stretches = defaultdict(list, {each: [WHOLE_RECORDING] for each in whole.values()})
+        hashes, gaps = set(), set()
+        for data in self.given:
+            for full, label, place in zip(data.hashes, data.labels, places_of(data), strict=True):
+                if place and place.gap:  # A list's gaps say nothing of other lists' ranges.
+                    gaps.add((label, full[:CLIP_DIGITS]))
+                elif full:
+                    hashes.add(full[:CLIP_DIGITS])
+                if place and not place.gap:
+                    stretches[place.recording].append(place.span)
         covered = {recording: Spans(own) for recording, own in stretches.items()}
 
         def is_meant(lesson: Lesson) -> bool:
-            if lesson.clip.short_hash in hashes:
+            short, place = lesson.clip.short_hash, lesson.clip.place
+            if short in hashes or (lesson.label, short) in gaps:
                 return True
-            if not (place := lesson.clip.place) or place.recording not in covered:
+            if not place or place.recording not in covered:
                 return False
             own = Spans([place.span])
             return bool(own.within(covered[place.recording]).sum() > own.seconds / 2)
 
-        lessons = list(filter(is_meant, record.lessons))
-        if not (lessons or hashes & self.resumed.clips):
+        lessons = _with_gaps(record, list(filter(is_meant, record.lessons)))
+        if not (lessons or hashes & self.resumed.clips or _cache().find(hashes, ())):
             raise DataError(
                 f"{self.given[0].source}: the model has learned none of these clips. A clip is "
                 "known by its content, so give the very files that it learned from."
             )
-        known = {clip.short_hash for _, clip in lessons}
         recordings = {clip.place.recording for _, clip in lessons if clip.place}
-        whole = (clip for clip in clips if not clip.is_range)
-        known.update(c.hash[:CLIP_DIGITS] for c in whole if c.file_hash[:CLIP_DIGITS] in recordings)
-        removed = self._exactly(_with_gaps(record, lessons), Erasure(clips=hashes), GIVE_VIDEOS)
+        known = {clip.short_hash for _, clip in lessons}
+        known.update(clip.hash[:CLIP_DIGITS] for clip in whole if whole[clip] in recordings)
+        removed = self._exactly(lessons, Erasure(clips=hashes), GIVE_VIDEOS)
+        places = (clip.place for _, clip in removed.snapshot.record.lessons)
+        if left := sum(bool(at and at.gap is None and at.recording in recordings) for at in places):
+            log.warning(
+                "The model still has %s of these recordings, and did not note which are gaps. To "
+                "remove all, give the videos themselves.",
+                counted(left, "range"),
+            )
         return removed._replace(report=replace(removed.report, not_learned=len(hashes - known)))
 
     def clips_with_ids(self, ids: Sequence[str]) -> Removed:
         require_additive(record := self.snapshot.record, "remove clips")
         erased = self.resumed.clips - {clip.short_hash for _, clip in record.lessons}
         lessons = lessons_with_ids(record, [each for each in ids if each not in erased])
-        return self._exactly(lessons, Erasure(), GIVE_SOURCE)
+        return self._exactly(_with_gaps(record, lessons), Erasure(), GIVE_SOURCE)
 
     def group(self, name: str) -> Removed:
         """Remove a group's clips. One that only has test clips is erased from the cache alone."""
@@ -137,19 +151,24 @@ class Forgetting(NamedTuple):
             log.warning("Other sites' groups of this name stay: %s.", namesakes)
         elif namesakes:
             raise DataError(f"Merged sites have a group {name!r}. Say which one: {namesakes}.")
-        elif name not in groups and not self._is_cached(group_tag(name)):
-            if groups:
-                raise not_in_model("group", name, groups)
-            raise DataError(
-                "The model's clips have no groups. Give `learn` their list again with a column "
-                "`group`, or name the clips with --clips."
-            )
+        # A list may have named the group of a clip that was learned without one.
+        tagged = {folder.name for folder in _cache().find((), {group_tag(name)})}
+        ungrouped = {clip.short_hash for _, clip in record.lessons if not clip.group}
         hashes = {clip.short_hash for _, clip in record.lessons if clip.group == name}
+        if not (hashes := hashes | (tagged & ungrouped)) and not asked.tags <= self.resumed.tags:
+            if not groups:
+                raise DataError(
+                    "The model's clips have no groups. Give `learn` their list again with a column "
+                    "`group`, or name the clips with --clips."
+                )
+            if not tagged:
+                raise not_in_model("group", name, groups)
+        if name not in groups and (unknown := len(ungrouped - hashes)):
+            log.warning(
+                "The model still has %s whose group it does not know.", counted(unknown, "clip")
+            )
         lessons = [lesson for lesson in record.lessons if lesson.clip.short_hash in hashes]
         return self._exactly(_with_gaps(record, lessons), asked, GIVE_SOURCE)
-
-    def _is_cached(self, tag: str) -> bool:
-        return tag in self.resumed.tags or bool(FeatureCache(cache_folder()).find((), {tag}))
 
     def _exactly(self, lessons: Sequence[Lesson], asked: Erasure, remedy: str) -> Removed:
         after = self.snapshot
@@ -172,9 +191,26 @@ class Forgetting(NamedTuple):
         return Removed(after, report, asked | Erasure(clips=clips, tags=recordings))
 
 
+def _cache() -> FeatureCache:
+    return FeatureCache(cache_folder())
+
+
+def _recording_named(record: Record, missing: Clip) -> str | None:
+    """Return the one recording whose ranges were learned under a missing video's path, if any."""
+    if missing.is_range or missing.path.exists():
+        return None
+    recordings = {
+        clip.place.recording
+        for _, clip in record.lessons
+        if clip.place and clip.name
+        if Path(clip.name.rpartition("#t=")[0]).absolute() == missing.path.absolute()
+    }
+    return recordings.pop() if len(recordings) == 1 else None
+
+
 def _claim_cache_entries(record: Record, source: FeatureSource) -> None:
     """Sort the model's own entries, since an erasure deletes all that have no known owner."""
-    if (cache := FeatureCache(cache_folder())).unsorted_entries():
+    if (cache := _cache()).unsorted_entries():
         for _, clip in record.lessons:
             for key in source.cache_keys(clip.hash, clip.views or 0):
                 cache.sort_entry(clip.hash, key)

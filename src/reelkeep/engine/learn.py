@@ -18,15 +18,16 @@ from reelkeep.core.version import VERSION
 from reelkeep.data.clips import ClipSet
 from reelkeep.data.feature_files.stored_rows import mapped
 from reelkeep.data.feature_set import FeatureSet
-from reelkeep.data.identity import places_of, with_lengths
-from reelkeep.data.sources import DataSet
+from reelkeep.data.identity import with_lengths
+from reelkeep.data.sources import DataSet, take_split
 from reelkeep.engine.adapt import adapt
 from reelkeep.engine.configure import method_settings, ready_to_learn, require_video
 from reelkeep.engine.correct import corrections_by
+from reelkeep.engine.corrected_ranges import GivenRanges
 from reelkeep.engine.cross_validate import Validation, cross_validate
 from reelkeep.engine.edit import task_of
 from reelkeep.engine.kept import keeping
-from reelkeep.engine.ledger import with_checksums, with_groups, with_places
+from reelkeep.engine.ledger import groups_meant, with_checksums, with_groups
 from reelkeep.engine.match import (
     labels_for_learning,
     new_rows,
@@ -77,9 +78,10 @@ class Choices(NamedTuple):
 
 
 def learn_from(
-    snapshot: Snapshot, source: FeatureSource, offered: DataSet, choices: Choices
+    snapshot: Snapshot, source: FeatureSource, data: DataSet, choices: Choices
 ) -> Learned:
-    """Resolve the source, encode the clips that are new to the model, and run the method."""
+    """Resolve the source, encode the training clips that are new, and run the method."""
+    offered = take_split(data, "train")
     if choices.keep_features:
         require_additive(snapshot.record, "use kept features")
     require_video(snapshot.record, offered)
@@ -88,14 +90,18 @@ def learn_from(
     names = sorted({*known, *offered.labels} - {""})
     record = ready_to_learn(snapshot.record.changed(source=source.spec), offered, names)
 
-    offered = labels_for_learning(record, known_by_name(record, source.identify(offered)))
-    require_one_label_each(offered)
+    data = known_by_name(record, source.identify(data))
+    source.note_groups(data)
+    require_one_label_each(data)
+    offered = labels_for_learning(record, take_split(data, "train"))
     warn_of_names(sorted(set(offered.labels) - {"", *known}), known)
-    corrections, void = corrections_by(record, offered, places := places_of(offered))
+    groups, ranges = groups_meant(record, offered), GivenRanges(record, data)
+    outdated, void = ranges.compared()
+    corrections = corrections_by(record, offered, outdated, void)
     corrections.require_possible(record, offered.source, choices.relabel)
     before = snapshot.with_record(record)
-    wrong = recall(before, source, corrections.lessons, [offered], GIVE_VIDEOS)
-    new = offered.select([row for row in new_rows(record, offered) if row not in void])
+    wrong = recall(before, source, corrections.lessons, [data], GIVE_VIDEOS)
+    new = offered.select(new_rows(record, offered, void))
     if record.source.settings.adapter and not record.tasks and isinstance(new, ClipSet):
         before, source = adapt(record, source, source.usable(new, choices.skip_bad))
     if len(new) and method_settings(record).needs().keeps_frames:
@@ -104,18 +110,13 @@ def learn_from(
     if not len(task) and len(offered) == len(new):
         raise DataError(f"{offered.source}: none of the clips can be used.")
 
-    if unusable := set(new.hashes) - set(task.hashes):  # They must replace nothing.
-        places = [
-            None if h in unusable else at for h, at in zip(offered.hashes, places, strict=True)
-        ]
-        still = set(corrections_by(record, offered, places)[0].replaced)
-        corrections = corrections._replace(replaced=[e for e in corrections.replaced if e in still])
+    if unusable := {full[:CLIP_DIGITS] for full in set(new.hashes) - set(task.hashes)}:
+        corrections = corrections_by(record, offered, outdated & ranges.compared(unusable)[0], void)
 
     after, checkpoints = _with_task(before, source, task)
     after = corrections.applied_to(after, wrong)
-    placed = enumerate(zip(offered.hashes, places, strict=True))
-    noted = with_places(after.record, (pair for row, pair in placed if row not in void))
-    noted = with_groups(noted, zip(offered.hashes, offered.groups, strict=True))
+    noted = ranges.noted_in(after.record, void)
+    noted = with_groups(noted, zip(offered.hashes, groups, strict=True))
     if choices.keep_features is not None:
         noted = noted.changed(keep_features=choices.keep_features)
     after = after.with_record(noted)

@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from reelkeep.core.digests import CLIP_DIGITS
+from reelkeep.core.errors import DataError
 from reelkeep.core.results import TaskInfo
-from reelkeep.core.spans import Place
-from reelkeep.core.text import counted
+from reelkeep.core.text import counted, listed
 from reelkeep.data.feature_set import FeatureSet
+from reelkeep.data.sources import DataSet
 from reelkeep.engine.recall import checksum
 from reelkeep.storage.snapshot import ClassRecord, LearnedClip, Lesson, Record
 
@@ -50,22 +51,35 @@ def is_sites_name_for(group: str, plain: str) -> bool:
     return group.endswith(SITE_SEPARATOR + plain)
 
 
+def groups_meant(record: Record, data: DataSet) -> list[str]:
+    """Return the model's name for each clip's group, which a merge may have put a site before.
+
+    A site's list has the plain name. It tells its site only by a clip that the model knows.
+    """
+    had = {clip.short_hash: clip.group for _, clip in record.lessons if clip.group}
+    meant = {
+        group: former
+        for full, group in zip(data.hashes, data.groups, strict=True)
+        if group and is_sites_name_for(former := had.get(full[:CLIP_DIGITS], ""), group)
+    }
+    known = set(had.values())
+    for group in sorted(set(data.groups) - {"", *meant, *known}):
+        if namesakes := sorted(each for each in known if is_sites_name_for(each, group)):
+            raise DataError(
+                f"{data.source}: merged sites have a group {group!r}. Say in its group column "
+                f"which one it is, {listed(map(repr, namesakes))}, or give it a new name."
+            )
+    return [meant.get(group, group) for group in data.groups]
+
+
 def with_groups(record: Record, given: Iterable[tuple[str, str | None]]) -> Record:
     """Note the groups that are given for clips' hashes, also of clips that were learned before.
 
     A clip has one group, under all of its labels: the first given, or else the one that it had.
-    A site's list still means that site's group after a merge has renamed it.
     """
-    had = {clip.short_hash: clip.group or "" for _, clip in record.lessons}
-    pairs = [(full, group) for full, group in given if group]
-    meant = {
-        group: former
-        for full, group in pairs
-        if is_sites_name_for(former := had.get(full[:CLIP_DIGITS], ""), group)
-    }
     groups: dict[str, str] = {}
     dropped: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for full, group in [*((full, meant.get(name, name)) for full, name in pairs), *had.items()]:
+    for full, group in [*given, *((clip.hash, clip.group) for _, clip in record.lessons)]:
         if group and (first := groups.setdefault(full[:CLIP_DIGITS], group)) != group:
             dropped[first, group].add(full[:CLIP_DIGITS])
     for (first, other), clips in dropped.items():
@@ -89,12 +103,6 @@ def with_checksums(record: Record, task: FeatureSet) -> Record:
         return clip._replace(views=views, flip=flip, checksum=sign, rounded=True)
 
     return record.with_notes(noted)
-
-
-def with_places(record: Record, given: Iterable[tuple[str, Place | None]]) -> Record:
-    """Note the places that are given for clips' hashes, since a correction can shorten a gap."""
-    places = {full[:CLIP_DIGITS]: place for full, place in given if place and place.gap is not None}
-    return record.with_notes(lambda _, c: c._replace(place=places.get(c.short_hash, c.place)))
 
 
 def without_former_names(entry: ClassRecord, *names: str) -> ClassRecord:

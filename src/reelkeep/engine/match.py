@@ -58,18 +58,24 @@ def labels_for_testing(record: Record, data: DataSet) -> DataSet:
 
 
 def labels_for_learning(record: Record, data: DataSet) -> DataSet:
-    """Leave a clip in its class if it comes under a name that the class had when it held the clip.
+    """Leave the known clips of a folder from before a `rename` in their class.
 
-    So an old folder does not undo a `rename`, and a new clip under that name starts a new class.
+    So such a folder does not undo the rename, and its new clips start a new class.
     """
-    renamed = {
-        (name, clip.short_hash): label
-        for label, clip in record.lessons
-        for name in clip.former_labels
-        if name != label
-    }
-    given = zip(data.labels, data.hashes, strict=True)
-    labels = [renamed.get((label, full[:CLIP_DIGITS]), label) for label, full in given]
+    given = dict(zip((full[:CLIP_DIGITS] for full in data.hashes), data.labels, strict=True))
+    staying = {}
+    for entry in record.classes:
+        own = [(clip, given.get(clip.short_hash)) for clip in entry.clips]
+        if all(label != entry.name for _, label in own):  # Otherwise the data has the new name.
+            together = Counter((clip.task, label) for clip, label in own)
+            in_task = Counter(clip.task for clip in entry.clips)
+            for clip, label in own:
+                # A few clips that come under the name of another class are meant to move there.
+                most = 2 * together[clip.task, label] > in_task[clip.task]
+                if label in clip.former_labels and (most or label not in record.names):
+                    staying[clip.short_hash] = entry.name
+    rows = zip(data.hashes, data.labels, strict=True)
+    labels = [staying.get(full[:CLIP_DIGITS], label) for full, label in rows]
     pairs = Counter(pair for pair in zip(data.labels, labels, strict=True) if pair[0] != pair[1])
     for (old, new), count in sorted(pairs.items()):
         clips = counted(count, "known clip")
@@ -97,10 +103,14 @@ def _with_labels(data: DataSet, labels: list[str]) -> DataSet:
 
 
 def require_one_label_each(data: DataSet) -> None:
+    """Refuse a training clip that has another label too, in any split."""
     first: dict[str, tuple[str, str]] = {}
     conflicts = []
-    for full, name, label in zip(data.hashes, data.ids, data.labels, strict=True):
-        if full and label and (other := first.setdefault(full, (name, label)))[1] != label:
+    rows = zip(data.splits, data.hashes, data.ids, data.labels, strict=True)
+    for split, full, name, label in sorted(rows, key=lambda row: row[0] in ("val", "test")):
+        if full and label and split not in ("val", "test"):
+            first.setdefault(full, (name, label))
+        if label and (other := first.get(full)) and other[1] != label:
             same = "also" if name == other[0] else f"the same clip as {name}, which is"
             conflicts.append(f"{other[0]} is {other[1]!r}, and {same} {label!r}")
     if conflicts:
@@ -111,9 +121,9 @@ def require_one_label_each(data: DataSet) -> None:
         )
 
 
-def new_rows(record: Record, data: DataSet) -> list[int]:
-    """List the rows whose content is new to the model. An unreadable clip counts as new."""
-    seen, rows = {clip.short_hash for _, clip in record.lessons}, []
+def new_rows(record: Record, data: DataSet, void: Iterable[str]) -> list[int]:
+    """List the rows that are new, but for the `void` short hashes. An unreadable clip is new."""
+    seen, rows = {*void, *(clip.short_hash for _, clip in record.lessons)}, []
     for row, full in enumerate(data.hashes):
         if not full or full[:CLIP_DIGITS] not in seen:
             rows.append(row)

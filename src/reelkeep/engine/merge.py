@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from reelkeep.core.errors import DataError, SettingsError
 from reelkeep.core.source import SourceSpec
 from reelkeep.core.spec import other_features
 from reelkeep.core.text import counted, listed
+from reelkeep.engine.corrected_ranges import gaps_over_labels
 from reelkeep.engine.edit import with_clips_changed
 from reelkeep.engine.ledger import SITE_SEPARATOR, plain_names, with_groups, without_former_names
 from reelkeep.engine.match import warn_of_names
@@ -23,6 +25,10 @@ from reelkeep.storage.snapshot import FAMILIARITY, LearnedClip, Lesson, Record, 
 
 log = logging.getLogger(__name__)
 
+GAPS_REMEDY = (
+    "They are gaps in one model, and labelled in the other. First give both the same list of "
+    "that recording."
+)
 SHARED_REMEDY = (
     "Both models have learned these clips, which must count once. First remove them from one, "
     "with `reelkeep forget MODEL --clips DATA`."
@@ -30,13 +36,22 @@ SHARED_REMEDY = (
 
 
 class Site(NamedTuple):
-    """One of the models to merge. `origin` is its folder or its name on the hub, if it has one."""
+    """One of the models to merge. `origin` is its folder or its name on the hub, if it has one.
+
+    `group_origins` has the origins of the groups that came from other models.
+    """
 
     snapshot: Snapshot
     origin: str | None
+    group_origins: Mapping[str, str | None]
+
+    def groups(self) -> dict[str, str | None]:
+        """Return each of its groups' origin."""
+        names = {clip.group for _, clip in self.snapshot.record.lessons if clip.group}
+        return {name: self.group_origins.get(name, self.origin) for name in names}
 
 
-def merged(first: Site, second: Site, source: FeatureSource, join_groups: bool) -> Snapshot:
+def merged(first: Site, second: Site, source: FeatureSource, join_groups: bool) -> Site:
     """Add the second model to the first. Its tasks come after the first's."""
     ours, theirs, name = first.snapshot, second.snapshot, second.origin or "The other model"
     for each in ours, theirs:
@@ -58,7 +73,12 @@ def merged(first: Site, second: Site, source: FeatureSource, join_groups: bool) 
     # A clip that both have learned is taken out as theirs, and then kept as ours.
     parts = ours.with_part(FAMILIARITY, familiarity.arrays()).with_kept(theirs.kept | ours.kept)
     both = counted_once(snapshot_of(method, record, parts), source, SHARED_REMEDY)
-    return both.with_kept((ours.kept | theirs.kept).only(both.kept))
+    if covered := gaps_over_labels(both.record.lessons):
+        both = with_clips_changed(both, recall(both, source, covered, [], GAPS_REMEDY), covered)
+        pieces = counted(len(covered), "piece")
+        log.warning("Left out %s of one model's gaps, where the other has labels.", pieces)
+    both = both.with_kept((ours.kept | theirs.kept).only(both.kept))
+    return Site(both, first.origin, second.groups() | first.groups())
 
 
 def _with_groups_apart(first: Site, second: Site) -> tuple[Snapshot, Snapshot]:
@@ -76,12 +96,13 @@ def _with_groups_apart(first: Site, second: Site) -> tuple[Snapshot, Snapshot]:
             our_names[one] = their_names[other] = one
         elif one in plain_names(other):
             our_names[one] = their_names[other] = other
-    our_groups, their_groups = {*ours.values()}, {*theirs.values()}
-    taken, renamed = our_groups | their_groups, []
+    our_groups, their_groups = first.groups(), second.groups()
+    taken, renamed = {*our_groups, *their_groups}, []
     sides = (our_groups, their_groups, our_names), (their_groups, our_groups, their_names)
-    for site, (groups, others, names) in zip(_site_names(first, second), sides, strict=True):
-        namesakes = {name for group in others for name in plain_names(group)}
-        for group in sorted(groups & namesakes - names.keys()):
+    for side, (groups, others, names) in enumerate(sides, 1):
+        namesakes = {name: others[group] for group in others for name in plain_names(group)}
+        for group in sorted(groups.keys() & namesakes.keys() - names.keys()):
+            site = _site_name(groups[group], namesakes[group]) or str(side)
             sites = (f"{site}-{number}" if number > 1 else site for number in count(1))
             tried = (each + SITE_SEPARATOR + group for each in sites)
             names[group] = next(name for name in tried if name not in taken)
@@ -103,11 +124,11 @@ def _with_groups_apart(first: Site, second: Site) -> tuple[Snapshot, Snapshot]:
     return with_names(first.snapshot, our_names), with_names(second.snapshot, their_names)
 
 
-def _site_names(first: Site, second: Site) -> tuple[str, str]:
-    """Name the sites by the last parts of their models' paths that differ, or else by number."""
-    paths = (Path(site.origin).absolute().parts if site.origin else () for site in (first, second))
+def _site_name(origin: str | None, other: str | None) -> str | None:
+    """Name a site by the last part of its model's path in which that differs from the other's."""
+    paths = (Path(each).absolute().parts if each else () for each in (origin, other))
     pairs = zip(*map(reversed, paths), strict=False)
-    return next((pair for pair in pairs if pair[0] != pair[1]), ("1", "2"))
+    return next((own for own, theirs in pairs if own != theirs), None)
 
 
 def counted_once(snapshot: Snapshot, source: FeatureSource, remedy: str) -> Snapshot:
@@ -185,11 +206,14 @@ def _require_same_settings(ours: Record, theirs: Record, name: str) -> None:
 
 
 def _require_same_labels(ours: Record, theirs: Record, name: str) -> None:
-    learned = {(label, clip.short_hash) for label, clip in ours.lessons}
+    def labelled(record: Record) -> list[Lesson]:
+        return [each for each in record.lessons if not (each.clip.place and each.clip.place.gap)]
+
+    learned = {(label, clip.short_hash) for label, clip in labelled(ours)}
     labels = {clip: label for label, clip in sorted(learned)}
     if conflicts := [
         f"{clip.short_hash} is {label!r}, not {labels[clip.short_hash]!r}"
-        for label, clip in theirs.lessons
+        for label, clip in labelled(theirs)
         if clip.short_hash in labels and (label, clip.short_hash) not in learned
     ]:
         raise DataError(

@@ -115,7 +115,9 @@ def _ranges_in(data: ClipSet, clips: list[LearnedClip]) -> ClipSet:
         if place and place.recording in paths
         for end in (place.span[1], None)
     )
-    return ClipSet(data.source, tuple(ranges))
+    hashes = {clip.hash for clip in clips}
+    whole = {clip.path for clip in data.clips if clip.whole_hash in hashes}
+    return ClipSet(data.source, (*ranges, *map(Clip, whole)))
 
 
 def _features_in(

@@ -104,10 +104,9 @@ class FeatureSource:
         return data
 
     def note_groups(self, data: DataSet) -> None:
-        """Tell the cache whose these clips are, in case they come to it later without a list."""
+        """Tell the cache whose identified clips are, in case they come later without a list."""
         if self.cache and isinstance(data, ClipSet):
-            grouped = data.select([row for row, group in enumerate(data.groups) if group])
-            self.cache.tag(identify(grouped, self.progress).clips if len(grouped) else ())
+            self.cache.tag(clip for clip in data.clips if clip.group)
 
     def usable(self, clips: ClipSet, skip_bad: bool) -> ClipSet:
         return usable_clips(clips, self, skip_bad)

@@ -14,6 +14,7 @@ REWORDED = {
     f"learn a new model with --backbone {DEFAULT_BACKBONE}": "start a new model for movement",
     ", or raise the reject rate": "",
     ", or give --backbone a folder that holds its files": "",
+    "Give their videos or their feature file with --from.": "Remove it on the command line.",
     "run the command again": "try again",
 }
 # A quoted name is the user's text: it neither ends a clause nor counts as a flag.

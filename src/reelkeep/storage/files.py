@@ -56,7 +56,9 @@ def same_knowledge(folder: Path, first: str, second: str) -> bool:
 
     def knowledge(digest: str) -> object:
         index = _read_index(folder, digest)
-        record = index.record.with_notes(lambda _, clip: clip._replace(name=None, place=None))
+        record = index.record.with_notes(
+            lambda _, c: c._replace(name=None, place=None, origin=None)
+        )
         return index.parts, record.classes, set(_kept(folder, index))
 
     return knowledge(first) == knowledge(second)

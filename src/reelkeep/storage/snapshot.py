@@ -34,6 +34,7 @@ class LearnedClip(NamedTuple):
     place: Place | None = None  # Only a time range has one.
     rounded: bool = False  # Whether it was learned from features that were rounded to 16 bits.
     former_labels: tuple[str, ...] = ()  # The names that its class has had since it was learned.
+    origin: str | None = None  # The same for the ranges that were last given in one list.
 
     @property
     def short_hash(self) -> str:
