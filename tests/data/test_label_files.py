@@ -339,6 +339,9 @@ VIA = "an export of VIA.* a list with the columns"
         ("a.txt", "hands\t\t00:00:01.000\t1.0\t00:00:03.000\t3.0\twave\n", ELAN_TEXT),
         ("a.txt", "hands\tAnn\t1000\t3000\t2000\t\n", ELAN_TEXT),
         ("a.txt", "hands\t1.0\t3.0\twave\ta.eaf\n", ELAN_TEXT),
+        ("l.txt", "actions\tanna\t1.0\t3.0\twave\ta.mp4\n", ELAN_TEXT),
+        ("l.txt", "hands\t\t1.0\t3.0\twave\ta.mp4\nhands\t\t4.0\t5.0\t\ta.mp4", ELAN_TEXT),
+        ("l.txt", "hands\t1.0\t3.0\t2.0\twave\tx.mp4\t/videos/x.mp4\n", ELAN_TEXT),
         ("a.txt", "Begin Time - ss.msec\tEnd Time - ss.msec\thands\n1.0\t3.0\twave", ELAN_TEXT),
         ("a.txt", '"#file:///x/a.mp4 -- offset: 0"\nhands\t\t1.0\t3.0\twave', ELAN_TEXT),
         (
@@ -382,3 +385,22 @@ def test_a_range_shorter_than_a_frame_is_no_clip(folder, caplog):
     path = elan(folder / "a.eaf", "a.mp4", [("wave", 100, 299), ("slip", 500, 502)], 100)
     assert read(path) == BOTH[:1]
     assert "left out 1 label shorter than a frame, such as 'slip'" in caplog.text
+
+
+@pytest.mark.parametrize("end", ["25", "10.5", ""])
+def test_only_the_part_of_a_range_within_its_video_counts(end, folder):
+    path = written(folder / "l.csv", f"path,label,start,end\na.mp4,x,9.99,{end}\nb.mp4,x,9.9,{end}")
+    short, whole = open_data(path).clips
+    assert "shorter than one frame" in short.fault
+    assert not whole.fault
+
+
+def test_a_label_that_barely_reaches_into_its_video_is_left_out(folder, caplog):
+    path = elan(folder / "a.eaf", "a.mp4", [("wave", 100, 299), ("slip", 999, 2499)], 100)
+    assert read(path) == BOTH[:1]
+    assert "shorter than a frame, such as 'slip'" in caplog.text
+
+
+@pytest.mark.parametrize("row", ["wave\t1\t3", "wave\ttrain\t1\t3", "train\t1\t3\twave"])
+def test_a_list_that_ends_with_its_paths_is_not_taken_for_elans_text(row, folder):
+    assert read(written(folder / "l.txt", f"{row}\ta.mp4\n")) == BOTH[:1]

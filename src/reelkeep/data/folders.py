@@ -1,16 +1,17 @@
 """Folders of class folders, with or without train/ and test/ above them."""
 
 import logging
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, combinations
 from pathlib import Path
 from typing import Literal
 
 from reelkeep.core.errors import DataError
 from reelkeep.core.text import listed
 from reelkeep.data.clips import Clip, class_name
-from reelkeep.data.splits import split_in, split_name, splits_among
+from reelkeep.data.splits import SplitName, paired_names, split_in, split_name, splits_among
 from reelkeep.video.animation import is_animation
 from reelkeep.video.frame_folder import is_image
 from reelkeep.video.frame_order import natural_key
@@ -33,6 +34,12 @@ SIDECAR_SUFFIXES = {
 SIDECAR_NAMES = {"readme", "license", "licence", "n_frames", "icon\r"}
 OUTSIDE_SPLITS = "outside its class's split folders; move it into one"
 PROXY_SUFFIX = ".lrf"  # A drone's small copy of the video with the same name.
+# Subfolders with such names sort a class's clips by person or session, and are no classes.
+PERSON_OR_SESSION = re.compile(
+    r"(p|s|op|person|participant|patient|operator|worker|user|actor|signer|sub|subj|subject"
+    r"|session|ses|take|trial|day|cam|camera)[ _-]?\d+",
+    re.IGNORECASE,
+)
 
 
 def is_hidden(name: str) -> bool:
@@ -117,28 +124,54 @@ def _without_stills(entries: list[Path]) -> list[Path]:
 
 def _split_folders(root: Path, folders: list[Path]) -> dict[Path, str]:
     """Tell split folders from classes with names such as `train` or `weight_training`."""
-    named = {folder: name for folder in folders if (name := split_name(folder.name))}
+    paired = paired_names(folder.name for folder in folders)
+    named = {f: name for f in folders if (name := paired.get(f.name) or split_name(f.name))}
     if not named:
         return {}
-    plain = {f: name.split for f, name in named.items() if not name.rest}
-    worded = {f: name.split for f, name in named.items() if name.rest}
-    nested = {f: split for f, split in worded.items() if _layout(f) == "folders"}
-    if len(set(plain.values())) > 1 or any(_layout(folder) == "folders" for folder in plain):
-        return plain | nested
-    if not nested:
-        return {}
-    others = {_layout(folder) for folder in folders if folder not in nested} - {"empty"}
-    paired = splits_among(folder.name for folder in nested)
-    if len(set(nested.values())) > 1 and (not others or (paired and "folders" not in others)):
-        return nested
-    several = any(len(_entries(folder)) > 1 for folder in nested)
-    if paired or (several and not others):
-        raise DataError(
-            f"{root}: it is unclear whether {listed((repr(f.name) for f in nested), 4)} names a "
-            "split or a class. Call a split's folder train, val or test, or give that folder "
-            "itself. Put a class's clips directly in its folder, or name them in a list."
-        )
+    layouts = {folder: _layout(folder) for folder in folders}
+    inside = {f: {e.name.casefold() for e in _entries(f)} for f in named if layouts[f] == "folders"}
+    by_person = {f for f, names in inside.items() if all(map(PERSON_OR_SESSION.fullmatch, names))}
+    others = {layout for folder, layout in layouts.items() if folder not in named} - {"empty"}
+    # A number alone is weak evidence, since classes are numbered too: 01_assembly, 02_testing.
+    numbered = {f for f, name in named.items() if name.form == "numbered"}
+    sure = {f for f, name in named.items() if name.form == "plain"}
+    numbered_splits = numbered & (inside.keys() - by_person)
+    only_splits = not others and named.keys() == sure | numbered
+    if only_splits or len({named[f].split for f in sure | numbered_splits}) > 1:
+        sure |= numbered
+    if len({named[f].split for f in sure}) > 1 or sure & inside.keys():
+        classes = {name for folder in sure for name in inside.get(folder, ())}
+        alike = {f for f, names in inside.items() if names & classes and f not in by_person}
+        sure |= alike | numbered | {f for f in inside if f.name in paired}
+        return {folder: name.split for folder, name in named.items() if folder in sure}
+    twins = {folder for folder in named if folder.name in paired}
+    if twins and twins == inside.keys() and not by_person and "folders" not in others:
+        return {folder: named[folder].split for folder in inside}
+    doubtful = {folder: names for folder, names in inside.items() if folder not in by_person}
+    if twins & inside.keys() or numbered_splits or _look_like_splits(named, doubtful, not others):
+        raise _unclear(root, (folder.name for folder in inside))
     return {}
+
+
+def _look_like_splits(
+    named: dict[Path, SplitName], subfolders: dict[Path, set[str]], alone: bool
+) -> bool:
+    """Splits share their subfolders' names. Beside other folders, they must be of two kinds."""
+    if alone and len(named) == len(subfolders) == 1:
+        return True
+    return any(
+        subfolders[one] & subfolders[other] and (alone or named[one].split != named[other].split)
+        for one, other in combinations(subfolders, 2)
+    )
+
+
+def _unclear(root: Path, names: Iterable[str]) -> DataError:
+    return DataError(
+        f"{root}: it is unclear whether {listed(map(repr, names), 4)} names a split or a class, "
+        "since such a name holds a split's word but says more, and its subfolders may be classes. "
+        "Call a split's folder train, val or test, or give that folder itself. Put a class's clips "
+        "directly in its folder, or name them in a list."
+    )
 
 
 def _layout(folder: Path) -> Literal["clips", "folders", "empty"]:
@@ -153,8 +186,8 @@ def _layout(folder: Path) -> Literal["clips", "folders", "empty"]:
 def _with_splits_in_names(clips: list[Clip]) -> list[Clip]:
     """Read wave_train and wave_test as the splits of one class, if all folders are named so."""
     labels = {clip.label for clip in clips if clip.label}
-    names = {label: name for label in labels if (name := split_name(label))}
-    paired = [label for label in splits_among(labels) if names[label].rest]
+    paired = paired_names(labels)
+    names = {label: name for label in labels if (name := paired.get(label) or split_name(label))}
     if len(names) < len(labels) or len(paired) <= len(labels) / 2:
         return clips
     if len({name.rest.casefold() for name in names.values()}) == 1:
@@ -175,9 +208,15 @@ def _with_inner_splits(root: Path, clips: list[Clip]) -> list[Clip]:
     inner = ["".join(clip.path.relative_to(root).parts[1:-1][:1]) for clip in clips]
     named = splits_among(inner)
     worded = {name: split_in(name) for name in set(inner)}
-    # Where every clip lies in such a folder, and every class has them all, none is a chance word.
+    # If every clip lies in such a folder, and each class has them all, one split speaks for all.
     places = {(clip.label, name) for clip, name in zip(clips, inner, strict=True)}
     if all(worded.values()) and len(places) == len(worded) * len({c.label for c in clips}):
+        if not named and len(set(worded.values())) > 1:
+            raise DataError(
+                f"{root}: it is unclear whether {listed(map(repr, sorted(worded)), 4)} are splits, "
+                "since each class has them, but their names differ in more than the split's word. "
+                "Call a split's folder train, val or test, or name the clips in a list."
+            )
         named = worded
     splits = [named.get(name, "") for name in inner]
     if len(set(splits) - {""}) < 2:

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from reelkeep.data.lists.headers import named_columns
 from reelkeep.data.lists.paths import ListPaths, has_video_ending
+from reelkeep.data.lists.rows import MOST_CELLS_TRIED
 from reelkeep.data.lists.tables import Row
 from reelkeep.data.lists.times import is_time
+from reelkeep.data.splits import splits_among
 
 ELAN_TEXT = (
     "this is ELAN's export as tab-delimited text, which is not read; give the .eaf file that ELAN "
@@ -57,7 +59,13 @@ def unread_table(head: str, rows: Sequence[Row], folder: Path) -> str | None:
 
 
 def _is_elan(rows: Sequence[Row], paths: ListPaths) -> bool:
-    """Without titles, its rows are a tier, perhaps a participant, times, and the annotation."""
+    """Without titles, its rows are a tier, perhaps a participant, times, and the annotation.
+
+    The media file may follow. So it may in a list, which has one column of text besides its splits.
+    """
+    bare = [_without_media(row, paths) for row in rows]
+    if bare != list(rows) and _text_columns(bare) > 1:
+        rows = bare
 
     def fits(row: Row) -> bool:
         if any(cell.lower().endswith(".eaf") for cell in row.cells):
@@ -73,3 +81,20 @@ def _is_elan(rows: Sequence[Row], paths: ListPaths) -> bool:
     # The first column may also hold the names of videos without their extension.
     namesakes = (file for file in paths.folder.iterdir() if file.stem == rows[0].cell(0))
     return not any(has_video_ending(file.name) for file in namesakes)
+
+
+def _without_media(row: Row, paths: ListPaths) -> Row:
+    """Drop the last columns if they name a video, as a file name, a path or both."""
+    cells = list(row.cells)
+    while cells and (not cells[-1] or paths.evidence(cells[-1])):
+        cells.pop()
+    dropped = row.cells[len(cells) :]
+    # An empty annotation keeps its column.
+    return Row(row.line, [*cells, ""]) if any(dropped) else row
+
+
+def _text_columns(rows: Sequence[Row]) -> int:
+    """Count the columns that hold neither times nor splits."""
+    width = min(max(len(row.cells) for row in rows), MOST_CELLS_TRIED)
+    columns = ({row.cell(at) for row in rows} - {""} for at in range(width))
+    return sum(not all(map(is_time, c)) and c != splits_among(c).keys() for c in columns)

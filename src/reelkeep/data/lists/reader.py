@@ -95,8 +95,9 @@ def _with_short_ranges_marked(path: Path, rows: list[tuple[int, Clip]]) -> list[
     clips = [clip for _, clip in rows]
     short = shorter_than_a_frame(clips)
     ends = [clip.end_seconds for clip in clips if clip.end_seconds is not None and not clip.fault]
-    if len(short) > len(ends) / 2 and max(ends) < 1:
-        line, clip = rows[min(short)]
+    closed = [row for row in short if clips[row].end_seconds is not None]
+    if len(closed) > len(ends) / 2 and max(ends) < 1:
+        line, clip = rows[min(closed)]
         raise DataError(
             f"{path}, line {line}: the range from {clip.start_seconds or 0:g} to "
             f"{clip.end_seconds:g} s is shorter than a frame. A spreadsheet stores times as "
