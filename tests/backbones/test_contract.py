@@ -154,7 +154,7 @@ def test_the_export_path(case, tmp_path):
     np.savez(tmp_path / "theirs.npz", features=case.features)
     theirs = learner.predict(tmp_path / "theirs.npz", reject=True, reject_rate=0)
     for clip, expected in zip(case.clips, theirs, strict=True):
-        scores, familiarity = graph.run(None, {"frames": clip})
+        scores, familiarity = graph.run(["scores", "familiarity"], {"frames": clip})
         assert scores.max() == pytest.approx(expected.top[0].score, abs=1e-4)
         assert familiarity == pytest.approx(expected.familiarity, abs=1e-4)
 

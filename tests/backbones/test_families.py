@@ -145,4 +145,4 @@ def test_a_hub_that_refuses_or_hangs_up_gets_a_clear_error(tmp_path, status):
         )
         hub.shutdown()
     assert result.returncode == 2 and "Traceback" not in result.stderr
-    assert "google/siglip-base-patch16-224 could not be downloaded" in result.stderr
+    assert "microsoft/xclip-base-patch32 could not be downloaded" in result.stderr

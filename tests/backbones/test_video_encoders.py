@@ -143,7 +143,7 @@ def test_methods_learn_from_every_stream_and_plan_their_memory(method, both, cli
         tmp_path / "m", method, both, settings={} if method == "gist" else BRIEF
     ) as new:
         for name in "red", "blue":
-            new.learn({name: clips / name})
+            new.learn({name: clips / name}, keep_features=False)
     learner, record = Learner.load(tmp_path / "m"), ModelFolder(tmp_path / "m").load()[0].record
     assert learner.evaluate(clips).accuracy == 100
     planned = method_settings(record).planned_memory(record.source.shape, [[3], [3]])

@@ -155,9 +155,11 @@ def test_a_variant_wins_over_the_protocol_and_cannot_be_undone(cli, ablation):
     for flags, message in [
         (["--set", "alpha=1"], "which varies it"),
         (["--method", "gist"], "Leave out --method"),
-        (["--ablation", "other"], "The ablations: "),
     ]:
         assert message in cli(*command, "tcd-ssv2-10x9", *flags, code=2).err
+    assert (
+        "The ablations: " in cli("bench", "--ablation=other", "--increment=2", "--plan", code=2).err
+    )
 
 
 @pytest.mark.parametrize("name", ABLATIONS)

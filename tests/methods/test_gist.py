@@ -49,7 +49,8 @@ def test_labels_do_not_depend_on_order_or_grouping(tmp_path_factory, sizes, task
 
 
 def test_an_exact_tie_does_not_depend_on_order_either(tmp_path):
-    features, labels = toy_features({"a": 1})[0].repeat(2, 0), np.array(["x", "y"])
+    clip, labels = toy_features({"a": 1})[0], np.array(["x", "y"])
+    features = np.concatenate([clip, 2 * clip])  # They are two clips, with the same direction.
     for groups in [[0], [1]], [[1], [0]]:
         assert (
             learned(tmp_path, features, labels, groups).predict(tmp_path / "task.npz")[0].label

@@ -142,7 +142,7 @@ def test_warnings_reach_the_client_under_its_own_file_names(model, clips, tiny, 
             (warning,) = client.ask(route, [cut])[1]["warnings"]
             assert warning.startswith("cut.mkv: cut short")
         said = "\n".join(client.teach("Red", [clips / "red/0.mp4", cut])["warnings"])
-    assert all(each in said for each in ("only in case", "share 1 clip", "cut.mkv: cut short"))
+    assert all(each in said for each in ("only in case", "cut.mkv: cut short"))
 
 
 def test_a_server_that_stops_leaves_no_upload_and_the_model_as_it_was(

@@ -124,7 +124,7 @@ def test_a_damaged_checkpoint_is_ignored_and_a_saved_model_leaves_none(teach, sa
     saves.stop_after = 2
     with pytest.raises(KeyboardInterrupt):
         teach("coda-prompt", "model")
-    (file,) = cache_folder.glob("training/*/*")
+    (file,) = cache_folder.glob("training/*/*.arrays")
     file.write_bytes(file.read_bytes()[:-9])
     teach("coda-prompt", "model")
     assert len(saves) == 2 + 2 * 3 and not list(cache_folder.glob("training/*"))

@@ -29,9 +29,9 @@ class Features:
         return write_features(self._new_folder() / "clips.npz", counts, seed, **options)
 
     def blank(self) -> Path:
-        """Write one all-zero clip for each of the classes a and b."""
+        """Write one all-zero clip for each of the classes a and b. Their signs tell them apart."""
         path = self._new_folder() / "zeros.npz"
-        np.savez(path, features=np.zeros((2, 8, 24)), labels=["a", "b"])
+        np.savez(path, features=[np.zeros((8, 24)), -np.zeros((8, 24))], labels=["a", "b"])
         return path
 
     def together_and_alone(self, counts: Counts, rows: list[int]) -> tuple[Path, list[Path]]:
@@ -65,8 +65,8 @@ class Clips(Features):
 
     def blank(self) -> Path:
         root = self._new_folder()
-        for name in "ab":
-            _write_frames(root / name / "0", np.zeros((2, 8, 8, 3)))
+        for name, side in ("a", 8), ("b", 9):
+            _write_frames(root / name / "0", np.zeros((2, side, side, 3)))
         return root
 
     def together_and_alone(self, counts: Counts, rows: list[int]) -> tuple[Path, list[Path]]:

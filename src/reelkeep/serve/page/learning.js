@@ -60,7 +60,8 @@ export async function follow(teaching, before, show) {
 // A restarted server has forgotten the request, but its model shows what was saved.
 async function learnedSince(before, label, show) {
   const learned = clipsOf(await patiently(fetchModel, show), label) - clipsOf(before, label);
-  return learned > 0 ? { label, report: { learned }, warnings: [] } : null;
+  const report = { learned, moves: [], replaced: {}, cross_validation: {} };
+  return learned > 0 ? { label, report, warnings: [] } : null;
 }
 
 // `show` gets a line of text, and the share that is done if that is known.
