@@ -66,6 +66,8 @@ def small(path, cross_validate, backbone, settings):
 
 def suspects(path):
     rows, train = [], take_split(read_feature_file(path), "train")
+    # Of copies, one is enough: `learn` refuses those whose labels differ.
+    train = train.select(sorted(np.unique(train.hashes, return_index=True)[1]))
     for draw in range(DRAWS):
         random, labels = np.random.default_rng(draw), list(train.labels)
         swapped = random.choice(len(train), round(SWAPPED_SHARE * len(train)), replace=False)

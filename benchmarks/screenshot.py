@@ -19,7 +19,7 @@ from playwright.sync_api import expect, sync_playwright
 from reelkeep.core.progress import Progress
 from reelkeep.demo.clips import render_clips
 
-CLASSES, CLIPS, RATE = 4, 8, 12
+CLIPS, RATE = 8, 12
 DESKTOP, PHONE = 1400, 375
 
 
@@ -42,7 +42,7 @@ def at_both_widths(page, name):
 
 def shoot(address, clips, scratch, out):
     expect.set_options(timeout=900_000)
-    names = sorted(set(clips.labels))[-CLASSES:]
+    names = ["raising_arms", "lowering_arms", "waving_quickly", "filling"]  # The last is untaught.
 
     def of(name, split):
         return [clip.path for clip in clips.clips if (clip.label, clip.split) == (name, split)]
