@@ -17,20 +17,20 @@ from statistics import fmean, stdev
 import numpy as np
 from sets import CLASSES_PER_TASK, SEEDS, few_clips, load_set, trials
 
-from reelkeep.bench.paper.ablations import ABLATIONS
-from reelkeep.bench.request import resolved
-from reelkeep.bench.runner.tasks import of_classes
-from reelkeep.bench.schedule import class_order, split_tasks
 from reelkeep.core.progress import Progress
 from reelkeep.core.text import byte_size
-from reelkeep.engine.configure import new_record
-from reelkeep.engine.learn import learn_task
-from reelkeep.engine.metrics import accuracy
-from reelkeep.engine.predict import Scorer
-from reelkeep.engine.restore import restore
-from reelkeep.features.resolve import Asked
-from reelkeep.methods.diagnostics import Retrieves
-from reelkeep.storage.snapshot import Snapshot
+from reelkeep.encoders.resolve import Asked
+from reelkeep.inference.evaluate import accuracy
+from reelkeep.inference.predictor import Scorer
+from reelkeep.model.configure import new_record
+from reelkeep.model.learn import learn_task
+from reelkeep.model.model import Snapshot
+from reelkeep.model.restore import restore
+from reelkeep.research.bench.request import resolved
+from reelkeep.research.bench.schedule import class_order, split_tasks
+from reelkeep.research.bench.tasks import of_classes
+from reelkeep.research.methods.diagnostics import Retrieves
+from reelkeep.research.paper.ablations import ABLATIONS
 
 ALL_SETS = tuple(CLASSES_PER_TASK)
 TEN_BY_ONE = {"exemplars": 10, "stored_frames": 1}

@@ -22,11 +22,11 @@ import numpy as np
 from sets import few_clips, trials
 
 from reelkeep import Learner
-from reelkeep.bench.runner.tasks import of_classes
-from reelkeep.bench.schedule import class_order, split_tasks
 from reelkeep.cli.options import parse_settings
-from reelkeep.data.feature_files.archive import read_feature_file, write_feature_file
+from reelkeep.data.feature_files import read_feature_file, write_feature_file
 from reelkeep.data.sources import take_split
+from reelkeep.research.bench.schedule import class_order, split_tasks
+from reelkeep.research.bench.tasks import of_classes
 
 WITHHELD, CLASSES_PER_TASK, RATE = 4, 4, 25
 DRAWS, SMALL, SWAPPED_SHARE = 20, 5, 0.05

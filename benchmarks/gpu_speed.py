@@ -16,11 +16,10 @@ import av
 import numpy as np
 import transformers
 
-from reelkeep.backbones.registry import FAMILIES
-from reelkeep.core.settings import FeatureSettings
-from reelkeep.core.source import SourceSpec
+from reelkeep.core.settings import FeatureSettings, SourceSpec
 from reelkeep.data.clips import Clip, ClipSet
-from reelkeep.features.source import FeatureSource
+from reelkeep.encoders.registry import FAMILIES
+from reelkeep.encoders.source import FeatureSource
 
 CLIPS = {("cpu", "exact"): 16, ("cpu", "int8"): 32, ("cuda", "exact"): 512}
 DIFFERENT_CLIPS, FRAMES = 16, 125

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from sets import first_clips
 
-from reelkeep.bench.runner.bench import Bench
 from reelkeep.core.progress import ProgressLines
 from reelkeep.core.text import byte_size
+from reelkeep.research.bench.run import Bench
 
 CLASSES, CLASSES_PER_TASK, TRAINING_CLIPS = 6, 3, 6
 SETTINGS = {

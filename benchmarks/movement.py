@@ -24,7 +24,7 @@ from accuracy import calibration_error
 from sets import apart, learned, source_numbers
 
 from reelkeep import read_frames
-from reelkeep.data.feature_files.archive import read_feature_file
+from reelkeep.data.feature_files import read_feature_file
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import take_split
 

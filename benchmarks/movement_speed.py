@@ -17,9 +17,9 @@ import torch
 from speed import plain_script, reelkeep_at, seconds, shuffled_videos
 from transformers import VJEPA2ForVideoClassification
 
-from reelkeep.backbones.describe import describe
-from reelkeep.backbones.hub import checkpoint_of
 from reelkeep.core.settings import FeatureSettings
+from reelkeep.encoders.describe import describe
+from reelkeep.encoders.hub import checkpoint_of
 
 
 def plain_vjepa2():

@@ -8,17 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from reelkeep.bench.request import resolved
 from reelkeep.core.progress import Progress
-from reelkeep.data.feature_files.archive import read_feature_file
+from reelkeep.data.feature_files import read_feature_file
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import open_data, take_split
-from reelkeep.engine.configure import new_record
-from reelkeep.engine.learn import learn_task
-from reelkeep.engine.predict import Scorer
-from reelkeep.features.resolve import Asked
-from reelkeep.methods.registry import DEFAULT_METHOD
-from reelkeep.storage.snapshot import Snapshot
+from reelkeep.encoders.resolve import Asked
+from reelkeep.inference.predictor import Scorer
+from reelkeep.model.configure import new_record
+from reelkeep.model.learn import learn_task
+from reelkeep.model.model import Snapshot
+from reelkeep.model.registry import DEFAULT_METHOD
+from reelkeep.research.bench.request import resolved
 
 CLASSES_PER_TASK = {"ucf16": 4, "handwash12": 3, "ucf16-reversed": 8}
 SEEDS = (1000, 1993, 2021)

@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 from transformers import SiglipVisionModel
 
-from reelkeep.backbones.hub import find_checkpoint
+from reelkeep.encoders.hub import find_checkpoint
 
 SIDE = 160
 PREPROCESSING = "preprocessor_config.json"

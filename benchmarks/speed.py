@@ -24,11 +24,10 @@ import torch
 from small_frames import write_small_siglip
 from transformers import AutoImageProcessor, SiglipVisionModel
 
-from reelkeep.backbones.hub import find_checkpoint
-from reelkeep.core.settings import FeatureSettings
-from reelkeep.core.source import SourceSpec
+from reelkeep.core.settings import FeatureSettings, SourceSpec
 from reelkeep.data.clips import Clip, ClipSet
-from reelkeep.features.source import FeatureSource
+from reelkeep.encoders.hub import find_checkpoint
+from reelkeep.encoders.source import FeatureSource
 
 FRAMES, FEW, MANY = 8, 20, 200
 # The command, which stays alive after it so that its peak can be read.

@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 from sets import apart, learned, source_numbers
 
-from reelkeep.data.feature_files.archive import read_feature_file
+from reelkeep.data.feature_files import read_feature_file
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import take_split
-from reelkeep.methods.registry import DEFAULT_METHOD
+from reelkeep.model.registry import DEFAULT_METHOD
 
 
 def with_reversed(data: FeatureSet) -> FeatureSet:

@@ -15,19 +15,18 @@ from sets import apart, learned
 
 from reelkeep import Event, Segment, Timeline
 from reelkeep.core.progress import Progress
-from reelkeep.core.settings import FeatureSettings
-from reelkeep.core.source import SourceSpec
-from reelkeep.data.feature_files.archive import read_feature_file, write_feature_file
+from reelkeep.core.settings import FeatureSettings, SourceSpec
+from reelkeep.data.feature_files import read_feature_file, write_feature_file
 from reelkeep.data.identity import with_lengths
 from reelkeep.data.sources import open_data, take_split
-from reelkeep.features.resolve import Asked
-from reelkeep.features.source import FeatureSource
-from reelkeep.features.views import rendering_for
-from reelkeep.timeline.model_judge import ModelJudge
-from reelkeep.timeline.scores import Labelled, score_timelines
-from reelkeep.timeline.segments import sample_times, smoothed
-from reelkeep.timeline.verdicts import voted
-from reelkeep.timeline.windows import Window, encoded_windows
+from reelkeep.encoders.resolve import Asked
+from reelkeep.encoders.source import FeatureSource
+from reelkeep.encoders.views import rendering_for
+from reelkeep.inference.evaluate_timelines import Labelled, score_timelines
+from reelkeep.inference.model_judge import ModelJudge
+from reelkeep.inference.smoothing import voted
+from reelkeep.inference.timeline import sample_times, smoothed
+from reelkeep.inference.windows import Window, encoded_windows
 from reelkeep.video.stream import stream_frames
 
 

@@ -12,10 +12,10 @@ import resource
 import numpy as np
 import torch
 
-from reelkeep.backbones.backbone import GPU_CLIPS_AT_ONCE, Backbone
-from reelkeep.backbones.describe import describe
-from reelkeep.backbones.vit.adapter import Adapter
 from reelkeep.core.settings import FeatureSettings
+from reelkeep.encoders.adapter import Adapter
+from reelkeep.encoders.backbone import GPU_CLIPS_AT_ONCE, Backbone
+from reelkeep.encoders.describe import describe
 
 CASES = {
     "prompts (L2P's 40 tokens)": lambda n: {"prompts": torch.randn(n, 40, 768, requires_grad=True)},

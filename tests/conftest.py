@@ -49,7 +49,7 @@ def without_tsne(request):
     """It would be most of the time of every bench run. A module that looks at it says so."""
     with pytest.MonkeyPatch.context() as patch:
         if find_spec("torch") and not getattr(request.module, "WITH_TSNE", False):
-            patch.setattr("reelkeep.bench.runner.diagnostics._views", lambda *_: {})
+            patch.setattr("reelkeep.research.bench.diagnostics._views", lambda *_: {})
         yield
 
 
@@ -80,7 +80,7 @@ def tiny_resnet(tmp_path_factory):
 @pytest.fixture
 def encoded(monkeypatch):
     """Grows by one each time that a clip really goes through a backbone."""
-    from reelkeep.features.encoding import LocalEncoding
+    from reelkeep.encoders.encoding import LocalEncoding
 
     calls, real = [], LocalEncoding.encode
 

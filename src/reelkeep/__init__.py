@@ -22,10 +22,14 @@ from reelkeep.core.evaluation import (
     ClassMetrics,
     Confusion,
     Evaluation,
+    Event,
+    EventMetrics,
     GroupMetrics,
     Mistake,
     RejectionMetrics,
     ScoreBin,
+    ScoredRecording,
+    TimelineEvaluation,
 )
 from reelkeep.core.results import (
     ClassScore,
@@ -44,20 +48,14 @@ from reelkeep.core.results import (
     Timeline,
     WatchEvent,
 )
-from reelkeep.core.timeline_evaluation import (
-    Event,
-    EventMetrics,
-    ScoredRecording,
-    TimelineEvaluation,
-)
 from reelkeep.core.version import VERSION
 
 if TYPE_CHECKING:
-    from reelkeep.export.running import Export
+    from reelkeep.inference.export.run import Export
     from reelkeep.learner import Learner
-    from reelkeep.methods.base import Method
-    from reelkeep.methods.settings.base import MethodSettings, Needs
-    from reelkeep.methods.task import Task
+    from reelkeep.model.method_settings import MethodSettings, Needs
+    from reelkeep.research.methods.base import Method
+    from reelkeep.research.methods.task import Task
     from reelkeep.video.reader import read_frames
 
 __version__ = VERSION
@@ -108,12 +106,12 @@ __all__ = [
 
 # Imported on first use, so that the command line's help needs none of the heavy libraries.
 _LAZY = {
-    "Export": "reelkeep.export.running",
+    "Export": "reelkeep.inference.export.run",
     "Learner": "reelkeep.learner",
-    "Method": "reelkeep.methods.base",
-    "MethodSettings": "reelkeep.methods.settings.base",
-    "Needs": "reelkeep.methods.settings.base",
-    "Task": "reelkeep.methods.task",
+    "Method": "reelkeep.research.methods.base",
+    "MethodSettings": "reelkeep.model.method_settings",
+    "Needs": "reelkeep.model.method_settings",
+    "Task": "reelkeep.research.methods.task",
     "read_frames": "reelkeep.video.reader",
 }
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from reelkeep.core.errors import DataError, ModelError
-from reelkeep.core.evaluation import Evaluation
+from reelkeep.core.errors import Command, DataError, ModelError, Remedy
+from reelkeep.core.evaluation import Evaluation, TimelineEvaluation
 from reelkeep.core.progress import choose_progress
 from reelkeep.core.ranks import from_all_ranks, from_first_rank, rank
 from reelkeep.core.results import (
@@ -23,7 +23,6 @@ from reelkeep.core.results import (
     WatchEvent,
 )
 from reelkeep.core.settings import DEFAULT_PRESET
-from reelkeep.core.timeline_evaluation import TimelineEvaluation
 from reelkeep.data.clips import class_name
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.reading import PathLike, Reading
@@ -35,23 +34,22 @@ from reelkeep.data.sources import (
     open_inputs,
     take_split,
 )
-from reelkeep.engine.configure import check_requirements, new_record, with_choices, with_settings
-from reelkeep.engine.match import labels_for_testing
-from reelkeep.engine.rejection import REJECT_RATE
-from reelkeep.engine.rename import renamed
-from reelkeep.features.resolve import Asked
-from reelkeep.features.source import FeatureSource
-from reelkeep.methods.registry import DEFAULT_METHOD, admit
-from reelkeep.storage.erasure import Erasure
-from reelkeep.storage.folder import ModelFolder
-from reelkeep.storage.hub import local_folder, shown_name
-from reelkeep.storage.snapshot import Snapshot
+from reelkeep.encoders.resolve import Asked
+from reelkeep.encoders.source import FeatureSource
+from reelkeep.model.clip_records import labels_for_testing
+from reelkeep.model.configure import check_requirements, new_record, with_choices, with_settings
+from reelkeep.model.folder import Erasure, ModelFolder
+from reelkeep.model.hub import local_folder, shown_name
+from reelkeep.model.model import Snapshot
+from reelkeep.model.registry import DEFAULT_METHOD, admit
+from reelkeep.model.rejection import REJECT_RATE
+from reelkeep.model.rename import renamed
 
 if TYPE_CHECKING:
-    from reelkeep.engine.forget import Forgetting, Removed
-    from reelkeep.engine.predict import Scorer
-    from reelkeep.timeline.judge import Judge
-    from reelkeep.training.resume import Checkpoints
+    from reelkeep.inference.judge import Judge
+    from reelkeep.inference.predictor import Scorer
+    from reelkeep.model.forget import Forgetting, Removed
+    from reelkeep.research.training.resume import Checkpoints
 
 
 class Learner:
@@ -230,7 +228,7 @@ class Learner:
             TrainingError: Training diverged.
             SettingsError: The method has no use for kept features.
         """
-        from reelkeep.engine.learn import Choices, learn_from
+        from reelkeep.model.learn import Choices, learn_from
 
         whole = open_data(data, reading=Reading(videos, tier, fps, gaps))
         choices = Choices(skip_bad, relabel, keep_features, cross_validate)
@@ -345,7 +343,7 @@ class Learner:
             DataError: The model has no such clip, the name is empty, or features are missing.
             SettingsError: The method cannot relabel clips.
         """
-        from reelkeep.engine.correct import with_clips_moved
+        from reelkeep.model.correct import with_clips_moved
 
         self._require_learned()
         snapshot, moves = with_clips_moved(
@@ -367,7 +365,7 @@ class Learner:
                 under different labels, or one whose features are missing.
             SettingsError: The method cannot be merged, or the settings differ.
         """
-        from reelkeep.engine.merge import Site, merged
+        from reelkeep.model.merge import Site, merged
 
         theirs = other if isinstance(other, Learner) else Learner.load(other)
         self._require_learned()
@@ -439,7 +437,7 @@ class Learner:
             ModelError: The model knows no class, or cannot reject yet.
             BackboneError: The backbone cannot be fetched or loaded.
         """
-        from reelkeep.engine.predict import predictions, require_top
+        from reelkeep.inference.predictor import predictions, require_top
 
         require_top(top)
         scorer, untaught = self._ready(), self._untaught(zero_shot)
@@ -513,7 +511,7 @@ class Learner:
             VideoError: The source cannot be opened, or the model's region does not fit it.
             SettingsError: The window, the stride or the hold is out of range.
         """
-        from reelkeep.live.watch import Watch
+        from reelkeep.inference.watch import Watch
 
         judge = self._judge(reject, reject_rate)
         return Watch(judge, source, window, stride, hold).events(wait, metrics, stop)
@@ -531,8 +529,8 @@ class Learner:
             ModelError: The method or the backbone cannot be exported.
             DataError: The path does not end in `.onnx`.
         """
-        from reelkeep.engine.predict import Scorer
-        from reelkeep.export.files import export_model
+        from reelkeep.inference.export.write import export_model
+        from reelkeep.inference.predictor import Scorer
 
         self._require_learned()
         scorer = Scorer(self._located(), "cpu")
@@ -582,7 +580,7 @@ class Learner:
             DataError: The data cannot be read, or has no clip of a known class.
             ModelError: The model knows no class, or cannot reject yet.
         """
-        from reelkeep.engine.evaluate import evaluation
+        from reelkeep.inference.evaluate import evaluation
 
         scorer = self._ready()
         offered = take_split(open_data(data, reading=Reading(videos, tier, fps, gaps)), split)
@@ -628,7 +626,7 @@ class Learner:
         Raises:
             DataError: The data cannot be read, or has no stretch of a known class.
         """
-        from reelkeep.timeline.evaluate import timeline_evaluation
+        from reelkeep.inference.evaluate_timelines import timeline_evaluation
 
         self._require_learned()
         return timeline_evaluation(
@@ -699,7 +697,7 @@ class Learner:
         Raises:
             ModelError: The upload failed or was declined, or the repository holds something else.
         """
-        from reelkeep.storage.push import push
+        from reelkeep.model.push import push
 
         self._require_learned()
         return push(self._snapshot, name, public, confirm, keep_features)
@@ -728,7 +726,7 @@ class Learner:
         self._checkpoints, self._erasure, self._resumed = [], Erasure(), Erasure()
 
     def _forgetting(self, given: list[DataSet]) -> "Forgetting":
-        from reelkeep.engine.forget import Forgetting
+        from reelkeep.model.forget import Forgetting
 
         self._require_learned()
         return Forgetting.of(self._snapshot, self._source, given, self._resumed)
@@ -742,13 +740,13 @@ class Learner:
     def _timeline_maker(
         self, window: float | None, stride: float | None, reject: bool | None, reject_rate: float
     ) -> Callable[[PathLike], Timeline]:
-        from reelkeep.timeline.segments import make_timeline
+        from reelkeep.inference.timeline import make_timeline
 
         judge = self._judge(reject, reject_rate)
         return lambda path: make_timeline(path, judge, window, stride, self._source.progress)
 
     def _judge(self, reject: bool | None, reject_rate: float) -> "Judge":
-        from reelkeep.timeline.model_judge import ModelJudge
+        from reelkeep.inference.model_judge import ModelJudge
 
         scorer = self._ready()
         return ModelJudge(scorer, self._source.for_video.local_encodings(), reject, reject_rate)
@@ -770,7 +768,7 @@ class Learner:
         return self._snapshot.changed(source=self._source.located.spec)
 
     def _ready(self) -> "Scorer":
-        from reelkeep.engine.predict import Scorer
+        from reelkeep.inference.predictor import Scorer
 
         self._require_learned()
         if self._scorer is None:
@@ -779,7 +777,9 @@ class Learner:
 
     def _require_learned(self) -> None:
         if not self._snapshot.record.tasks:
-            raise ModelError("This learner knows no class yet. Call `learn` first.")
+            raise ModelError(
+                "This learner knows no class yet.", Remedy("Call {} first.", Command("learn"))
+            )
 
 
 def _each_of(texts: str | Iterable[str]) -> list[str]:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reelkeep.data.findings import Item, find_all
+from reelkeep.data.check import Item, find_all
 from reelkeep.data.names import lookalikes
 from support.samples import write_classes
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from reelkeep import DataError
-from reelkeep.data.feature_files import limits
-from reelkeep.data.feature_files.archive import read_feature_file
+from reelkeep.data import feature_files as limits
+from reelkeep.data.feature_files import read_feature_file
 
 ONE = np.ones((1, 1, 1), np.int8)
 

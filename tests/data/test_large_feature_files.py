@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from reelkeep import DataError, Learner
-from reelkeep.data.feature_files import stored_rows
-from reelkeep.data.feature_files.archive import read_feature_file
+from reelkeep.data import feature_set as stored_rows
+from reelkeep.data.feature_files import read_feature_file
 from reelkeep.testing.toy import toy_features
 
 

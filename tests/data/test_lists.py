@@ -9,13 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reelkeep import DataError
-from reelkeep.data.benchmarks.datasets import DATASETS, read_annotations
-from reelkeep.data.benchmarks.listing import Entry
-from reelkeep.data.benchmarks.locate import locate_videos
 from reelkeep.data.clips import MOST_CLIPS
-from reelkeep.data.lists.tables import MOST_LIST_BYTES, read_text
-from reelkeep.data.lists.times import seconds
+from reelkeep.data.lists.tables import MOST_LIST_BYTES, read_text, seconds
 from reelkeep.data.sources import open_data, open_inputs
+from reelkeep.research.datasets.annotations import Entry
+from reelkeep.research.datasets.locate import locate_videos
+from reelkeep.research.datasets.registry import DATASETS, read_annotations
 
 VIDEOS = ["a.mp4", "my clips/take 2.mov", "v/b, c.mp4", "v/été.avi", "v/x;y.mp4", "raw/7.dav"]
 FRAMES = ["frames/one", "frames/take two"]

@@ -6,8 +6,8 @@ from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib import font_manager
 
-from reelkeep.report.plots import lettering
-from reelkeep.report.plots.canvas import plot_style
+from reelkeep.report import plots as lettering
+from reelkeep.report.plots import plot_style
 
 RARE = "\U0010fffd"  # A private character, which no real font has.
 

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from reelkeep import Learner
-from reelkeep.engine import learn as learning
+from reelkeep.model import learn as learning
 from support.samples import write_classes, write_video
 
 CHROMIUM = shutil.which("chromium")

@@ -11,10 +11,10 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from reelkeep.engine import learn as learning
+from reelkeep.model import learn as learning
+from reelkeep.model.folder import ModelFolder
 from reelkeep.serve.guard import Access
 from reelkeep.serve.uploads import Uploads
-from reelkeep.storage.folder import ModelFolder
 from support.odd_videos import truncate
 from support.samples import contents, write_recording
 from support.serving import Client, serving

@@ -4,7 +4,7 @@ import logging
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from reelkeep.core.monitoring import PredictionMetrics
+from reelkeep.inference.monitoring import PredictionMetrics
 from support.serving import serving
 
 TOKEN = {"Authorization": "Bearer secret"}
@@ -25,7 +25,7 @@ def test_metrics_count_the_answers_behind_the_token(model, clips, tiny):
 def test_the_log_has_each_request_but_no_token_no_control_code_and_little_polling(
     model, clips, tiny, caplog
 ):
-    caplog.set_level(logging.INFO, "reelkeep.serve.request_log")
+    caplog.set_level(logging.INFO, "reelkeep.serve.app")
     with serving(model, tiny, token="secret") as client:
         for headers in TOKEN, TOKEN, TOKEN, {}, {}:
             client.ask("/api/model?token=secret", headers=headers)

@@ -129,7 +129,7 @@ def test_teach_and_recognise(page, clips, tiny, tmp_path):
 def test_a_new_model_takes_a_region_and_its_first_class_can_be_mended(
     page, clips, tiny, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("reelkeep.features.resolve.DEFAULT_BACKBONE", str(tiny))
+    monkeypatch.setattr("reelkeep.encoders.resolve.DEFAULT_BACKBONE", str(tiny))
     with serving(tmp_path / "new", None, speed="exact") as server:
         page.goto(server.url)
         expect_classes(page, "None yet")

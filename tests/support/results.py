@@ -2,8 +2,8 @@
 
 import json
 
-from reelkeep.bench.runner.bench import Bench
 from reelkeep.core.progress import Progress
+from reelkeep.research.bench.run import Bench
 
 
 def run_bench(data, out, methods, increment, seeds, **settings):

@@ -7,9 +7,9 @@ import av
 import numpy as np
 from PIL import ImageColor
 
-from reelkeep.backbones.describe import describe
 from reelkeep.core.settings import FeatureSettings
-from reelkeep.methods.registry import settings_class
+from reelkeep.encoders.describe import describe
+from reelkeep.model.registry import settings_class
 from reelkeep.testing.toy import toy_features
 
 STORED = Path(__file__).parents[1] / "stored"

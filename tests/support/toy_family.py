@@ -2,8 +2,8 @@
 
 import json
 
-from reelkeep.backbones.families.base import Family, Layout
 from reelkeep.core.spec import Stream
+from reelkeep.encoders.families.base import Family, Layout
 from reelkeep.testing.tiny import SIZE, VISION
 
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from reelkeep import VideoError, read_frames
-from reelkeep.video import limits
+from reelkeep.video import container as limits
 from reelkeep.video.container import Video
 from reelkeep.video.stream import stream_frames
 from support.odd_videos import write

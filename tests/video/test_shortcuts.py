@@ -8,7 +8,9 @@ import pytest
 from PIL import Image
 
 from reelkeep import VideoError, read_frames
-from reelkeep.video import index, quick, reader, stream, threads
+from reelkeep.video import decode as quick
+from reelkeep.video import decode as threads
+from reelkeep.video import index, reader, stream
 from reelkeep.video.container import PROBE_TAKES_OPTIONS, Video
 from reelkeep.video.reader import centres, duration_seconds, sample_clip
 from reelkeep.video.rendering import Rendering

@@ -1,36 +1,57 @@
-"""The commands of `reelkeep`, and how their messages and errors are shown."""
+"""The commands of `reelkeep`, and how their flags, messages and errors are handled."""
 
 import io
 import logging
 import sys
+from copy import copy
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
-from reelkeep.cli import (
-    bench,
-    cache,
-    check,
-    corrections,
-    demo,
-    evaluate,
-    export,
-    extract,
-    info,
-    learn,
-    merge,
-    predict,
-    report,
-    serve,
-    sharing,
-    watch,
-)
-from reelkeep.cli.repeated_flags import StrictCommand
-from reelkeep.core.errors import ReelkeepError
+from reelkeep.cli import corrections, evaluate, learn, predict
+from reelkeep.cli.data import cache_app, check, extract, with_ray_address
+from reelkeep.cli.learn import demo
+from reelkeep.cli.models import export, info, merge, pull, push, serve
+from reelkeep.cli.options import COMMAND_LINE
+from reelkeep.cli.predict import watch
+from reelkeep.core.errors import ReelkeepError, SettingsError
 from reelkeep.core.ranks import rank
 from reelkeep.core.text import printable, without_passwords
 from reelkeep.core.version import VERSION
+from reelkeep.research.cli import bench, report
+
+# What becomes of a flag that is given twice. Typer alone would keep only the last value.
+# An option that is declared as a list collects all its values. Any other must not be given two.
+
+
+class StrictCommand(TyperCommand):
+    """A command that refuses different values for an option that holds one."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        rest = super().parse_args(ctx, list(args))  # Help and usage errors come first.
+        given = self._all_values(ctx, args)
+        for option in self.params:
+            single = isinstance(option, TyperOption) and not option.multiple
+            if single and len(set(given.get(option.name, ()))) > 1:
+                raise SettingsError(_contradiction(option.opts[0], option.secondary_opts))
+        return rest
+
+    def _all_values(self, context: Any, arguments: list[str]) -> Any:
+        """Parse the arguments as if every option were a list."""
+        collecting = copy(self)
+        collecting.params = list(map(copy, self.params))
+        for parameter in collecting.params:
+            parameter.multiple = True
+        return collecting.make_parser(context).parse_args(list(arguments))[0]
+
+
+def _contradiction(flag: str, opposites: list[str]) -> str:
+    """The values are not shown, since they may be tokens."""
+    if opposites:
+        return f"{flag} and {opposites[0]} contradict each other. Leave one of them out."
+    return f"{flag} is given more than once, with different values. It takes only one."
+
 
 OUT_OF_MEMORY = "The memory ran out. Free some, or give fewer or narrower features at a time."
 NOT_IN_LIGHT_INSTALL = (
@@ -64,28 +85,28 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    demo.demo,
+    demo,
     learn.learn,
     predict.predict,
-    watch.watch,
+    watch,
     evaluate.evaluate,
-    info.info,
+    info,
     corrections.clips,
     corrections.undo,
     corrections.forget,
     corrections.rename,
-    merge.merge,
-    sharing.push,
-    sharing.pull,
-    serve.serve,
-    export.export,
-    check.check,
-    extract.extract,
-    bench.bench,
-    report.report,
+    merge,
+    push,
+    pull,
+    serve,
+    export,
+    check,
+    extract,
+    bench,
+    report,
 ):
     app.command(cls=StrictCommand)(command)
-app.add_typer(cache.app, name="cache")
+app.add_typer(cache_app, name="cache")
 
 
 def _print_version(asked: bool) -> None:
@@ -113,7 +134,9 @@ class _Messages(logging.Handler):
         # sys.stderr is looked up each time: a progress bar redirects it to print above itself.
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         print(
-            prefix + printable(without_passwords(record.getMessage())), file=sys.stderr, flush=True
+            prefix + printable(without_passwords(COMMAND_LINE.log_message(record))),
+            file=sys.stderr,
+            flush=True,
         )
 
 
@@ -129,9 +152,9 @@ def run(arguments: list[str]) -> None:
     log.addHandler(_MESSAGES)
     log.setLevel(logging.INFO)
     try:
-        app(extract.with_ray_address(arguments), prog_name="reelkeep")
+        app(with_ray_address(arguments), prog_name="reelkeep")
     except ReelkeepError as error:
-        _fail(str(error))
+        _fail(COMMAND_LINE.error(error))
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
     except ModuleNotFoundError as error:

@@ -65,8 +65,8 @@ def forget(
 
     if sum(map(bool, [names, clips, group])) != 1:
         raise SettingsError(
-            "Say what to forget in one way: CLASS..., --clips or --group. For several files or "
-            "groups, repeat the flag before each."
+            "Say what to forget in one way: CLASS..., --clips or --group.",
+            "For several files or groups, repeat the flag before each.",
         )
     if (inexact and not names) or (data and clips):
         raise SettingsError("--inexact goes with CLASS, and --from with CLASS or --group.")
@@ -108,7 +108,7 @@ def clips(
         _print_clips(Learner.load(model).clips(), as_json)
         return
     if not ids or remove == move or move != (to is not None):
-        raise SettingsError("To change clips, give --remove ID..., or --move ID... --to CLASS.")
+        raise SettingsError("To change clips, give --remove ID..., or --move ID...", "--to CLASS.")
     _require_model(model)
     with Learner.open(model) as learner:
         if to is None:
@@ -156,7 +156,7 @@ def rename(
 
 def _require_model(model: Path) -> None:
     """Refuse a missing model, for which `Learner.open` would start a new one."""
-    from reelkeep.storage.folder import ModelFolder
-    from reelkeep.storage.manifest import read_manifest
+    from reelkeep.model.folder import ModelFolder
+    from reelkeep.model.manifest import read_manifest
 
     read_manifest(ModelFolder(model).path)

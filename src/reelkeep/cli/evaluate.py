@@ -6,9 +6,8 @@ from typer import Option
 from reelkeep.cli import options
 from reelkeep.cli.output import print_json, print_table
 from reelkeep.core.errors import SettingsError
-from reelkeep.core.evaluation import Evaluation
+from reelkeep.core.evaluation import Evaluation, TimelineEvaluation
 from reelkeep.core.text import printable
-from reelkeep.core.timeline_evaluation import TimelineEvaluation
 
 MOST_CONFUSIONS_SHOWN = 10
 
@@ -51,20 +50,22 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Measure accuracy, precision, recall and confusions on labelled clips, or score timelines."""
-    from reelkeep.data.outputs import require_writable
+    from reelkeep.core.files import require_writable
     from reelkeep.data.reading import Reading
     from reelkeep.data.sources import open_data
-    from reelkeep.engine.rejection import REJECT_RATE
     from reelkeep.learner import Learner
-    from reelkeep.storage.hub import local_folder, shown_name
-    from reelkeep.storage.manifest import read_manifest
+    from reelkeep.model.hub import local_folder, shown_name
+    from reelkeep.model.manifest import read_manifest
+    from reelkeep.model.rejection import REJECT_RATE
 
     if not timeline and (window, stride) != (None, None):
         raise SettingsError(
-            "--window and --stride go with --timeline. Add that, or leave them out."
+            "--window and --stride go with --timeline.", "Add that, or leave them out."
         )
     if timeline and zero_shot:
-        raise SettingsError("A timeline has no zero-shot classes. Leave out one of the two flags.")
+        raise SettingsError(
+            "A timeline has no zero-shot classes.", "Leave out one of the two flags."
+        )
     reject = options.parse_rejection(reject, reject_rate)
     settings = options.parse_settings(assignments)
     digest = read_manifest(folder := local_folder(model)).current
@@ -93,7 +94,7 @@ def evaluate(
     else:
         _print_figures(result)
     if report:
-        from reelkeep.report.evaluation.page import write_page
+        from reelkeep.report.evaluation_page import write_page
 
         write_page(report, result, shown_name(model), digest, learner.info(), clips)
         if not as_json:
@@ -101,7 +102,8 @@ def evaluate(
 
 
 def _print_figures(result: Evaluation | TimelineEvaluation) -> None:
-    from reelkeep.report.evaluation import figures, timelines
+    from reelkeep.report import evaluation as figures
+    from reelkeep.report import timeline_evaluation as timelines
 
     if isinstance(result, TimelineEvaluation):
         tables, findings = [timelines.classes(result)], timelines.findings(result)

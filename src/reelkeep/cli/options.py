@@ -6,8 +6,27 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from reelkeep.backbones.registry import ALIASES
-from reelkeep.core.errors import SettingsError
+from reelkeep.core import errors
+from reelkeep.core.errors import SettingsError, Wording
+from reelkeep.encoders.registry import ALIASES
+
+
+class CommandLineWording(Wording):
+    def term(self, term: errors.Term) -> str:
+        match term:
+            case errors.Option(name, value):
+                flag = "--" + "no-" * (value is False) + FLAGS.get(name, name).replace("_", "-")
+                return flag if value is None or isinstance(value, bool) else f"{flag} {value}"
+            case errors.Setting("speed" | "region" as name, value):
+                return self.term(errors.Option(name, value))
+            case errors.Setting(name, value):
+                return f"--set {name}{'' if value is None else f'={value}'}".rstrip()
+            case errors.Command(name, option):
+                return f"`reelkeep {name} {self.term(option)}`" if option else f"`reelkeep {name}`"
+
+
+FLAGS = {"data": "from", "path": "out"}  # The arguments whose flags have other names.
+COMMAND_LINE = CommandLineWording()
 
 
 class Speeds(StrEnum):
@@ -116,8 +135,8 @@ def parse_settings(
         if settings.setdefault(key, _value(value)) != _value(value):
             first = f"--set {key}=" if flags.get(key) is None else f"--{key} "
             raise SettingsError(
-                f"{first}{settings[key]} and --set {key}={value} contradict each other. "
-                "Leave one of them out."
+                f"{first}{settings[key]} and --set {key}={value} contradict each other.",
+                "Leave one of them out.",
             )
     return settings
 
@@ -131,7 +150,7 @@ def parse_rejection(reject: bool | None, rate: float | None) -> bool | None:
     """Return whether to reject, or None if no flag says. A reject rate turns rejection on."""
     if rate is not None and reject is False:
         raise SettingsError(
-            "--reject-rate and --no-reject contradict each other. Leave one of them out."
+            "--reject-rate and --no-reject contradict each other.", "Leave one of them out."
         )
     return reject if rate is None else True
 

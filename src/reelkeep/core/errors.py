@@ -1,14 +1,119 @@
-"""Errors that a user can act on. Each message names the input, the cause and the remedy."""
+"""Errors that a user can act on. Each holds its input, its cause and its remedies.
 
+A remedy refers to options and commands by what they are. Each front end has a `Wording` that spells
+them for its own user. `str` gives Python's.
+"""
+
+import importlib
+import logging
 from collections.abc import Sequence
+from types import ModuleType
+from typing import NamedTuple
 
 from reelkeep.core.results import Problem
 
-SKIP_THEM = "Fix or remove them, or go on without them with --skip-bad (skip_bad=True in Python)."
+
+class Option(NamedTuple):
+    """An argument in Python, which is a flag on the command line. `value` may be left out."""
+
+    name: str
+    value: object = None
+
+
+class Setting(NamedTuple):
+    """A setting of the features or of a method. Without a `name`, it stands for any."""
+
+    name: str = ""
+    value: object = None
+
+
+class Command(NamedTuple):
+    """A command of the command line, which is mostly a method of `Learner` too."""
+
+    name: str
+    option: Option | None = None
+
+
+Term = Option | Setting | Command
+
+
+class Remedy:
+    """A sentence whose `{}` stand for its `parts`. Users' text belongs in the parts."""
+
+    def __init__(self, template: str, *parts: object) -> None:
+        self.template, self.parts = template, parts
+
+    def __str__(self) -> str:
+        return PYTHON.remedy(self)
+
+
+class Wording:
+    """Words remedies for a Python programmer. Other front ends override `term`."""
+
+    def term(self, term: Term) -> str | None:
+        """Spell a term, or return None if this front end's user cannot use it."""
+        match term:
+            case Option(name, None):
+                return f"`{name}`"
+            case Option(name, value):
+                return f"`{name}={value!r}`"
+            case Setting(name, None):
+                return f"the setting `{name}`" if name else "`settings`"
+            case Setting(name, value):
+                return f"the setting `{name}={value}`"
+            case Command(name, option):
+                call = PYTHON_CALLS.get((name, option and option.name))
+                argument = option and f" with {self.term(option)}"
+                return call or f"{PYTHON_CALLS.get((name, None), f'`{name}`')}{argument or ''}"
+
+    def remedy(self, remedy: "Remedy | str") -> str:
+        """Return the sentence, or nothing if it has a term that this user cannot use."""
+        if isinstance(remedy, str):
+            return remedy
+        parts = [self.term(part) if isinstance(part, Term) else part for part in remedy.parts]
+        return "" if None in parts else remedy.template.format(*parts)
+
+    def log_message(self, record: logging.LogRecord) -> str:
+        """Format a logged message. A remedy is one of its arguments."""
+        if not (record.args and isinstance(record.args, tuple)):
+            return record.getMessage()
+        arguments = (
+            self.remedy(each) if isinstance(each, Remedy) else each for each in record.args
+        )
+        return (str(record.msg) % tuple(arguments)).rstrip()
+
+    def error(self, error: "ReelkeepError") -> str:
+        cause = error.cause if error.input is None else f"{error.input}: {error.cause}"
+        remedies = " ".join(filter(None, map(self.remedy, error.remedies)))
+        return (cause + remedies if cause.endswith("\n") else f"{cause} {remedies}").rstrip()
+
+
+PYTHON = Wording()
+# What Python calls the commands that are not a method of `Learner` under their own name.
+PYTHON_CALLS: dict[tuple[str, str | None], str] = {
+    ("clips", "move"): "`move_clips`",
+    ("forget", "clips"): "`forget_clips`",
+    ("pull", None): "`Learner.load` and `save`",
+    ("serve", None): "`reelkeep serve`",
+}
 
 
 class ReelkeepError(Exception):
-    """Base of every error that reelkeep raises on purpose."""
+    """Base of every error that reelkeep raises on purpose.
+
+    Attributes:
+        input: The path or the name of what cannot be used, if there is one such thing.
+        cause: What is wrong.
+        remedies: What the user can do about it. `str` turns each into a sentence.
+    """
+
+    def __init__(self, cause: str, *remedies: Remedy | str, input: object = None) -> None:
+        super().__init__(cause)
+        self.cause, self.remedies = cause, remedies
+        self.input = None if input is None else str(input)
+
+    def __str__(self) -> str:
+        return PYTHON.error(self)
 
 
 class SettingsError(ReelkeepError, ValueError):
@@ -22,24 +127,23 @@ class DataError(ReelkeepError, ValueError):
 class VideoError(DataError):
     """One clip that cannot be read."""
 
-    def __init__(self, input: object, cause: str) -> None:
-        super().__init__(str(input), cause)
+    def __init__(self, input: object, cause: str, *remedies: Remedy | str) -> None:
+        super().__init__(cause, *remedies, input=input)
+        self.args = str(input), cause  # Pickling calls the constructor with these.
         self.problem = Problem(str(input), cause)
 
-    def __str__(self) -> str:
-        return str(self.problem)
+
+SKIP_THEM = Remedy("Fix or remove them, or go on without them with {}.", Option("skip_bad", True))
 
 
 class UnusableClipsError(DataError):
     """Some clips of a data set cannot be read. `problems` lists all of them."""
 
-    def __init__(self, problems: Sequence[Problem], remedy: str = SKIP_THEM) -> None:
-        self.problems, self._remedy = tuple(problems), remedy
-        super().__init__(self.problems)
-
-    def __str__(self) -> str:
-        listing = "".join(f"\n  {problem}" for problem in self.problems)
-        return f"{len(self.problems)} of the inputs cannot be used:{listing}\n{self._remedy}"
+    def __init__(self, problems: Sequence[Problem], remedy: Remedy | str = SKIP_THEM) -> None:
+        listing = "".join(f"  {problem}\n" for problem in problems)
+        super().__init__(f"{len(problems)} of the inputs cannot be used:\n{listing}", remedy)
+        self.problems = tuple(problems)
+        self.args = (self.problems,)
 
 
 class BackboneError(ReelkeepError):
@@ -56,3 +160,25 @@ class ModelBusyError(ModelError):
 
 class TrainingError(ReelkeepError):
     """Training that did not give usable weights."""
+
+
+class MissingExtraError(ReelkeepError, ImportError):
+    """Something was asked for that needs a package which is not installed."""
+
+
+def install_command(extra: str) -> str:
+    # Double quotes work in every shell, Windows' included.
+    return f'pip install "reelkeep[{extra}]"'
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        # A compiled module turns Ctrl-C during its import into an ImportError.
+        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        raise MissingExtraError(
+            f"{purpose} needs the {extra} extra ({error}). "
+            f"Install it with: {install_command(extra)}"
+        ) from None

@@ -1,4 +1,4 @@
-"""Typed settings with presets, resolved from plain values such as `--set` gives."""
+"""Typed settings with presets, and the stored description of a feature source."""
 
 import difflib
 from collections.abc import Container, Mapping
@@ -7,7 +7,15 @@ from typing import Any, ClassVar, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from reelkeep.core.errors import SettingsError
-from reelkeep.core.spec import Framing, Levels, Region, Speed
+from reelkeep.core.spec import (
+    FeatureShape,
+    FeatureSpec,
+    Framing,
+    Levels,
+    Region,
+    Speed,
+    joined_shape,
+)
 
 DEFAULT_PRESET = "default"
 DEFAULT_FRAMES = 8
@@ -31,7 +39,7 @@ class Settings(BaseModel):
         """The preset's settings with `values` on top. `owner` names the method in errors."""
         if preset != DEFAULT_PRESET and preset not in cls.presets:
             names = ", ".join([DEFAULT_PRESET, *cls.presets])
-            raise SettingsError(f"{owner} has no preset {preset!r}. Its presets: {names}.")
+            raise SettingsError(f"{owner} has no preset {preset!r}.", f"Its presets: {names}.")
         # A family of methods shares presets; each method takes the keys that it has.
         base = {k: v for k, v in cls.presets.get(preset, {}).items() if k in cls.model_fields}
         return cls._parse({**base, **values}, owner)
@@ -43,8 +51,8 @@ class Settings(BaseModel):
             old, new = getattr(self, key), getattr(changed, key)
             if field.frozen and old != new:
                 raise SettingsError(
-                    f"{key}={new} does not fit this model, which was started with {key}={old}. "
-                    "Leave the setting out, or start a new model."
+                    f"{key}={new} does not fit this model, which was started with {key}={old}.",
+                    "Leave the setting out, or start a new model.",
                 )
         return changed
 
@@ -106,3 +114,57 @@ def split_settings(
         k: v for k, v in values.items() if k in FeatureSettings.model_fields and k not in own
     }
     return features, {k: v for k, v in values.items() if k not in features}
+
+
+class SourceSpec(BaseModel):
+    """How a model's features are made, as far as that is known.
+
+    `streams` is empty until the source has met data. `encoders` stays empty for features of
+    unknown origin; `backbone` may then name that origin, which is checked when video first comes.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    settings: FeatureSettings = FeatureSettings()
+    backbone: str | None = None
+    encoders: tuple[FeatureSpec, ...] = ()
+    streams: tuple[FeatureShape, ...] = ()
+    text_weights: str | None = None  # The hash of the weights that have read class names.
+
+    @property
+    def shape(self) -> FeatureShape | None:
+        return joined_shape(self.streams) if self.streams else None
+
+    @property
+    def frames(self) -> int:
+        """The number of frames sampled from a clip. For unknown features, it is one per step."""
+        if self.encoders:
+            return max(spec.frames for spec in self.encoders)
+        return self.settings.frames or (self.shape.frames if self.shape else DEFAULT_FRAMES)
+
+    def shown_settings(self) -> dict[str, Any]:
+        optional = *ENCODER_SETTINGS, "region", "levels"
+        unused = {key for key in optional if getattr(self.settings, key) is None}
+        return self.settings.model_dump(exclude=unused) | {"frames": self.frames}
+
+    def shown_spec(self) -> dict[str, Any] | None:
+        """Return `spec` as the JSON outputs have it: one encoder's, or several as `encoders`."""
+        return _one_or_several([spec.model_dump(mode="json") for spec in self.encoders])
+
+    def identity(self) -> dict[str, Any]:
+        """Return all that affects results. A bench's stored fingerprints depend on these keys."""
+        settings = self.shown_settings()
+        del settings["clips_at_once"]
+        spec = _one_or_several([spec.identity() for spec in self.encoders])
+        text = self.text_weights
+        return {"features": settings, "spec": spec, "text_weights": text, "shape": self.shape}
+
+    def changed(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
+
+    def with_settings(self, **values: Any) -> Self:
+        return self.changed(settings=self.settings.model_copy(update=values))
+
+
+def _one_or_several(specs: list[dict[str, Any]]) -> dict[str, Any] | None:
+    return {"encoders": specs} if len(specs) > 1 else next(iter(specs), None)

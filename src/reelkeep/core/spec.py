@@ -5,9 +5,11 @@ import math
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, NamedTuple
 
+import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveInt, model_serializer
 
-from reelkeep.core.errors import DataError
+from reelkeep.core.arrays import Floats
+from reelkeep.core.errors import Command, DataError, Option, Remedy
 
 Framing = Literal["crop", "pad", "squash"]
 Speed = Literal["exact", "int8", "fast"]
@@ -194,10 +196,44 @@ class FeatureSpec(_Frozen):
 
 def other_features(source: str, cause: str) -> DataError:
     return DataError(
-        f"{source}: these are not the features that the model uses: {cause}. "
-        "Use the model's backbone and settings, as `extract --model` does, or start a new model."
+        f"these are not the features that the model uses: {cause}.",
+        Remedy(
+            "Use the model's backbone and settings, as {} does, or start a new model.",
+            Command("extract", Option("model")),
+        ),
+        input=source,
     )
 
 
 def shape_of(encoders: Sequence[FeatureSpec]) -> FeatureShape:
     return joined_shape([shape for spec in encoders for shape in spec.stream_shapes])
+
+
+# Several streams as one array, and back. These work on NumPy arrays and torch tensors alike.
+# Features are kept joined, so that every method can use any encoders. Joining loses only each
+# vector's length.
+
+
+def aligned(stream: Any, shape: FeatureShape) -> Any:
+    """Prepare a stream (..., steps, width) for its place in features of `shape`.
+
+    Its vectors are scaled to length 1, and its steps repeated. A single stream stays as it is.
+    """
+    if len(shape.streams) == 1:
+        return stream
+    unit = stream / ((stream * stream).sum(-1)[..., None] ** 0.5).clip(min=1e-12)
+    return unit[..., [step * stream.shape[-2] // shape.frames for step in range(shape.frames)], :]
+
+
+def join_streams(streams: Sequence[Floats], shape: FeatureShape) -> Floats:
+    return np.concatenate([aligned(stream, shape) for stream in streams], -1)
+
+
+def split_streams(features: Any, shape: FeatureShape) -> list[Any]:
+    """Return the streams in joined features (..., steps, width), each with its own steps."""
+    streams, start = [], 0
+    for steps, width in shape.streams:
+        stream, start = features[..., start : start + width], start + width
+        firsts = [-(-step * shape.frames // steps) for step in range(steps)]
+        streams.append(stream if steps == shape.frames else stream[..., firsts, :])
+    return streams

@@ -1,17 +1,20 @@
 """Labelled clips, before they are encoded."""
 
+import os
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
+
+from PIL import Image
 
 from reelkeep.core.arrays import Floats, Pixels
+from reelkeep.core.errors import DataError
 from reelkeep.core.results import Problem
-from reelkeep.video.frame_array import sample_frames
+from reelkeep.video.pictures import as_frames, sample_frames
 from reelkeep.video.reader import sample_clip
-from reelkeep.video.rendering import PLAIN, Rendering
-from reelkeep.video.sample import Sample
+from reelkeep.video.rendering import PLAIN, Rendering, Sample
 
 MOST_CLIPS = 5_000_000  # In one list or feature file. Kinetics-700 has 650,000.
 SPLIT_NAMES = {
@@ -112,3 +115,27 @@ class ClipSet:
 
     def select(self, rows: Sequence[int]) -> Self:
         return replace(self, clips=tuple(self.clips[row] for row in rows))
+
+
+def paths_and_arrays(inputs: Any, name: str) -> list[Path | Clip]:
+    """Split the inputs into single ones. The arrays among them are called `name[0]` and so on."""
+    if isinstance(inputs, str | os.PathLike) or _axes(inputs) in (2, 3, 4):
+        given = [inputs]
+    elif isinstance(inputs, Iterable):
+        given = list(inputs)
+    else:
+        raise DataError(f"A clip is a path or an array of frames, not a {type(inputs).__name__}.")
+    if given and all(_axes(each) == 3 for each in given) and _axes(inputs) != 3:
+        given = [given]  # These are the frames of one clip.
+    return [_one(each, f"{name}[{number}]") for number, each in enumerate(given)]
+
+
+def _one(given: Any, name: str) -> Path | Clip:
+    if isinstance(given, str | os.PathLike):
+        return Path(given)
+    return Clip(Path(name), frames=as_frames(name, given))
+
+
+def _axes(value: Any) -> int | None:
+    """Count the axes of an array, a tensor or a picture."""
+    return 3 if isinstance(value, Image.Image) else getattr(value, "ndim", None)

@@ -12,9 +12,8 @@ from reelkeep.core.errors import DataError
 from reelkeep.core.text import listed
 from reelkeep.data.clips import Clip, class_name
 from reelkeep.data.splits import SplitName, paired_names, split_in, split_name, splits_among
-from reelkeep.video.animation import is_animation
-from reelkeep.video.frame_folder import is_image
-from reelkeep.video.frame_order import natural_key
+from reelkeep.video.frame_folder import is_image, natural_key
+from reelkeep.video.pictures import is_animation
 from reelkeep.video.reader import unreadable
 
 log = logging.getLogger(__name__)
@@ -167,10 +166,11 @@ def _look_like_splits(
 
 def _unclear(root: Path, names: Iterable[str]) -> DataError:
     return DataError(
-        f"{root}: it is unclear whether {listed(map(repr, names), 4)} names a split or a class, "
-        "since such a name holds a split's word but says more, and its subfolders may be classes. "
-        "Call a split's folder train, val or test, or give that folder itself. Put a class's clips "
-        "directly in its folder, or name them in a list."
+        f"it is unclear whether {listed(map(repr, names), 4)} names a split or a class, since "
+        "such a name holds a split's word but says more, and its subfolders may be classes.",
+        "Call a split's folder train, val or test, or give that folder itself. Put a class's "
+        "clips directly in its folder, or name them in a list.",
+        input=root,
     )
 
 
@@ -192,8 +192,9 @@ def _with_splits_in_names(clips: list[Clip]) -> list[Clip]:
         return clips
     if len({name.rest.casefold() for name in names.values()}) == 1:
         raise DataError(
-            f"{clips[0].path.parent}: {listed(sorted(labels))} are splits with no class folders in "
-            "them. Put each class's clips in a folder of its name, inside each split's folder."
+            f"{listed(sorted(labels))} are splits with no class folders in them.",
+            "Put each class's clips in a folder of its name, inside each split's folder.",
+            input=clips[0].path.parent,
         )
     return [
         replace(clip, label=name.rest, split=name.split)
@@ -213,9 +214,10 @@ def _with_inner_splits(root: Path, clips: list[Clip]) -> list[Clip]:
     if all(worded.values()) and len(places) == len(worded) * len({c.label for c in clips}):
         if not named and len(set(worded.values())) > 1:
             raise DataError(
-                f"{root}: it is unclear whether {listed(map(repr, sorted(worded)), 4)} are splits, "
-                "since each class has them, but their names differ in more than the split's word. "
-                "Call a split's folder train, val or test, or name the clips in a list."
+                f"it is unclear whether {listed(map(repr, sorted(worded)), 4)} are splits, since "
+                "each class has them, but their names differ in more than the split's word.",
+                "Call a split's folder train, val or test, or name the clips in a list.",
+                input=root,
             )
         named = worded
     splits = [named.get(name, "") for name in inner]

@@ -15,7 +15,7 @@ import numpy as np
 from reelkeep.core.errors import VideoError
 from reelkeep.core.spans import Spans
 from reelkeep.data.clips import Clip
-from reelkeep.data.frame_clock import tidy
+from reelkeep.data.ranges import tidy
 from reelkeep.video.reader import duration_seconds
 
 log = logging.getLogger(__name__)

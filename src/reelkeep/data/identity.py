@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from reelkeep.core.arrays import Pixels
-from reelkeep.core.digests import CLIP_DIGITS
 from reelkeep.core.errors import VideoError
-from reelkeep.core.parallel import ordered_map
+from reelkeep.core.files import CLIP_DIGITS
+from reelkeep.core.machine import ordered_map
 from reelkeep.core.progress import Progress
 from reelkeep.core.spans import Place
 from reelkeep.data.clips import Clip, ClipSet

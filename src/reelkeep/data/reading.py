@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from reelkeep.core.errors import SettingsError
+from reelkeep.core.errors import Option, Remedy, SettingsError
 from reelkeep.data.clips import class_name
 
 PathLike = str | os.PathLike[str]
@@ -23,7 +23,11 @@ class Reading:
 
     def __post_init__(self) -> None:
         if self.videos is not None and not Path(self.videos).is_dir():
-            raise SettingsError(f"{self.videos}: no such folder. --videos is where the videos are.")
+            raise SettingsError(
+                "no such folder.",
+                Remedy("{} is where the videos are.", Option("videos")),
+                input=self.videos,
+            )
         if self.fps is not None and not 0 < self.fps < math.inf:
             raise SettingsError(f"--fps must be above 0, not {self.fps:g}.")
         if self.gaps is not None and not class_name(self.gaps):

@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 from reelkeep.core.arrays import Pixels
-from reelkeep.core.errors import DataError
+from reelkeep.core.errors import DataError, Option, Remedy
 from reelkeep.core.text import listed
-from reelkeep.data.clips import Clip, ClipSet, class_name
-from reelkeep.data.feature_files.archive import read_feature_file
+from reelkeep.data.clips import Clip, ClipSet, class_name, paths_and_arrays
+from reelkeep.data.feature_files import read_feature_file
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.folders import find_clips, is_clutter, is_hidden, is_model, read_class_folders
 from reelkeep.data.gaps import with_gaps
-from reelkeep.data.given import paths_and_arrays
 from reelkeep.data.labelling.exports import read_exports
 from reelkeep.data.labelling.files import (
     EXPORT_SUFFIXES,
@@ -52,23 +51,24 @@ def open_data(data: Data, need_labels: bool = True, reading: Reading = AS_IT_IS)
         raise DataError(f"Data is a path or {{class: [clips]}}, not a {type(data).__name__}.")
     path = Path(data)
     if not path.exists():
-        raise DataError(f"{path}: no such file or folder. Give {KINDS}.")
+        raise DataError("no such file or folder.", f"Give {KINDS}.", input=path)
     _refuse_model(path)
     found = _in_folder(path, reading) if path.is_dir() else _listed(path, reading=reading)
     if found is None:
-        raise DataError(f"{path}: this is not {KINDS}.")
+        raise DataError(f"this is not {KINDS}.", input=path)
     if not len(found):
-        raise DataError(f"{path}: no clips found. Give {KINDS}.")
+        raise DataError("no clips found.", f"Give {KINDS}.", input=path)
     if not any(found.labels):
         if not need_labels:
             return open_inputs(path)[0] if path.is_dir() else found
         if isinstance(found, ClipSet) and all(clip.is_range for clip in found.clips):
             raise DataError(
-                f"{path}: each row is read as a path with a start and end, which leaves no label. "
-                "Give each clip one label, and name the columns in a header."
+                "each row is read as a path with a start and end, which leaves no label.",
+                "Give each clip one label, and name the columns in a header.",
+                input=path,
             )
         remedy = "Put each class's clips in a folder of its name" if path.is_dir() else "Add them"
-        raise DataError(f"{path}: these clips have no labels. {remedy}.")
+        raise DataError("these clips have no labels.", f"{remedy}.", input=path)
     return found
 
 
@@ -93,7 +93,7 @@ def take_split(data: EitherSet, split: str) -> EitherSet:
     if not present:
         return data
     if split not in present:
-        raise DataError(f"{data.source}: no {split} clips, only {' and '.join(present)}.")
+        raise DataError(f"no {split} clips, only {' and '.join(present)}.", input=data.source)
     rows = [row for row, name in enumerate(data.splits) if name == split]
     return cast(EitherSet, data.select(rows))
 
@@ -104,14 +104,14 @@ def _open_input(path: Path) -> DataSet:
     if found is None:
         found = ClipSet(str(path), tuple(_clips_at(path)))
     if not len(found):
-        raise DataError(f"{path}: no clips found.")
+        raise DataError("no clips found.", input=path)
     return found
 
 
 def _refuse_model(path: Path) -> None:
     with suppress(OSError):  # The cause is reported when the clips are read.
         if is_model(path):
-            raise DataError(f"{path}: this is a model, not data. Give {KINDS}.")
+            raise DataError("this is a model, not data.", f"Give {KINDS}.", input=path)
 
 
 def _in_folder(folder: Path, reading: Reading) -> ClipSet:
@@ -145,7 +145,7 @@ def _listed(
     if suffix not in LIST_SUFFIXES:
         return None
     if reading.tier is not None:
-        raise DataError(f"{path}: a list has no tiers. Leave out --tier.")
+        raise DataError("a list has no tiers.", Remedy("Leave out {}.", Option("tier")), input=path)
     clips = read_list(path, partly_labelled, reading.folder, reading.fps)
     has_labels = any(clip.label for clip in clips) and not partly_labelled
     return _labelled(path, clips, reading) if has_labels else ClipSet(str(path), tuple(clips))
@@ -167,8 +167,8 @@ def _labelled(source: Path, clips: list[Clip], reading: Reading) -> ClipSet:
 def _refuse_flags(source: object, reading: Reading) -> None:
     if reading.flags:
         raise DataError(
-            f"{source} is neither a list nor a labelling tool's export. Leave out "
-            f"{' and '.join(reading.flags)}."
+            f"{source} is neither a list nor a labelling tool's export.",
+            f"Leave out {' and '.join(reading.flags)}.",
         )
 
 

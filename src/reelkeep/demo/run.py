@@ -1,18 +1,57 @@
 """The demo from start to end."""
 
 import logging
+from collections.abc import Mapping
+from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from reelkeep.core.errors import DataError
 from reelkeep.core.progress import Progress
 from reelkeep.data.clips import ClipSet
-from reelkeep.demo.actions import PAIRS
-from reelkeep.demo.clips import render_clips
-from reelkeep.demo.plot import demo_figure
+from reelkeep.demo.clips import PAIRS, render_clips
 from reelkeep.learner import Learner
+from reelkeep.video.reader import read_frames
 
 log = logging.getLogger(__name__)
+
+# The demo's plot. It uses no pyplot, so it needs no screen and leaves no global state.
+
+FRAMES_SHOWN = 8
+
+
+def demo_figure(clips: ClipSet, accuracies: Mapping[str, Mapping[int, float]]) -> Figure:
+    """Draw a clip of each class beside each method's accuracy, by the number of classes."""
+    figure = Figure(figsize=(11, 4.6), dpi=150, layout="constrained")
+    left, right = figure.subplots(1, 2)
+    _draw_classes(left, clips)
+    _draw_accuracies(right, accuracies)
+    return figure
+
+
+def _draw_classes(axes: Axes, clips: ClipSet) -> None:
+    examples = {clip.label: clip.path for clip in clips.clips}
+    strips = [np.hstack(list(read_frames(path, FRAMES_SHOWN))) for path in examples.values()]
+    axes.imshow(np.vstack(strips), extent=(0, FRAMES_SHOWN, len(strips), 0))
+    axes.set_yticks(np.arange(len(strips)) + 0.5, list(examples))
+    axes.set(xticks=[], xlabel="Frames of one clip", title="Classes that differ by movement")
+
+
+def _draw_accuracies(axes: Axes, accuracies: Mapping[str, Mapping[int, float]]) -> None:
+    # Hollow markers of different shapes keep lines that coincide visible.
+    for (method, steps), marker in zip(accuracies.items(), cycle("os^Dv")):
+        axes.plot(list(steps), list(steps.values()), label=method, marker=marker, ms=8, mfc="none")
+        axes.set_xticks(list(steps))
+    axes.set(xlabel="Classes learned", ylabel="Accuracy on all of them (%)", ylim=(0, 104))
+    axes.set_title("Learning one pair at a time")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis="y", alpha=0.3)
+    axes.legend(frameon=False, loc="lower left")
+
 
 TASKS = [[action.__name__ for action in pair] for pair in PAIRS]
 BASELINE = "finetune"
@@ -48,7 +87,7 @@ def _claim(out: Path) -> None:
     if not (out / MARKER).exists():
         for name in CLIPS, MODEL, PLOT:
             if (out / name).exists():
-                raise DataError(f"{out / name} is in the demo's way. Give --out another folder.")
+                raise DataError(f"{out / name} is in the demo's way.", "Give --out another folder.")
         out.mkdir(parents=True, exist_ok=True)
         (out / MARKER).touch()
 

@@ -5,22 +5,53 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from reelkeep.core.arrays import Pixels
+from reelkeep.core.arrays import Pixels, uniform_frames
 from reelkeep.core.errors import DataError, VideoError
 from reelkeep.core.files import atomic_write
-from reelkeep.core.parallel import ordered_map
+from reelkeep.core.machine import ordered_map
+from reelkeep.core.progress import choose_progress
+from reelkeep.core.settings import DEFAULT_FRAMES, FeatureSettings, SourceSpec
+from reelkeep.core.spec import Framing, Preprocessing
 from reelkeep.core.text import printable
 from reelkeep.data.clips import Clip
-from reelkeep.memory.selection import uniform_frames
-from reelkeep.report.plots.canvas import plot_style
-from reelkeep.report.plots.lettering import label
+from reelkeep.encoders.resolve import resolve_for_video
+from reelkeep.encoders.views import View, fit_frame, render
+from reelkeep.report.plots import label, plot_style
+from reelkeep.video.reader import centres
+from reelkeep.video.rendering import Rendering
 
 log = logging.getLogger(__name__)
+
+USUAL_INPUT = Preprocessing(size=224, resize=224, resample=3, mean=(0, 0, 0), std=(1, 1, 1))
+
+
+class _UsualFitting(NamedTuple):
+    framing: Framing
+    preprocessing: Preprocessing = USUAL_INPUT
+
+
+def previewer(settings: FeatureSettings, backbone: str | None) -> Callable[[Clip], Pixels]:
+    """Of A+B, the smaller input is shown. Without a backbone, nothing is downloaded."""
+    if backbone:
+        source = SourceSpec(settings=settings, backbone=backbone)
+        encoders = resolve_for_video(source, choose_progress(True)).encoders
+        spec = min(encoders, key=lambda spec: spec.preprocessing.size)
+        return lambda clip: render(clip, View(), spec)
+
+    def usual(clip: Clip) -> Pixels:
+        rendering = Rendering(None, settings.region, settings.levels)
+        frames = clip.sample(centres(settings.frames or DEFAULT_FRAMES), rendering).frames
+        fitting = _UsualFitting(settings.framing)
+        return np.stack([fit_frame(Image.fromarray(frame), fitting) for frame in frames])
+
+    return usual
+
 
 CLIPS_PER_CLASS, FRAMES_PER_CLIP, MOST_CLASSES = 3, 4, 120
 FRAME_PIXELS, DPI = 128, 100
@@ -69,4 +100,4 @@ def draw_contact_sheet(clips: Sequence[Clip], render: Callable[[Clip], Pixels], 
             try:
                 figure.savefig(file, format="png")
             except OSError as error:
-                raise DataError(f"{path}: cannot be written: {error.strerror}.") from None
+                raise DataError(f"cannot be written: {error.strerror}.", input=path) from None

@@ -6,7 +6,7 @@ import io
 
 from reelkeep.core.results import Timeline
 from reelkeep.core.text import printable
-from reelkeep.report.text import for_csv
+from reelkeep.report.pages import for_csv
 
 
 def clock(seconds: float) -> str:

@@ -1,25 +1,77 @@
-"""The application: its middleware, its errors, the page's files and the routes for monitoring."""
+"""The application: its middleware, its errors, the page's files, and running it."""
 
+import logging
+import socket
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib import resources
 from pathlib import PurePath
+from urllib.parse import quote
 
+import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.responses import Response
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from reelkeep.core.errors import ModelBusyError, ReelkeepError
-from reelkeep.core.monitoring import PredictionMetrics
+from reelkeep.core.errors import ModelBusyError, ReelkeepError, SettingsError
+from reelkeep.core.text import printable, shortened
+from reelkeep.inference.monitoring import PredictionMetrics
+from reelkeep.model.manifest import read_manifest
 from reelkeep.serve.guard import Access, Guard, refused
 from reelkeep.serve.model import ServedModel
-from reelkeep.serve.model_routes import add_model_routes
-from reelkeep.serve.prediction_routes import add_prediction_routes
-from reelkeep.serve.request_log import RequestLog
-from reelkeep.serve.uploads import delete_abandoned
+from reelkeep.serve.routes import add_model_routes, add_prediction_routes
+from reelkeep.serve.uploads import allow_open_files, delete_abandoned
 from reelkeep.serve.wording import for_client
+
+log = logging.getLogger(__name__)
+
+# Pages and monitors ask for these all the time. They are logged when their status changes.
+POLLED = {"/health", "/metrics", "/api/model", "/api/progress"}
+PAGE_PARTS = ".js", ".css"  # The line for the page itself stands for these.
+
+
+class RequestLog:
+    """Logs no header, query or body, since those hold the token and the user's names."""
+
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self._app, self._token = app, token
+        self._last_status: dict[str, int] = {}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started = time.perf_counter()
+
+        async def send_and_log(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                self._log(scope, message["status"], time.perf_counter() - started)
+            await send(message)
+
+        try:
+            await self._app(scope, receive, send_and_log)
+        except Exception:
+            self._log(scope, 500, time.perf_counter() - started)
+            raise
+
+    def _log(self, scope: Scope, status: int, seconds: float) -> None:
+        path = scope["path"]
+        if status == 200 and path.endswith(PAGE_PARTS):
+            return
+        if path in POLLED:
+            if self._last_status.get(path) == status:
+                return
+            self._last_status[path] = status
+        client = scope["client"][0] if scope.get("client") else "-"
+        request = f"{client} {scope['method']} {path}"
+        if self._token:  # A mangled address can have it in its path.
+            request = request.replace(self._token, "TOKEN")
+        now = time.strftime("%Y-%m-%dT%H:%M:%S%z")
+        log.info("%s %s %d %.0f ms", now, printable(shortened(request)), status, 1000 * seconds)
+
 
 MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 
@@ -73,3 +125,31 @@ def make_app(
 
 def _static(content: bytes, kind: str) -> Callable[[], Response]:
     return lambda: Response(content, media_type=kind)
+
+
+def run_server(
+    model: ServedModel, access: Access, host: str, port: int, metrics: PredictionMetrics | None
+) -> None:
+    """Print the page's address, and serve until interrupted."""
+    if access.read_only:
+        read_manifest(model.path)
+    elif model.manifest() is None:
+        log.info("%s is no model yet. The first class that you teach makes it.", model.path)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise SettingsError(
+            f"Cannot listen on {host} port {port}: {error.strerror}.",
+            "Try another --port or --host.",
+        ) from None
+    shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    address = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/"
+    # A browser never sends the URL's fragment; the page's script sends the token as a header.
+    print(address + (f"#token={quote(access.token, '')}" if access.token else ""), flush=True)
+    if not access.loopback:
+        log.warning("This is plain HTTP. Beyond a network that you trust, put TLS in front of it.")
+    allow_open_files()
+    config = uvicorn.Config(make_app(model, access, metrics), log_level="warning", ws="none")
+    with listener:
+        uvicorn.Server(config).run([listener])

@@ -6,24 +6,74 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from reelkeep.core.errors import ModelBusyError, ModelError, ReelkeepError, UnusableClipsError
+from reelkeep.core.files import digest
+from reelkeep.core.text import counted, listed
 from reelkeep.data.clips import class_name
 from reelkeep.learner import Learner
-from reelkeep.methods.registry import DEFAULT_METHOD
-from reelkeep.serve.first_class import Configuration
-from reelkeep.serve.learn_request import LearnRequest
-from reelkeep.serve.notices import warnings_to
-from reelkeep.serve.state import ModelState, revision_of
-from reelkeep.serve.teaching import Teaching
-from reelkeep.serve.wording import for_client
-from reelkeep.storage.folder import ModelFolder
-from reelkeep.storage.manifest import Manifest, read_manifest
+from reelkeep.model.files import read_record, read_snapshot
+from reelkeep.model.folder import ModelFolder
+from reelkeep.model.manifest import Manifest, read_manifest
+from reelkeep.model.model import Record
+from reelkeep.model.registry import DEFAULT_METHOD
+from reelkeep.model.rejection import Familiarity
+from reelkeep.serve.teaching import Configuration, LearnRequest, Teaching
+from reelkeep.serve.wording import for_client, warnings_to
 
 log = logging.getLogger(__name__)
+
+
+def describe_change(before: Record, after: Record) -> str:
+    """Return a phrase such as `teaching the new class “waving” (5 clips)`."""
+    clips_before = {entry.name: len(entry.clips) for entry in before.classes}
+    gone = [name for name in before.names if name not in after.names]
+    parts = []
+    for entry in after.classes:
+        name = entry.name
+        if name not in clips_before and entry.former and entry.former[-1] in gone:
+            gone.remove(name := entry.former[-1])
+            parts.append(f"renaming “{name}” to “{entry.name}”")
+        added = len(entry.clips) - clips_before.get(name, 0)
+        clips = counted(abs(added), "clip")
+        if name not in clips_before:
+            parts.append(f"teaching the new class “{name}” ({clips})")
+        elif added > 0:
+            parts.append(f"adding {clips} to “{entry.name}”")
+        elif added < 0:
+            parts.append(f"taking {clips} from “{entry.name}”")
+    parts += [f"removing the class “{name}”" for name in gone]
+    return listed(parts) or "a change that kept every class's name and number of clips"
+
+
+@dataclass(frozen=True)
+class ModelState:
+    """A learner, and what clients are told beside its `info`. A new model has no manifest."""
+
+    learner: Learner
+    manifest: Manifest | None = None
+    can_reject: bool = False
+    clip_seconds: float | None = None
+    last_change: str | None = None
+
+    @classmethod
+    def of(cls, learner: Learner, path: Path, manifest: Manifest) -> Self:
+        current, last_change = read_snapshot(path, manifest.current), None
+        if manifest.previous:
+            with suppress(ModelError):  # A damaged undo copy must not stop predictions.
+                before = read_record(path, manifest.previous)
+                last_change = describe_change(before, current.record)
+        can_reject = not Familiarity.of(current).uncalibrated_reason
+        return cls(learner, manifest, can_reject, current.record.median_seconds, last_change)
+
+
+def revision_of(manifest: Manifest | None) -> str:
+    """Return a text that changes whenever the model or its undo copy does."""
+    return digest(manifest.current, manifest.previous) if manifest else "new"
+
 
 TEACHINGS_KEPT = 100
 
@@ -63,7 +113,7 @@ class ServedModel:
 
     def taught(self) -> Learner:
         if not (learner := self.state().learner).classes:
-            raise ModelError("The model knows no class yet. Teach it one first.")
+            raise ModelError("The model knows no class yet.", "Teach it one first.")
         return learner
 
     def teaching(self, request_id: str = "") -> Teaching | None:
@@ -151,8 +201,8 @@ class ServedModel:
     def _configured(self, request: LearnRequest) -> Configuration:
         if request.choices and self.manifest():
             raise ModelError(
-                "The model has a class already, which settled its region. Teach again without "
-                "choosing one."
+                "The model has a class already, which settled its region.",
+                "Teach again without choosing one.",
             )
         return self.configuration.with_choices(request.choices)
 
@@ -165,13 +215,13 @@ class ServedModel:
     @contextmanager
     def _change(self, revision: str | None = None) -> Iterator[ModelFolder]:
         if not self._changing.acquire(blocking=False):
-            raise ModelBusyError("The model is busy with another change. Try again after it.")
+            raise ModelBusyError("The model is busy with another change.", "Try again after it.")
         try:
             with (folder := ModelFolder(self.path)).writing():
                 if revision not in (None, revision_of(self.manifest())):
                     raise ModelBusyError(
-                        "The model was changed elsewhere in the meantime, so nothing was done. "
-                        "Look at its classes, and try again."
+                        "The model was changed elsewhere in the meantime, so nothing was done.",
+                        "Look at its classes, and try again.",
                     )
                 yield folder
         finally:

@@ -1,10 +1,14 @@
 """The library's messages, reworded for a client, who has neither our command line nor our files."""
 
+import logging
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
-from reelkeep.backbones.registry import DEFAULT_BACKBONE
 from reelkeep.core.errors import UnusableClipsError
+from reelkeep.encoders.registry import DEFAULT_BACKBONE
 
 # The remedies that a client can follow too, in other words.
 REWORDED = {
@@ -41,3 +45,28 @@ def _without_commands(line: str) -> str:
     cause, *rest = CLAUSE.findall(line) or [""]
     kept = [clause for clause in rest if not FLAG_OR_COMMAND.search(re.sub(QUOTED, "", clause))]
     return line if kept == rest else "".join([cause, *kept]).rstrip("; ")
+
+
+Hear = Callable[[str], None]
+
+_hear: ContextVar[Hear | None] = ContextVar("hear", default=None)
+
+
+class _Listener(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if hear := _hear.get():
+            hear(record.getMessage())
+
+
+_LISTENER = _Listener(logging.WARNING)
+
+
+@contextmanager
+def warnings_to(hear: Hear) -> Iterator[None]:
+    """Pass `hear` the warnings of this async task or thread. Others serve other clients."""
+    logging.getLogger("reelkeep").addHandler(_LISTENER)  # It is never added twice.
+    token = _hear.set(hear)
+    try:
+        yield
+    finally:
+        _hear.reset(token)

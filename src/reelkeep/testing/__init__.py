@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from reelkeep.testing.contract import MethodContract
+    from reelkeep.research.contract import MethodContract
 
-pytest.register_assert_rewrite("reelkeep.testing.contract")
+pytest.register_assert_rewrite("reelkeep.research.contract")
 
 __all__ = ["MethodContract"]
 
@@ -16,6 +16,6 @@ def __getattr__(name: str) -> Any:
     """Import the contract on first use, so that the toy data in this package needs no torch."""
     if name not in __all__:
         raise AttributeError(f"module 'reelkeep.testing' has no attribute {name!r}")
-    from reelkeep.testing.contract import MethodContract
+    from reelkeep.research.contract import MethodContract
 
     return MethodContract

@@ -9,7 +9,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, processors
 
-from reelkeep.backbones.registry import FAMILIES
+from reelkeep.encoders.registry import FAMILIES
 
 SIZE, WIDTH = 32, 24
 TOWER = {

@@ -1,4 +1,4 @@
-"""Opening a file and finding its video stream."""
+"""Opening a file and finding its video stream, within limits on its size."""
 
 import errno
 import stat
@@ -13,7 +13,43 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from reelkeep.core.errors import VideoError
-from reelkeep.video import limits
+
+# Above 8K video (33 megapixels) and the photos of 48- and 64-megapixel cameras.
+MAX_FRAME_PIXELS = 80_000_000
+MAX_FRAME_COUNT = 100_000
+MAX_SAMPLE_BYTES = 16 * 2**30
+
+
+def decoder_guard() -> dict[str, str]:
+    """Decoders count their padding towards `max_pixels`, so allow an eighth more."""
+    return {"max_pixels": str(MAX_FRAME_PIXELS * 9 // 8)}
+
+
+def check_frame_size(path: Path | str, width: int, height: int) -> None:
+    if width * height > MAX_FRAME_PIXELS:
+        raise too_large(path, f" ({width} x {height})")
+
+
+def too_large(path: Path | str, size: str = "") -> VideoError:
+    limit = f"{MAX_FRAME_PIXELS / 1e6:g} megapixels"
+    return VideoError(path, f"its frame size{size} is over the limit of {limit}; scale it down")
+
+
+def check_count(path: Path, count: int) -> None:
+    if count > MAX_FRAME_COUNT:
+        raise VideoError(
+            path, f"{count:,} frames are over the limit of {MAX_FRAME_COUNT:,}; ask for fewer"
+        )
+
+
+def check_sample_size(path: Path, count: int, width: int, height: int) -> None:
+    if count * width * height * 3 > MAX_SAMPLE_BYTES:
+        raise VideoError(
+            path,
+            f"{count:,} frames of {width} x {height} are over the limit of "
+            f"{MAX_SAMPLE_BYTES / 2**30:g} GiB; ask for fewer",
+        )
+
 
 # FFmpeg can render text files as video, with these codecs.
 TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}
@@ -66,10 +102,10 @@ class Video:
         except av.FFmpegError as error:
             # A decoder that refuses a frame size either keeps that size, or resets it to zero.
             if error.errno == errno.ERANGE or (error.errno == errno.EINVAL and not codec.width):
-                raise limits.too_large(self.path) from None
+                raise too_large(self.path) from None
             raise
         finally:
-            limits.check_frame_size(self.path, codec.width, codec.height)
+            check_frame_size(self.path, codec.width, codec.height)
 
 
 def changes_setup(packet: "av.Packet[av.VideoStream]") -> bool:
@@ -80,7 +116,7 @@ def changes_setup(packet: "av.Packet[av.VideoStream]") -> bool:
 @contextmanager
 def open_video(path: Path) -> Iterator[Video]:
     """Open `path` as a video. Neither its name nor its content can make FFmpeg open another."""
-    guard = limits.decoder_guard()
+    guard = decoder_guard()
     if not PROBE_TAKES_OPTIONS:
         _check_header(path)
     with _open(path, {}, guard if PROBE_TAKES_OPTIONS else {}) as video:
@@ -132,7 +168,7 @@ def _ignore_other_streams(video: Video) -> None:
 def _check_size(video: Video) -> None:
     codec = video.stream.codec_context
     width = max(codec.width, video.shown_width(codec.width))
-    limits.check_frame_size(video.path, width, codec.height)
+    check_frame_size(video.path, width, codec.height)
 
 
 def moving_streams(container: InputContainer) -> list[av.VideoStream]:

@@ -1,22 +1,195 @@
-"""Converting decoded frames to RGB as a player shows them: scaled, rotated and tone-mapped."""
+"""Converting decoded frames to RGB as a player shows them: cropped, rotated and tone-mapped."""
 
+import struct
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, NamedTuple, Self
 
 import av
 import numpy as np
 from av.sidedata.sidedata import SideDataContainer
-from av.video.reformatter import Interpolation, VideoReformatter
+from av.video.reformatter import ColorPrimaries, ColorTrc, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 from PIL import Image
 
-from reelkeep.core.arrays import Pixels
-from reelkeep.video.aperture import hidden_margins
-from reelkeep.video.container import Video
-from reelkeep.video.hdr import is_hdr, tone_map
-from reelkeep.video.limits import check_frame_size
+from reelkeep.core.arrays import Floats, Pixels
+from reelkeep.video.container import Video, check_frame_size
 from reelkeep.video.rendering import Rendering, fitted, on_backdrop
+
+# The crop that a container asks a player for. PyAV does not pass it on, so it is read here.
+
+Span = tuple[int, int]  # Where an element's content starts and ends in the file.
+MOST_ELEMENTS = 1000
+# The boxes from a track to its first sample description, and the bytes before their own boxes.
+MP4_PATH = (b"mdia", 0), (b"minf", 0), (b"stbl", 0), (b"stsd", 8), (None, 78)
+SEGMENT, TRACKS, TRACK, TRACK_VIDEO, CLUSTER = 0x18538067, 0x1654AE6B, 0xAE, 0xE0, 0x1F43B675
+MATROSKA_EDGES = 0x54CC, 0x54BB, 0x54DD, 0x54AA
+
+
+class Margins(NamedTuple):
+    """The stored pixels to hide at each edge."""
+
+    left: int = 0
+    top: int = 0
+    right: int = 0
+    bottom: int = 0
+
+
+def hidden_margins(video: Video, width: int, height: int) -> Margins:
+    """Read MP4's clean aperture or Matroska's pixel crop. One that is invalid is ignored."""
+    if video.streamed or not video.is_in("mov", "matroska"):
+        return Margins()
+    with video.path.open("rb") as file:
+        whole = 0, video.path.stat().st_size
+        try:
+            if video.is_in("mov"):
+                found = _clean_aperture(file, whole, video.stream.index, width, height)
+            else:
+                number = list(video.container.streams.video).index(video.stream)
+                found = _pixel_crop(file, whole, number)
+        except (IndexError, StopIteration, ZeroDivisionError, struct.error):  # There is none.
+            return Margins()
+    fits = found.left + found.right < width and found.top + found.bottom < height
+    return found if fits and min(found) >= 0 else Margins()
+
+
+def _clean_aperture(file: BinaryIO, whole: Span, track: int, width: int, height: int) -> Margins:
+    start, end = list(_boxes(file, next(_boxes(file, whole, b"moov")), b"trak"))[track]
+    for kind, header in (*MP4_PATH, (b"clap", 0)):
+        start, end = next(_boxes(file, (start, end), kind))
+        start += header
+    file.seek(start)
+    numbers = struct.unpack(">4IiIiI", file.read(32))
+    across, down, x, y = (numbers[at] / numbers[at + 1] for at in range(0, 8, 2))
+    left, top = int((width - across) / 2 + x), int((height - down) / 2 + y)  # From the centre.
+    return Margins(left, top, width - left - round(across), height - top - round(down))
+
+
+def _boxes(file: BinaryIO, within: Span, wanted: bytes | None) -> Iterator[Span]:
+    at, end = within
+    for _ in range(MOST_ELEMENTS):
+        if at + 8 > end:
+            return
+        file.seek(at)
+        size, kind = struct.unpack(">I4s", file.read(8))
+        size = int.from_bytes(file.read(8)) if size == 1 else size or end - at
+        if wanted in (kind, None):
+            yield file.tell(), min(at + size, end)
+        at += max(size, 8)
+
+
+def _pixel_crop(file: BinaryIO, whole: Span, number: int) -> Margins:
+    def children(parent: Span, wanted: int) -> Iterator[Span]:
+        return (span for kind, span in _elements(file, parent) if kind == wanted)
+
+    tracks = children(next(children(next(children(whole, SEGMENT)), TRACKS)), TRACK)
+    pictures = (span for track in tracks for span in children(track, TRACK_VIDEO))
+    values = {
+        kind: int.from_bytes(file.read(min(end - start, 8)))
+        for kind, (start, end) in _elements(file, next(islice(pictures, number, None)))
+    }
+    return Margins(*(values.get(edge, 0) for edge in MATROSKA_EDGES))
+
+
+def _elements(file: BinaryIO, within: Span) -> Iterator[tuple[int, Span]]:
+    """Yield the elements before the first frame, with the file at the start of their content."""
+    at, end = within
+    for _ in range(MOST_ELEMENTS):
+        if at >= end:
+            return
+        file.seek(at)
+        kind, size = _variable_integer(file), _variable_integer(file)
+        if kind == CLUSTER:
+            return
+        length = size - 2 ** size.bit_length() // 2  # The highest bit only marks the width.
+        at = min((start := file.tell()) + length, end)
+        yield kind, (start, at)
+
+
+def _variable_integer(file: BinaryIO) -> int:
+    first = file.read(1)
+    return int.from_bytes(first + file.read(8 - first[0].bit_length()))
+
+
+WHITE_NITS = 203  # BT.2408: the white of a sheet of paper.
+PEAK_NITS = 1000  # HLG's nominal peak, and the usual one of PQ from phones.
+STEPS = 2**16
+ROWS_AT_ONCE = 32
+
+LUMINANCE_2020 = np.array([0.2627, 0.6780, 0.0593], np.float32)
+FROM_2020_TO_709 = np.array(  # BT.2407
+    [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
+)
+M1, M2, C1, C2, C3 = 2610 / 16384, 2523 / 32, 3424 / 4096, 2413 / 128, 2392 / 128  # PQ
+A, B, C = 0.17883277, 0.28466892, 0.55991073  # HLG
+
+
+def is_hdr(frame: av.VideoFrame) -> bool:
+    return frame.color_trc in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+
+
+def tone_map(signal: NDArray[np.uint16], frame: av.VideoFrame) -> Pixels:
+    """Convert the 16-bit RGB `signal` of an HDR `frame` to 8-bit SDR BT.709."""
+    hlg = frame.color_trc == ColorTrc.ARIB_STD_B67
+    wide = frame.color_primaries != ColorPrimaries.BT709
+    pixels = np.empty(signal.shape, np.uint8)
+    for top in range(0, len(signal), ROWS_AT_ONCE):  # A band stays in the processor's cache.
+        rows = slice(top, top + ROWS_AT_ONCE)
+        light = _to_light(hlg).take(signal[rows].transpose(2, 0, 1))  # (3, rows, width), peak 1
+        if hlg:
+            light *= np.einsum("c,chw->hw", LUMINANCE_2020, light) ** 0.2  # A system gamma of 1.2.
+        if wide:
+            light = np.einsum("dc,chw->dhw", FROM_2020_TO_709, light)
+        light = light.clip(0, 1)
+        # One gain for all three channels keeps the hue.
+        light *= _gain().take(_steps(light.max(0)))
+        pixels[rows] = _to_code().take(_steps(light)).transpose(1, 2, 0)
+    return pixels
+
+
+def _steps(level: Floats) -> NDArray[np.int32]:
+    return (level * (STEPS - 1)).astype(np.int32).clip(0, STEPS - 1)
+
+
+@cache
+def _to_light(hlg: bool) -> Floats:
+    signal = np.linspace(0, 1, STEPS)
+    if hlg:
+        light = np.where(signal <= 0.5, signal**2 / 3, (np.exp((signal - C) / A) + B) / 12)
+        return light.astype(np.float32)
+    return (_pq_nits(signal) / PEAK_NITS).astype(np.float32)
+
+
+@cache
+def _gain() -> Floats:
+    """Tabulate the gain of BT.2390's curve, which keeps mid-tones and rolls the peak off to 1."""
+    light = (np.arange(STEPS) + 1) / STEPS
+    peak, white = _pq_signal(np.array([PEAK_NITS, WHITE_NITS], float))
+    knee = 1.5 * white - 0.5 * peak
+    signal = _pq_signal(light * PEAK_NITS)
+    t = (signal - knee) / (peak - knee)
+    rolled = np.where(t > 0, white - (white - knee) * (1 - t) ** 3, signal)
+    return (_pq_nits(rolled) / WHITE_NITS / light).astype(np.float32)
+
+
+@cache
+def _to_code() -> Pixels:
+    return np.rint(255 * np.linspace(0, 1, STEPS) ** (1 / 2.4)).astype(np.uint8)  # BT.1886
+
+
+def _pq_nits(signal: Floats) -> Floats:
+    root = signal ** (1 / M2)
+    nits: Floats = 10_000 * (np.maximum(root - C1, 0) / (C2 - C3 * root)) ** (1 / M1)
+    return nits
+
+
+def _pq_signal(nits: Floats) -> Floats:
+    power = (nits / 10_000) ** M1
+    return ((C1 + C2 * power) / (1 + C3 * power)) ** M2
+
 
 # Without this flag, swscale computes chroma at half the width of the scaled picture.
 SWS_FULL_CHR_H_INT = 0x2000

@@ -1,6 +1,7 @@
 """What is done to a frame once it is upright: a region is cut, levels are set, and it shrinks."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,24 @@ from PIL import Image
 from reelkeep.core.arrays import Pixels
 from reelkeep.core.errors import VideoError
 from reelkeep.core.spec import Levels, Region
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`damage` says what is wrong with a clip that could be read only in part.
+
+    `doubts` say how a sound clip may differ from what the user meant. `seconds` is the duration
+    that the frames were spread over, or None for a clip without a clock, such as a frame folder.
+    """
+
+    frames: list[Pixels]
+    damage: str | None = None
+    seconds: float | None = None
+    doubts: tuple[str, ...] = ()
+
+    def doubted(self, *doubts: str) -> Self:
+        return replace(self, doubts=(*self.doubts, *doubts))
+
 
 # Automatic levels ignore this percentage of pixels at each end, such as a sensor's dead ones.
 OUTLIER_PERCENT = 0.1

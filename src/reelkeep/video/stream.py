@@ -11,13 +11,16 @@ from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.errors import VideoError
 from reelkeep.video import doubts
 from reelkeep.video.container import INDEXED_FORMATS, open_video
-from reelkeep.video.decode import LOST_FRAMES_TOLERATED, decode_frames
-from reelkeep.video.index import FrameIndex, frame_index
-from reelkeep.video.outline import outline, with_times
-from reelkeep.video.quick import QuickDecoder, plan_runs, require_intact
+from reelkeep.video.decode import (
+    LOST_FRAMES_TOLERATED,
+    QuickDecoder,
+    decode_frames,
+    plan_runs,
+    require_intact,
+)
+from reelkeep.video.index import FrameIndex, ShortcutError, frame_index, outline, with_times
 from reelkeep.video.reader import reading, without_clock
 from reelkeep.video.rendering import PLAIN, Rendering
-from reelkeep.video.seek import ShortcutError
 
 # A long file is indexed in batches of this many sample times.
 TIMES_AT_ONCE = 1024

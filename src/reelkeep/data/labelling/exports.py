@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from reelkeep.core.errors import DataError
+from reelkeep.core.errors import DataError, Option, Remedy
 from reelkeep.core.text import counted, listed
 from reelkeep.data.clips import Clip, class_name
-from reelkeep.data.frame_clock import FrameClock, tidy
 from reelkeep.data.labelling.files import (
     faults_of,
     looks_like_export,
@@ -17,7 +16,7 @@ from reelkeep.data.labelling.files import (
     read_recordings,
     refuse_unread_export,
 )
-from reelkeep.data.labelling.label_studio_rate import assumed_rate
+from reelkeep.data.labelling.label_studio import assumed_rate
 from reelkeep.data.labelling.recording import (
     NothingLabelledError,
     Recording,
@@ -26,8 +25,8 @@ from reelkeep.data.labelling.recording import (
 )
 from reelkeep.data.labelling.videos import Videos
 from reelkeep.data.lists.tables import CONTROL
+from reelkeep.data.ranges import FrameClock, frame_seconds, shorter_than_a_frame, tidy
 from reelkeep.data.reading import Reading
-from reelkeep.data.short_ranges import frame_seconds, shorter_than_a_frame
 from reelkeep.data.splits import split_in, splits_among
 
 log = logging.getLogger(__name__)
@@ -66,7 +65,9 @@ def read_exports(path: Path, reading: Reading) -> list[Clip]:
         refuse_unread_export(file, reading)
     _require_one_tier(path, read)
     if any(c.split for c in clips) and (odd := next((c for c in clips if not c.split), None)):
-        raise DataError(f"{path}: {odd.path.name} has no split, though others have. Give it one.")
+        raise DataError(
+            f"{odd.path.name} has no split, though others have.", "Give it one.", input=path
+        )
     clock.report(path)
     return clips
 
@@ -86,12 +87,16 @@ def _require_one_tier(path: Path, recordings: list[Recording]) -> None:
     tiers = sorted({repr(each.tier) for each in recordings if each.tier is not None})
     if len(tiers) > 1:
         raise DataError(
-            f"{path}: its labels lie in several tiers. Choose one with --tier: {listed(tiers)}."
+            "its labels lie in several tiers.",
+            Remedy("Choose one with {}: {}.", Option("tier"), listed(tiers)),
+            input=path,
         )
     if tiers and any(each.tiers_are_classes for each in recordings):
         raise DataError(
-            f"{path}: some files have their labels in the tier {tiers[0]}, and others have "
-            "annotations without values. Give those their values in ELAN, or move the files out."
+            f"some files have their labels in the tier {tiers[0]}, and others have annotations "
+            "without values.",
+            "Give those their values in ELAN, or move the files out.",
+            input=path,
         )
 
 

@@ -14,11 +14,15 @@ from defusedxml import DefusedXmlException
 
 from reelkeep.core.errors import DataError
 from reelkeep.data.folders import is_hidden
-from reelkeep.data.labelling.boris import boris_header, read_boris
 from reelkeep.data.labelling.cvat import read_cvat
 from reelkeep.data.labelling.elan import read_elan
+from reelkeep.data.labelling.event_tables import (
+    boris_header,
+    is_label_track,
+    read_boris,
+    read_label_track,
+)
 from reelkeep.data.labelling.label_studio import read_label_studio
-from reelkeep.data.labelling.label_track import is_label_track, read_label_track
 from reelkeep.data.labelling.recording import (
     NotAnExportError,
     Recording,
@@ -29,7 +33,7 @@ from reelkeep.data.labelling.unread import BY_SUFFIX, unread_json, unread_table
 from reelkeep.data.labelling.xml_files import open_xml
 from reelkeep.data.lists.tables import LIST_SUFFIXES, first_rows, read_table, read_text
 from reelkeep.data.reading import Reading
-from reelkeep.video.frame_order import natural_key
+from reelkeep.video.frame_folder import natural_key
 
 EXPORT_SUFFIXES = {".json", ".xml", ".eaf", ".zip"}
 MARKS = re.compile(
@@ -70,7 +74,7 @@ def refuse_unread_export(path: Path, reading: Reading) -> None:
         head = _head(path)
         cause = unread_table(head, first_rows(head), reading.folder or path.parent)
     if cause:
-        raise DataError(f"{path}: {cause}.")
+        raise DataError(f"{cause}.", input=path)
 
 
 def read_recordings(path: Path, reading: Reading) -> list[Recording]:
@@ -96,18 +100,20 @@ def faults_of(path: Path) -> Iterator[None]:
     except DataError:
         raise
     except NotAnExportError:
-        raise DataError(f"{path}: {NOT_AN_EXPORT}.") from None
+        raise DataError(f"{NOT_AN_EXPORT}.", input=path) from None
     except DefusedXmlException:
-        raise DataError(f"{path}: its XML declares entities, which are unsafe to read.") from None
+        raise DataError(
+            "its XML declares entities, which are unsafe to read.", input=path
+        ) from None
     except (ParseError, json.JSONDecodeError, zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise DataError(f"{path}: damaged ({error}). Export it again.") from None
+        raise DataError(f"damaged ({error}).", "Export it again.", input=path) from None
     except OSError as error:
-        raise DataError(f"{path}: cannot be read: {error.strerror}.") from None
+        raise DataError(f"cannot be read: {error.strerror}.", input=path) from None
     except ValueError as error:
-        raise DataError(f"{path}: {error}.") from None
+        raise DataError(f"{error}.", input=path) from None
     except (LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError) as error:
         raise DataError(
-            f"{path}: not laid out as the tool exports it ({error!r}). Export it again."
+            f"not laid out as the tool exports it ({error!r}).", "Export it again.", input=path
         ) from None
 
 

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
+from reelkeep.data.lists.columns import MOST_CELLS_TRIED
 from reelkeep.data.lists.headers import named_columns
 from reelkeep.data.lists.paths import ListPaths, has_video_ending
-from reelkeep.data.lists.rows import MOST_CELLS_TRIED
-from reelkeep.data.lists.tables import Row
-from reelkeep.data.lists.times import is_time
+from reelkeep.data.lists.tables import Row, is_time
 from reelkeep.data.splits import splits_among
 
 ELAN_TEXT = (

@@ -9,14 +9,11 @@ from reelkeep.core.errors import DataError
 from reelkeep.core.text import counted
 from reelkeep.data.clips import Clip, class_name
 from reelkeep.data.folders import is_clutter
-from reelkeep.data.frame_clock import FrameClock
-from reelkeep.data.lists.columns import find_layout
+from reelkeep.data.lists.columns import find_layout, list_rows
 from reelkeep.data.lists.headers import FRAME_COLUMNS
 from reelkeep.data.lists.paths import ListPaths
-from reelkeep.data.lists.rows import list_rows
-from reelkeep.data.lists.tables import CONTROL
-from reelkeep.data.lists.times import doubtful_marks, seconds
-from reelkeep.data.short_ranges import shorter_than_a_frame
+from reelkeep.data.lists.tables import CONTROL, doubtful_marks, seconds
+from reelkeep.data.ranges import FrameClock, shorter_than_a_frame
 from reelkeep.data.splits import split_in
 
 log = logging.getLogger(__name__)
@@ -70,7 +67,7 @@ def read_list(
         raise _faulty_rows(path, errors)
     if fps and not FRAME_COLUMNS.keys() & columns:
         raise DataError(
-            f"{path}: --fps is for the columns start_frame and end_frame, which it lacks."
+            "--fps is for the columns start_frame and end_frame, which it lacks.", input=path
         )
     clock.report(path)
     if timed := next((row for row in clips if SPAN_IN_LABEL.search(row[1].label)), None):
@@ -100,9 +97,9 @@ def _with_short_ranges_marked(path: Path, rows: list[tuple[int, Clip]]) -> list[
         line, clip = rows[min(closed)]
         raise DataError(
             f"{path}, line {line}: the range from {clip.start_seconds or 0:g} to "
-            f"{clip.end_seconds:g} s is shorter than a frame. A spreadsheet stores times as "
-            "fractions of a day: format the cells as hh:mm:ss.000, or multiply them by 86400, and "
-            "save it again."
+            f"{clip.end_seconds:g} s is shorter than a frame.",
+            "A spreadsheet stores times as fractions of a day: format the cells as hh:mm:ss.000, "
+            "or multiply them by 86400, and save it again.",
         )
     return [replace(c, fault=TOO_SHORT) if row in short else c for row, c in enumerate(clips)]
 

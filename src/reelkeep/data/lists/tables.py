@@ -5,6 +5,7 @@ import csv
 import logging
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -62,8 +63,9 @@ def _best_delimiter(lines: Sequence[str], delimiters: str) -> str:
 def require_list_size(path: Path) -> None:
     if (size := path.stat().st_size) > MOST_LIST_BYTES:
         raise DataError(
-            f"{path}: {byte_size(size)} is over the limit of {byte_size(MOST_LIST_BYTES)} "
-            "for a list. Split it into several."
+            f"{byte_size(size)} is over the limit of {byte_size(MOST_LIST_BYTES)} for a list.",
+            "Split it into several.",
+            input=path,
         )
 
 
@@ -81,12 +83,14 @@ def read_text(path: Path) -> str:
         number, line = next(((n, t) for n, t in lines if not t.isascii()), (1, ""))
         if marked or encoding == "latin-1" or "\0" in text:
             cause = "damaged text" if marked else "not UTF-8 or Windows-1252"
-            raise DataError(f"{path}, line {number}: {cause}. Save it as CSV in UTF-8.")
+            raise DataError(f"{path}, line {number}: {cause}.", "Save it as CSV in UTF-8.")
         warning = "not UTF-8, so read as Windows-1252: %r. If that is wrong, save it as UTF-8."
         log.warning("%s, line %d: " + warning, path, number, line[:80])
     if (at := text.find("\0")) >= 0:
         number = text.count("\n", 0, at) + 1
-        raise DataError(f"{path}, line {number}: not text (a zero byte). Save it as CSV in UTF-8.")
+        raise DataError(
+            f"{path}, line {number}: not text (a zero byte).", "Save it as CSV in UTF-8."
+        )
     return text
 
 
@@ -110,8 +114,9 @@ def table_lines(path: Path, delimiters: str) -> tuple[list[str], str]:
 
 def too_many_rows(path: Path, count: int) -> DataError:
     return DataError(
-        f"{path}: {count:,} rows are over the limit of {MOST_CLIPS:,} clips for a list. "
-        "Split it into several."
+        f"{count:,} rows are over the limit of {MOST_CLIPS:,} clips for a list.",
+        "Split it into several.",
+        input=path,
     )
 
 
@@ -136,10 +141,12 @@ def all_rows(path: Path, lines: Iterable[str], delimiter: str) -> list[Row]:
     except csv.Error:
         where = f"after line {rows[-1].line}" if rows else "line 1"
         raise DataError(
-            f"{path}, {where}: a value never ends. Close its quote, or give a list file."
+            f"{path}, {where}: a value never ends.", "Close its quote, or give a list file."
         ) from None
     if (last := rows.pop()).cells != [LAST_LINE]:
-        raise DataError(f"{path}, line {last.line}: a quote is never closed. Close or remove it.")
+        raise DataError(
+            f"{path}, line {last.line}: a quote is never closed.", "Close or remove it."
+        )
     return _without_padding(rows) if delimiter == " " else rows
 
 
@@ -171,3 +178,61 @@ def _without_padding(rows: list[Row]) -> list[Row]:
         row if exact and len(row.cells) == width else Row(row.line, list(filter(None, row.cells)))
         for row in rows
     ]
+
+
+CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d*)?)", re.ASCII)
+SECONDS = re.compile(r"(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d\d?)?", re.ASCII)
+GROUPED = re.compile(r"([1-9]\d{0,2}([,. '])\d{3}(?:\2\d{3})*)(?!\2)([.,]\d+)?", re.ASCII)
+EITHER_WAY = re.compile(r"[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
+UNIT = re.compile(r"(?<=\d) ?(s|secs?|seconds?)$")
+LONGEST_TEXT = 40
+
+
+def is_time(text: str) -> bool:
+    return _value(_plain(text)) is not None
+
+
+def doubtful_marks(times: Iterable[str], semicolons: bool) -> str:
+    """Return which of `,` and `.` could be either a thousands or a decimal separator.
+
+    The answer is inferred from all the times of one list.
+    """
+    plain = set(map(_plain, set(times)))
+    sure = [time for time in plain if not EITHER_WAY.fullmatch(time)]
+    decimal = {mark[1] for time in sure if (mark := re.search(r"([.,])\d+$", time))}
+    if decimal == {","}:
+        return "."
+    # Semicolons come from spreadsheets that write 950 and 1.200 for whole numbers.
+    whole = semicolons and not decimal and any(re.fullmatch(r"[1-9]\d\d", t) for t in sure)
+    return ",." if whole or "," in decimal else ","
+
+
+def seconds(text: str, doubtful: str) -> float | None:
+    """Parse a time as seconds, or return None for an empty cell."""
+    if not text:
+        return None
+    plain = _plain(text)
+    if (either := EITHER_WAY.fullmatch(plain)) and either[1] in doubtful:
+        whole, part = plain.split(either[1])
+        raise ValueError(
+            f"{text!r} may have decimals or thousands; write {whole}.{part}0 or {whole}{part}"
+        )
+    if (value := _value(plain)) is None:
+        raise ValueError(f"{text!r} is not a time; write seconds, mm:ss or hh:mm:ss, or nothing")
+    return value
+
+
+def _plain(text: str) -> str:
+    return UNIT.sub("", unicodedata.normalize("NFKC", text)) if len(text) <= LONGEST_TEXT else ""
+
+
+def _value(text: str) -> float | None:
+    if SECONDS.fullmatch(text):
+        return float(text.replace(",", "."))
+    if clock := CLOCK.fullmatch(text):
+        whole, _, part = clock[3].replace(",", ".").partition(".")
+        # Adding floats would make 1:01.029 differ from 61.029, and so be another clip.
+        return float(f"{3600 * int(clock[1] or 0) + 60 * int(clock[2]) + int(whole)}.{part}")
+    if grouped := GROUPED.fullmatch(text):
+        return float(grouped[1].replace(grouped[2], "") + (grouped[3] or "").replace(",", "."))
+    return None

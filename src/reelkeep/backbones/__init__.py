@@ -1,1 +1,0 @@
-"""Frames -> features, one file a family."""

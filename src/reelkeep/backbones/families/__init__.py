@@ -1,1 +1,0 @@
-"""One file per backbone family. They import torch only when a model is loaded."""

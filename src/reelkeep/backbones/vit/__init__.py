@@ -1,1 +1,0 @@
-"""A vision transformer taken apart, for prompts, adapters and token merging."""

@@ -1,1 +1,0 @@
-"""Class-incremental benchmarks: task splits, metrics and the runner."""

@@ -1,1 +1,0 @@
-"""What the ESSENTIAL paper ran and reports, and how a run departs from it."""

@@ -1,1 +1,0 @@
-"""A bench's results: their schema, files, metrics and summary. Nothing here loads torch."""

@@ -1,1 +1,0 @@
-"""Running a bench: its jobs, their tasks, checkpoints and diagnostics."""

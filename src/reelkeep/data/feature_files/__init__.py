@@ -1,1 +1,0 @@
-"""Feature files: NumPy archives of features and labels."""

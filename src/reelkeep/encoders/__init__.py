@@ -1,0 +1,1 @@
+"""From clips to features: backbones, their speeds, the feature source and its cache."""

@@ -1,0 +1,1 @@
+"""The speeds int8 and fast, on ONNX Runtime."""

@@ -1,0 +1,1 @@
+"""Using a model or its export: predictions, evaluations, timelines and events."""

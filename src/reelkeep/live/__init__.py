@@ -1,1 +1,0 @@
-"""Watching a camera or a stream: frames in, events out."""

@@ -1,1 +1,0 @@
-"""What methods keep of past tasks, and how it is chosen."""

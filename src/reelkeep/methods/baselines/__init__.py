@@ -1,1 +1,0 @@
-"""Baselines from the image literature, on frozen features and the shared head."""

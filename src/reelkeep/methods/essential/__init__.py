@@ -1,1 +1,0 @@
-"""ESSENTIAL (Lee, Bae, Min, Park and Choi, 2025). Equation and table numbers are the paper's."""

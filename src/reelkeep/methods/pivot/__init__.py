@@ -1,1 +1,0 @@
-"""PIVOT (Villa et al., 2023)."""

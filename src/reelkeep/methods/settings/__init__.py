@@ -1,1 +1,0 @@
-"""Each method's settings and presets. They need no torch, so a plan can be made without it."""

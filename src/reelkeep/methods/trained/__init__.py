@@ -1,1 +1,0 @@
-"""The methods that train their own copy of a ResNet."""

@@ -1,0 +1,1 @@
+"""A model: its classifier, its rejection, what changes it, and its folder."""

@@ -1,0 +1,151 @@
+"""Cross-validate a model on its own clips, which tells its accuracy and finds wrong labels."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from reelkeep.core.arrays import Ints
+from reelkeep.core.progress import Progress
+from reelkeep.core.results import HeldOut, Suspect
+from reelkeep.core.text import listed
+from reelkeep.data.feature_set import FeatureSet
+from reelkeep.inference.predictor import Scorer
+from reelkeep.model.model import Record
+
+log = logging.getLogger(__name__)
+
+FOLDS = 5
+NEVER = -1
+
+
+def assign_folds(
+    labels: Sequence[str], groups: Sequence[str], ids: Sequence[str], learned: Mapping[str, int]
+) -> Ints:
+    """Return each clip's fold, such that no fold holds all that its class has `learned`.
+
+    A group stays in one fold. Without groups, neighbours by name do, since clips cut from one
+    recording tend to be neighbours. A class's only clip gets the fold `NEVER`.
+    """
+    folds, rows = np.full(len(labels), NEVER), defaultdict(list)
+    for row in sorted(range(len(ids)), key=ids.__getitem__):
+        rows[labels[row]].append(row)
+    fold_of, split = _folds_of_groups(labels, groups), []
+    for name, own in sorted(rows.items()):
+        if learned[name] == 1:
+            continue
+        _by_name(folds, [row for row in own if not groups[row]])
+        for row in own:
+            folds[row] = fold_of.get(groups[row], folds[row])
+        if np.bincount(folds[own]).max() == learned[name]:
+            _by_name(folds, own)
+            split.append(repr(name))
+    if split:
+        log.warning(
+            "Cross-validation could not hold out whole groups of %s, which flatters it. Teach "
+            "clips of more groups.",
+            listed(split),
+        )
+    return folds
+
+
+def _by_name(folds: Ints, rows: list[int]) -> None:
+    for fold, own in enumerate(np.array_split(np.array(rows, int), FOLDS)):
+        folds[own] = fold
+
+
+def _folds_of_groups(labels: Sequence[str], groups: Sequence[str]) -> dict[str, int]:
+    """Put each group, largest first, in the fold that has the least of its classes so far."""
+    classes: dict[str, Counter[str]] = defaultdict(Counter)
+    for label, group in zip(labels, groups, strict=True):
+        if group:
+            classes[group][label] += 1
+    folds, sizes, fold_of = [Counter[str]() for _ in range(FOLDS)], [0] * FOLDS, {}
+    for group, own in sorted(classes.items(), key=lambda item: (-item[1].total(), item[0])):
+        overlaps = [sum(fold[label] * count for label, count in own.items()) for fold in folds]
+        fold_of[group] = best = min(zip(overlaps, sizes, range(FOLDS), strict=True))[2]
+        folds[best].update(own)
+        sizes[best] += own.total()
+    return fold_of
+
+
+# A clip is a suspect if, held out, another class is this many times as probable as its own.
+SUSPECT_ODDS = 100
+# The mean of a few clips misses many of its class's. If the own class is left with n clips, and the
+# other has more, m, the odds are raised to the power 1 + (this / n)² - (this / m)².
+FEW_CLIPS = 5
+
+
+class Validation(NamedTuple):
+    classes: dict[str, HeldOut]
+    suspects: tuple[Suspect, ...] = ()
+
+
+class _Verdict(NamedTuple):
+    input: str
+    label: str
+    guess: str
+    guess_score: float
+    own_score: float
+    suspect: bool
+
+
+def cross_validate(
+    record: Record,
+    sets: Sequence[FeatureSet],
+    without: Callable[[list[FeatureSet]], Scorer],
+    progress: Progress,
+) -> Validation:
+    """Score each fold of `sets` among all classes, with the model that `without` it gives.
+
+    A class has a figure if all its clips, and at least two, are in `sets`.
+    """
+    learned = {entry.name: len(entry.clips) for entry in record.classes}
+    if len(learned) < 2 or not sets:
+        return Validation({})
+    labels, groups, ids = (
+        [value for data in sets for value in getattr(data, column)]
+        for column in ("labels", "groups", "ids")
+    )
+    ends = np.cumsum([len(data) for data in sets])
+    folds = np.split(assign_folds(labels, groups, ids, learned), ends[:-1])
+    verdicts: list[_Verdict] = []
+    with progress.stage("Cross-validating", FOLDS) as advance:
+        for fold in range(FOLDS):
+            rows = (np.flatnonzero(own == fold).tolist() for own in folds)
+            if held := [data.select(own) for data, own in zip(sets, rows, strict=True) if own]:
+                verdicts += _verdicts(without(held), held, learned)
+            advance()
+
+    guesses: dict[str, Counter[str]] = defaultdict(Counter)
+    for verdict in verdicts:
+        guesses[verdict.label][verdict.guess] += 1
+    whole = sorted(name for name, own in guesses.items() if own.total() == learned[name])
+    return Validation({name: _held_out(name, guesses[name]) for name in whole}, _suspects(verdicts))
+
+
+def _verdicts(
+    scorer: Scorer, sets: list[FeatureSet], learned: dict[str, int]
+) -> Iterator[_Verdict]:
+    column = {name: place for place, name in enumerate(scorer.names)}
+    left = Counter(learned) - Counter(label for data in sets for label in data.labels)
+    doubt = {name: (FEW_CLIPS / clips) ** 2 for name, clips in left.items()}
+    for data in sets:
+        for name, label, scores in zip(data.ids, data.labels, scorer.scores(data), strict=True):
+            guess = scorer.names[scores.argmax()]
+            best, own = float(scores.max()), float(scores[column[label]])
+            odds = SUSPECT_ODDS ** (1 + max(doubt[label] - doubt[guess], 0))
+            yield _Verdict(name, label, guess, best, own, suspect=best > odds * own)
+
+
+def _held_out(name: str, guesses: Counter[str]) -> HeldOut:
+    others = {guess: count for guess, count in guesses.most_common() if guess != name}
+    return HeldOut(100 * guesses[name] / guesses.total(), guesses.total(), others)
+
+
+def _suspects(verdicts: list[_Verdict]) -> tuple[Suspect, ...]:
+    doubtful = [each for each in verdicts if each.suspect]
+    doubtful.sort(key=lambda each: (each.own_score / each.guess_score, each.input))
+    return tuple(Suspect(each.input, each.label, each.guess, each.guess_score) for each in doubtful)

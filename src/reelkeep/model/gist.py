@@ -1,0 +1,266 @@
+"""Settings of gist."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field
+
+from reelkeep.core.arrays import BATCH, ROUNDING, Arrays, Floats, Ints, State, pooled
+from reelkeep.core.results import Memory
+from reelkeep.core.spec import FeatureShape, split_streams
+from reelkeep.data.feature_set import Rows
+from reelkeep.model.method_settings import MethodSettings, TaskSizes
+
+# Clip summaries, and the nearest class mean among them.
+# These work on NumPy arrays and on torch tensors, so that predicting needs no torch and an export
+# computes the same. The argument `library` is the module `numpy` or `torch`.
+
+COEFFICIENTS = 4
+BLOCKS = COEFFICIENTS + 1
+APPEARANCE, TREND, MOTION = 0, 1, BLOCKS - 1
+# Below this length a summary is rounding error: it has no direction, and scores evenly.
+SHORTEST_SUMMARY = 1e-4
+
+
+def unit_vectors(vectors: Any, shortest: float = 1e-12) -> Any:
+    return vectors / ((vectors * vectors).sum(-1)[..., None] ** 0.5).clip(min=shortest)
+
+
+def cosine_basis(length: int) -> Floats:
+    """Return the matrix (COEFFICIENTS, length) that gives the first cosine coefficients."""
+    times, orders = (np.arange(length) + 0.5) / length, np.arange(COEFFICIENTS)[:, None]
+    scale = np.sqrt(1 + (orders > 0)) * (orders < length) / length
+    basis: Floats = scale * np.cos(np.pi * orders * times)
+    return basis
+
+
+def summarise(frames: Any, basis: Any, library: ModuleType = np) -> Any:
+    """Turn unit frames (clips, L, width) into summaries (clips, BLOCKS, width).
+
+    The blocks are the first cosine coefficients over time (the mean, the trend and two bends),
+    which see order, and the standard deviation over time, which sees motion of any phase.
+    """
+    coefficients = basis @ frames
+    deviations = frames - coefficients[:, :1]
+    spread = (deviations * deviations).mean(1)[:, None] ** 0.5
+    return library.concatenate([coefficients, spread], 1)
+
+
+class NearestMean(NamedTuple):
+    """Classifies one stream by the cosine to each class's mean summary, once whitened."""
+
+    basis: Any
+    weights: Any
+    whitening: Any
+    centre: Any
+    scales: Any
+    prototypes: Any = None
+
+    @classmethod
+    def of(
+        cls, means: Floats, whitening: Floats, scales: Floats, trend_weight: float, steps: int
+    ) -> Self:
+        weights = np.ones((BLOCKS, 1))
+        weights[TREND] = trend_weight
+        own = cls(cosine_basis(steps), weights, whitening, means.mean(0), scales)
+        own = own._replace(prototypes=own.direction(means))
+        return cls(*(array.astype(np.float32) for array in own))
+
+    def direction(self, summaries: Any) -> Any:
+        rows = (self.weights * (summaries - self.centre)).reshape(-1, self.whitening.shape[0])
+        whitened = (rows @ self.whitening).reshape(summaries.shape[0], -1)
+        return unit_vectors(whitened, SHORTEST_SUMMARY)
+
+
+def classify(
+    classifiers: Sequence[NearestMean], shape: FeatureShape, features: Any, library: ModuleType = np
+) -> tuple[Any, Any]:
+    """Return logits and embeddings.
+
+    The logits of one classifier per stream are added, which beats one classifier of them all.
+    """
+    logits, embeddings = [], []
+    for each, stream in zip(classifiers, split_streams(features, shape), strict=True):
+        embeddings.append(each.direction(summarise(unit_vectors(stream), each.basis, library)))
+        logits.append(embeddings[-1] @ each.prototypes.T * each.scales)
+    return sum(logits[1:], logits[0]), library.concatenate(embeddings, 1)
+
+
+# Class statistics: counts, mean summaries and one scatter matrix.
+# They are sums over clips, so they do not depend on how the clips were grouped into tasks, and clips
+# can be taken out again.
+
+
+@dataclass
+class ClassStatistics:
+    """Held in float64 while it is updated, and stored in float32."""
+
+    counts: Ints  # (classes,)
+    means: Floats  # (classes, BLOCKS, width)
+    scatter: Floats  # (width, width)
+
+    @classmethod
+    def empty(cls, width: int) -> Self:
+        return cls(np.zeros(0, np.int64), np.zeros((0, BLOCKS, width)), np.zeros((width, width)))
+
+    def grow(self, classes: int) -> None:
+        added = classes - len(self.counts)
+        self.counts = np.pad(self.counts, (0, added))
+        self.means = np.pad(self.means, ((0, added), (0, 0), (0, 0)))
+
+    def add(self, label: int, features: Floats, frame_scatter: float, sign: int = 1) -> None:
+        """Add clips of one class (clips, views, frames, width), or with `sign` -1 take them out.
+
+        A clip's views share its weight.
+        """
+        clips, views, length, width = features.shape
+        frames = unit_vectors(features.astype(np.float64).reshape(-1, length, width))
+        summaries = summarise(frames, cosine_basis(length))
+        mean = summaries.mean(0)
+        both = pooled(self.counts[label], self.means[label], sign * clips, mean)
+
+        within_clips = frames - summaries[:, [APPEARANCE]]
+        deviations = [
+            (frame_scatter / length / views, within_clips),
+            (1 / views, (summaries - mean)[:, [APPEARANCE, MOTION]]),
+            (abs(both.weight), both.shift[[APPEARANCE, MOTION]]),
+        ]
+        rows = np.concatenate(
+            [weight**0.5 * part.reshape(-1, width) for weight, part in deviations]
+        )
+        before = np.trace(self.scatter)
+        (np.add if sign > 0 else np.subtract)(self.scatter, rows.T @ rows, out=self.scatter)
+        if np.trace(self.scatter) < ROUNDING * before:
+            self.scatter[:] = 0
+        self.means[label] = both.mean
+        self.counts[label] += sign * clips
+
+    def merge(self, other: Self, labels: Ints) -> None:
+        """Add another model's statistics. `labels` gives each of its classes' label here."""
+        shifts = []
+        for label, count, mean in zip(labels, other.counts, other.means, strict=True):
+            both = pooled(self.counts[label], self.means[label], count, mean)
+            shifts.append(both.weight**0.5 * both.shift[[APPEARANCE, MOTION]])
+            self.means[label] = both.mean
+            self.counts[label] += count
+        rows = np.concatenate(shifts)
+        self.scatter += other.scatter + rows.T @ rows
+
+    def join(self, label: int, into: int) -> None:
+        """Count one class's clips for another too. The scatter has theirs already."""
+        own = type(self)(self.counts[[label]], self.means[[label]], np.zeros_like(self.scatter))
+        self.merge(own, np.array([into]))
+
+    def remove(self, label: int) -> None:
+        """The scatter keeps the share of any clips that were not taken out before."""
+        self.counts, self.means = np.delete(self.counts, label), np.delete(self.means, label, 0)
+
+    def whitening(self, shrinkage: float) -> Floats:
+        width, trace = len(self.scatter), np.trace(self.scatter)
+        covariance = np.eye(width)
+        if trace > 1e-9 * self.counts.sum():  # Else every class is one still picture.
+            covariance = (1 - shrinkage) * width / trace * self.scatter + shrinkage * covariance
+        variances, axes = np.linalg.eigh(covariance)
+        # A variance is below the shrinkage only if clips were taken out with inexact features.
+        whitening: Floats = (axes / np.sqrt(variances.clip(shrinkage))) @ axes.T
+        return whitening
+
+    def arrays(self) -> Arrays:
+        return {
+            "counts": self.counts.copy(),
+            "means": self.means.astype(np.float32),
+            "scatter": self.scatter[np.triu_indices_from(self.scatter)].astype(np.float32),
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        width = arrays["means"].shape[-1]
+        scatter, upper = np.zeros((width, width)), np.triu_indices(width)
+        scatter[upper] = scatter.T[upper] = arrays["scatter"]
+        return cls(arrays["counts"].copy(), arrays["means"].astype(np.float64), scatter)
+
+
+# The streams' logits are added, and divided by their number to this power. It would be 0 if the
+# streams were independent evidence, and 1 if they were copies of each other.
+STREAM_OVERLAP = 0.25
+
+
+class GistSettings(MethodSettings):
+    shrinkage: float = Field(default=0.25, ge=0.001, le=1)
+    # How much the scatter of frames within a clip counts, beside that of clips within a class.
+    frame_scatter: float = Field(default=0.5, ge=0, le=1000, frozen=True)
+    # How much the trend over time counts, beside the other blocks.
+    order_weight: float = Field(default=1.5, ge=0, le=1000)
+    # The noise in a mean of n clips shrinks its cosine to any clip; sqrt(1 + this / n) undoes that.
+    mean_noise: float = Field(default=0.75, ge=0, le=1000)
+    # Logits are cosines x sharpness / sqrt(1 + caution x the mean over classes of 1 / n).
+    sharpness: float = Field(default=45, gt=0, le=1e6)
+    caution: float = Field(default=20, ge=0)
+
+    def logit_scales(self, counts: Ints, streams: int = 1) -> Floats:
+        """What each class's cosine is multiplied by."""
+        boosts = np.sqrt(1 + self.mean_noise / counts)
+        confidence = self.sharpness / np.sqrt(1 + self.caution * np.mean(1 / counts))
+        confidence /= streams**STREAM_OVERLAP
+        scales: Floats = confidence * boosts / boosts.mean()
+        return scales
+
+    def least_working_bytes(self, shape: FeatureShape) -> int:
+        # Whitening holds four square matrices in float64.
+        return 4 * 8 * max(stream.width for stream in shape.streams) ** 2
+
+    def planned_memory(self, shape: FeatureShape, tasks: TaskSizes) -> Memory:
+        return Memory(statistics=statistics_bytes(sum(map(len, tasks)), shape))
+
+
+# gist's stored statistics as classifiers. Nothing here needs torch.
+
+
+def part_names(shape: FeatureShape) -> list[str]:
+    return ["statistics", *(f"statistics.{n}" for n in range(1, len(shape.streams)))]
+
+
+def stored_statistics(state: State, shape: FeatureShape) -> list[ClassStatistics]:
+    return [ClassStatistics.from_arrays(state[name]) for name in part_names(shape)]
+
+
+def classifiers(
+    statistics: Sequence[ClassStatistics], settings: GistSettings, shape: FeatureShape
+) -> list[NearestMean]:
+    scales = settings.logit_scales(statistics[0].counts, len(statistics))
+    return [
+        NearestMean.of(
+            own.means, own.whitening(settings.shrinkage), scales, settings.order_weight, steps
+        )
+        for own, (steps, _) in zip(statistics, shape.streams, strict=True)
+    ]
+
+
+def scoring(settings: GistSettings, shape: FeatureShape, state: State) -> Callable[[Rows], Floats]:
+    """Return a function from features to class probabilities (clips, classes)."""
+    own = [
+        NearestMean(*(array.astype(float) for array in each))
+        for each in classifiers(stored_statistics(state, shape), settings, shape)
+    ]
+
+    def scores(clips: Floats) -> Floats:
+        # On some CPUs, NumPy's products round a row by its place in the batch. Computing in float64
+        # and rounding to float32 keeps a clip's scores from depending on that.
+        logits = classify(own, shape, clips.astype(float))[0].astype(np.float32).astype(float)
+        odds = np.exp(logits - logits.max(1, keepdims=True))
+        probabilities: Floats = odds / odds.sum(1, keepdims=True)
+        return probabilities
+
+    return lambda features: np.concatenate(
+        [scores(features[start : start + BATCH]) for start in range(0, len(features), BATCH)]
+    )
+
+
+def statistics_bytes(classes: int, shape: FeatureShape) -> int:
+    """Count, for each stream, a count and five mean blocks per class, and a triangular matrix."""
+    return sum(
+        classes * (8 + 4 * 5 * width) + 4 * width * (width + 1) // 2 for _, width in shape.streams
+    )

@@ -1,0 +1,234 @@
+"""Merge two models into the one that learning the clips of both would give."""
+
+import json
+import logging
+from collections.abc import Mapping
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from reelkeep.core.errors import Command, DataError, Option, Remedy, Setting, SettingsError
+from reelkeep.core.settings import SourceSpec
+from reelkeep.core.spec import other_features
+from reelkeep.core.text import counted, listed
+from reelkeep.encoders.source import FeatureSource
+from reelkeep.model.clip_features import recall
+from reelkeep.model.clip_records import (
+    SITE_SEPARATOR,
+    plain_names,
+    warn_of_names,
+    with_groups,
+    without_former_names,
+)
+from reelkeep.model.corrected_ranges import gaps_over_labels
+from reelkeep.model.edit import with_clips_changed
+from reelkeep.model.model import FAMILIARITY, LearnedClip, Lesson, Record, Snapshot
+from reelkeep.model.rejection import Familiarity
+from reelkeep.model.restore import require_additive, restore_additive, snapshot_of
+
+log = logging.getLogger(__name__)
+
+GAPS_REMEDY = (
+    "They are gaps in one model, and labelled in the other. First give both the same list of "
+    "that recording."
+)
+SHARED_REMEDY = (
+    "Both models have learned these clips, which must count once. First remove them from one, "
+    "with `reelkeep forget MODEL --clips DATA`."
+)
+
+
+class Site(NamedTuple):
+    """One of the models to merge. `origin` is its folder or its name on the hub, if it has one.
+
+    `group_origins` has the origins of the groups that came from other models.
+    """
+
+    snapshot: Snapshot
+    origin: str | None
+    group_origins: Mapping[str, str | None]
+
+    def groups(self) -> dict[str, str | None]:
+        """Return each of its groups' origin."""
+        names = {clip.group for _, clip in self.snapshot.record.lessons if clip.group}
+        return {name: self.group_origins.get(name, self.origin) for name in names}
+
+
+def merged(first: Site, second: Site, source: FeatureSource, join_groups: bool) -> Site:
+    """Add the second model to the first. Its tasks come after the first's."""
+    ours, theirs, name = first.snapshot, second.snapshot, second.origin or "The other model"
+    for each in ours, theirs:
+        require_additive(each.record, "be merged")
+    _require_same_source(ours.record.source, theirs.record.source, name)
+    _require_same_settings(ours.record, theirs.record, name)
+    _require_same_labels(ours.record, theirs.record, name)
+    warn_of_names(sorted(set(theirs.record.names) - set(ours.record.names)), ours.record.names)
+    if not join_groups:
+        ours, theirs = _with_groups_apart(first, second)
+
+    groups = ((clip.hash, clip.group) for _, clip in ours.record.lessons)
+    record = with_groups(_joined(ours.record, theirs.record), groups)
+    labels = [record.names.index(name) for name in theirs.record.names]
+    method = restore_additive(ours)
+    method.merge(restore_additive(theirs), np.array(labels))
+    familiarity = Familiarity.of(ours).grown(len(record.classes))
+    familiarity = familiarity.merged(Familiarity.of(theirs), labels)
+    # A clip that both have learned is taken out as theirs, and then kept as ours.
+    parts = ours.with_part(FAMILIARITY, familiarity.arrays()).with_kept(theirs.kept | ours.kept)
+    both = counted_once(snapshot_of(method, record, parts), source, SHARED_REMEDY)
+    if covered := gaps_over_labels(both.record.lessons):
+        both = with_clips_changed(both, recall(both, source, covered, [], GAPS_REMEDY), covered)
+        pieces = counted(len(covered), "piece")
+        log.warning("Left out %s of one model's gaps, where the other has labels.", pieces)
+    both = both.with_kept((ours.kept | theirs.kept).only(both.kept))
+    return Site(both, first.origin, second.groups() | first.groups())
+
+
+def _with_groups_apart(first: Site, second: Site) -> tuple[Snapshot, Snapshot]:
+    """Put its site's name in front of each group that has a namesake in the other model.
+
+    Two such groups are the same only if they share a clip.
+    """
+    ours, theirs = (
+        {clip.short_hash: clip.group for _, clip in site.snapshot.record.lessons if clip.group}
+        for site in (first, second)
+    )
+    our_names, their_names = {}, {}
+    for one, other in sorted({(ours[clip], theirs[clip]) for clip in ours.keys() & theirs.keys()}):
+        if other in plain_names(one):
+            our_names[one] = their_names[other] = one
+        elif one in plain_names(other):
+            our_names[one] = their_names[other] = other
+    our_groups, their_groups = first.groups(), second.groups()
+    taken, renamed = {*our_groups, *their_groups}, []
+    sides = (our_groups, their_groups, our_names), (their_groups, our_groups, their_names)
+    for side, (groups, others, names) in enumerate(sides, 1):
+        namesakes = {name: others[group] for group in others for name in plain_names(group)}
+        for group in sorted(groups.keys() & namesakes.keys() - names.keys()):
+            site = _site_name(groups[group], namesakes[group]) or str(side)
+            sites = (f"{site}-{number}" if number > 1 else site for number in count(1))
+            tried = (each + SITE_SEPARATOR + group for each in sites)
+            names[group] = next(name for name in tried if name not in taken)
+            taken.add(names[group])
+            renamed.append(repr(names[group]))
+    if renamed:
+        log.warning(
+            "The models have groups of the same name, which are kept apart as %s. If they are the "
+            "same people or places, merge with --join-groups instead.",
+            listed(renamed, 6),
+        )
+
+    def with_names(snapshot: Snapshot, names: dict[str, str]) -> Snapshot:
+        def noted(_: str, clip: LearnedClip) -> LearnedClip:
+            return clip._replace(group=clip.group and names.get(clip.group, clip.group))
+
+        return snapshot.with_record(snapshot.record.with_notes(noted))
+
+    return with_names(first.snapshot, our_names), with_names(second.snapshot, their_names)
+
+
+def _site_name(origin: str | None, other: str | None) -> str | None:
+    """Name a site by the last part of its model's path in which that differs from the other's."""
+    paths = (Path(each).absolute().parts if each else () for each in (origin, other))
+    pairs = zip(*map(reversed, paths), strict=False)
+    return next((own for own, theirs in pairs if own != theirs), None)
+
+
+def counted_once(snapshot: Snapshot, source: FeatureSource, remedy: str) -> Snapshot:
+    """Take out the second copy of each clip that a class has learned twice."""
+    first: dict[tuple[str, str], LearnedClip] = {}
+    copies: list[Lesson] = []
+    for lesson in snapshot.record.lessons:
+        if (key := (lesson.label, lesson.clip.short_hash)) in first:
+            copies.append(lesson)
+        first.setdefault(key, lesson.clip)
+    if not copies:
+        return snapshot
+    features = recall(snapshot, source, copies, [], remedy)
+    after = with_clips_changed(snapshot, features, removed=copies)
+    of_copies = {clip.short_hash: clip for _, clip in copies}
+
+    def completed(_: str, clip: LearnedClip) -> LearnedClip:
+        copy = of_copies.get(clip.short_hash, clip)
+        return clip._replace(name=clip.name or copy.name, place=clip.place or copy.place)
+
+    return after.with_record(after.record.with_notes(completed))
+
+
+def _joined(ours: Record, theirs: Record) -> Record:
+    def renumbered(_: str, clip: LearnedClip) -> LearnedClip:
+        return clip if clip.task is None else clip._replace(task=clip.task + len(ours.tasks))
+
+    classes = {entry.name: entry for entry in ours.classes}
+    our_former = [name for entry in ours.classes for name in entry.former]
+    for entry in theirs.with_notes(renumbered).classes:
+        entry = without_former_names(entry, *our_former)
+        if own := classes.get(entry.name):
+            fields = "clips", "former", "unmatched_seconds"
+            entry = own.model_copy(update={f: getattr(own, f) + getattr(entry, f) for f in fields})
+        classes[entry.name] = entry
+    entries = tuple(without_former_names(entry, *classes) for entry in classes.values())
+    files = {task + len(ours.tasks): path for task, path in theirs.feature_files.items()}
+    return ours.changed(
+        classes=entries,
+        tasks=ours.tasks + theirs.tasks,
+        feature_files=ours.feature_files | files,
+        keep_features=max(ours.keep_features, theirs.keep_features, key=[False, None, True].index),
+    )
+
+
+def _require_same_source(ours: SourceSpec, theirs: SourceSpec, name: str) -> None:
+    def origin(source: SourceSpec) -> str:
+        return str(source.backbone) if source.encoders else "a feature file without a spec"
+
+    if len(ours.encoders) != len(theirs.encoders):
+        raise other_features(name, f"they come from {origin(theirs)}, not {origin(ours)}")
+    for one, other in zip(ours.encoders, theirs.encoders, strict=True):
+        one.require_same(other, name)
+    if ours.streams != theirs.streams:
+        raise other_features(name, f"they are {theirs.shape}, not {ours.shape}")
+    if not ours.encoders and ours.backbone and theirs.backbone:
+        declared = [(s.backbone, s.settings.framing, s.settings.speed) for s in (theirs, ours)]
+        if declared[0] != declared[1]:
+            said = [", ".join(map(str, each)) for each in declared]
+            raise DataError(f"its features are said to be {said[0]}, not {said[1]}.", input=name)
+
+
+def _require_same_settings(ours: Record, theirs: Record, name: str) -> None:
+    one, other = ({"method": each.method} | each.settings for each in (ours, theirs))
+    causes = [
+        f"{key} is {json.dumps(other.get(key))}, not {json.dumps(one.get(key))}"
+        for key in one | other
+        if one.get(key) != other.get(key)
+    ]
+    if causes:
+        raise SettingsError(
+            f"its settings differ from the first model's: {'; '.join(causes)}.",
+            Remedy("Give both the same ones with {}.", Setting()),
+            input=name,
+        )
+
+
+def _require_same_labels(ours: Record, theirs: Record, name: str) -> None:
+    def labelled(record: Record) -> list[Lesson]:
+        return [each for each in record.lessons if not (each.clip.place and each.clip.place.gap)]
+
+    learned = {(label, clip.short_hash) for label, clip in labelled(ours)}
+    labels = {clip: label for label, clip in sorted(learned)}
+    if conflicts := [
+        f"{clip.short_hash} is {label!r}, not {labels[clip.short_hash]!r}"
+        for label, clip in labelled(theirs)
+        if clip.short_hash in labels and (label, clip.short_hash) not in learned
+    ]:
+        raise DataError(
+            f"it has {counted(len(conflicts), 'clip')} of the first model under another label: "
+            f"{listed(conflicts, 3)}.",
+            Remedy(
+                "Correct one of the models first, with {} or {}.",
+                Command("clips", Option("move")),
+                Command("rename"),
+            ),
+            input=name,
+        )

@@ -1,0 +1,149 @@
+"""One state of a model: a record in JSON, and the method's arrays."""
+
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt
+
+from reelkeep.core.arrays import Arrays, State
+from reelkeep.core.files import CLIP_DIGITS
+from reelkeep.core.results import TaskInfo
+from reelkeep.core.settings import SourceSpec
+from reelkeep.core.spans import Place
+from reelkeep.model.kept_features import KeptFeatures
+
+# The parts of a state that are not the method's.
+ADAPTER, FAMILIARITY = "reelkeep.adapter", "reelkeep.familiarity"
+OWN_PARTS = {ADAPTER, FAMILIARITY}
+
+
+class LearnedClip(NamedTuple):
+    """A clip that a class has learned. `task` counts from 0. None means that it is not known."""
+
+    hash: str
+    task: int | None
+    group: str | None = None  # The person, site or recording that it comes from.
+    seconds: float | None = None
+    # The augmented views that it was learned with, and a number that tells its features again.
+    views: int | None = None
+    flip: bool = False
+    checksum: float | None = None
+    name: str | None = None  # Its path or id, which is stored only if its features are.
+    place: Place | None = None  # Only a time range has one.
+    rounded: bool = False  # Whether it was learned from features that were rounded to 16 bits.
+    former_labels: tuple[str, ...] = ()  # The names that its class has had since it was learned.
+    origin: str | None = None  # The same for the ranges that were last given in one list.
+
+    @property
+    def short_hash(self) -> str:
+        return self.hash[:CLIP_DIGITS]
+
+    @property
+    def features_key(self) -> str:
+        """The name of its features among those that a model keeps."""
+        return self.short_hash + (f"+{self.views}{'-flip' * self.flip}" if self.views else "")
+
+
+class Lesson(NamedTuple):
+    """A clip, and a class that has learned it."""
+
+    label: str
+    clip: LearnedClip
+
+
+class ClassRecord(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    clips: tuple[LearnedClip, ...] = ()
+    former: tuple[str, ...] = ()  # The names that it had before.
+    # Lengths that format version 1 kept without saying which clips they belong to.
+    unmatched_seconds: tuple[float, ...] = ()
+
+    @property
+    def short_hashes(self) -> set[str]:
+        return {clip.short_hash for clip in self.clips}
+
+
+class Record(BaseModel):
+    """Everything in a model except its arrays. A class's label is its index in `classes`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    method: str
+    preset: str
+    seed: NonNegativeInt
+    settings: dict[str, Any]
+    source: SourceSpec
+    classes: tuple[ClassRecord, ...] = ()
+    tasks: tuple[TaskInfo, ...] = ()
+    memory: dict[str, int] = {}
+    # Whose features it keeps. True: all clips'. False: none. None: those learned from video.
+    keep_features: bool | None = None
+    # The paths of the feature files that tasks were learned from, by the tasks' numbers.
+    feature_files: dict[int, str] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return [entry.name for entry in self.classes]
+
+    @property
+    def lessons(self) -> list[Lesson]:
+        return [Lesson(entry.name, clip) for entry in self.classes for clip in entry.clips]
+
+    @property
+    def median_seconds(self) -> float | None:
+        lengths = [clip.seconds for entry in self.classes for clip in entry.clips if clip.seconds]
+        lengths += (seconds for entry in self.classes for seconds in entry.unmatched_seconds)
+        return statistics.median(lengths) if lengths else None
+
+    def identity(self) -> dict[str, Any]:
+        """Return all that affects results, which leaves out where the weights were found."""
+        own = self.model_dump(mode="json", exclude={"source", "keep_features", "feature_files"})
+        return own | self.source.identity()
+
+    def with_notes(self, noted: Callable[[str, LearnedClip], LearnedClip]) -> Self:
+        """Replace each clip's entry by `noted(label, clip)`, which keeps its hash."""
+        classes = (
+            each.model_copy(update={"clips": tuple(noted(each.name, clip) for clip in each.clips)})
+            for each in self.classes
+        )
+        return self.changed(classes=tuple(classes))
+
+    def changed(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    record: Record
+    state: State = field(default_factory=dict)
+    kept: KeptFeatures = field(default_factory=KeptFeatures)
+
+    @property
+    def adapter(self) -> Arrays | None:
+        return self.state.get(ADAPTER)
+
+    def with_part(self, name: str, arrays: Arrays | None) -> Self:
+        """Replace one part of the state, or with None remove it."""
+        others = {key: part for key, part in self.state.items() if key != name}
+        return replace(self, state=others if arrays is None else others | {name: arrays})
+
+    def with_record(self, record: Record) -> Self:
+        return replace(self, record=record)
+
+    def with_kept(self, kept: KeptFeatures) -> Self:
+        """Replace the kept features, which count in the model's memory."""
+        memory, more = dict(self.record.memory), kept.nbytes - self.kept.nbytes
+        memory |= {key: memory.get(key, 0) + more for key in ("episodic", "total")}
+        return replace(self.changed(memory=memory), kept=kept)
+
+    def without_kept(self) -> Self:
+        """Drop the kept features, the clips' names, and the paths of feature files."""
+        record = self.record.with_notes(lambda _, clip: clip._replace(name=None))
+        return self.with_record(record.changed(feature_files={})).with_kept(KeptFeatures())
+
+    def changed(self, **fields: Any) -> Self:
+        return self.with_record(self.record.changed(**fields))

@@ -1,1 +1,0 @@
-"""PyTorch modules that methods are built from: encoders, retrieval, prompts and classifiers."""

@@ -1,0 +1,65 @@
+"""An evaluation's tables and findings."""
+
+from reelkeep.core.evaluation import Evaluation
+from reelkeep.core.text import counted, listed
+from reelkeep.report.pages import Column, Table
+
+REJECTED = "(unknown)"
+
+
+def classes(result: Evaluation) -> Table:
+    columns = [Column("class", "text"), Column("clips", "count"), Column("predicted", "count")]
+    columns += (Column(f"{name} %", "number") for name in ("precision", "recall", "F1"))
+    rows = [
+        [name, own.clips, own.predicted, own.precision, own.recall, own.f1 if own.clips else None]
+        for name, own in result.classes.items()
+    ]
+    return Table("classes", "Classes", columns, rows)
+
+
+def confusions(result: Evaluation, most: int) -> Table:
+    columns = [Column("label", "text"), Column("taken for", "text"), Column("clips", "count")]
+    wrong = {(each.label, each.predicted) for each in result.mistakes}
+    cells = [cell for cell in result.confusions if (cell.label, cell.predicted) in wrong]
+    rows = [[cell.label, cell.predicted or REJECTED, cell.clips] for cell in cells[:most]]
+    if rest := cells[most:]:
+        rows.append([f"({counted(len(rest), 'other pair')})", "", sum(cell.clips for cell in rest)])
+    return Table("confusions", "Commonest confusions", columns, rows)
+
+
+def groups(result: Evaluation) -> Table:
+    columns = [Column("group", "text"), Column("clips", "count"), Column("accuracy %", "number")]
+    columns += [Column("95% interval", "text")]
+    rows = [
+        [name, own.clips, own.accuracy, _range(own.interval)] for name, own in result.groups.items()
+    ]
+    return Table("groups", "Groups", columns, rows)
+
+
+def findings(result: Evaluation) -> list[str]:
+    lines = [f"Accuracy: {result.accuracy:.1f}% on {counted(result.clips, 'clip')}."]
+    lines += [f"Its 95% confidence interval is {_range(result.interval)}%."]
+    if result.macro_f1 is not None:
+        lines[-1] += f" Macro F1 is {result.macro_f1:.1f}%."
+    if own := result.rejection:
+        lines.append(
+            f"The reject rate is {own.reject_rate:g}%, at a familiarity of {own.threshold:.3f}."
+        )
+        for kind, count, rate, clips, whose in (
+            ("rejects", own.false_rejects, own.false_reject_rate, own.taught, "taught"),
+            ("accepts", own.false_accepts, own.false_accept_rate, own.untaught, "untaught"),
+        ):
+            share = f"{count} of {counted(clips, 'clip')} of {whose} classes ({rate or 0:.1f}%)"
+            unmeasured = f"not measured, since no clip's class is {whose}"
+            lines.append(f"False {kind}: {share if clips else unmeasured}.")
+    if result.selector_accuracy is not None:
+        lines.append(f"The selector chose the right task for {result.selector_accuracy:.1f}%.")
+    if result.untested:
+        lines.append(f"Not tested, for lack of clips: {listed(result.untested)}.")
+    if result.problems:
+        lines.append(f"Skipped {counted(len(result.problems), 'unusable clip')}.")
+    return lines
+
+
+def _range(interval: tuple[float, float]) -> str:
+    return "{:.1f} to {:.1f}".format(*interval)

@@ -1,1 +1,0 @@
-"""An evaluation, as tables and sentences for the terminal, and as one page."""

@@ -1,1 +1,0 @@
-"""Plots. They use no pyplot, so they need no screen and leave no global state."""

@@ -1,0 +1,1 @@
+"""ESSENTIAL, PIVOT, their baselines and the bench. Nothing outside this package imports it."""

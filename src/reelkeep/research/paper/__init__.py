@@ -1,0 +1,1 @@
+"""The ESSENTIAL paper's protocols, ablations and figures."""

@@ -1,0 +1,1 @@
+"""The methods' settings, which need no torch."""

@@ -1,0 +1,133 @@
+"""The routes that describe and change the model, and those that label an upload."""
+
+import base64
+import io
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import Depends, FastAPI, Request
+from PIL import Image
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+
+from reelkeep.core.arrays import Pixels
+from reelkeep.core.errors import ReelkeepError
+from reelkeep.core.results import ModelInfo
+from reelkeep.inference.monitoring import PredictionMetrics
+from reelkeep.serve.guard import Access
+from reelkeep.serve.model import ServedModel, revision_of
+from reelkeep.serve.teaching import LearnRequest
+from reelkeep.serve.uploads import MOST_FILES, Fields, Uploads
+from reelkeep.serve.wording import for_client, warnings_to
+from reelkeep.video.reader import centres, sample_clip
+from reelkeep.video.rendering import Rendering
+
+Json = dict[str, Any]
+Form = Annotated[Fields, Depends(Fields.of)]
+
+
+def add_model_routes(app: FastAPI, model: ServedModel, access: Access) -> None:
+    @app.get("/api/model")
+    def about() -> Json:
+        state = model.state()
+        return asdict(state.learner.info()) | {
+            "revision": revision_of(state.manifest),
+            "can_undo": bool(state.manifest and state.manifest.previous),
+            "last_change": state.last_change,
+            "can_reject": state.can_reject,
+            "clip_seconds": state.clip_seconds,
+            "choices": [] if state.manifest else model.configuration.open_choices,
+            "read_only": access.read_only,
+            "max_upload": access.most_bytes,
+            "max_files": MOST_FILES,
+        }
+
+    @app.post("/api/learn", status_code=202)
+    async def learn(request: Request) -> Json:
+        uploads = await Uploads.of(request)
+        try:
+            asked = LearnRequest.of(uploads)
+        except ReelkeepError:
+            uploads.delete()
+            raise
+        return asdict(await run_in_threadpool(model.teach, asked))
+
+    @app.get("/api/progress")
+    async def progress(request: Request) -> Json:
+        if (teaching := model.teaching(request.query_params.get("id", ""))) is None:
+            raise HTTPException(404, "The server knows no request to learn with this id.")
+        return asdict(teaching)
+
+    @app.post("/api/undo")
+    def undo(fields: Form) -> Json:
+        undone = model.undo(fields.get("revision"))
+        return about() | {"undone": undone}
+
+    @app.post("/api/rename")
+    def rename(fields: Form) -> Json:
+        model.rename(fields.get("label", ""), fields.new_class_name("to"), fields.get("revision"))
+        return about()
+
+    @app.post("/api/forget")
+    def forget(fields: Form) -> Json:
+        model.forget(fields.get("label", ""), fields.get("revision"))
+        return about()
+
+
+THUMBNAIL_SIDE = 120
+
+
+def add_prediction_routes(
+    app: FastAPI, model: ServedModel, metrics: PredictionMetrics | None
+) -> None:
+    async def with_one_upload(request: Request, work: Callable[[Path, Fields], Json]) -> Json:
+        uploads = await Uploads.of(request, most=1)
+        try:
+            ((path, name),) = uploads.names.items()
+            heard: list[str] = []
+            with warnings_to(heard.append):
+                answer = await run_in_threadpool(work, path, uploads.fields)
+            warnings = [uploads.named(for_client(text, model.path)) for text in heard]
+            return answer | {"input": name, "warnings": warnings}
+        except ReelkeepError as error:
+            raise HTTPException(400, uploads.named(for_client(error, model.path))) from None
+        finally:
+            uploads.delete()
+
+    @app.post("/api/predict")
+    async def predict(request: Request) -> Json:
+        def work(path: Path, fields: Fields) -> Json:
+            reject, wants_frames = fields.switch("reject"), fields.switch("frames") is not False
+            learner, started = model.taught(), time.perf_counter()
+            (prediction,) = learner.predict(path, reject=bool(reject))
+            if metrics:
+                metrics.count(prediction.label, prediction.unknown, time.perf_counter() - started)
+            frames = _thumbnails(path, learner.info()) if wants_frames else []
+            return asdict(prediction) | {"frames": frames}
+
+        return await with_one_upload(request, work)
+
+    @app.post("/api/timeline")
+    async def timeline(request: Request) -> Json:
+        def work(path: Path, fields: Fields) -> Json:
+            window, stride = fields.seconds("window"), fields.seconds("stride")
+            reject, learner = fields.switch("reject"), model.taught()
+            return asdict(learner.timeline(path, window=window, stride=stride, reject=reject))
+
+        return await with_one_upload(request, work)
+
+
+def _thumbnails(path: Path, info: ModelInfo) -> list[str]:
+    """Return the sampled frames, cut to the model's region."""
+    rendering = Rendering(THUMBNAIL_SIDE, info.settings.get("region"))
+    sample = sample_clip(path, centres(info.settings["frames"]), None, None, rendering)
+    return list(map(_data_url, sample.frames))
+
+
+def _data_url(frame: Pixels) -> str:
+    jpeg = io.BytesIO()
+    Image.fromarray(frame).save(jpeg, "JPEG", quality=80)
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()

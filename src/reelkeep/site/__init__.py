@@ -1,0 +1,1 @@
+"""What connects a model to a site's other systems."""

@@ -1,1 +1,0 @@
-"""Saving and loading the model folder. This package does not depend on any method."""

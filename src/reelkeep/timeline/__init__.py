@@ -1,1 +1,0 @@
-"""A long recording as windows of frames, and those as labelled segments."""

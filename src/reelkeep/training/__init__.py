@@ -1,1 +1,0 @@
-"""The training loop, with its seeding, checkpoints and distribution over ranks."""

@@ -1,0 +1,77 @@
+"""The backbone and the speed that a new model gets without flags."""
+
+import pytest
+import torch
+
+from reelkeep import Learner
+from reelkeep.core.settings import FeatureSettings, SourceSpec
+from reelkeep.encoders.resolve import Asked, with_video_defaults
+from support.samples import STORED, write_classes
+
+PAIR = "xclip+vjepa2"
+
+
+@pytest.mark.parametrize(
+    ("backbone", "settings", "device", "expected"),
+    [
+        (None, {}, "cpu", (PAIR, "int8")),
+        (None, {}, "cuda:1", (PAIR, "exact")),
+        (None, {"speed": "exact"}, "cpu", (PAIR, "exact")),
+        (None, {"speed": "int8"}, "cuda", (PAIR, "int8")),
+        ("vjepa2+xclip", {}, "cpu", ("vjepa2+xclip", "int8")),
+        ("siglip", {}, "cpu", ("siglip", "exact")),
+        (None, {"speed": "fast"}, "cpu", (None, "fast")),
+        (None, {"adapter": True}, "cpu", (None, "exact")),
+    ],
+)
+def test_the_defaults_fill_in_only_what_was_left_out(backbone, settings, device, expected):
+    source = SourceSpec(settings=FeatureSettings(**settings), backbone=backbone)
+    source = with_video_defaults(source, Asked(backbone, set(settings)), device)
+    assert (source.backbone, source.settings.speed) == expected
+
+
+@pytest.fixture
+def defaults(monkeypatch, tiny):
+    """Tiny stand-ins for the default backbones, as (video, image)."""
+    video = str(STORED / "v2/xclip")
+    monkeypatch.setattr("reelkeep.encoders.resolve.DEFAULT_BACKBONE", video)
+    monkeypatch.setattr("reelkeep.encoders.resolve.IMAGE_BACKBONE", str(tiny))
+    return video, str(tiny)
+
+
+def made_by(model):
+    info = Learner.load(model).info()
+    return info.backbone, info.settings["speed"], info.kept_features
+
+
+def test_gist_and_extract_get_the_video_encoders_and_other_methods_do_not(cli, defaults, tmp_path):
+    (video, image), clips = defaults, write_classes(tmp_path / "clips", ["red", "blue"], [0])
+    cli("learn", tmp_path / "gist", clips, "--device", "cpu")
+    assert made_by(tmp_path / "gist") == (video, "int8", 2)
+    cli("extract", clips, "--device", "cpu", "--out", tmp_path / "default.npz")
+    assert cli("evaluate", tmp_path / "gist", tmp_path / "default.npz", "--json").json["clips"] == 2
+    cli("learn", tmp_path / "replay", clips, "--method", "replay", "--set", "epochs=1")
+    assert made_by(tmp_path / "replay") == (image, "exact", 0)
+
+
+def test_a_model_started_from_a_feature_file_keeps_its_spec(cli, defaults, tmp_path):
+    clips, (_, image) = write_classes(tmp_path / "clips", ["red", "blue"], [0]), defaults
+    cli("extract", clips, "--backbone", image, "--out", tmp_path / "image.npz")
+    cli("learn", model := tmp_path / "model", tmp_path / "image.npz")
+    cli("learn", model, write_classes(tmp_path / "more", ["green"], [0]))
+    assert made_by(model) == (image, "exact", 1)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize(
+    ("first", "then", "speed"), [("auto", "cpu", "exact"), ("cpu", "cuda", "int8")]
+)
+def test_a_model_made_on_one_kind_of_device_works_on_the_other(
+    first, then, speed, cli, defaults, tmp_path
+):
+    clips, model = write_classes(tmp_path / "clips", ["red", "blue"]), tmp_path / "model"
+    cli("learn", model, clips, "--device", first, "--no-cache")
+    cli("learn", model, write_classes(tmp_path / "more", ["green"]), "--device", then, "--no-cache")
+    assert made_by(model)[1:] == (speed, 9)
+    for device in first, then:
+        assert Learner.load(model, device=device, cache=False).evaluate(clips).accuracy == 100

@@ -1,0 +1,42 @@
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reelkeep.video.live import StreamClock
+
+
+def times(stamps, arrivals=None):
+    clock, found = StreamClock(0.1), []
+    for number, stamp in enumerate(stamps):
+        clock.advance(stamp, arrivals[number] if arrivals else number / 10)
+        found.append(round(clock.seconds, 6))
+    return found
+
+
+@pytest.mark.parametrize(
+    "stamps",
+    [[7, 7.1, 7.2, 7.3], [7, 7.1, 9000, 9000.1], [7, 7.1, 0, 0.1], [None] * 4, [0] * 4],
+    ids=["steady", "forwards", "backwards", "no timestamps", "stuck"],
+)
+def test_the_clock_is_steady_whatever_the_timestamps_do(stamps):
+    assert times(stamps) == [0, 0.1, 0.2, 0.3]
+
+
+def test_a_real_pause_counts_and_a_late_frame_does_not():
+    assert times([0, 0.1, 5.1], [0, 0.1, 5.1]) == [0, 0.1, 5.1]
+    assert times([0, 0.1, 0.2], [0, 0.1, 5.1]) == [0, 0.1, 0.2]
+    assert times([0, 0.2, 0.1, 0.3]) == [0, 0.2, 0.2, 0.3]
+
+
+def test_dropped_frames_are_no_jump():
+    clock = StreamClock(0.1)
+    clock.advance(0, 0)
+    clock.advance(5, 0.01, skipped=49)
+    assert clock.seconds == 5
+
+
+@given(st.lists(st.none() | st.floats(-1e9, 1e9), max_size=30))
+def test_time_never_goes_back_or_leaps(stamps):
+    assert all(0 <= later - earlier <= 2.001 for earlier, later in pairwise(times(stamps)))

@@ -1,0 +1,62 @@
+from itertools import groupby, pairwise, product
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reelkeep.inference.smoothing import Habits, Judged, Verdict, decoded, viterbi
+from reelkeep.inference.windows import Window
+
+
+@given(st.integers(0, 1000), st.integers(0, 6))
+def test_viterbi_finds_the_likeliest_path(seed, steps):
+    random = np.random.default_rng(seed)
+    scores, transitions = random.normal(size=(steps, 3)), random.normal(size=(3, 3))
+
+    def total(path):
+        return scores[range(steps), list(path)].sum() + sum(
+            transitions[ab] for ab in pairwise(path)
+        )
+
+    best = max(product(range(3), repeat=steps), key=total)
+    assert tuple(viterbi(scores, transitions, lag=9)) == best
+
+
+def test_a_lag_changes_nothing_in_a_long_recording():
+    random = np.random.default_rng(0)
+    scores, transitions = random.normal(size=(500, 3)), np.eye(3)
+    assert list(viterbi(scores, transitions, 30)) == list(viterbi(scores, transitions, 500))
+
+
+def verdict(unknown):
+    return Verdict("unknown" if unknown else "", unknown, 0.7)
+
+
+def labels(scores, successors, unknown=()):
+    windows = (
+        Judged(Window(8 * n, np.ones((8, 2)), [None] * 8), verdict(n in unknown), np.array(own))
+        for n, own in enumerate(scores)
+    )
+    transitions = Habits(np.full(3, 16.0), np.array(successors)).log_transitions(1)
+    return [each.label for each in decoded(windows, "abc", transitions, 8)][::8]
+
+
+def test_a_doubtful_window_goes_with_its_neighbours_and_with_what_usually_follows():
+    sure, even = [0.98, 0.01, 0.01], [[0, 0.5, 0.5], [0.5, 0, 0.5], [0.5, 0.5, 0]]
+    assert labels([sure, [0.45, 0.5, 0.05], sure], even) == ["a", "a", "a"]
+    assert labels([sure, [0.05, 0.9, 0.05], sure], even) == ["a", "b", "a"]
+    assert labels([sure, [0, 0.51, 0.49]], even) == ["a", "b"]
+    assert labels([sure, [0, 0.51, 0.49]], [[0, 0.1, 0.9], *even[1:]]) == ["a", "c"]
+    assert labels([sure] * 3, even, unknown=[1]) == ["a", "unknown", "a"]
+
+
+def test_the_scores_of_unknown_windows_name_no_frame():
+    def window(start):
+        strange = 10 <= start < 20
+        features = np.eye(2)[[int(13 <= frame < 24) for frame in range(start, start + 8)]]
+        scores = np.array([0.01, 0.99] if strange else [0.9, 0.1])
+        return Judged(Window(start, features, [None] * 8), verdict(strange), scores)
+
+    transitions = Habits(np.full(2, 16.0), 1 - np.eye(2)).log_transitions(1)
+    verdicts = decoded(map(window, range(30)), "ab", transitions, 8)
+    assert [label for label, _ in groupby(each.label for each in verdicts)] == ["a", "unknown", "a"]
