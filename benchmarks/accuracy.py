@@ -17,15 +17,12 @@ from statistics import fmean, stdev
 import numpy as np
 from sets import CLASSES_PER_TASK, SEEDS, few_clips, load_set, trials
 
-from reelkeep.core.progress import Progress
 from reelkeep.core.text import byte_size
 from reelkeep.encoders.resolve import Asked
 from reelkeep.inference.evaluate import accuracy
 from reelkeep.inference.predictor import Scorer
 from reelkeep.model.configure import new_record
-from reelkeep.model.learn import learn_task
-from reelkeep.model.model import Snapshot
-from reelkeep.model.restore import restore
+from reelkeep.model.model import Model
 from reelkeep.research.bench.request import resolved
 from reelkeep.research.bench.schedule import class_order, split_tasks
 from reelkeep.research.bench.tasks import of_classes
@@ -94,23 +91,23 @@ def calibration_error(scores, truth, bins=15):
 
 def measure(record, train, test, increment, device):
     tasks = split_tasks(class_order(train.labels, record.seed), increment, None)
-    snapshot, began = Snapshot(record), time.process_time()
+    model, began = Model.of(record, device=device), time.process_time()
     for names in tasks:
-        snapshot = learn_task(snapshot, of_classes(train, names), device, Progress())
-    result = {"cpu seconds": time.process_time() - began, **snapshot.record.memory}
+        model = model.with_task(of_classes(train, names))
+    result = {"cpu seconds": time.process_time() - began, **model.record.memory}
 
-    scorer = Scorer(snapshot, device)
+    scorer = Scorer(model)
     truth, scores = np.searchsorted(scorer.names, test.labels), np.array([*scorer.scores(test)])
     result["accuracy"] = 100 * np.mean(scores.argmax(1) == truth)
     result["calibration error"] = calibration_error(scores, truth)
     if record.settings.get("statistics"):
         # The statistics play no part in training, so this is the run with statistics=false.
-        alone = snapshot.changed(settings=record.settings | {"statistics": False})
-        result["statistics off"] = accuracy(test.labels, Scorer(alone, device).labels(test))
-    method = restore(snapshot, device)
+        alone = model.changed(settings=record.settings | {"statistics": False})
+        result["statistics off"] = accuracy(test.labels, Scorer(alone).labels(test))
+    method = getattr(model.classifier, "method", None)
     for number, names in enumerate(tasks if isinstance(method, Retrieves) else []):
         unseen = of_classes(test, names)
-        labels = np.array([snapshot.record.names.index(label) for label in unseen.labels])
+        labels = np.array([model.record.names.index(label) for label in unseen.labels])
         probe = method.probe_retrieval(number, unseen.features, labels, record.seed)
         if probe and probe.retrieved.shape == probe.dense.shape:
             for kind in "retrieved", "upsampled":

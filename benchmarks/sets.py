@@ -8,15 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from reelkeep.core.progress import Progress
 from reelkeep.data.feature_files import read_feature_file
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import open_data, take_split
 from reelkeep.encoders.resolve import Asked
 from reelkeep.inference.predictor import Scorer
 from reelkeep.model.configure import new_record
-from reelkeep.model.learn import learn_task
-from reelkeep.model.model import Snapshot
+from reelkeep.model.model import Model
 from reelkeep.model.registry import DEFAULT_METHOD
 from reelkeep.research.bench.request import resolved
 
@@ -78,10 +76,12 @@ def apart(data: FeatureSet, held_out: np.ndarray) -> tuple[FeatureSet, FeatureSe
 
 def learned(*tasks: FeatureSet) -> Scorer:
     """Learn the tasks in turn with the default method."""
-    snapshot = Snapshot(resolved(new_record(DEFAULT_METHOD, "default", {}, 0), Asked(), tasks[0]))
+    model = Model.of(
+        resolved(new_record(DEFAULT_METHOD, "default", {}, 0), Asked(), tasks[0]), device="cpu"
+    )
     for task in tasks:
-        snapshot = learn_task(snapshot, task, "cpu", Progress())
-    return Scorer(snapshot, "cpu")
+        model = model.with_task(task)
+    return Scorer(model)
 
 
 def first_clips(folder, classes, training_clips):

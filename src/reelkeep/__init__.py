@@ -53,7 +53,7 @@ from reelkeep.core.version import VERSION
 if TYPE_CHECKING:
     from reelkeep.inference.export.run import Export
     from reelkeep.learner import Learner
-    from reelkeep.model.method_settings import MethodSettings, Needs
+    from reelkeep.model.classifier import MethodSettings, Needs
     from reelkeep.research.methods.base import Method
     from reelkeep.research.methods.task import Task
     from reelkeep.video.reader import read_frames
@@ -109,8 +109,8 @@ _LAZY = {
     "Export": "reelkeep.inference.export.run",
     "Learner": "reelkeep.learner",
     "Method": "reelkeep.research.methods.base",
-    "MethodSettings": "reelkeep.model.method_settings",
-    "Needs": "reelkeep.model.method_settings",
+    "MethodSettings": "reelkeep.model.classifier",
+    "Needs": "reelkeep.model.classifier",
     "Task": "reelkeep.research.methods.task",
     "read_frames": "reelkeep.video.reader",
 }

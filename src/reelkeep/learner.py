@@ -35,12 +35,12 @@ from reelkeep.data.sources import (
     take_split,
 )
 from reelkeep.encoders.resolve import Asked
-from reelkeep.encoders.source import FeatureSource
 from reelkeep.model.clip_records import labels_for_testing
 from reelkeep.model.configure import check_requirements, new_record, with_choices, with_settings
 from reelkeep.model.folder import Erasure, ModelFolder
 from reelkeep.model.hub import local_folder, shown_name
-from reelkeep.model.model import Snapshot
+from reelkeep.model.manifest import read_manifest
+from reelkeep.model.model import Model
 from reelkeep.model.registry import DEFAULT_METHOD, admit
 from reelkeep.model.rejection import REJECT_RATE
 from reelkeep.model.rename import renamed
@@ -49,7 +49,6 @@ if TYPE_CHECKING:
     from reelkeep.inference.judge import Judge
     from reelkeep.inference.predictor import Scorer
     from reelkeep.model.forget import Forgetting, Removed
-    from reelkeep.research.training.resume import Checkpoints
 
 
 class Learner:
@@ -73,14 +72,12 @@ class Learner:
 
     _origin: str | None = None  # The folder or the name on the hub that it was loaded from.
     _sites: Mapping[str, str | None] = {}  # The origins of the groups that it has merged in.
-    _snapshot: Snapshot
-    _source: FeatureSource
+    _model: Model
     _scorer: "Scorer | None"
     _lineage: set[str]  # The digests of the snapshots that it was loaded from or saved as.
     _erased: set[str]  # Those of them that hold something which it has forgotten since.
     _erasure: Erasure  # What it has forgotten since the last save.
     _resumed: Erasure  # What a killed command had forgotten, and `open` has finished erasing.
-    _checkpoints: "list[Checkpoints]"  # Of the tasks since the last save.
 
     def __init__(
         self,
@@ -94,8 +91,8 @@ class Learner:
         cache: bool = True,
         progress: bool = True,
     ) -> None:
-        snapshot = Snapshot(new_record(admit(method), preset, settings or {}, seed))
-        self._start(snapshot, backbone, settings, device, cache, progress)
+        model = Model.of(new_record(admit(method), preset, settings or {}, seed))
+        self._start(model, backbone, settings, device, cache, progress)
 
     @classmethod
     def load(
@@ -125,10 +122,10 @@ class Learner:
             ModelError: The folder is not a model, is damaged, or needs a newer reelkeep.
             SettingsError: The method or a setting does not fit the model.
         """
-        snapshot, digest = ModelFolder(local_folder(path)).load()
-        record = with_settings(with_choices(snapshot.record, method=method), settings or {})
+        model, digest = ModelFolder(local_folder(path)).load()
+        record = with_settings(with_choices(model.record, method=method), settings or {})
         learner = cls.__new__(cls)
-        learner._start(snapshot.with_record(record), backbone, settings, device, cache, progress)
+        learner._start(model.with_record(record), backbone, settings, device, cache, progress)
         learner._lineage.add(digest)
         learner._origin = shown_name(path)
         return learner
@@ -147,12 +144,14 @@ class Learner:
         device: str = "auto",
         cache: bool = True,
         progress: bool = True,
+        create: bool = True,
     ) -> Iterator[Self]:
         """Load or start a model, keep other writers out, and save it if the block succeeds.
 
         Args:
             path: The model's folder, which may be new or empty. The other arguments are the
                 constructor's; an existing model supplies those that are left out.
+            create: Whether to start a model if there is none. Otherwise that is an error.
 
         Yields:
             The learner.
@@ -165,11 +164,13 @@ class Learner:
         options: dict[str, Any] = {"backbone": backbone, "settings": settings}
         options |= {"device": device, "cache": cache, "progress": progress}
         folder = ModelFolder(Path(path))
+        if not create:
+            read_manifest(folder.path)
         with nullcontext() if rank() else folder.writing():  # Rank 0 writes for all.
             if from_first_rank(folder.holds_model()):
                 learner = cls.load(path, method=method, **options)
-                record = with_choices(learner._snapshot.record, preset=preset, seed=seed)
-                learner._snapshot = learner._snapshot.with_record(record)
+                record = with_choices(learner._model.record, preset=preset, seed=seed)
+                learner._model = learner._model.with_record(record)
             else:
                 preset = preset or DEFAULT_PRESET
                 learner = cls(method or DEFAULT_METHOD, preset=preset, seed=seed or 0, **options)
@@ -182,7 +183,17 @@ class Learner:
     @property
     def classes(self) -> list[str]:
         """The class names, in the order in which they were learned."""
-        return self._snapshot.record.names
+        return self._model.record.names
+
+    @property
+    def can_reject(self) -> bool:
+        """Whether the model has learned enough to tell what is unknown."""
+        return bool(self.classes) and not self._model.familiarity.uncalibrated_reason
+
+    @property
+    def clip_seconds(self) -> float | None:
+        """The median length of the training clips, if known. It is a timeline's usual window."""
+        return self._model.record.median_seconds
 
     def learn(
         self,
@@ -232,12 +243,11 @@ class Learner:
 
         whole = open_data(data, reading=Reading(videos, tier, fps, gaps))
         choices = Choices(skip_bad, relabel, keep_features, cross_validate)
-        learned = learn_from(self._snapshot, self._source, whole, choices)
-        if keep_features is False and (self._snapshot.kept or self._snapshot.record.feature_files):
+        learned, report = learn_from(self._model, whole, choices)
+        if keep_features is False and (self._model.kept or self._model.record.feature_files):
             self._erased |= self._lineage
-        self._snapshot, self._source, self._scorer = learned.snapshot, learned.source, None
-        self._checkpoints.append(learned.checkpoints)
-        return learned.report
+        self._model, self._scorer = learned, None
+        return report
 
     def forget(self, name: str, *, data: Inputs = (), inexact: bool = False) -> None:
         """Remove a class. With `gist`, the model is then as if it had never learned that class.
@@ -308,7 +318,7 @@ class Learner:
         """List the clips that the model has learned, class by class."""
         return [
             ClipInfo(c.short_hash, c.name, label, c.group, None if c.task is None else c.task + 1)
-            for label, c in self._snapshot.record.lessons
+            for label, c in self._model.record.examples
         ]
 
     def remove_clips(self, ids: str | Iterable[str], *, data: Inputs = ()) -> Removal:
@@ -346,10 +356,8 @@ class Learner:
         from reelkeep.model.correct import with_clips_moved
 
         self._require_learned()
-        snapshot, moves = with_clips_moved(
-            self._snapshot, self._source, open_inputs(data), _each_of(ids), to
-        )
-        self._snapshot, self._scorer = snapshot, None
+        model, moves = with_clips_moved(self._model, open_inputs(data), _each_of(ids), to)
+        self._model, self._scorer = model, None
         return list(moves)
 
     def merge(self, other: "Learner | PathLike", *, join_groups: bool = False) -> None:
@@ -370,9 +378,9 @@ class Learner:
         theirs = other if isinstance(other, Learner) else Learner.load(other)
         self._require_learned()
         theirs._require_learned()
-        first, second = (Site(each._snapshot, each._origin, each._sites) for each in (self, theirs))
-        both = merged(first, second, self._source, join_groups)
-        self._snapshot, self._sites, self._scorer = both.snapshot, both.group_origins, None
+        first, second = (Site(each._model, each._origin, each._sites) for each in (self, theirs))
+        both = merged(first, second, join_groups)
+        self._model, self._sites, self._scorer = both.model, both.group_origins, None
         self._lineage |= theirs._lineage
         self._erased |= theirs._erased
         self._erasure |= theirs._erasure
@@ -389,7 +397,7 @@ class Learner:
             DataError: The model has no class `old`, or `new` is empty, or taken without `merge`.
             SettingsError: The method cannot join classes.
         """
-        self._snapshot, self._scorer = renamed(self._snapshot, self._source, old, new, merge), None
+        self._model, self._scorer = renamed(self._model, old, new, merge), None
 
     @classmethod
     def undo(cls, path: PathLike) -> Self:
@@ -533,8 +541,8 @@ class Learner:
         from reelkeep.inference.predictor import Scorer
 
         self._require_learned()
-        scorer = Scorer(self._located(), "cpu")
-        return export_model(scorer, self._source.for_video.local_encodings(), Path(path))
+        scorer = Scorer(self._located().running(device="cpu"))
+        return export_model(scorer, self._model.source.for_video.local_encodings(), Path(path))
 
     def prepare(self) -> None:
         """Load everything that predicting video needs. Threads may then predict side by side.
@@ -544,7 +552,7 @@ class Learner:
             BackboneError: The backbone cannot be fetched or loaded.
         """
         self._ready()
-        for encoding in self._source.for_video.local_encodings():
+        for encoding in self._model.source.for_video.local_encodings():
             encoding.load()
 
     def evaluate(
@@ -586,7 +594,7 @@ class Learner:
         offered = take_split(open_data(data, reading=Reading(videos, tier, fps, gaps)), split)
         if reject:
             scorer.threshold(reject_rate)  # Refused now, not after encoding.
-        offered = labels_for_testing(self._snapshot.record, offered)
+        offered = labels_for_testing(self._model.record, offered)
         untaught = self._untaught(filter(None, offered.labels) if zero_shot else ())
         scored = {"", *scorer.names, *untaught}  # A clip without a label is to be reported.
         scored.update(offered.labels if reject else ())
@@ -630,7 +638,7 @@ class Learner:
 
         self._require_learned()
         return timeline_evaluation(
-            self._snapshot.record,
+            self._model.record,
             open_data(data, reading=Reading(videos, tier, fps, gaps, whole_gaps=True)),
             self._timeline_maker(window, stride, reject, reject_rate),
             split=split,
@@ -640,10 +648,10 @@ class Learner:
 
     def info(self) -> ModelInfo:
         """Return the model's method, backbone, classes, tasks, memory and settings."""
-        record, kept = self._snapshot.record, self._snapshot.kept
+        record, kept = self._model.record, self._model.kept
         return ModelInfo(
             method=record.method,
-            backbone=record.source.backbone if record.tasks else self._source.asked.backbone,
+            backbone=record.source.backbone if record.tasks else self._model.source.asked.backbone,
             classes=tuple(record.names),
             tasks=record.tasks,
             memory=Memory(**{k: v for k, v in record.memory.items() if k != "total"}),
@@ -652,8 +660,8 @@ class Learner:
             seed=record.seed,
             settings=record.settings | record.source.shown_settings(),
             spec=record.source.shown_spec(),
-            groups=dict(sorted(Counter(c.group for _, c in record.lessons if c.group).items())),
-            kept_features=sum(clip.features_key in kept for _, clip in record.lessons),
+            groups=dict(sorted(Counter(c.group for _, c in record.examples if c.group).items())),
+            kept_features=sum(clip.features_key in kept for _, clip in record.examples),
         )
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -670,10 +678,9 @@ class Learner:
         self._require_learned()
         replaceable = None if overwrite else self._lineage
         folder = ModelFolder(Path(path))
-        self._lineage.add(folder.save(self._snapshot, replaceable, self._erased, self._erasure))
+        self._lineage.add(folder.save(self._model, replaceable, self._erased, self._erasure))
         self._erasure = Erasure()
-        while self._checkpoints:
-            self._checkpoints.pop().discard()
+        self._model = self._model.saved()
 
     def push(
         self,
@@ -700,39 +707,36 @@ class Learner:
         from reelkeep.model.push import push
 
         self._require_learned()
-        return push(self._snapshot, name, public, confirm, keep_features)
+        return push(self._model, name, public, confirm, keep_features)
 
     def _start(
         self,
-        snapshot: Snapshot,
+        model: Model,
         backbone: PathLike | None,
         settings: Mapping[str, Any] | None,
         device: str,
         cache: bool,
         progress: bool,
     ) -> None:
-        self._snapshot = snapshot
-        self._source = FeatureSource(
-            snapshot.record.source,
-            snapshot.adapter,
+        self._model = model.running(
             asked=Asked(None if backbone is None else str(backbone), set(settings or {})),
             device=str(device),
             use_cache=cache,
             progress=choose_progress(progress),
-            video_defaults=snapshot.record.method == DEFAULT_METHOD,
+            video_defaults=model.record.method == DEFAULT_METHOD,
         )
         self._scorer = None
         self._lineage, self._erased = set(), set()
-        self._checkpoints, self._erasure, self._resumed = [], Erasure(), Erasure()
+        self._erasure, self._resumed = Erasure(), Erasure()
 
     def _forgetting(self, given: list[DataSet]) -> "Forgetting":
         from reelkeep.model.forget import Forgetting
 
         self._require_learned()
-        return Forgetting.of(self._snapshot, self._source, given, self._resumed)
+        return Forgetting.of(self._model, given, self._resumed)
 
     def _go_on_from(self, removed: "Removed") -> Removal:
-        self._snapshot, self._scorer = removed.snapshot, None
+        self._model, self._scorer = removed.model, None
         self._erased |= self._lineage
         self._erasure |= removed.erasure
         return removed.report
@@ -743,13 +747,15 @@ class Learner:
         from reelkeep.inference.timeline import make_timeline
 
         judge = self._judge(reject, reject_rate)
-        return lambda path: make_timeline(path, judge, window, stride, self._source.progress)
+        return lambda path: make_timeline(path, judge, window, stride, self._model.source.progress)
 
     def _judge(self, reject: bool | None, reject_rate: float) -> "Judge":
         from reelkeep.inference.model_judge import ModelJudge
 
         scorer = self._ready()
-        return ModelJudge(scorer, self._source.for_video.local_encodings(), reject, reject_rate)
+        return ModelJudge(
+            scorer, self._model.source.for_video.local_encodings(), reject, reject_rate
+        )
 
     def _untaught(self, names: str | Iterable[str]) -> list[str]:
         wanted = {class_name(name) for name in _each_of(names)}
@@ -760,23 +766,23 @@ class Learner:
         return untaught
 
     def _features(self, data: DataSet, skip_bad: bool) -> FeatureSet:
-        source = self._source.resolved_for(data)
-        check_requirements(self._snapshot.record, data)
+        source = self._model.source.resolved_for(data)
+        check_requirements(self._model.record, data)
         return source.features(source.identify(data), augment=False, skip_bad=skip_bad)
 
-    def _located(self) -> Snapshot:
-        return self._snapshot.changed(source=self._source.located.spec)
+    def _located(self) -> Model:
+        return self._model.changed(source=self._model.source.located.spec)
 
     def _ready(self) -> "Scorer":
         from reelkeep.inference.predictor import Scorer
 
         self._require_learned()
         if self._scorer is None:
-            self._scorer = Scorer(self._located(), self._source.device, self._source.progress)
+            self._scorer = Scorer(self._located())
         return self._scorer
 
     def _require_learned(self) -> None:
-        if not self._snapshot.record.tasks:
+        if not self._model.record.tasks:
             raise ModelError(
                 "This learner knows no class yet.", Remedy("Call {} first.", Command("learn"))
             )

@@ -86,7 +86,7 @@ def test_features_too_wide_for_the_memory_are_refused_at_once(method, tmp_path):
 @pytest.mark.parametrize("library", ["numpy", "torch"])
 def test_memory_that_runs_out_later_gets_one_line(library, cli, tmp_path, monkeypatch):
     allocate = __import__(library).empty
-    monkeypatch.setattr("reelkeep.research.methods.gist.Gist.learn", lambda *_: allocate(2**58))
+    monkeypatch.setattr("reelkeep.model.gist.Gist.learned", lambda *_: allocate(2**58))
     data = write_features(tmp_path / "f.npz", {"a": 1})
     assert "The memory ran out" in cli("learn", tmp_path / "m", data, code=2).err
 

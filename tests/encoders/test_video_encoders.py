@@ -15,8 +15,8 @@ from reelkeep.encoders.describe import describe
 from reelkeep.encoders.encoder import load_pretrained
 from reelkeep.encoders.onnx.calibration import drawn_clip
 from reelkeep.encoders.onnx.runtime import load_onnx_encoder
-from reelkeep.model.configure import method_settings
 from reelkeep.model.folder import ModelFolder
+from reelkeep.model.registry import method_settings
 from reelkeep.testing.tiny import WIDTH, save_tiny_backbone
 from support.samples import BRIEF, write_classes, write_recording
 

@@ -41,7 +41,7 @@ def answers(learner, probe):
     """Return the scores, and all that rejection says."""
     learner = learner if isinstance(learner, Learner) else Learner.load(learner)
     rejects = max(learner.info().clips.values()) > 1
-    found = {"threshold": learner._ready().familiarity.threshold(5)} if rejects else {}
+    found = {"threshold": learner._model.familiarity.threshold(5)} if rejects else {}
     for each in learner.predict(probe, reject=rejects, skip_bad=True):
         found |= {(each.input, top.label): top.score for top in each.top}
         found[each.input] = each.familiarity or 0

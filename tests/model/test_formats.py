@@ -13,7 +13,6 @@ from reelkeep.core.progress import Progress
 from reelkeep.data.identity import identify
 from reelkeep.data.sources import open_data
 from reelkeep.model.folder import ModelFolder
-from reelkeep.model.rejection import Familiarity
 from reelkeep.testing.toy import write_features
 from support.samples import STORED, contents, write_classes
 
@@ -77,7 +76,7 @@ def test_a_version_1_model_keeps_its_calibration_lengths_former_names_and_undo(t
     assert [answer.label for answer in answers] == then["labels"]
     assert [a.familiarity for a in answers] == pytest.approx(then["familiarity"], abs=1e-4)
     snapshot = ModelFolder(model).load()[0]
-    assert Familiarity.of(snapshot).threshold(5) == pytest.approx(then["threshold"], abs=2e-6)
+    assert snapshot.familiarity.threshold(5) == pytest.approx(then["threshold"], abs=2e-6)
     assert snapshot.record.median_seconds == 1
     assert learner.evaluate({"red": video}).per_class == {"warm": 100}
     learner.forget("warm")
@@ -87,9 +86,9 @@ def test_a_version_1_model_keeps_its_calibration_lengths_former_names_and_undo(t
 
 def test_a_version_1_model_is_calibrated_anew_once_it_learns():
     learner = Learner.load(DAILY / "model", backbone=INSIDE / "backbone")
-    before = learner._ready().familiarity
+    before = learner._model.familiarity
     learner.learn({"new": INSIDE / "probe"})
-    after = learner._ready().familiarity
+    after = learner._model.familiarity
     assert before.version_1 and not after.version_1
     assert after.counts.tolist() == [*before.counts, 3] and 0 < after.threshold(5) < 1
     assert not any(each.unknown for each in learner.predict(INSIDE / "probe", reject=True))

@@ -5,14 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reelkeep import Learner
-from reelkeep.core.progress import Progress
 from reelkeep.core.spec import FeatureShape, join_streams, joined_shape
 from reelkeep.data.sources import open_data
-from reelkeep.inference.predictor import Scorer
 from reelkeep.model.configure import new_record
 from reelkeep.model.gist import STREAM_OVERLAP, ClassStatistics, cosine_basis, summarise
-from reelkeep.model.learn import learn_task
-from reelkeep.model.model import Snapshot
+from reelkeep.model.model import Model
 from reelkeep.testing.toy import toy_features, write_features
 from support.samples import SHARED
 
@@ -136,12 +133,12 @@ def test_with_several_streams_each_has_its_own_statistics_and_their_scores_add_u
         features, rows = join_streams(streams, shape), np.arange(30)
         np.savez(tmp_path / "f.npz", features=features, labels=labels)
         record = new_record("gist", "default", {}, 0)
-        snapshot = Snapshot(record.changed(source=record.source.changed(streams=shape.streams)))
+        model = Model.of(
+            record.changed(source=record.source.changed(streams=shape.streams)), device="cpu"
+        )
         for task in np.array_split(rows, tasks):
-            snapshot = learn_task(
-                snapshot, open_data(tmp_path / "f.npz").select(task), "cpu", Progress()
-            )
-        return Scorer(snapshot, "cpu").predictor(torch.tensor(features))[0]
+            model = model.with_task(open_data(tmp_path / "f.npz").select(task))
+        return model.classifier.torch_module()(torch.tensor(features))[0]
 
     apart = sum(logits([stream], 1) for stream in streams)
     for tasks in 1, 4:

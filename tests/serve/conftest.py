@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from reelkeep import Learner
-from reelkeep.model import learn as learning
+from reelkeep.model.model import Model
 from support.samples import write_classes, write_video
 
 CHROMIUM = shutil.which("chromium")
@@ -29,15 +29,16 @@ def model(clips, tmp_path):
 @pytest.fixture
 def gate(monkeypatch):
     """Learning waits at the step `Waiting` until this event is set, or the server stops."""
-    opened, real = threading.Event(), learning.learn_task
+    opened, real = threading.Event(), Model.with_task
 
-    def held_back(snapshot, data, device, progress, *rest):
+    def held_back(model, *rest):
+        progress = model.source.progress
         with progress.stage("Waiting", 0) as advance:
             while not opened.wait(0.01):
                 advance()
-        return real(snapshot, data, device, progress, *rest)
+        return real(model, *rest)
 
-    monkeypatch.setattr(learning, "learn_task", held_back)
+    monkeypatch.setattr(Model, "with_task", held_back)
     yield opened
     opened.set()
 

@@ -9,7 +9,7 @@ import sys
 # there too, and dies at that step of what it writes. Its exit code is the answer.
 RUN_AND_DIE = """
 import os, signal, sys
-import reelkeep.model.forget, reelkeep.model.learn, reelkeep.research.methods.gist
+import reelkeep.model.forget, reelkeep.model.learn
 from reelkeep.cli.main import main
 def hook(event, arguments):
     global left

@@ -4,6 +4,7 @@ import io
 import logging
 import sys
 from copy import copy
+from pkgutil import resolve_name
 from typing import Annotated, Any
 
 import typer
@@ -19,7 +20,7 @@ from reelkeep.core.errors import ReelkeepError, SettingsError
 from reelkeep.core.ranks import rank
 from reelkeep.core.text import printable, without_passwords
 from reelkeep.core.version import VERSION
-from reelkeep.research.cli import bench, report
+from reelkeep.model.registry import RESEARCH, has_research
 
 # What becomes of a flag that is given twice. Typer alone would keep only the last value.
 # An option that is declared as a list collects all its values. Any other must not be given two.
@@ -65,7 +66,22 @@ NOT_IN_LIGHT_INSTALL = (
 )
 
 
+RESEARCH_COMMANDS = "bench", "report"
+
+
 class _Commands(TyperGroup):
+    """The research wing's commands are imported only when they are asked for."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return [*super().list_commands(ctx), *(RESEARCH_COMMANDS if has_research() else ())]
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in RESEARCH_COMMANDS or not has_research():
+            return super().get_command(ctx, cmd_name)
+        alone = typer.Typer(add_completion=False, rich_markup_mode=None)
+        alone.command(cls=StrictCommand)(resolve_name(f"{RESEARCH}.cli:{cmd_name}"))
+        return typer.main.get_command(alone)
+
     def invoke(self, ctx: Any) -> Any:
         """A usage error quotes the argument, which may be a camera's URL in the wrong place."""
         try:
@@ -102,8 +118,6 @@ for command in (
     export,
     check,
     extract,
-    bench,
-    report,
 ):
     app.command(cls=StrictCommand)(command)
 app.add_typer(cache_app, name="cache")

@@ -11,7 +11,7 @@ from reelkeep.core.progress import choose_progress
 from reelkeep.core.ranks import rank, under_torchrun
 from reelkeep.core.results import LearnReport
 from reelkeep.core.text import byte_size, counted, printable, shortened
-from reelkeep.model.registry import DEFAULT_METHOD, METHODS
+from reelkeep.model.registry import DEFAULT_METHOD
 
 FEW_CLIPS = 20
 MOST_SUSPECTS_SHOWN = 40
@@ -21,7 +21,8 @@ def learn(
     model: options.ModelPath,
     data: options.DataPath,
     method: Annotated[
-        str | None, Option(help=f"{', '.join(METHODS)}. A new model uses {DEFAULT_METHOD}.")
+        str | None,
+        Option(help=f"A new model uses {DEFAULT_METHOD}. `bench --help` lists the others."),
     ] = None,
     backbone: options.Backbone = None,
     speed: options.Speed = None,

@@ -27,7 +27,7 @@ from reelkeep.data.identity import identify
 from reelkeep.data.sources import DataSet, take_split
 from reelkeep.inference.evaluate import warn_of_labels
 from reelkeep.model.clip_records import labels_for_testing, learned_before
-from reelkeep.model.model import Record
+from reelkeep.model.record import Record
 from reelkeep.video.doubts import OVERSHOOT_SECONDS
 from reelkeep.video.reader import checked_range, duration_seconds, range_length, without_clock
 

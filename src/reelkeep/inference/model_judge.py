@@ -38,7 +38,7 @@ class ModelJudge(Judge):
         scorer, windows = self._scorer, iter(windows)
         while batch := list(islice(windows, 1 if scorer.needs_frames else BATCH)):
             features = np.stack([window.features for window in batch])
-            scores = scorer.scores_of(
+            scores = scorer.model.scores(
                 features, lambda rows: np.array([batch[row].frames for row in rows])
             )
             yield from map(self.judged, batch, scores, scorer.familiarity.measure(features))

@@ -4,57 +4,30 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from reelkeep.core.arrays import Floats, FramesOf
+from reelkeep.core.arrays import Floats
 from reelkeep.core.errors import SettingsError
-from reelkeep.core.progress import Progress
 from reelkeep.core.results import ClassScore, Prediction
-from reelkeep.data.feature_set import FeatureSet, Rows, subset
-from reelkeep.encoders.views import ClipFrames
-from reelkeep.model.configure import method_settings
-from reelkeep.model.model import Snapshot
-from reelkeep.model.registry import scoring_without_torch
-from reelkeep.model.rejection import UNKNOWN, Familiarity, warn_of_poor_catch
+from reelkeep.data.feature_set import FeatureSet, subset
+from reelkeep.model.model import CLIPS_PER_CHUNK, Model
+from reelkeep.model.rejection import UNKNOWN, warn_of_poor_catch
 
 if TYPE_CHECKING:
-    from torch import nn
-
     from reelkeep.inference.zero_shot import ZeroShot
-    from reelkeep.research.methods.base import Method
-
-CLIPS_PER_CHUNK = 256
 
 
 class Scorer:
-    """A snapshot that is ready to predict. It imports torch only if its method needs that."""
+    """A model that is ready to predict."""
 
-    def __init__(self, snapshot: Snapshot, device: str, progress: Progress | None = None) -> None:
-        self.record = snapshot.record
-        # In the order of their names, so that a tie does not depend on the order of learning.
-        self.names = sorted(self.record.names)
-        self.columns = np.argsort(np.array(self.record.names, object))
-        self._snapshot, self._device, settings = snapshot, device, method_settings(self.record)
-        self.needs_frames: bool = settings.needs().frames
-        scoring = scoring_without_torch(self.record.method)
-        self._score = scoring and scoring(settings, self.record.source.shape, snapshot.state)
-        if not scoring or device not in ("auto", "cpu"):
-            self.predictor  # noqa: B018  A device that is not there is refused now.
-        self.familiarity = Familiarity.of(snapshot)
-        self._progress = progress or Progress()
+    def __init__(self, model: Model) -> None:
+        self.model, self.record, self.names = model, model.record, model.names
+        self.needs_frames: bool = model.classifier.settings.needs().frames
+        self.familiarity = model.familiarity
         self._warned_of_rejection = False
-
-    @cached_property
-    def predictor(self) -> "nn.Module":
-        return self._method.predictor()
-
-    @cached_property
-    def _method(self) -> "Method[Any]":
-        from reelkeep.model.restore import restore
-
-        return restore(self._snapshot, self._device)
+        model.classifier.prepare()
 
     def threshold(self, rate: float) -> float:
         """Return the threshold of familiarity, and warn once if it can reject next to nothing."""
@@ -69,31 +42,10 @@ class Scorer:
 
         They are computed in chunks, so that memory does not grow with clips x classes.
         """
-        # A method that runs the encoder shares all clips out among ranks, under one progress bar.
-        size = len(clips) if self.needs_frames else CLIPS_PER_CHUNK
-        for start in range(0, len(clips), max(size, 1)):
-            chunk = clips.select(range(start, min(start + size, len(clips))))
-            frames = ClipFrames(chunk.clips, chunk.encoders[0], hold=False) if chunk.clips else None
-            scores = self.scores_of(chunk.features, frames, self._progress)
+        for chunk, scores in self.model.scored_chunks(clips):
             if untaught:
                 scores = self.zero_shot.beside(scores, chunk.features, self.names, untaught)
             yield from scores
-
-    def scores_of(
-        self, features: Rows, frames: FramesOf | None, progress: Progress | None = None
-    ) -> Floats:
-        """Return probabilities (clips, classes). `frames` decodes rows for a method that asks."""
-        if self._score:
-            own: Floats = self._score(features)
-            return own[:, self.columns]
-        from reelkeep.inference.torch_scores import score, score_frames
-
-        device = self._method.device
-        if frames and self.needs_frames:
-            scores = score_frames(self.predictor, features, frames, device, progress or Progress())
-        else:
-            scores = score(self.predictor, features, device)
-        return scores[:, self.columns]
 
     def labels(self, clips: FeatureSet, untaught: Sequence[str] = ()) -> list[str]:
         names = [*self.names, *untaught]
@@ -101,10 +53,6 @@ class Scorer:
 
     def selector_accuracy(self, *sets: FeatureSet) -> float | None:
         """Return the percentage of clips that get their own task's prompts, if any are chosen."""
-        from reelkeep.research.methods.diagnostics import SelectsTasks
-
-        if not isinstance(self._method, SelectsTasks):
-            return None
         number = {name: label for label, name in enumerate(self.record.names)}
         hits: list[bool] = []
         for clips in sets:
@@ -112,7 +60,7 @@ class Scorer:
             for start in range(0, len(taught), CLIPS_PER_CHUNK):
                 rows = taught[start : start + CLIPS_PER_CHUNK]
                 labels = np.array([number[clips.labels[row]] for row in rows])
-                found = self._method.selects_own_task(subset(clips.features, rows), labels)
+                found = self.model.classifier.selects_own_task(subset(clips.features, rows), labels)
                 if found is None:
                     return None
                 hits += found.tolist()

@@ -11,7 +11,7 @@ import numpy as np
 from reelkeep.core.arrays import Floats, Ints, uniform_frames
 from reelkeep.core.spans import Spans
 from reelkeep.inference.windows import Window, slide
-from reelkeep.model.model import Record
+from reelkeep.model.record import Record
 from reelkeep.model.rejection import unit
 
 
@@ -108,7 +108,7 @@ def _events(record: Record, names: Sequence[str]) -> Iterator[tuple[Floats, Floa
     """Yield each recording's starts, ends and labels. Touching ranges of a class are one event."""
     number = {name: at for at, name in enumerate(names)}
     ranges: dict[str, dict[int, list[tuple[float, float]]]] = defaultdict(lambda: defaultdict(list))
-    for label, clip in record.lessons:
+    for label, clip in record.examples:
         if place := clip.place:
             ranges[place.recording][number[label]].append((place.start, place.end))
     for classes in ranges.values():

@@ -3,17 +3,17 @@
 import re
 
 from reelkeep.core.text import byte_size, counted
-from reelkeep.model.model import Snapshot
+from reelkeep.model.model import Model
 
 
-def holdings(snapshot: Snapshot) -> list[str]:
+def holdings(model: Model) -> list[str]:
     """List phrases that follow "The model holds". None of them has a user's text in it."""
-    record = snapshot.record
-    arrays = (array for part in snapshot.state.values() for array in part.values())
+    record = model.record
+    arrays = (array for part in model.state.values() for array in part.values())
     pictures = any(array.dtype == "uint8" and array.shape[4:] == (3,) for array in arrays)
     held = ["pictures from the training videos" if pictures else "no pictures"]
-    if snapshot.kept:
-        held.append(f"the features and the file names of {counted(len(snapshot.kept), 'clip')}")
+    if model.kept:
+        held.append(f"the features and the file names of {counted(len(model.kept), 'clip')}")
     elif record.memory.get("episodic"):
         held.append("features of single training clips")
     held.append("statistics or weights derived from the clips, which can say much about them")
@@ -22,9 +22,9 @@ def holdings(snapshot: Snapshot) -> list[str]:
     held.append("the class names, and each clip's hash and length")
     if record.feature_files:
         held.append("the paths of the feature files that it learned from")
-    if recordings := {clip.place.recording for _, clip in record.lessons if clip.place}:
+    if recordings := {clip.place.recording for _, clip in record.examples if clip.place}:
         held.append(f"when each class occurs in {counted(len(recordings), 'recording')}")
-    if groups := {clip.group for _, clip in record.lessons if clip.group}:
+    if groups := {clip.group for _, clip in record.examples if clip.group}:
         held.append(f"the names of {counted(len(groups), 'group')}, and which clips are theirs")
     return held
 
@@ -32,8 +32,8 @@ def holdings(snapshot: Snapshot) -> list[str]:
 CARD = "MODEL_CARD.md"
 
 
-def model_card(snapshot: Snapshot) -> str:
-    record, specs = snapshot.record, snapshot.record.source.encoders
+def model_card(model: Model) -> str:
+    record, specs = model.record, model.record.source.encoders
     inputs = (f"{counted(s.frames, 'frame')}, {s.framing}, speed {s.speed}" for s in specs)
     facts = {
         "Method": f"{record.method}, {record.preset} preset, seed {record.seed}",
@@ -63,7 +63,7 @@ def model_card(snapshot: Snapshot) -> str:
         "",
         "## What it holds",
         "",
-        *(f"- It holds {held}." for held in holdings(snapshot)),
+        *(f"- It holds {held}." for held in holdings(model)),
         "",
         "The backbone is not included, and has a licence of its own.",
         "",

@@ -21,7 +21,8 @@ from reelkeep.data.feature_set import ComputedRows, FeatureSet
 from reelkeep.data.sources import DataSet
 from reelkeep.encoders.source import FeatureSource
 from reelkeep.model.kept_features import KeptFeatures, rounded
-from reelkeep.model.model import LearnedClip, Lesson, Record, Snapshot
+from reelkeep.model.model import Model
+from reelkeep.model.record import Example, LearnedClip, Record
 
 log = logging.getLogger(__name__)
 
@@ -44,20 +45,19 @@ def _direction(size: int) -> Floats:
     return values
 
 
-def recall(
-    snapshot: Snapshot,
-    source: FeatureSource,
-    lessons: Sequence[Lesson],
+def find_features(
+    model: Model,
+    examples: Sequence[Example],
     given: Sequence[DataSet],
     remedy: str | None,
 ) -> KeptFeatures:
     """Return the clips' features. If any are missing, raise DataError, which ends in `remedy`.
 
-    Without a remedy, those that were found are returned. `given` is identified data, for which
-    `source` was resolved.
+    Without a remedy, those that were found are returned. `given` is identified data, which
+    the model is `reading`.
     """
-    wanted = {clip.features_key: clip for _, clip in lessons}
-    found, gaps = snapshot.kept.only(wanted), []
+    source, wanted = model.source, {clip.features_key: clip for _, clip in examples}
+    found, gaps = model.kept.only(wanted), []
 
     def missing() -> list[LearnedClip]:
         return [clip for key, clip in wanted.items() if key not in found]
@@ -70,7 +70,7 @@ def recall(
     def places() -> Iterator[DataSet | None]:
         """Each is opened only if clips are still missing. None stands for the cache."""
         yield from given
-        yield from _feature_files(snapshot.record, source, missing())
+        yield from _feature_files(model.record, source, missing())
         yield None
         for data in given:
             if isinstance(data, ClipSet) and (ranges := _ranges_in(data, missing())):
@@ -84,7 +84,7 @@ def recall(
             pairs = _features_in(data, source, clips)
             found |= KeptFeatures.of(as_learned(*pair) for pair in pairs)
     if remedy and missing():
-        lacking = Counter(label for label, clip in lessons if clip.features_key not in found)
+        lacking = Counter(label for label, clip in examples if clip.features_key not in found)
         raise DataError(
             f"This needs the features of {counted(lacking.total(), 'clip')} of "
             f"{listed(map(repr, lacking))}, with any augmented views, and neither the model nor "
@@ -160,13 +160,10 @@ def _require_alike(gaps: list[float]) -> None:
     )
 
 
-def identified(
-    record: Record, source: FeatureSource, given: Sequence[DataSet]
-) -> tuple[FeatureSource, list[DataSet]]:
-    """Prepare a source and data for `recall`."""
-    for data in given:
-        source = source.resolved_for(data)
-    return source, [known_by_name(record, source.identify(data)) for data in given]
+def identified(model: Model, given: Sequence[DataSet]) -> tuple[Model, list[DataSet]]:
+    """Prepare a model and data for `find_features`."""
+    model = model.reading(*given)
+    return model, [known_by_name(model.record, model.source.identify(data)) for data in given]
 
 
 def known_by_name(record: Record, data: DataSet) -> DataSet:
@@ -177,7 +174,7 @@ def known_by_name(record: Record, data: DataSet) -> DataSet:
     if not isinstance(data, ClipSet) or not any(clip.fault for clip in data.clips):
         return data
     hashes = defaultdict(set)
-    for _, learned in record.lessons:
+    for _, learned in record.examples:
         if not learned.name:
             return data
         hashes[os.path.abspath(learned.name)].add(learned.hash)  # noqa: PTH100
@@ -195,7 +192,7 @@ def known_by_name(record: Record, data: DataSet) -> DataSet:
     return replace(data, clips=tuple(clips))
 
 
-def as_feature_sets(lessons: Sequence[Lesson], features: KeptFeatures) -> list[FeatureSet]:
+def as_feature_sets(examples: Sequence[Example], features: KeptFeatures) -> list[FeatureSet]:
     """Return the clips as one set for each number of views. Their features are read on demand."""
 
     def read(keys: list[str], views: int | slice, rows: Ints) -> Floats:
@@ -203,8 +200,8 @@ def as_feature_sets(lessons: Sequence[Lesson], features: KeptFeatures) -> list[F
         return np.array([clip[views] for clip in clips], np.float32)
 
     by_views = defaultdict(list)
-    for lesson in lessons:
-        by_views[features.views(lesson.clip.features_key)].append(lesson)
+    for example in examples:
+        by_views[features.views(example.clip.features_key)].append(example)
     sets = []
     for views, own in by_views.items():
         keys, rows = [clip.features_key for _, clip in own], np.arange(len(own))

@@ -15,7 +15,7 @@ from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.names import lookalikes
 from reelkeep.data.sources import DataSet
 from reelkeep.model.clip_features import checksum
-from reelkeep.model.model import ClassRecord, LearnedClip, Lesson, Record
+from reelkeep.model.record import ClassRecord, Example, LearnedClip, Record
 from reelkeep.model.rejection import UNKNOWN
 
 log = logging.getLogger(__name__)
@@ -23,21 +23,21 @@ log = logging.getLogger(__name__)
 SITE_SEPARATOR = "/"
 
 
-def with_lessons(record: Record, lessons: Iterable[Lesson]) -> Record:
+def with_examples(record: Record, examples: Iterable[Example]) -> Record:
     """Replace the record's clips. New classes come last, and emptied ones keep their place.
 
     A task that loses every clip keeps its place too, since methods number their parts by task.
     """
     clips: dict[str, list[LearnedClip]] = defaultdict(list)
-    for label, clip in lessons:
+    for label, clip in examples:
         clips[label].append(clip)
     entries = [*record.classes, *(ClassRecord(name=n) for n in sorted(clips.keys() - record.names))]
     classes = tuple(e.model_copy(update={"clips": tuple(clips[e.name])}) for e in entries)
     after = record.changed(classes=classes)
 
-    change, names = Counter(clip.task for _, clip in after.lessons), defaultdict(set)
-    change.subtract(clip.task for _, clip in record.lessons)
-    for label, clip in after.lessons:
+    change, names = Counter(clip.task for _, clip in after.examples), defaultdict(set)
+    change.subtract(clip.task for _, clip in record.examples)
+    for label, clip in after.examples:
         names[clip.task].add(label)
     tasks = []
     for number, task in enumerate(record.tasks):
@@ -61,7 +61,7 @@ def groups_meant(record: Record, data: DataSet) -> list[str]:
 
     A site's list has the plain name. It tells its site only by a clip that the model knows.
     """
-    had = {clip.short_hash: clip.group for _, clip in record.lessons if clip.group}
+    had = {clip.short_hash: clip.group for _, clip in record.examples if clip.group}
     meant = {
         group: former
         for full, group in zip(data.hashes, data.groups, strict=True)
@@ -86,7 +86,7 @@ def with_groups(record: Record, given: Iterable[tuple[str, str | None]]) -> Reco
     """
     groups: dict[str, str] = {}
     dropped: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for full, group in [*given, *((clip.hash, clip.group) for _, clip in record.lessons)]:
+    for full, group in [*given, *((clip.hash, clip.group) for _, clip in record.examples)]:
         if group and (first := groups.setdefault(full[:CLIP_DIGITS], group)) != group:
             dropped[first, group].add(full[:CLIP_DIGITS])
     for (first, other), clips in dropped.items():
@@ -135,15 +135,15 @@ def warn_of_names(new: Iterable[str], known: Iterable[str]) -> None:
         log.warning("A class called %r reads like a rejection, except in JSON.", UNKNOWN)
 
 
-def lessons_with_ids(record: Record, ids: Iterable[str]) -> list[Lesson]:
+def examples_with_ids(record: Record, ids: Iterable[str]) -> list[Example]:
     """Find clips by the ids that `reelkeep clips` lists."""
-    wanted, lessons = {each.strip().lower() for each in ids}, record.lessons
-    if unknown := sorted(wanted - {clip.short_hash for _, clip in lessons}):
+    wanted, examples = {each.strip().lower() for each in ids}, record.examples
+    if unknown := sorted(wanted - {clip.short_hash for _, clip in examples}):
         raise DataError(
             f"The model has no clip with the id {listed(map(repr, unknown))}.",
             "`reelkeep clips` lists them. Nothing was changed.",
         )
-    return [lesson for lesson in lessons if lesson.clip.short_hash in wanted]
+    return [example for example in examples if example.clip.short_hash in wanted]
 
 
 def labels_for_testing(record: Record, data: DataSet) -> DataSet:
@@ -222,7 +222,7 @@ def require_one_label_each(data: DataSet) -> None:
 
 def new_rows(record: Record, data: DataSet, void: Iterable[str]) -> list[int]:
     """List the rows that are new, but for the `void` short hashes. An unreadable clip is new."""
-    seen, rows = {*void, *(clip.short_hash for _, clip in record.lessons)}, []
+    seen, rows = {*void, *(clip.short_hash for _, clip in record.examples)}, []
     for row, full in enumerate(data.hashes):
         if not full or full[:CLIP_DIGITS] not in seen:
             rows.append(row)

@@ -22,9 +22,8 @@ from reelkeep.encoders.describe import family_of, geometry, known_geometry, requ
 from reelkeep.encoders.hub import checkpoint_of, require_tokenizer
 from reelkeep.encoders.registry import TRAINED_BACKBONE
 from reelkeep.encoders.resolve import DECLARABLE, text_spec, unknown_origin
-from reelkeep.model.method_settings import MethodSettings
-from reelkeep.model.model import Record
-from reelkeep.model.registry import admit, same_method, settings_class
+from reelkeep.model.record import Record
+from reelkeep.model.registry import admit, method_settings, same_method, settings_class
 
 
 def new_record(method: str, preset: str, settings: Mapping[str, Any], seed: int) -> Record:
@@ -41,11 +40,6 @@ def new_record(method: str, preset: str, settings: Mapping[str, Any], seed: int)
         settings=resolved.model_dump(mode="json"),
         source=source,
     )
-
-
-def method_settings(record: Record) -> MethodSettings:
-    kind = settings_class(record.method)
-    return kind.resolve(DEFAULT_PRESET, record.settings, record.method)
 
 
 def with_choices(

@@ -11,14 +11,13 @@ from reelkeep.core.results import Move
 from reelkeep.core.text import counted, listed
 from reelkeep.data.clips import class_name
 from reelkeep.data.sources import DataSet
-from reelkeep.encoders.source import FeatureSource
-from reelkeep.model.clip_features import GIVE_SOURCE, identified, recall
-from reelkeep.model.clip_records import lessons_with_ids, warn_of_names
+from reelkeep.model.clip_features import GIVE_SOURCE, find_features, identified
+from reelkeep.model.clip_records import examples_with_ids, warn_of_names
 from reelkeep.model.edit import with_clips_changed
 from reelkeep.model.kept_features import KeptFeatures
-from reelkeep.model.model import LearnedClip, Lesson, Record, Snapshot
-from reelkeep.model.registry import DEFAULT_METHOD
-from reelkeep.model.restore import is_additive, require_additive
+from reelkeep.model.model import Model
+from reelkeep.model.record import Example, LearnedClip, Record
+from reelkeep.model.registry import DEFAULT_METHOD, is_additive
 
 log = logging.getLogger(__name__)
 
@@ -26,36 +25,36 @@ log = logging.getLogger(__name__)
 class Corrections(NamedTuple):
     """`moved` has each wrongly labelled clip's right class."""
 
-    moved: Mapping[Lesson, str]
-    replaced: Sequence[Lesson] = ()
+    moved: Mapping[Example, str]
+    replaced: Sequence[Example] = ()
 
     @property
-    def lessons(self) -> list[Lesson]:
+    def examples(self) -> list[Example]:
         """The clips whose features it takes to make these corrections."""
         return [*self.moved, *self.replaced]
 
     @property
     def moves(self) -> tuple[Move, ...]:
-        pairs = Counter((lesson.label, label) for lesson, label in self.moved.items())
+        pairs = Counter((example.label, label) for example, label in self.moved.items())
         return tuple(Move(*pair, count) for pair, count in sorted(pairs.items()))
 
-    def applied_to(self, snapshot: Snapshot, features: KeptFeatures) -> Snapshot:
+    def applied_to(self, model: Model, features: KeptFeatures) -> Model:
         """A clip that moves stays in the task that it was learned in."""
-        if not self.lessons:
-            return snapshot
-        learned = {(label, clip.short_hash) for label, clip in snapshot.record.lessons}
+        if not self.examples:
+            return model
+        learned = {(label, clip.short_hash) for label, clip in model.record.examples}
         added = {
-            clip.short_hash: Lesson(label, _moved(clip))
+            clip.short_hash: Example(label, _moved(clip))
             for (_, clip), label in self.moved.items()
             if (label, clip.short_hash) not in learned
         }
-        after = with_clips_changed(snapshot, features, self.lessons, list(added.values()))
-        for name in sorted(set(snapshot.record.names) - set(after.record.names)):
+        after = with_clips_changed(model, features, self.examples, list(added.values()))
+        for name in sorted(set(model.record.names) - set(after.record.names)):
             log.warning("%r has no clips left, so the model no longer has that class.", name)
         return after
 
     def require_possible(self, record: Record, source: str, allowed: bool) -> None:
-        if not self.lessons or (allowed and is_additive(record)):
+        if not self.examples or (allowed and is_additive(record.method)):
             return
         causes = [
             f"{counted(move.clips, 'clip')} of {move.old!r} would move to {move.new!r}"
@@ -65,7 +64,7 @@ class Corrections(NamedTuple):
             ranges = counted(len(self.replaced), "learned range")
             causes.append(f"it overlaps {ranges} of {listed(map(repr, labels))}")
         remedy = "Correct the data, or leave out --no-relabel."
-        if not is_additive(record):
+        if not is_additive(record.method):
             remedy = (
                 f"{record.method} cannot relabel clips; only {DEFAULT_METHOD} can. Leave those "
                 "clips out, or learn a new model from the right ones."
@@ -82,17 +81,18 @@ def _moved(clip: LearnedClip) -> LearnedClip:
 
 
 def with_clips_moved(
-    snapshot: Snapshot, source: FeatureSource, given: list[DataSet], ids: list[str], to: str
-) -> tuple[Snapshot, tuple[Move, ...]]:
-    require_additive(record := snapshot.record, "relabel clips")
+    model: Model, given: list[DataSet], ids: list[str], to: str
+) -> tuple[Model, tuple[Move, ...]]:
+    model.additive("relabel clips")
+    record = model.record
     if not (to := class_name(to)):
         raise DataError("A class name is empty.")
-    lessons = lessons_with_ids(record, ids)
+    examples = examples_with_ids(record, ids)
     warn_of_names({to} - set(record.names), record.names)
-    corrections = Corrections({lesson: to for lesson in lessons if lesson.label != to})
-    source, given = identified(record, source, given)
-    features = recall(snapshot, source, corrections.lessons, given, GIVE_SOURCE)
-    return corrections.applied_to(snapshot, features), corrections.moves
+    corrections = Corrections({example: to for example in examples if example.label != to})
+    reading, given = identified(model, given)
+    features = find_features(reading, corrections.examples, given, GIVE_SOURCE)
+    return corrections.applied_to(model, features), corrections.moves
 
 
 def corrections_by(
@@ -105,10 +105,12 @@ def corrections_by(
     hashes = (full[:CLIP_DIGITS] for full in offered.hashes)
     labels = dict(zip(hashes, offered.labels, strict=True))
     moved = {
-        lesson: right
-        for lesson in record.lessons
-        if (short := lesson.clip.short_hash) not in void
+        example: right
+        for example in record.examples
+        if (short := example.clip.short_hash) not in void
         and (right := labels.get(short))
-        and right != lesson.label
+        and right != example.label
     }
-    return Corrections(moved, [each for each in record.lessons if each.clip.short_hash in outdated])
+    return Corrections(
+        moved, [each for each in record.examples if each.clip.short_hash in outdated]
+    )

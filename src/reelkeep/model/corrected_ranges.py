@@ -14,7 +14,7 @@ from reelkeep.data.clips import ClipSet
 from reelkeep.data.gaps import SHORTEST_GAP_SECONDS
 from reelkeep.data.identity import places_of
 from reelkeep.data.sources import DataSet
-from reelkeep.model.model import LearnedClip, Lesson, Record
+from reelkeep.model.record import Example, LearnedClip, Record
 
 LIST_DIGITS = 8
 
@@ -44,7 +44,7 @@ class GivenRanges:
             for clip in clips
             if clip.is_range and clip.file_hash
         }
-        in_ranges = {clip.place.recording for _, clip in record.lessons if clip.place}
+        in_ranges = {clip.place.recording for _, clip in record.examples if clip.place}
         for row, (full, label, split) in enumerate(
             zip(data.hashes, data.labels, data.splits, strict=True)
         ):
@@ -62,7 +62,7 @@ class GivenRanges:
         `unusable` has the short hashes of given clips that replace nothing.
         """
         learned = defaultdict(list)
-        for own in filter(None, map(self._as_range, self._record.lessons)):
+        for own in filter(None, map(self._as_range, self._record.examples)):
             learned[own.place.recording].append(own)
         classes = {each.label for own in self._recordings.values() for each in own}
         outdated, void = set[str](), set[str]()
@@ -88,8 +88,8 @@ class GivenRanges:
 
         return record.with_notes(noted)
 
-    def _as_range(self, lesson: Lesson) -> Range | None:
-        label, clip = lesson
+    def _as_range(self, example: Example) -> Range | None:
+        label, clip = example
         place = clip.place
         if not place and clip.seconds and (recording := self._whole_videos.get(clip.short_hash)):
             place = Place(recording, 0, clip.seconds, gap=False)
@@ -127,20 +127,20 @@ def _compared(old: list[Range], new: list[Range], classes: set[str]) -> tuple[se
     return {each.hash for each in outdated} - given, void_hashes
 
 
-def gaps_over_labels(lessons: Iterable[Lesson]) -> list[Lesson]:
+def gaps_over_labels(examples: Iterable[Example]) -> list[Example]:
     """List the pieces of gaps that touch a labelled range, as those of two models can."""
     gaps, labelled = [], defaultdict(list)
-    for lesson in lessons:
-        if place := lesson.clip.place:
-            own = Range(lesson.clip.short_hash, lesson.label, place)
+    for example in examples:
+        if place := example.clip.place:
+            own = Range(example.clip.short_hash, example.label, place)
             if place.gap:
-                gaps.append((lesson, own))
+                gaps.append((example, own))
             else:
                 labelled[place.recording].append(own)
     times = {recording: _times(own) for recording, own in labelled.items()}
     return [
-        lesson
-        for lesson, own in gaps
+        example
+        for example, own in gaps
         if own.place.recording in times and _touches(own, times[own.place.recording])
     ]
 

@@ -12,8 +12,8 @@ from reelkeep.core.progress import Progress
 from reelkeep.core.results import HeldOut, Suspect
 from reelkeep.core.text import listed
 from reelkeep.data.feature_set import FeatureSet
-from reelkeep.inference.predictor import Scorer
-from reelkeep.model.model import Record
+from reelkeep.model.model import Model
+from reelkeep.model.record import Record
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +95,7 @@ class _Verdict(NamedTuple):
 def cross_validate(
     record: Record,
     sets: Sequence[FeatureSet],
-    without: Callable[[list[FeatureSet]], Scorer],
+    without: Callable[[list[FeatureSet]], Model],
     progress: Progress,
 ) -> Validation:
     """Score each fold of `sets` among all classes, with the model that `without` it gives.
@@ -126,15 +126,14 @@ def cross_validate(
     return Validation({name: _held_out(name, guesses[name]) for name in whole}, _suspects(verdicts))
 
 
-def _verdicts(
-    scorer: Scorer, sets: list[FeatureSet], learned: dict[str, int]
-) -> Iterator[_Verdict]:
-    column = {name: place for place, name in enumerate(scorer.names)}
+def _verdicts(model: Model, sets: list[FeatureSet], learned: dict[str, int]) -> Iterator[_Verdict]:
+    column = {name: place for place, name in enumerate(model.names)}
     left = Counter(learned) - Counter(label for data in sets for label in data.labels)
     doubt = {name: (FEW_CLIPS / clips) ** 2 for name, clips in left.items()}
     for data in sets:
-        for name, label, scores in zip(data.ids, data.labels, scorer.scores(data), strict=True):
-            guess = scorer.names[scores.argmax()]
+        rows = (row for _, scores in model.scored_chunks(data) for row in scores)
+        for name, label, scores in zip(data.ids, data.labels, rows, strict=True):
+            guess = model.names[scores.argmax()]
             best, own = float(scores.max()), float(scores[column[label]])
             odds = SUSPECT_ODDS ** (1 + max(doubt[label] - doubt[guess], 0))
             yield _Verdict(name, label, guess, best, own, suspect=best > odds * own)

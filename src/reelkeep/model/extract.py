@@ -47,9 +47,9 @@ def source_to_extract(
 ) -> tuple[SourceSpec, Arrays | None]:
     """Return the source spec and adapter of a model, or else a new spec with these settings."""
     if model:
-        snapshot, _ = ModelFolder(local_folder(model)).load()
-        plain = snapshot.record.source.with_settings(views=0)
-        return updated_source(plain, settings, "extract"), snapshot.adapter
+        stored, _ = ModelFolder(local_folder(model)).load()
+        plain = stored.record.source.with_settings(views=0)
+        return updated_source(plain, settings, "extract"), stored.adapter
     chosen = FeatureSettings.resolve(DEFAULT_PRESET, settings, "extract")
     if chosen.adapter:
         raise SettingsError(

@@ -6,6 +6,7 @@ Each is named by its SHA-256, so it never changes and damage is detected.
 import hashlib
 import json
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -18,7 +19,8 @@ from reelkeep.core.errors import ModelError
 from reelkeep.core.files import TEMPORARY_GLOB, atomic_write
 from reelkeep.model.kept_features import KeptFeatures
 from reelkeep.model.manifest import Digest, damaged
-from reelkeep.model.model import Record, Snapshot
+from reelkeep.model.model import Model
+from reelkeep.model.record import Record
 
 # Reading snapshots of earlier format versions. Loading one does not rewrite its files.
 
@@ -108,23 +110,23 @@ class _Index(BaseModel):
     kept_features: list[Digest] = []
 
 
-def write_snapshot(folder: Path, snapshot: Snapshot) -> str:
+def write_snapshot(folder: Path, model: Model) -> str:
     parts = {}
-    for name, arrays in sorted(snapshot.state.items()):
+    for name, arrays in sorted(model.state.items()):
         content = safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in arrays.items()})
         parts[name] = _write(folder, "arrays", content).stem
-    pieces = snapshot.kept.write(folder / "arrays", partial(_write, folder, "arrays"))
-    index = _Index(record=snapshot.record, parts=parts, kept_features=pieces)
+    pieces = model.kept.write(folder / "arrays", partial(_write, folder, "arrays"))
+    index = _Index(record=model.record, parts=parts, kept_features=pieces)
     return _write(folder, "snapshots", index.model_dump_json(indent=1).encode()).stem
 
 
-def read_snapshot(folder: Path, digest: str) -> Snapshot:
+def read_snapshot(folder: Path, digest: str) -> Model:
     index = _read_index(folder, digest)
     state = {
         name: safetensors.numpy.load(_read(folder, "arrays", part))
         for name, part in index.parts.items()
     }
-    return Snapshot(index.record, state, _kept(folder, index))
+    return replace(Model.of(index.record, state), kept=_kept(folder, index))
 
 
 def read_record(folder: Path, digest: str) -> Record:

@@ -25,7 +25,8 @@ from reelkeep.model.files import (
 )
 from reelkeep.model.hub import hub_name
 from reelkeep.model.manifest import MANIFEST, Manifest, damaged, read_manifest
-from reelkeep.model.model import Record, Snapshot
+from reelkeep.model.model import Model
+from reelkeep.model.record import Record
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +61,7 @@ class Erasure:
 
     def clean_cache(self, remaining: Record | None) -> None:
         """The entries of the clips that the model still has stay, since it may need them."""
-        spared = {clip.short_hash for _, clip in remaining.lessons} if remaining else set()
+        spared = {clip.short_hash for _, clip in remaining.examples} if remaining else set()
         FeatureCache(cache_folder()).erase(self.clips, self.tags, spared)
 
 
@@ -96,7 +97,7 @@ class ModelFolder:
     def holds_model(self) -> bool:
         return (self.path / MANIFEST).exists()
 
-    def load(self) -> tuple[Snapshot, str]:
+    def load(self) -> tuple[Model, str]:
         """Return the current snapshot and its digest, without taking a lock."""
         try:
             while True:
@@ -146,12 +147,12 @@ class ModelFolder:
 
     def save(
         self,
-        snapshot: Snapshot,
+        model: Model,
         replaceable: Container[str] | None,
         erased: Container[str] = (),
         erasure: Erasure | None = None,
     ) -> str:
-        """Make `snapshot` the current one, and return its digest.
+        """Make `model` the current one, and return its digest.
 
         An existing model is replaced only if its digest is in `replaceable`, or that is None;
         saving the same snapshot again does nothing. The replaced one is kept for undo, unless its
@@ -160,7 +161,7 @@ class ModelFolder:
         with self.writing():
             old = read_manifest(self.path) if self.holds_model() else None
             try:
-                digest = self._commit(snapshot, old, replaceable, erased, erasure)
+                digest = self._commit(model, old, replaceable, erased, erasure)
             except OSError as error:
                 kept = " The model is as it was." if old else ""
                 raise ModelError(
@@ -184,9 +185,9 @@ class ModelFolder:
                     "One step is kept, but not before the first task or a `forget`.",
                     input=self.path,
                 )
-            snapshot = read_snapshot(self.path, previous)  # A damaged one must not become current.
+            model = read_snapshot(self.path, previous)  # A damaged one must not become current.
             try:
-                self._name(Manifest(current=previous, previous=None), snapshot)
+                self._name(Manifest(current=previous, previous=None), model)
             except OSError as error:
                 raise ModelError(
                     f"the last change cannot be undone: {error.strerror}.",
@@ -200,7 +201,7 @@ class ModelFolder:
         """Delete the model, its undo copy and its clips' cache entries. Other files stay."""
         read_manifest(self.path)
         with self.writing():
-            clips = {clip.short_hash for _, clip in self.load()[0].record.lessons}
+            clips = {clip.short_hash for _, clip in self.load()[0].record.examples}
             try:
                 Erasure(clips=clips).note_in(self.path)
                 (self.path / EMPTIED).touch()
@@ -216,7 +217,7 @@ class ModelFolder:
 
     def _commit(
         self,
-        snapshot: Snapshot,
+        model: Model,
         old: Manifest | None,
         replaceable: Container[str] | None,
         erased: Container[str],
@@ -224,7 +225,7 @@ class ModelFolder:
     ) -> str:
         if not old:
             (self.path / UNFINISHED).touch()
-        digest, previous = write_snapshot(self.path, snapshot), None
+        digest, previous = write_snapshot(self.path, model), None
         if old:
             if old.current == digest and not erasure:
                 return digest
@@ -244,16 +245,16 @@ class ModelFolder:
         if erasure:
             erasure.note_in(self.path)
         sync_folder(self.path)
-        self._name(Manifest(current=digest, previous=previous), snapshot)
+        self._name(Manifest(current=digest, previous=previous), model)
         return digest
 
-    def _name(self, manifest: Manifest, current: Snapshot) -> None:
+    def _name(self, manifest: Manifest, current: Model) -> None:
         with atomic_write(self.path / MANIFEST) as file:
             file.write(manifest.model_dump_json(indent=1).encode() + b"\n")
         with suppress(OSError):  # The model is saved, whatever happens to its card.
             self._write_card(current)
 
-    def _write_card(self, current: Snapshot | None) -> None:
+    def _write_card(self, current: Model | None) -> None:
         (self.path / CARD).unlink(missing_ok=True)
         if current:
             with atomic_write(self.path / CARD, sync=False) as file:

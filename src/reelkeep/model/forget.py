@@ -17,18 +17,18 @@ from reelkeep.data.identity import places_of
 from reelkeep.data.sources import DataSet
 from reelkeep.encoders.cache import FeatureCache, cache_folder, group_tag, recording_tag
 from reelkeep.encoders.source import FeatureSource
-from reelkeep.model.clip_features import GIVE_SOURCE, GIVE_VIDEOS, identified, recall
+from reelkeep.model.clip_features import GIVE_SOURCE, GIVE_VIDEOS, find_features, identified
 from reelkeep.model.clip_records import (
+    examples_with_ids,
     is_sites_name_for,
     known_label,
-    lessons_with_ids,
     not_in_model,
     plain_names,
 )
 from reelkeep.model.edit import with_clips_changed, without_label
 from reelkeep.model.folder import Erasure
-from reelkeep.model.model import Lesson, Record, Snapshot
-from reelkeep.model.restore import is_additive, require_additive
+from reelkeep.model.model import Model
+from reelkeep.model.record import Example, Record
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +36,9 @@ WHOLE_RECORDING = 0.0, 1e9  # In seconds.
 
 
 class Removed(NamedTuple):
-    """The `erasure` is to be carried out when the snapshot is saved."""
+    """The `erasure` is to be carried out when the model is saved."""
 
-    snapshot: Snapshot
+    model: Model
     report: Removal
     erasure: Erasure
 
@@ -49,35 +49,32 @@ class Forgetting(NamedTuple):
     `resumed` is the erasure of a killed command. Asking for the same again is no error.
     """
 
-    snapshot: Snapshot
-    source: FeatureSource
+    model: Model
     given: Sequence[DataSet]
     resumed: Erasure
 
     @classmethod
-    def of(
-        cls, snapshot: Snapshot, source: FeatureSource, given: Sequence[DataSet], resumed: Erasure
-    ) -> "Forgetting":
-        _claim_cache_entries(snapshot.record, source)
-        return cls(snapshot, *identified(snapshot.record, source, given), resumed)
+    def of(cls, model: Model, given: Sequence[DataSet], resumed: Erasure) -> "Forgetting":
+        _claim_cache_entries(model.record, model.source)
+        return cls(*identified(model, given), resumed)
 
     def a_class(self, name: str, inexact: bool) -> Removed:
         """Take a class's clips out exactly, unless that cannot be and the user has agreed to it."""
-        record, asked = self.snapshot.record, Erasure(tags={f"{digest(class_name(name))}.class"})
+        record, asked = self.model.record, Erasure(tags={f"{digest(class_name(name))}.class"})
         if class_name(name) not in record.names and asked.tags <= self.resumed.tags:
-            return self._removed(self.snapshot, [], asked)
+            return self._removed(self.model, [], asked)
         name = record.names[known_label(record, name)]
         if len(record.classes) == 1:
             raise DataError(
                 f"{name!r} is the model's last class, so the model is left as it was.",
                 "Delete its folder instead.",
             )
-        after, own = self.snapshot, [lesson for lesson in record.lessons if lesson.label == name]
-        if is_additive(record):
+        after, own = self.model, [example for example in record.examples if example.label == name]
+        if after.is_additive:
             optional = inexact or record.keep_features is False
             remedy = f"{GIVE_SOURCE} Or give --inexact, which leaves their share of the variances."
-            found = recall(after, self.source, own, self.given, None if optional else remedy)
-            if exact := [lesson for lesson in own if lesson.clip.features_key in found]:
+            found = find_features(after, own, self.given, None if optional else remedy)
+            if exact := [example for example in own if example.clip.features_key in found]:
                 after = with_clips_changed(after, found, removed=exact)
             if left := len(own) - len(exact):
                 log.warning(
@@ -88,12 +85,13 @@ class Forgetting(NamedTuple):
         else:
             log.warning("%s's trained weights stay as %r has shaped them.", record.method, name)
         if name in after.record.names:
-            after = without_label(after, name, self.source.device)
+            after = without_label(after, name)
         return self._removed(after, own, asked)
 
     def given_clips(self) -> Removed:
         """Remove the given clips whatever their labels, with the ranges that lie mostly in them."""
-        require_additive(record := self.snapshot.record, "remove clips")
+        self.model.additive("remove clips")
+        record = self.model.record
         clips = [clip for data in self.given if isinstance(data, ClipSet) for clip in data.clips]
         gone = {clip: _recording_named(record, clip) for clip in clips if clip.fault}
         if problems := [clip.problem(str(clip.fault)) for clip in gone if not gone[clip]]:
@@ -112,27 +110,27 @@ class Forgetting(NamedTuple):
                     stretches[place.recording].append(place.span)
         covered = {recording: Spans(own) for recording, own in stretches.items()}
 
-        def is_meant(lesson: Lesson) -> bool:
-            short, place = lesson.clip.short_hash, lesson.clip.place
-            if short in hashes or (lesson.label, short) in gaps:
+        def is_meant(example: Example) -> bool:
+            short, place = example.clip.short_hash, example.clip.place
+            if short in hashes or (example.label, short) in gaps:
                 return True
             if not place or place.recording not in covered:
                 return False
             own = Spans([place.span])
             return bool(own.within(covered[place.recording]).sum() > own.seconds / 2)
 
-        lessons = _with_gaps(record, list(filter(is_meant, record.lessons)))
-        if not (lessons or hashes & self.resumed.clips or _cache().find(hashes, ())):
+        examples = _with_gaps(record, list(filter(is_meant, record.examples)))
+        if not (examples or hashes & self.resumed.clips or _cache().find(hashes, ())):
             raise DataError(
                 "the model has learned none of these clips.",
                 "A clip is known by its content, so give the very files that it learned from.",
                 input=self.given[0].source,
             )
-        recordings = {clip.place.recording for _, clip in lessons if clip.place}
-        known = {clip.short_hash for _, clip in lessons}
+        recordings = {clip.place.recording for _, clip in examples if clip.place}
+        known = {clip.short_hash for _, clip in examples}
         known.update(clip.hash[:CLIP_DIGITS] for clip in whole if whole[clip] in recordings)
-        removed = self._exactly(lessons, Erasure(clips=hashes), GIVE_VIDEOS)
-        places = (clip.place for _, clip in removed.snapshot.record.lessons)
+        removed = self._exactly(examples, Erasure(clips=hashes), GIVE_VIDEOS)
+        places = (clip.place for _, clip in removed.model.record.examples)
         if left := sum(bool(at and at.gap is None and at.recording in recordings) for at in places):
             log.warning(
                 "The model still has %s of these recordings, and did not note which are gaps. To "
@@ -142,15 +140,17 @@ class Forgetting(NamedTuple):
         return removed._replace(report=replace(removed.report, not_learned=len(hashes - known)))
 
     def clips_with_ids(self, ids: Sequence[str]) -> Removed:
-        require_additive(record := self.snapshot.record, "remove clips")
-        erased = self.resumed.clips - {clip.short_hash for _, clip in record.lessons}
-        lessons = lessons_with_ids(record, [each for each in ids if each not in erased])
-        return self._exactly(_with_gaps(record, lessons), Erasure(), GIVE_SOURCE)
+        self.model.additive("remove clips")
+        record = self.model.record
+        erased = self.resumed.clips - {clip.short_hash for _, clip in record.examples}
+        examples = examples_with_ids(record, [each for each in ids if each not in erased])
+        return self._exactly(_with_gaps(record, examples), Erasure(), GIVE_SOURCE)
 
     def group(self, name: str) -> Removed:
         """Remove a group's clips. One that only has test clips is erased from the cache alone."""
-        require_additive(record := self.snapshot.record, "remove clips")
-        groups, name = {clip.group for _, clip in record.lessons if clip.group}, class_name(name)
+        self.model.additive("remove clips")
+        record = self.model.record
+        groups, name = {clip.group for _, clip in record.examples if clip.group}, class_name(name)
         asked = Erasure(tags=set(map(group_tag, plain_names(name))))
         namesakes = listed(repr(each) for each in sorted(groups) if is_sites_name_for(each, name))
         if name in groups and namesakes:
@@ -159,8 +159,8 @@ class Forgetting(NamedTuple):
             raise DataError(f"Merged sites have a group {name!r}.", f"Say which one: {namesakes}.")
         # A list may have named the group of a clip that was learned without one.
         tagged = {folder.name for folder in _cache().find((), {group_tag(name)})}
-        ungrouped = {clip.short_hash for _, clip in record.lessons if not clip.group}
-        hashes = {clip.short_hash for _, clip in record.lessons if clip.group == name}
+        ungrouped = {clip.short_hash for _, clip in record.examples if not clip.group}
+        hashes = {clip.short_hash for _, clip in record.examples if clip.group == name}
         if not (hashes := hashes | (tagged & ungrouped)) and not asked.tags <= self.resumed.tags:
             if not groups:
                 raise DataError(
@@ -178,25 +178,25 @@ class Forgetting(NamedTuple):
             log.warning(
                 "The model still has %s whose group it does not know.", counted(unknown, "clip")
             )
-        lessons = [lesson for lesson in record.lessons if lesson.clip.short_hash in hashes]
-        return self._exactly(_with_gaps(record, lessons), asked, GIVE_SOURCE)
+        examples = [example for example in record.examples if example.clip.short_hash in hashes]
+        return self._exactly(_with_gaps(record, examples), asked, GIVE_SOURCE)
 
-    def _exactly(self, lessons: Sequence[Lesson], asked: Erasure, remedy: str) -> Removed:
-        after = self.snapshot
-        if lessons:
-            features = recall(after, self.source, lessons, self.given, remedy)
-            after = with_clips_changed(after, features, removed=lessons)
-        if after.adapter and any(not clip.task for _, clip in lessons):
+    def _exactly(self, examples: Sequence[Example], asked: Erasure, remedy: str) -> Removed:
+        after = self.model
+        if examples:
+            features = find_features(after, examples, self.given, remedy)
+            after = with_clips_changed(after, features, removed=examples)
+        if after.adapter and any(not clip.task for _, clip in examples):
             log.warning("The adapter was trained on some of these clips, and stays as it is.")
-        return self._removed(after, lessons, asked)
+        return self._removed(after, examples, asked)
 
-    def _removed(self, after: Snapshot, lessons: Sequence[Lesson], asked: Erasure) -> Removed:
-        clips = {clip.short_hash for _, clip in lessons}
-        recordings = {recording_tag(clip.place.recording) for _, clip in lessons if clip.place}
+    def _removed(self, after: Model, examples: Sequence[Example], asked: Erasure) -> Removed:
+        clips = {clip.short_hash for _, clip in examples}
+        recordings = {recording_tag(clip.place.recording) for _, clip in examples if clip.place}
         report = Removal(
             removed=len(clips),
-            per_class=dict(sorted(Counter(label for label, _ in lessons).items())),
-            emptied_classes=tuple(sorted({*self.snapshot.record.names} - {*after.record.names})),
+            per_class=dict(sorted(Counter(label for label, _ in examples).items())),
+            emptied_classes=tuple(sorted({*self.model.record.names} - {*after.record.names})),
             not_learned=0,
         )
         return Removed(after, report, asked | Erasure(clips=clips, tags=recordings))
@@ -212,7 +212,7 @@ def _recording_named(record: Record, missing: Clip) -> str | None:
         return None
     recordings = {
         clip.place.recording
-        for _, clip in record.lessons
+        for _, clip in record.examples
         if clip.place and clip.name
         if Path(clip.name.rpartition("#t=")[0]).absolute() == missing.path.absolute()
     }
@@ -222,17 +222,17 @@ def _recording_named(record: Record, missing: Clip) -> str | None:
 def _claim_cache_entries(record: Record, source: FeatureSource) -> None:
     """Sort the model's own entries, since an erasure deletes all that have no known owner."""
     if (cache := _cache()).unsorted_entries():
-        for _, clip in record.lessons:
+        for _, clip in record.examples:
             for key in source.cache_keys(clip.hash, clip.views or 0):
                 cache.sort_entry(clip.hash, key)
 
 
-def _with_gaps(record: Record, lessons: Sequence[Lesson]) -> list[Lesson]:
+def _with_gaps(record: Record, examples: Sequence[Example]) -> list[Example]:
     """Add the gaps of the recordings that lose their last labelled range."""
-    gone = set(lessons)
-    places = {each: place for each in record.lessons if (place := each.clip.place)}
+    gone = set(examples)
+    places = {each: place for each in record.examples if (place := each.clip.place)}
     labelled = {each: place.recording for each, place in places.items() if not place.gap}
     emptied = {recording for each, recording in labelled.items() if each in gone}
     emptied -= {recording for each, recording in labelled.items() if each not in gone}
     gaps = (each for each, place in places.items() if place.recording in emptied)
-    return list(dict.fromkeys([*lessons, *gaps]))
+    return list(dict.fromkeys([*examples, *gaps]))

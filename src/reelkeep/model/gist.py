@@ -1,22 +1,43 @@
-"""Settings of gist."""
+"""gist: the nearest class mean over summaries of a clip's course in time. Nothing is trained.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+The summaries and their classifier work on NumPy arrays and on torch tensors, so that an export
+computes the same. The argument `library` is the module `numpy` or `torch`.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from types import ModuleType
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 
-from reelkeep.core.arrays import BATCH, ROUNDING, Arrays, Floats, Ints, State, pooled
+from reelkeep.core.arrays import (
+    BATCH,
+    ROUNDING,
+    Arrays,
+    Floats,
+    FramesOf,
+    Ints,
+    in_chunks,
+    pooled,
+    stored_bytes,
+)
+from reelkeep.core.progress import Progress
 from reelkeep.core.results import Memory
 from reelkeep.core.spec import FeatureShape, split_streams
 from reelkeep.data.feature_set import Rows
-from reelkeep.model.method_settings import MethodSettings, TaskSizes
+from reelkeep.model.classifier import (
+    AdditiveClassifier,
+    MethodSettings,
+    Resuming,
+    TaskSizes,
+    TrainingClips,
+)
 
-# Clip summaries, and the nearest class mean among them.
-# These work on NumPy arrays and on torch tensors, so that predicting needs no torch and an export
-# computes the same. The argument `library` is the module `numpy` or `torch`.
+if TYPE_CHECKING:
+    from torch import nn
 
 COEFFICIENTS = 4
 BLOCKS = COEFFICIENTS + 1
@@ -89,14 +110,12 @@ def classify(
     return sum(logits[1:], logits[0]), library.concatenate(embeddings, 1)
 
 
-# Class statistics: counts, mean summaries and one scatter matrix.
-# They are sums over clips, so they do not depend on how the clips were grouped into tasks, and clips
-# can be taken out again.
-
-
 @dataclass
 class ClassStatistics:
-    """Held in float64 while it is updated, and stored in float32."""
+    """Sums over clips, which do not depend on the tasks, and from which clips can be taken out.
+
+    They are held in float64 while they are updated, and stored in float32.
+    """
 
     counts: Ints  # (classes,)
     means: Floats  # (classes, BLOCKS, width)
@@ -219,44 +238,106 @@ class GistSettings(MethodSettings):
 # gist's stored statistics as classifiers. Nothing here needs torch.
 
 
-def part_names(shape: FeatureShape) -> list[str]:
-    return ["statistics", *(f"statistics.{n}" for n in range(1, len(shape.streams)))]
+class Gist(AdditiveClassifier[GistSettings]):
+    """Its state has one part of `ClassStatistics` for each stream."""
 
+    settings_type = GistSettings
 
-def stored_statistics(state: State, shape: FeatureShape) -> list[ClassStatistics]:
-    return [ClassStatistics.from_arrays(state[name]) for name in part_names(shape)]
+    def learned(self, clips: TrainingClips, resuming: Resuming | None = None) -> Self:
+        return self.changed(added=[clips])
 
+    def changed(
+        self, added: Iterable[TrainingClips] = (), removed: Iterable[TrainingClips] = ()
+    ) -> Self:
+        statistics = self.statistics()
+        for sign, tasks in (1, added), (-1, removed):
+            for task in tasks:
+                self._add(statistics, task, sign)
+        return self._holding(statistics)
 
-def classifiers(
-    statistics: Sequence[ClassStatistics], settings: GistSettings, shape: FeatureShape
-) -> list[NearestMean]:
-    scales = settings.logit_scales(statistics[0].counts, len(statistics))
-    return [
-        NearestMean.of(
-            own.means, own.whitening(settings.shrinkage), scales, settings.order_weight, steps
-        )
-        for own, (steps, _) in zip(statistics, shape.streams, strict=True)
-    ]
+    def merged(self, other: Self, labels: Ints) -> Self:
+        for ours, theirs in zip(statistics := self.statistics(), other.statistics(), strict=True):
+            ours.grow(max(len(ours.counts), labels.max() + 1))
+            ours.merge(theirs, labels)
+        return self._holding(statistics)
 
+    def joined(self, label: int, into: int) -> Self:
+        for each in (statistics := self.statistics()):
+            each.join(label, into)
+        return self._holding(statistics)
 
-def scoring(settings: GistSettings, shape: FeatureShape, state: State) -> Callable[[Rows], Floats]:
-    """Return a function from features to class probabilities (clips, classes)."""
-    own = [
-        NearestMean(*(array.astype(float) for array in each))
-        for each in classifiers(stored_statistics(state, shape), settings, shape)
-    ]
+    def without_class(self, label: int) -> Self:
+        for each in (statistics := self.statistics()):
+            each.remove(label)
+        return self._holding(statistics)
 
-    def scores(clips: Floats) -> Floats:
+    def scores(self, features: Rows, frames: FramesOf | None, progress: Progress) -> Floats:
+        batches = (features[start : start + BATCH] for start in range(0, len(features), BATCH))
+        return np.concatenate(list(map(self._batch_scores, batches)))
+
+    def memory(self) -> Memory:
+        return Memory(statistics=stored_bytes(*self.state.values()))
+
+    def prepare(self) -> None:
+        self._in_float64  # noqa: B018
+
+    def torch_module(self) -> "nn.Module":
+        from reelkeep.model.gist_torch import NearestMeans
+
+        return NearestMeans(self._nearest_means(), self.shape)
+
+    def statistics(self) -> list[ClassStatistics]:
+        """Return a copy of each stream's statistics."""
+        if not self.state:
+            return [ClassStatistics.empty(each.width) for each in self.shape.streams]
+        return [ClassStatistics.from_arrays(self.state[name]) for name in part_names(self.shape)]
+
+    def _holding(self, statistics: list[ClassStatistics]) -> Self:
+        parts = zip(part_names(self.shape), statistics, strict=True)
+        return replace(self, state={name: each.arrays() for name, each in parts})
+
+    def _add(self, statistics: list[ClassStatistics], task: TrainingClips, sign: int) -> None:
+        for each in statistics:
+            each.grow(task.class_count)
+        with task.progress.stage(
+            f"Task {task.index + 1}, statistics", len(task.classes)
+        ) as advance:
+            for label in task.classes:
+                for chunk in in_chunks(np.flatnonzero(task.labels == label)):
+                    views = [task.features(chunk, view) for view in range(1 + task.views)]
+                    streams = split_streams(np.stack(views, 1), self.shape)
+                    for each, stream in zip(statistics, streams, strict=True):
+                        each.add(label, stream, self.settings.frame_scatter, sign)
+                advance()
+
+    def _nearest_means(self) -> list[NearestMean]:
+        settings, statistics = self.settings, self.statistics()
+        scales = settings.logit_scales(statistics[0].counts, len(statistics))
+        return [
+            NearestMean.of(
+                own.means, own.whitening(settings.shrinkage), scales, settings.order_weight, steps
+            )
+            for own, (steps, _) in zip(statistics, self.shape.streams, strict=True)
+        ]
+
+    @cached_property
+    def _in_float64(self) -> list[NearestMean]:
+        return [
+            NearestMean(*(part.astype(float) for part in each)) for each in self._nearest_means()
+        ]
+
+    def _batch_scores(self, clips: Floats) -> Floats:
         # On some CPUs, NumPy's products round a row by its place in the batch. Computing in float64
         # and rounding to float32 keeps a clip's scores from depending on that.
-        logits = classify(own, shape, clips.astype(float))[0].astype(np.float32).astype(float)
+        logits = classify(self._in_float64, self.shape, clips.astype(float))[0]
+        logits = logits.astype(np.float32).astype(float)
         odds = np.exp(logits - logits.max(1, keepdims=True))
         probabilities: Floats = odds / odds.sum(1, keepdims=True)
         return probabilities
 
-    return lambda features: np.concatenate(
-        [scores(features[start : start + BATCH]) for start in range(0, len(features), BATCH)]
-    )
+
+def part_names(shape: FeatureShape) -> list[str]:
+    return ["statistics", *(f"statistics.{n}" for n in range(1, len(shape.streams)))]
 
 
 def statistics_bytes(classes: int, shape: FeatureShape) -> int:

@@ -13,8 +13,7 @@ from reelkeep.core.errors import Command, DataError, Option, Remedy, Setting, Se
 from reelkeep.core.settings import SourceSpec
 from reelkeep.core.spec import other_features
 from reelkeep.core.text import counted, listed
-from reelkeep.encoders.source import FeatureSource
-from reelkeep.model.clip_features import recall
+from reelkeep.model.clip_features import find_features
 from reelkeep.model.clip_records import (
     SITE_SEPARATOR,
     plain_names,
@@ -24,9 +23,8 @@ from reelkeep.model.clip_records import (
 )
 from reelkeep.model.corrected_ranges import gaps_over_labels
 from reelkeep.model.edit import with_clips_changed
-from reelkeep.model.model import FAMILIARITY, LearnedClip, Lesson, Record, Snapshot
-from reelkeep.model.rejection import Familiarity
-from reelkeep.model.restore import require_additive, restore_additive, snapshot_of
+from reelkeep.model.model import Model
+from reelkeep.model.record import Example, LearnedClip, Record
 
 log = logging.getLogger(__name__)
 
@@ -46,21 +44,21 @@ class Site(NamedTuple):
     `group_origins` has the origins of the groups that came from other models.
     """
 
-    snapshot: Snapshot
+    model: Model
     origin: str | None
     group_origins: Mapping[str, str | None]
 
     def groups(self) -> dict[str, str | None]:
         """Return each of its groups' origin."""
-        names = {clip.group for _, clip in self.snapshot.record.lessons if clip.group}
+        names = {clip.group for _, clip in self.model.record.examples if clip.group}
         return {name: self.group_origins.get(name, self.origin) for name in names}
 
 
-def merged(first: Site, second: Site, source: FeatureSource, join_groups: bool) -> Site:
+def merged(first: Site, second: Site, join_groups: bool) -> Site:
     """Add the second model to the first. Its tasks come after the first's."""
-    ours, theirs, name = first.snapshot, second.snapshot, second.origin or "The other model"
+    ours, theirs, name = first.model, second.model, second.origin or "The other model"
     for each in ours, theirs:
-        require_additive(each.record, "be merged")
+        each.additive("be merged")
     _require_same_source(ours.record.source, theirs.record.source, name)
     _require_same_settings(ours.record, theirs.record, name)
     _require_same_labels(ours.record, theirs.record, name)
@@ -68,31 +66,31 @@ def merged(first: Site, second: Site, source: FeatureSource, join_groups: bool) 
     if not join_groups:
         ours, theirs = _with_groups_apart(first, second)
 
-    groups = ((clip.hash, clip.group) for _, clip in ours.record.lessons)
+    groups = ((clip.hash, clip.group) for _, clip in ours.record.examples)
     record = with_groups(_joined(ours.record, theirs.record), groups)
     labels = [record.names.index(name) for name in theirs.record.names]
-    method = restore_additive(ours)
-    method.merge(restore_additive(theirs), np.array(labels))
-    familiarity = Familiarity.of(ours).grown(len(record.classes))
-    familiarity = familiarity.merged(Familiarity.of(theirs), labels)
+    classifier = ours.additive("be merged").merged(theirs.additive("be merged"), np.array(labels))
+    familiarity = ours.familiarity.grown(len(record.classes)).merged(theirs.familiarity, labels)
     # A clip that both have learned is taken out as theirs, and then kept as ours.
-    parts = ours.with_part(FAMILIARITY, familiarity.arrays()).with_kept(theirs.kept | ours.kept)
-    both = counted_once(snapshot_of(method, record, parts), source, SHARED_REMEDY)
-    if covered := gaps_over_labels(both.record.lessons):
-        both = with_clips_changed(both, recall(both, source, covered, [], GAPS_REMEDY), covered)
+    both = ours.with_record(record).with_kept(theirs.kept | ours.kept)
+    both = counted_once(
+        both.with_familiarity(familiarity).with_classifier(classifier), SHARED_REMEDY
+    )
+    if covered := gaps_over_labels(both.record.examples):
+        both = with_clips_changed(both, find_features(both, covered, [], GAPS_REMEDY), covered)
         pieces = counted(len(covered), "piece")
         log.warning("Left out %s of one model's gaps, where the other has labels.", pieces)
     both = both.with_kept((ours.kept | theirs.kept).only(both.kept))
     return Site(both, first.origin, second.groups() | first.groups())
 
 
-def _with_groups_apart(first: Site, second: Site) -> tuple[Snapshot, Snapshot]:
+def _with_groups_apart(first: Site, second: Site) -> tuple[Model, Model]:
     """Put its site's name in front of each group that has a namesake in the other model.
 
     Two such groups are the same only if they share a clip.
     """
     ours, theirs = (
-        {clip.short_hash: clip.group for _, clip in site.snapshot.record.lessons if clip.group}
+        {clip.short_hash: clip.group for _, clip in site.model.record.examples if clip.group}
         for site in (first, second)
     )
     our_names, their_names = {}, {}
@@ -120,13 +118,13 @@ def _with_groups_apart(first: Site, second: Site) -> tuple[Snapshot, Snapshot]:
             listed(renamed, 6),
         )
 
-    def with_names(snapshot: Snapshot, names: dict[str, str]) -> Snapshot:
+    def with_names(model: Model, names: dict[str, str]) -> Model:
         def noted(_: str, clip: LearnedClip) -> LearnedClip:
             return clip._replace(group=clip.group and names.get(clip.group, clip.group))
 
-        return snapshot.with_record(snapshot.record.with_notes(noted))
+        return model.with_notes(noted)
 
-    return with_names(first.snapshot, our_names), with_names(second.snapshot, their_names)
+    return with_names(first.model, our_names), with_names(second.model, their_names)
 
 
 def _site_name(origin: str | None, other: str | None) -> str | None:
@@ -136,25 +134,25 @@ def _site_name(origin: str | None, other: str | None) -> str | None:
     return next((own for own, theirs in pairs if own != theirs), None)
 
 
-def counted_once(snapshot: Snapshot, source: FeatureSource, remedy: str) -> Snapshot:
+def counted_once(model: Model, remedy: str) -> Model:
     """Take out the second copy of each clip that a class has learned twice."""
     first: dict[tuple[str, str], LearnedClip] = {}
-    copies: list[Lesson] = []
-    for lesson in snapshot.record.lessons:
-        if (key := (lesson.label, lesson.clip.short_hash)) in first:
-            copies.append(lesson)
-        first.setdefault(key, lesson.clip)
+    copies: list[Example] = []
+    for example in model.record.examples:
+        if (key := (example.label, example.clip.short_hash)) in first:
+            copies.append(example)
+        first.setdefault(key, example.clip)
     if not copies:
-        return snapshot
-    features = recall(snapshot, source, copies, [], remedy)
-    after = with_clips_changed(snapshot, features, removed=copies)
+        return model
+    features = find_features(model, copies, [], remedy)
+    after = with_clips_changed(model, features, removed=copies)
     of_copies = {clip.short_hash: clip for _, clip in copies}
 
     def completed(_: str, clip: LearnedClip) -> LearnedClip:
         copy = of_copies.get(clip.short_hash, clip)
         return clip._replace(name=clip.name or copy.name, place=clip.place or copy.place)
 
-    return after.with_record(after.record.with_notes(completed))
+    return after.with_notes(completed)
 
 
 def _joined(ours: Record, theirs: Record) -> Record:
@@ -212,8 +210,8 @@ def _require_same_settings(ours: Record, theirs: Record, name: str) -> None:
 
 
 def _require_same_labels(ours: Record, theirs: Record, name: str) -> None:
-    def labelled(record: Record) -> list[Lesson]:
-        return [each for each in record.lessons if not (each.clip.place and each.clip.place.gap)]
+    def labelled(record: Record) -> list[Example]:
+        return [each for each in record.examples if not (each.clip.place and each.clip.place.gap)]
 
     learned = {(label, clip.short_hash) for label, clip in labelled(ours)}
     labels = {clip: label for label, clip in sorted(learned)}

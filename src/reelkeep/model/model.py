@@ -1,138 +1,163 @@
-"""One state of a model: a record in JSON, and the method's arrays."""
+"""A model: a feature source, a classifier, and the record of the clips that it has learned."""
 
-import statistics
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt
+import numpy as np
 
-from reelkeep.core.arrays import Arrays, State
-from reelkeep.core.files import CLIP_DIGITS
+from reelkeep.core.arrays import Arrays, Floats, FramesOf, State, stored_bytes
+from reelkeep.core.errors import Option, Remedy, SettingsError
+from reelkeep.core.progress import Progress
 from reelkeep.core.results import TaskInfo
-from reelkeep.core.settings import SourceSpec
-from reelkeep.core.spans import Place
+from reelkeep.data.feature_set import FeatureSet, Rows
+from reelkeep.data.sources import DataSet
+from reelkeep.encoders.source import FeatureSource
+from reelkeep.encoders.views import ClipFrames
+from reelkeep.model.classifier import AdditiveClassifier, Classifier, Resuming, TrainingClips
 from reelkeep.model.kept_features import KeptFeatures
+from reelkeep.model.record import ClassRecord, LearnedClip, Record
+from reelkeep.model.registry import DEFAULT_METHOD, classifier_of, is_additive
+from reelkeep.model.rejection import Familiarity
 
-# The parts of a state that are not the method's.
+# The parts of a state that are not the classifier's.
 ADAPTER, FAMILIARITY = "reelkeep.adapter", "reelkeep.familiarity"
 OWN_PARTS = {ADAPTER, FAMILIARITY}
-
-
-class LearnedClip(NamedTuple):
-    """A clip that a class has learned. `task` counts from 0. None means that it is not known."""
-
-    hash: str
-    task: int | None
-    group: str | None = None  # The person, site or recording that it comes from.
-    seconds: float | None = None
-    # The augmented views that it was learned with, and a number that tells its features again.
-    views: int | None = None
-    flip: bool = False
-    checksum: float | None = None
-    name: str | None = None  # Its path or id, which is stored only if its features are.
-    place: Place | None = None  # Only a time range has one.
-    rounded: bool = False  # Whether it was learned from features that were rounded to 16 bits.
-    former_labels: tuple[str, ...] = ()  # The names that its class has had since it was learned.
-    origin: str | None = None  # The same for the ranges that were last given in one list.
-
-    @property
-    def short_hash(self) -> str:
-        return self.hash[:CLIP_DIGITS]
-
-    @property
-    def features_key(self) -> str:
-        """The name of its features among those that a model keeps."""
-        return self.short_hash + (f"+{self.views}{'-flip' * self.flip}" if self.views else "")
-
-
-class Lesson(NamedTuple):
-    """A clip, and a class that has learned it."""
-
-    label: str
-    clip: LearnedClip
-
-
-class ClassRecord(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    name: str
-    clips: tuple[LearnedClip, ...] = ()
-    former: tuple[str, ...] = ()  # The names that it had before.
-    # Lengths that format version 1 kept without saying which clips they belong to.
-    unmatched_seconds: tuple[float, ...] = ()
-
-    @property
-    def short_hashes(self) -> set[str]:
-        return {clip.short_hash for clip in self.clips}
-
-
-class Record(BaseModel):
-    """Everything in a model except its arrays. A class's label is its index in `classes`."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    method: str
-    preset: str
-    seed: NonNegativeInt
-    settings: dict[str, Any]
-    source: SourceSpec
-    classes: tuple[ClassRecord, ...] = ()
-    tasks: tuple[TaskInfo, ...] = ()
-    memory: dict[str, int] = {}
-    # Whose features it keeps. True: all clips'. False: none. None: those learned from video.
-    keep_features: bool | None = None
-    # The paths of the feature files that tasks were learned from, by the tasks' numbers.
-    feature_files: dict[int, str] = {}
-
-    @property
-    def names(self) -> list[str]:
-        return [entry.name for entry in self.classes]
-
-    @property
-    def lessons(self) -> list[Lesson]:
-        return [Lesson(entry.name, clip) for entry in self.classes for clip in entry.clips]
-
-    @property
-    def median_seconds(self) -> float | None:
-        lengths = [clip.seconds for entry in self.classes for clip in entry.clips if clip.seconds]
-        lengths += (seconds for entry in self.classes for seconds in entry.unmatched_seconds)
-        return statistics.median(lengths) if lengths else None
-
-    def identity(self) -> dict[str, Any]:
-        """Return all that affects results, which leaves out where the weights were found."""
-        own = self.model_dump(mode="json", exclude={"source", "keep_features", "feature_files"})
-        return own | self.source.identity()
-
-    def with_notes(self, noted: Callable[[str, LearnedClip], LearnedClip]) -> Self:
-        """Replace each clip's entry by `noted(label, clip)`, which keeps its hash."""
-        classes = (
-            each.model_copy(update={"clips": tuple(noted(each.name, clip) for clip in each.clips)})
-            for each in self.classes
-        )
-        return self.changed(classes=tuple(classes))
-
-    def changed(self, **fields: Any) -> Self:
-        return self.model_copy(update=fields)
+CLIPS_PER_CHUNK = 256
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class Model:
+    """A model never changes: learning and correcting give a new one, which shares what it can.
+
+    `record`, `state` and `kept` are what its folder stores. `source` adds how it runs here: the
+    device, the cache and the progress. `when_saved` has what is to be done once it is safe on disk.
+    """
+
     record: Record
+    source: FeatureSource
     state: State = field(default_factory=dict)
     kept: KeptFeatures = field(default_factory=KeptFeatures)
+    when_saved: tuple[Callable[[], None], ...] = ()
+
+    @classmethod
+    def of(cls, record: Record, state: State | None = None, **options: Any) -> Self:
+        """`options` are those of `FeatureSource`, such as `device` and `progress`."""
+        return cls(record, FeatureSource(record.source), state or {}).running(**options)
+
+    def running(self, **options: Any) -> Self:
+        """Return the same model, with a new source that has these options."""
+        return replace(self, source=FeatureSource(self.record.source, self.adapter, **options))
 
     @property
     def adapter(self) -> Arrays | None:
         return self.state.get(ADAPTER)
 
-    def with_part(self, name: str, arrays: Arrays | None) -> Self:
-        """Replace one part of the state, or with None remove it."""
-        others = {key: part for key, part in self.state.items() if key != name}
-        return replace(self, state=others if arrays is None else others | {name: arrays})
+    @cached_property
+    def classifier(self) -> Classifier[Any]:
+        own = {name: part for name, part in self.state.items() if name not in OWN_PARTS}
+        return classifier_of(self.record, own, self.source.device)
 
-    def with_record(self, record: Record) -> Self:
-        return replace(self, record=record)
+    @cached_property
+    def familiarity(self) -> Familiarity:
+        return Familiarity.of(self.record, self.state.get(FAMILIARITY))
+
+    @property
+    def is_additive(self) -> bool:
+        return is_additive(self.record.method)
+
+    def additive(self, action: str) -> AdditiveClassifier[Any]:
+        """Return the classifier, or refuse the `action` if single clips cannot be taken out."""
+        if not self.is_additive:
+            raise SettingsError(
+                f"{self.record.method} cannot {action}: only {DEFAULT_METHOD} keeps sums, from "
+                "which a clip's share can be told.",
+                Remedy(
+                    "Learn a new model from the right clips, with {} if you will need this again.",
+                    Option("method", DEFAULT_METHOD),
+                ),
+            )
+        assert isinstance(self.classifier, AdditiveClassifier)
+        return self.classifier
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The classes by name, so that a tie does not depend on the order of learning."""
+        return sorted(self.record.names)
+
+    @cached_property
+    def labels(self) -> list[int]:
+        """The classifier's label for each of the `names`."""
+        return sorted(range(len(self.names)), key=self.record.names.__getitem__)
+
+    def scores(
+        self, features: Rows, frames: FramesOf | None = None, progress: Progress | None = None
+    ) -> Floats:
+        """Return probabilities (clips, `names`). `frames` decodes rows for a method that asks."""
+        return self.classifier.scores(features, frames, progress or Progress())[:, self.labels]
+
+    def scored_chunks(self, clips: FeatureSet) -> Iterator[tuple[FeatureSet, Floats]]:
+        """Yield a few clips at a time with their scores, so that memory stays bounded."""
+        # A method that runs the encoder shares all clips out among ranks, under one progress bar.
+        size = len(clips) if self.classifier.settings.needs().frames else CLIPS_PER_CHUNK
+        for start in range(0, len(clips), max(size, 1)):
+            chunk = clips.select(range(start, min(start + size, len(clips))))
+            frames = ClipFrames(chunk.clips, chunk.encoders[0], hold=False) if chunk.clips else None
+            yield chunk, self.scores(chunk.features, frames, self.source.progress)
+
+    def training_clips(self, data: FeatureSet) -> TrainingClips:
+        """Present clips to the classifier. Classes that are new to the model come last."""
+        record = self.record
+        names = (*record.names, *sorted(set(data.labels) - set(record.names)))
+        number, earlier = (
+            {name: label for label, name in enumerate(names)},
+            np.zeros(len(names), int),
+        )
+        earlier[: len(record.classes)] = [len(entry.clips) for entry in record.classes]
+        labels, progress = np.array([number[name] for name in data.labels]), self.source.progress
+        return TrainingClips(len(record.tasks), labels, earlier, record.seed, progress, data, names)
+
+    def with_task(self, data: FeatureSet, checkpoints: Path | None = None) -> Self:
+        """Let the classifier learn one more task. Long training resumes from `checkpoints`."""
+        record, task, added = self.record, self.training_clips(data), defaultdict(list)
+        lengths, places = data.seconds or (0,) * len(data), data.places or (None,) * len(data)
+        for label, key, seconds, at in zip(data.labels, data.hashes, lengths, places, strict=True):
+            clip = LearnedClip(key, task.index, seconds=round(seconds, 3) or None, place=at)
+            added[label].append(clip)
+        resuming = Resuming(checkpoints, record.identity, [])
+        classifier = self.classifier.learned(task, resuming)
+
+        entries = *record.classes, *(ClassRecord(name=n) for n in task.names[len(record.classes) :])
+        classes = (
+            e.model_copy(update={"clips": (*e.clips, *added.get(e.name, ()))}) for e in entries
+        )
+        tasks = (*record.tasks, TaskInfo(tuple(sorted(added)), len(data)))
+        after = self.changed(classes=tuple(classes), tasks=tasks).with_classifier(classifier)
+        return replace(after, when_saved=(*self.when_saved, *resuming.when_saved))
+
+    def saved(self) -> Self:
+        """Delete what only served to resume its training."""
+        for finish in self.when_saved:
+            finish()
+        return replace(self, when_saved=()) if self.when_saved else self
+
+    def with_classifier(self, classifier: Classifier[Any]) -> Self:
+        """Replace the classifier, and count the model's memory again."""
+        memory = replace(
+            own := classifier.memory(),
+            episodic=own.episodic + self.kept.nbytes,
+            semantic=own.semantic + stored_bytes(self.adapter or {}),
+        )
+        state = classifier.state | {
+            name: self.state[name] for name in self.state.keys() & OWN_PARTS
+        }
+        return replace(self.changed(memory=asdict(memory)), state=state)
+
+    def with_familiarity(self, familiarity: Familiarity) -> Self:
+        return replace(self, state=self.state | {FAMILIARITY: familiarity.arrays()})
 
     def with_kept(self, kept: KeptFeatures) -> Self:
         """Replace the kept features, which count in the model's memory."""
@@ -142,8 +167,26 @@ class Snapshot:
 
     def without_kept(self) -> Self:
         """Drop the kept features, the clips' names, and the paths of feature files."""
-        record = self.record.with_notes(lambda _, clip: clip._replace(name=None))
-        return self.with_record(record.changed(feature_files={})).with_kept(KeptFeatures())
+        after = self.with_notes(lambda _, clip: clip._replace(name=None))
+        return after.changed(feature_files={}).with_kept(KeptFeatures())
+
+    def with_source(self, source: FeatureSource) -> Self:
+        """Replace the source, and store its spec from now on."""
+        return replace(self.changed(source=source.spec), source=source)
+
+    def reading(self, *sets: DataSet) -> Self:
+        """Resolve the source for some data, or refuse data that does not fit. Nothing is stored."""
+        source = self.source
+        for data in sets:
+            source = source.resolved_for(data)
+        return replace(self, source=source)
+
+    def with_record(self, record: Record) -> Self:
+        return replace(self, record=record)
+
+    def with_notes(self, noted: Callable[[str, LearnedClip], LearnedClip]) -> Self:
+        return self.with_record(self.record.with_notes(noted))
 
     def changed(self, **fields: Any) -> Self:
+        """Replace fields of the record."""
         return self.with_record(self.record.changed(**fields))

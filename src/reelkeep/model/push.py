@@ -16,7 +16,7 @@ from reelkeep.model.files import SUFFIXES, own_files
 from reelkeep.model.folder import ModelFolder
 from reelkeep.model.hub import HubName, hub_errors, hub_name
 from reelkeep.model.manifest import MANIFEST
-from reelkeep.model.model import Snapshot
+from reelkeep.model.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -38,27 +38,27 @@ reelkeep predict {{}} CLIP
 
 
 def push(
-    snapshot: Snapshot,
+    model: Model,
     destination: str | os.PathLike[str],
     public: bool,
     confirm: Callable[[str], bool] | None,
     keep_features: bool,
 ) -> str:
-    """Upload the snapshot alone, as one commit, and return the name of that revision."""
+    """Upload the model alone, as one commit, and return the name of that revision."""
     if (name := hub_name(destination)) is None or name.revision:
         raise ModelError("give the place to upload to as hf://OWNER/NAME.", input=destination)
-    api, kept = HfApi(), len(snapshot.kept)
-    snapshot = snapshot.changed(feature_files={}) if keep_features else _anonymous(snapshot)
+    api, kept = HfApi(), len(model.kept)
+    model = model.changed(feature_files={}) if keep_features else _anonymous(model)
     with hub_errors(name, "uploaded"):
         files, parent = _existing(api, name, public)
-    _say_what_is_shared(snapshot, replaces=MANIFEST in files)
+    _say_what_is_shared(model, replaces=MANIFEST in files)
     if kept and not keep_features:
         log.info("The features and the names of %s stay behind.", counted(kept, "clip"))
     question = f"Upload the model to {name}, {'for everyone' if public else 'in private'}?"
     if confirm and not confirm(question):
         raise ModelError("Nothing was uploaded.")
     with tempfile.TemporaryDirectory() as scratch, hub_errors(name, "uploaded"):
-        ModelFolder(folder := Path(scratch)).save(snapshot, None)
+        ModelFolder(folder := Path(scratch)).save(model, None)
         paths = [folder / MANIFEST, folder / CARD, *own_files(folder)]
         new: dict[str, Path | bytes] = {p.relative_to(folder).as_posix(): p for p in paths}
         if README not in files:
@@ -68,17 +68,17 @@ def push(
         changes += map(CommitOperationDelete, old)
         if parent is None:
             api.create_repo(name.repository, private=not public)
-        message = f"Upload a model of {counted(len(snapshot.record.classes), 'class')}"
+        message = f"Upload a model of {counted(len(model.record.classes), 'class')}"
         commit = api.create_commit(
             name.repository, changes, commit_message=message, parent_commit=parent
         )
     return str(name._replace(revision=commit.oid))
 
 
-def _anonymous(snapshot: Snapshot) -> Snapshot:
+def _anonymous(model: Model) -> Model:
     """Leave out the kept features, and the names of clips and groups, which may be people's."""
-    record = snapshot.record.with_notes(lambda _, clip: clip._replace(group=None))
-    return snapshot.with_record(record).without_kept()
+    record = model.record.with_notes(lambda _, clip: clip._replace(group=None))
+    return model.with_record(record).without_kept()
 
 
 def _existing(api: HfApi, name: HubName, public: bool) -> tuple[set[str], str | None]:
@@ -103,9 +103,9 @@ def _existing(api: HfApi, name: HubName, public: bool) -> tuple[set[str], str | 
     return files, found.sha
 
 
-def _say_what_is_shared(snapshot: Snapshot, replaces: bool) -> None:
-    log.warning("The model holds %s.", "; ".join(holdings(snapshot)))
-    for spec in snapshot.record.source.encoders:
+def _say_what_is_shared(model: Model, replaces: bool) -> None:
+    log.warning("The model holds %s.", "; ".join(holdings(model)))
+    for spec in model.record.source.encoders:
         if Path(spec.backbone).is_absolute():
             log.warning("Its backbone is the folder %s, which is not uploaded.", spec.backbone)
     if replaces:

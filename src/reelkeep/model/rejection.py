@@ -16,7 +16,7 @@ import numpy as np
 from reelkeep.core.arrays import ROUNDING, Arrays, Floats, Ints, in_chunks, pooled
 from reelkeep.core.errors import ModelError, SettingsError
 from reelkeep.data.feature_set import FeatureSet, Rows, rows_by_class
-from reelkeep.model.model import FAMILIARITY, Snapshot
+from reelkeep.model.record import Record
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -128,9 +128,9 @@ class Familiarity:
     version_1: HeldOutCosines | None = None
 
     @classmethod
-    def of(cls, snapshot: Snapshot) -> Self:
-        """Read a snapshot's statistics. A class that has none yet gets a count of 0."""
-        shape, stored = snapshot.record.source.shape, snapshot.state.get(FAMILIARITY)
+    def of(cls, record: Record, stored: Arrays | None) -> Self:
+        """Read a model's stored statistics. A class that has none yet gets a count of 0."""
+        shape = record.source.shape
         assert shape is not None
         zeros = np.zeros((1, shape.width), "f")
         own = cls(zeros[:0], np.empty(0, np.int32), zeros[0], zeros[0], 0)
@@ -139,7 +139,7 @@ class Familiarity:
         elif stored:
             means, counts, degrees = stored["means"], stored["counts"], stored["degrees"].item()
             own = cls(means, counts, stored["scatter"], stored["clip_scatter"], degrees)
-        return own.grown(len(snapshot.record.classes))
+        return own.grown(len(record.classes))
 
     @classmethod
     def _from_version_1(cls, stored: Arrays) -> Self:
@@ -304,9 +304,3 @@ class Familiarity:
         own, apart = self._own_distances, apart[:, None]
         total: Floats = own + apart + own * (classes - 1 - apart)
         return familiarity_of(own, total, classes).ravel(), self.counts.repeat(own.shape[1])
-
-
-def calibrated(snapshot: Snapshot, task: FeatureSet) -> Snapshot:
-    """Update the rejection statistics of a snapshot that has just learned `task`."""
-    familiarity = Familiarity.of(snapshot).with_clips(task, snapshot.record.names)
-    return snapshot.with_part(FAMILIARITY, familiarity.arrays())

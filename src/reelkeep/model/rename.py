@@ -3,13 +3,15 @@
 from reelkeep.core.errors import DataError
 from reelkeep.core.results import TaskInfo
 from reelkeep.data.clips import class_name
-from reelkeep.encoders.source import FeatureSource
 from reelkeep.model.clip_records import known_label, warn_of_names, without_former_names
-from reelkeep.model.model import LearnedClip, Snapshot
+from reelkeep.model.edit import with_classes_joined
+from reelkeep.model.merge import counted_once
+from reelkeep.model.model import Model
+from reelkeep.model.record import LearnedClip
 
 
-def renamed(snapshot: Snapshot, source: FeatureSource, old: str, new: str, merge: bool) -> Snapshot:
-    record, new = snapshot.record, class_name(new)
+def renamed(model: Model, old: str, new: str, merge: bool) -> Model:
+    record, new = model.record, class_name(new)
     label = known_label(record, old)
     if not new:
         raise DataError("A class name is empty.")
@@ -22,9 +24,9 @@ def renamed(snapshot: Snapshot, source: FeatureSource, old: str, new: str, merge
         names = tuple(dict.fromkeys([*clip.former_labels, old]))
         return clip._replace(former_labels=names) if name == old else clip
 
-    snapshot = snapshot.with_record(record := record.with_notes(noted))
+    model = model.with_record(record := record.with_notes(noted))
     if new in record.names:
-        return _joined(snapshot, source, old, new)
+        return _joined(model, old, new)
     warn_of_names([new], set(record.names) - {old})
     classes = [without_former_names(entry, old, new) for entry in record.classes]
     former = (*classes[label].former, old)
@@ -33,19 +35,14 @@ def renamed(snapshot: Snapshot, source: FeatureSource, old: str, new: str, merge
         TaskInfo(tuple(sorted(new if name == old else name for name in task.classes)), task.clips)
         for task in record.tasks
     )
-    return snapshot.changed(classes=tuple(classes), tasks=tasks)
+    return model.changed(classes=tuple(classes), tasks=tasks)
 
 
-def _joined(snapshot: Snapshot, source: FeatureSource, old: str, new: str) -> Snapshot:
-    from reelkeep.model.edit import with_classes_joined
-    from reelkeep.model.merge import counted_once
-    from reelkeep.model.restore import require_additive
-
-    require_additive(snapshot.record, "join classes")
-    after = with_classes_joined(snapshot, old, new)
+def _joined(model: Model, old: str, new: str) -> Model:
+    after = with_classes_joined(model, old, new)
     remedy = "Both classes have these clips. First remove them, with `reelkeep forget --clips`."
-    after = counted_once(after, source, remedy)
-    gone = snapshot.record.classes[snapshot.record.names.index(old)]
+    after = counted_once(after, remedy)
+    gone = model.record.classes[model.record.names.index(old)]
     classes = [without_former_names(entry, old) for entry in after.record.classes]
     own = classes[label := after.record.names.index(new)]
     former, seconds = (

@@ -96,7 +96,7 @@ def write_page(
 ) -> None:
     """`digest` tells the state of the model that was evaluated, as its model.json has it."""
     facts = {
-        "Snapshot": digest[:16],
+        "Model": digest[:16],
         "Data": data.source,
         "Method": info.method,
         "Backbone": info.backbone or "unknown",

@@ -19,10 +19,10 @@ from reelkeep.encoders.adapter import Adapter
 from reelkeep.encoders.backbone import Backbone
 from reelkeep.encoders.cache import ADAPTERS, PIPELINE_VERSION, TRAINING
 from reelkeep.encoders.encoder import choose_device
-from reelkeep.encoders.source import FeatureSource
 from reelkeep.encoders.views import ClipFrames, augmented_views
-from reelkeep.model.configure import method_settings
-from reelkeep.model.model import ADAPTER, Record, Snapshot
+from reelkeep.model.model import ADAPTER, Model
+from reelkeep.model.record import Record
+from reelkeep.model.registry import method_settings
 from reelkeep.research.nn.layers import linear, to_arrays
 from reelkeep.research.training.loop import LongStage, train
 from reelkeep.research.training.randomness import seeded
@@ -35,14 +35,13 @@ log = logging.getLogger(__name__)
 WEIGHTS = "weights"
 
 
-def adapt(
-    record: Record, source: FeatureSource, base: ClipSet, uncached: Path | None = None
-) -> tuple[Snapshot, FeatureSource]:
-    """Return a model that has learned nothing but its adapter, and the source that uses it.
+def adapt(model: Model, base: ClipSet, uncached: Path | None = None) -> Model:
+    """Return a model that has learned nothing but its adapter.
 
     `base` holds the first task's usable, identified clips. An adapter that was trained on them
     before is reused. Without the cache, it and its unfinished training are kept in `uncached`.
     """
+    record, source = model.record, model.source
     (spec,), settings = source.encoders, source.spec.settings
     names = sorted(set(base.labels))
     if len(names) < 2:
@@ -75,8 +74,7 @@ def adapt(
         if not rank():
             stored.save(WEIGHTS, weights)
             checkpoints.discard()
-    source = source.with_adapter(weights)
-    return Snapshot(record.changed(source=source.spec), {ADAPTER: weights}), source
+    return replace(model.with_source(source.with_adapter(weights)), state={ADAPTER: weights})
 
 
 def train_adapter(

@@ -13,7 +13,7 @@ from reelkeep.core.errors import SettingsError
 from reelkeep.core.progress import choose_progress
 from reelkeep.core.ranks import rank, under_torchrun
 from reelkeep.core.text import byte_size, printable
-from reelkeep.model.registry import METHODS
+from reelkeep.research.registry import ALL_METHODS
 
 NAMES_WIDTH = 56
 
@@ -52,7 +52,7 @@ def bench(
         list[str] | None,
         Option(
             metavar="M[,M...]",
-            help=f"Any of {', '.join(METHODS)}, or FILE.py:CLASS. The default is essential. "
+            help=f"Any of {', '.join(ALL_METHODS)}, or FILE.py:CLASS. The default is essential. "
             "May be repeated.",
         ),
     ] = None,

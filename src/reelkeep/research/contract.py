@@ -12,12 +12,12 @@ import torch
 from PIL import Image
 
 from reelkeep.encoders.describe import geometry
+from reelkeep.encoders.encoder import choose_device
 from reelkeep.learner import Learner
-from reelkeep.model.configure import method_settings, new_record
+from reelkeep.model.configure import new_record
 from reelkeep.model.folder import ModelFolder
-from reelkeep.model.model import FAMILIARITY, Snapshot
-from reelkeep.model.registry import admit
-from reelkeep.model.restore import restore
+from reelkeep.model.model import FAMILIARITY, Model
+from reelkeep.model.registry import admit, method_settings
 from reelkeep.testing.toy import toy_features, write_features
 
 Counts = Mapping[str, int]
@@ -192,17 +192,17 @@ class MethodContract:
 
     def test_memory_counts_every_stored_array_and_is_as_planned(self) -> None:
         tasks = SEQUENCES["unequal tasks and classes"]
-        snapshot = self._taught(self._brief_learner(), tasks)
-        parts = [arrays for name, arrays in snapshot.state.items() if name not in UNCOUNTED]
+        model = self._taught(self._brief_learner(), tasks)
+        parts = [arrays for name, arrays in model.state.items() if name not in UNCOUNTED]
         stored = sum(array.nbytes for part in parts for array in part.values())
-        assert snapshot.record.memory["total"] == stored
-        method, spec = restore(snapshot, "auto"), next(iter(snapshot.record.source.encoders), None)
-        given = method.shape, [list(counts.values()) for counts in tasks]
+        assert model.record.memory["total"] == stored
+        classifier, spec = model.classifier, next(iter(model.record.source.encoders), None)
+        given = classifier.shape, [list(counts.values()) for counts in tasks]
         if spec:
-            planned = method.settings.planned_memory_in(geometry(spec), *given)
+            planned = classifier.settings.planned_memory_in(geometry(spec), *given)
         else:
-            planned = method.settings.planned_memory(*given)
-        assert planned in (None, method.memory())
+            planned = classifier.settings.planned_memory(*given)
+        assert planned in (None, classifier.memory())
 
     def test_forgetting_a_class_keeps_the_others(self) -> None:
         before, model = (
@@ -219,13 +219,14 @@ class MethodContract:
         assert self._teach(learner, [{"b": 2}]).classes == ["a", "c", "b"]
 
     def test_the_predictor_gives_logits_and_an_embedding(self) -> None:
-        snapshot = self._taught(self._brief_learner(), [{"a": 3, "b": 3}])
-        method, spec = restore(snapshot, "auto"), next(iter(snapshot.record.source.encoders), None)
-        inputs = [torch.randn(5, *method.shape)]
+        model = self._taught(self._brief_learner(), [{"a": 3, "b": 3}])
+        classifier, spec = model.classifier, next(iter(model.record.source.encoders), None)
+        inputs = [torch.randn(5, *classifier.shape)]
         if spec and self.needs.frames:
             side = spec.preprocessing.size
             inputs.append(torch.randint(256, (5, spec.frames, side, side, 3), dtype=torch.uint8))
-        logits, embedding = method.predictor()(*(each.to(method.device) for each in inputs))
+        module, device = classifier.torch_module(), choose_device("auto")
+        logits, embedding = module.to(device)(*(each.to(device) for each in inputs))
         assert logits.shape == (5, 2) and embedding.ndim == 2 and len(embedding) == 5
 
     def _learner(self, **settings: Any) -> Learner:
@@ -244,13 +245,13 @@ class MethodContract:
             learner.learn(self.data.write(counts, seed))
         return learner
 
-    def _taught(self, learner: Learner, tasks: Tasks) -> Snapshot:
+    def _taught(self, learner: Learner, tasks: Tasks) -> Model:
         self._teach(learner, tasks).save(self.folder / "model")
         return ModelFolder(self.folder / "model").load()[0]
 
 
-def _bytes(snapshot: Snapshot) -> int:
-    parts = (part for name, part in snapshot.state.items() if name != FAMILIARITY)
+def _bytes(model: Model) -> int:
+    parts = (part for name, part in model.state.items() if name != FAMILIARITY)
     return sum(array.nbytes for part in parts for array in part.values())
 
 

@@ -18,9 +18,8 @@ from reelkeep.learner import Learner
 from reelkeep.model.files import read_record, read_snapshot
 from reelkeep.model.folder import ModelFolder
 from reelkeep.model.manifest import Manifest, read_manifest
-from reelkeep.model.model import Record
+from reelkeep.model.record import Record
 from reelkeep.model.registry import DEFAULT_METHOD
-from reelkeep.model.rejection import Familiarity
 from reelkeep.serve.teaching import Configuration, LearnRequest, Teaching
 from reelkeep.serve.wording import for_client, warnings_to
 
@@ -66,7 +65,7 @@ class ModelState:
             with suppress(ModelError):  # A damaged undo copy must not stop predictions.
                 before = read_record(path, manifest.previous)
                 last_change = describe_change(before, current.record)
-        can_reject = not Familiarity.of(current).uncalibrated_reason
+        can_reject = not current.familiarity.uncalibrated_reason
         return cls(learner, manifest, can_reject, current.record.median_seconds, last_change)
 
 

@@ -1,5 +1,6 @@
 """The contract that every method must keep, as pytest tests. `MethodContract` is public."""
 
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -7,7 +8,8 @@ import pytest
 if TYPE_CHECKING:
     from reelkeep.research.contract import MethodContract
 
-pytest.register_assert_rewrite("reelkeep.research.contract")
+CONTRACT = "reelkeep.research.contract"
+pytest.register_assert_rewrite(CONTRACT)
 
 __all__ = ["MethodContract"]
 
@@ -16,6 +18,4 @@ def __getattr__(name: str) -> Any:
     """Import the contract on first use, so that the toy data in this package needs no torch."""
     if name not in __all__:
         raise AttributeError(f"module 'reelkeep.testing' has no attribute {name!r}")
-    from reelkeep.research.contract import MethodContract
-
-    return MethodContract
+    return resolve_name(f"{CONTRACT}:{name}")

@@ -5,12 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from reelkeep.core.progress import choose_progress
 from reelkeep.data.sources import open_data
 from reelkeep.encoders.resolve import Asked
 from reelkeep.model.configure import new_record
-from reelkeep.model.learn import learn_task
-from reelkeep.model.model import Snapshot
+from reelkeep.model.model import Model
 from reelkeep.research.bench import diagnostics
 from reelkeep.research.bench.diagnostics import diagnose, retrieval_distances
 from reelkeep.research.bench.request import resolved
@@ -22,13 +20,15 @@ WITH_TSNE = True
 
 
 def learned(folder, method, **settings):
-    """A snapshot after two tasks, and the tasks' clips."""
+    """A model after two tasks, and the tasks' clips."""
     counts = {"z": 40, "y": 40}, {"a": 6, "b": 6}
     tasks = [open_data(write_features(folder / f"{i}.npz", own)) for i, own in enumerate(counts)]
-    snapshot = Snapshot(resolved(new_record(method, "default", settings, 7), Asked(), tasks[0]))
+    model = Model.of(
+        resolved(new_record(method, "default", settings, 7), Asked(), tasks[0]), device="cpu"
+    )
     for task in tasks:
-        snapshot = learn_task(snapshot, task, "cpu", choose_progress(False))
-    return snapshot, tasks
+        model = model.with_task(task)
+    return model, tasks
 
 
 @pytest.fixture(scope="module")
@@ -44,9 +44,9 @@ def test_distances_on_a_worked_example():
 
 
 def test_diagnostics_are_bounded_seeded_and_json(essential):
-    snapshot, tasks = essential
-    found = diagnose(snapshot, tasks, "cpu")
-    assert json.loads(json.dumps(found, allow_nan=False)) == diagnose(snapshot, tasks, "cpu")
+    model, tasks = essential
+    found = diagnose(model, tasks)
+    assert json.loads(json.dumps(found, allow_nan=False)) == diagnose(model, tasks)
     assert [(row["task"], row["clips"]) for row in found["distances"]] == [(1, 64), (2, 12)]
     shared = {"dense": 80, "sparse": 20, "learned": 80}
     sizes = {view: {k: len(p) for k, p in own.items()} for view, own in found["tsne"].items()}
@@ -56,7 +56,7 @@ def test_diagnostics_are_bounded_seeded_and_json(essential):
     }
 
     def values(prefix):
-        parts = (arrays for name, arrays in snapshot.state.items() if name.startswith(prefix))
+        parts = (arrays for name, arrays in model.state.items() if name.startswith(prefix))
         return sum(array.size for arrays in parts for array in arrays.values())
 
     assert found["parameters"] == {
@@ -76,7 +76,7 @@ def test_retrieval_without_a_prompt_has_one_view(essential, monkeypatch):
 
     monkeypatch.setattr(Essential, "probe_retrieval", promptless)
     monkeypatch.setattr(diagnostics, "POINTS_PER_KIND", 8)  # One clip.
-    found = diagnose(*essential, "cpu")
+    found = diagnose(*essential)
     assert labels == [{0, 1}, {2, 3}]
     assert {view: list(own) for view, own in found["tsne"].items()} == {
         "retrieval": ["dense", "sparse", "learned"]
@@ -85,12 +85,12 @@ def test_retrieval_without_a_prompt_has_one_view(essential, monkeypatch):
 
 def test_without_scikit_learn_only_the_views_are_missing(essential, monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn.manifold", None)
-    found = diagnose(*essential, "cpu")
+    found = diagnose(*essential)
     assert found["tsne"] is None and len(found["distances"]) == 2
 
 
 def test_a_method_that_trains_and_retrieves_nothing(tmp_path):
-    assert diagnose(*learned(tmp_path, "gist"), "cpu") == {
+    assert diagnose(*learned(tmp_path, "gist")) == {
         "parameters": {"predictor": 0, "retrieval": 0, "prompts": 0},
         "distances": [],
         "tsne": {},

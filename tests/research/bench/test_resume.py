@@ -8,7 +8,7 @@ import pytest
 
 from reelkeep.core.progress import Progress
 from reelkeep.model.folder import ModelFolder
-from reelkeep.research.bench import tasks as runner
+from reelkeep.model.model import Model
 from reelkeep.research.bench.files import claimed
 from reelkeep.research.bench.run import Bench, code_fingerprint
 from reelkeep.testing.toy import toy_features
@@ -52,13 +52,13 @@ def data(tmp_path):
 @pytest.fixture
 def learned(monkeypatch):
     """The number of each task that is really learned."""
-    numbers, real = [], runner.learn_task
+    numbers, real = [], Model.with_task
 
-    def learn_task(snapshot, *rest):
+    def with_task(snapshot, *rest):
         numbers.append(len(snapshot.record.tasks) + 1)
         return real(snapshot, *rest)
 
-    monkeypatch.setattr(runner, "learn_task", learn_task)
+    monkeypatch.setattr(Model, "with_task", with_task)
     return numbers
 
 

@@ -4,10 +4,10 @@ import torch
 
 from reelkeep import Learner
 from reelkeep.core.spec import FeatureShape
-from reelkeep.model.registry import method_class, settings_class
 from reelkeep.research.memory import herd
 from reelkeep.research.methods import distilling as bias
 from reelkeep.research.methods.distilling import Batch
+from reelkeep.research.registry import method_class, settings_class
 from reelkeep.testing.toy import write_features
 from support.samples import QUICK
 

@@ -1,6 +1,6 @@
 """The contract, for every method in the registry."""
 
-from reelkeep.model.registry import METHODS, method_class, settings_class
+from reelkeep.research.registry import ALL_METHODS, METHODS, method_class, settings_class
 from reelkeep.testing import MethodContract
 from support.samples import BRIEF, INSIDE, QUICK, TRAINED, settings_for
 
@@ -17,7 +17,7 @@ OWN["rgb-interpolation"] = QUICK | {"frames": 5, "frame_choice": "uniform"}
 LINEAR = {"epochs": 10, "optimiser": "adamw", "classifier_factor": 100, "batch_norm": "frozen"}
 OWN |= dict.fromkeys(["tsn-finetune", "tsn-bic"], LINEAR)
 
-for name in METHODS:
+for name in ALL_METHODS:
     kind = settings_class(name)
     needs = kind().needs()
     usual = TRAINED if needs.trains_backbone else INSIDE if any(needs) else QUICK

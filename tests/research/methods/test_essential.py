@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from reelkeep import Learner, SettingsError
 from reelkeep.core.spec import FeatureShape
 from reelkeep.model.folder import ModelFolder
-from reelkeep.model.restore import restore
 from reelkeep.research.memory import Exemplars, share_slots
 from reelkeep.research.methods.essential import RetrievalBank
 from reelkeep.research.nn.head import TemporalEncoder
@@ -33,7 +32,9 @@ def teach(tmp_path):
         for seed, counts in enumerate(tasks):
             learner.learn(write_features(tmp_path / "task.npz", counts, seed))
             learner.save(tmp_path / "model", overwrite=True)
-            methods.append(restore(ModelFolder(tmp_path / "model").load()[0], "cpu"))
+            methods.append(
+                ModelFolder(tmp_path / "model").load()[0].running(device="cpu").classifier.method
+            )
         return methods
 
     return run

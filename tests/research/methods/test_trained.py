@@ -9,8 +9,6 @@ from PIL import Image
 
 from reelkeep import DataError, Learner, ModelError, SettingsError, TrainingError, read_frames
 from reelkeep.model.folder import ModelFolder
-from reelkeep.model.model import Snapshot
-from reelkeep.model.restore import restore
 from reelkeep.research.methods import distilling as bias
 from reelkeep.research.methods import distilling as losses
 from reelkeep.research.methods.trained import hce
@@ -59,8 +57,8 @@ def teach(tiny_resnet, tasks, tmp_path):
         for task, own in zip(tasks[:count], (chosen, later), strict=False):
             with Learner.open(folder, method, tiny_resnet, settings=own, cache=False) as learner:
                 learner.learn(task)
-            snapshot = ModelFolder(folder).load()[0]
-            methods.append(restore(Snapshot(snapshot.record, snapshot.state), "cpu"))
+            model = ModelFolder(folder).load()[0]
+            methods.append(model.running(device="cpu").classifier.method)
         return methods
 
     return run
@@ -194,8 +192,8 @@ def test_stsp_fills_the_basis_of_a_class_of_few_frames_and_warns(tiny_resnet, tm
     (taught := learner(5)).learn(data)
     assert "'b' has fewer frames" in caplog.text and "'a' has fewer" not in caplog.text
     taught.save(tmp_path / "model")
-    snapshot = ModelFolder(tmp_path / "model").load()[0]
-    classifier = restore(Snapshot(snapshot.record, snapshot.state), "cpu").classifier
+    model = ModelFolder(tmp_path / "model").load()[0]
+    classifier = model.running(device="cpu").classifier.method.classifier
     assert classifier.overlaps()[0] < 1e-8 and (classifier.singular_values > 1e-4).all()
 
 
@@ -258,7 +256,7 @@ def test_what_mps_lacks_is_given_only_tensors_that_have_left_it(method, teach, m
         moved.append(tensor.clone())
         return moved[-1]
 
-    monkeypatch.setattr(f"reelkeep.methods.trained.{method}.off_mps", off_mps)
+    monkeypatch.setattr(f"reelkeep.research.methods.trained.{method}.off_mps", off_mps)
     for name in "eigh", "svd", "matrix_rank":
         guard(torch.linalg, name)
     guard(hce, "adaptive_avg_pool2d", lambda maps, grid: maps.shape[2] % grid[0])

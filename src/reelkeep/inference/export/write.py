@@ -34,8 +34,8 @@ class _FromStreams(nn.Module):
 
     def __init__(self, scorer: Scorer, specs: Sequence[FeatureSpec]) -> None:
         super().__init__()
-        self.predictor, self.shape = scorer.predictor, shape_of(specs)
-        self.register_buffer("columns", torch.tensor(scorer.columns))
+        self.predictor, self.shape = scorer.model.classifier.torch_module(), shape_of(specs)
+        self.register_buffer("columns", torch.tensor(scorer.model.labels))
         known = scorer.familiarity
         self.register_buffer("means", torch.tensor(known.direction(known.means)))
         self.register_buffer("weights", torch.tensor(known.weights))

@@ -8,8 +8,8 @@ import numpy as np
 from reelkeep.core.arrays import Floats
 from reelkeep.core.errors import MissingExtraError, import_extra
 from reelkeep.data.feature_set import FeatureSet
-from reelkeep.model.model import Snapshot
-from reelkeep.model.restore import restore
+from reelkeep.model.model import Model
+from reelkeep.research.classifier import MethodClassifier
 from reelkeep.research.methods.diagnostics import CountsPrompts, RetrievalProbe, Retrieves
 
 CLIPS_PER_TASK = 64
@@ -17,14 +17,16 @@ POINTS_PER_KIND = 80
 BYTES_PER_PARAMETER = 4
 
 
-def diagnose(snapshot: Snapshot, tests: list[FeatureSet], device: str) -> dict[str, Any]:
+def diagnose(model: Model, tests: list[FeatureSet]) -> dict[str, Any]:
     """Return parameter counts, retrieval distances and t-SNE points.
 
     `tests` holds each task's test clips. The result's `tsne` is None without scikit-learn.
     """
-    record, method = snapshot.record, restore(snapshot, device)
+    record, classifier = model.record, model.classifier
+    method = classifier.method if isinstance(classifier, MethodClassifier) else None
     number = {name: label for label, name in enumerate(record.names)}
-    distances, last = [], None
+    distances: list[dict[str, Any]] = []
+    last = None
     for task, test in enumerate(tests):
         if not (len(test) and isinstance(method, Retrieves)):
             continue
@@ -36,17 +38,17 @@ def diagnose(snapshot: Snapshot, tests: list[FeatureSet], device: str) -> dict[s
         if probe is not None and probe.retrieved.shape == probe.dense.shape:
             distances.append({"task": task + 1, "clips": len(rows)} | retrieval_distances(probe))
             last = probe
-    memory = method.memory()
+    memory = classifier.memory()
     prompts = (
         method.prompt_values()
         if isinstance(method, CountsPrompts)
         else memory.semantic // BYTES_PER_PARAMETER
     )
-    predictor = sum(weights.numel() for weights in method.predictor().parameters())
+    predictor = sum(weights.numel() for weights in classifier.torch_module().parameters())
     return {
         "parameters": {
             "predictor": predictor
-            - prompts * method.settings.needs().frames,  # Then it holds the prompts.
+            - prompts * classifier.settings.needs().frames,  # Then it holds the prompts.
             "retrieval": memory.retrieval // BYTES_PER_PARAMETER,
             "prompts": prompts,
         },

@@ -10,8 +10,9 @@ from reelkeep.data.feature_set import FeatureSet
 from reelkeep.encoders.describe import known_geometry, known_shape, split_backbones
 from reelkeep.encoders.registry import IMAGE_BACKBONE
 from reelkeep.encoders.resolve import Asked
-from reelkeep.model.configure import check_requirements, method_settings
-from reelkeep.model.model import Record
+from reelkeep.model.configure import check_requirements
+from reelkeep.model.record import Record
+from reelkeep.model.registry import method_settings
 from reelkeep.research.bench.dataset import SPLITS, BenchDataset, gather, holds_video
 from reelkeep.research.bench.notes import take_notes
 from reelkeep.research.bench.request import Entrant, Request, resolved, shown_settings

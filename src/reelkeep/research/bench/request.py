@@ -18,7 +18,7 @@ from reelkeep.encoders.registry import FAMILIES, IMAGE_BACKBONE
 from reelkeep.encoders.resolve import Asked
 from reelkeep.encoders.source import FeatureSource
 from reelkeep.model.configure import check_requirements, checked_seed, new_record, require_video
-from reelkeep.model.model import Record
+from reelkeep.model.record import Record
 from reelkeep.model.registry import admit, settings_class
 from reelkeep.research.paper import protocols
 from reelkeep.research.paper.ablations import ABLATIONS, PINNED, Ablation, Variant

@@ -24,7 +24,8 @@ from reelkeep.encoders.encoder import choose_device
 from reelkeep.encoders.resolve import Asked
 from reelkeep.encoders.source import FeatureSource
 from reelkeep.model.configure import ready_to_learn
-from reelkeep.model.model import Record, Snapshot
+from reelkeep.model.model import Model
+from reelkeep.model.record import Record
 from reelkeep.research.adapter import adapt
 from reelkeep.research.bench.dataset import SPLITS, BenchDataset, gather, holds_video
 from reelkeep.research.bench.files import claimed, finished_runs, write_results
@@ -57,19 +58,19 @@ class RunFeatures:
             self.usable = ClipSet(features.source, features.clips, features.problems)
             self._held = _kind(first.spec), features
 
-    def start(self, record: Record, base: list[str]) -> Snapshot:
+    def start(self, record: Record, base: list[str]) -> Model:
         """Return a run's model before its first task, whose classes are `base`."""
         if not (record.source.settings.adapter and isinstance(self.usable, ClipSet)):
-            return Snapshot(record)
+            return Model.of(record)
         train = take_split(self.usable, "train")
         clips = train.select([row for row, label in enumerate(train.labels) if label in base])
-        return adapt(record, self._source.with_spec(record.source), clips, self._adapters)[0]
+        return adapt(Model(record, self._source.with_spec(record.source)), clips, self._adapters)
 
-    def features(self, snapshot: Snapshot) -> FeatureSet:
-        spec = snapshot.record.source
+    def features(self, model: Model) -> FeatureSet:
+        spec = model.record.source
         if self._held is None or self._held[0] != _kind(spec):
             self._held = None
-            self._source = replace(self._source.with_spec(spec), adapter=snapshot.adapter)
+            self._source = replace(self._source.with_spec(spec), adapter=model.adapter)
             features = self._source.features(self.usable, augment=True, skip_bad=False)
             self._held = _kind(spec), features
         return self._held[1]
@@ -103,16 +104,14 @@ def do_jobs(
             log.info("%s, seed %d: already finished.", name, record.seed)
         else:
             saved = from_first_rank(None if rank() else checkpoint.load())
-            snapshot, steps = saved or (run_features.start(record, tasks[0]), [])
-            snapshot = _as_asked(snapshot, record)
-            data = run_features.features(snapshot)
+            model, steps = saved or (run_features.start(record, tasks[0]), [])
+            model = _as_asked(model, record).running(device=device, progress=progress)
+            data = run_features.features(model)
             done[key] = run_tasks(
-                snapshot,
+                model,
                 tasks,
                 take_split(data, "train"),
                 take_split(data, "test"),
-                device,
-                progress,
                 name=name,
                 steps=steps,
                 checkpoint=None if rank() else checkpoint,
@@ -134,11 +133,11 @@ def _by_features(jobs: dict[str, Job]) -> list[str]:
     return [key for group in groups.values() for key in group]
 
 
-def _as_asked(snapshot: Snapshot, record: Record) -> Snapshot:
+def _as_asked(model: Model, record: Record) -> Model:
     """Update a checkpoint's encoders from the request, since the weights may have moved."""
-    pairs = zip(record.source.encoders, snapshot.record.source.encoders, strict=True)
+    pairs = zip(record.source.encoders, model.record.source.encoders, strict=True)
     encoders = tuple(now.model_copy(update={"adapter": then.adapter}) for now, then in pairs)
-    return snapshot.changed(source=record.source.changed(encoders=encoders))
+    return model.changed(source=record.source.changed(encoders=encoders))
 
 
 @dataclass(frozen=True)

@@ -17,14 +17,12 @@ import numpy as np
 from reelkeep.core.arrays import in_chunks
 from reelkeep.core.errors import ModelError, import_extra
 from reelkeep.core.files import atomic_write
-from reelkeep.core.progress import Progress
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.inference.evaluate import accuracy, accuracy_by_class
 from reelkeep.inference.predictor import Scorer
-from reelkeep.model.configure import method_settings
 from reelkeep.model.folder import ModelFolder
-from reelkeep.model.learn import learn_task, task_checkpoints
-from reelkeep.model.model import Snapshot
+from reelkeep.model.model import Model
+from reelkeep.model.registry import method_settings
 from reelkeep.research.bench.diagnostics import diagnose
 from reelkeep.research.bench.request import shown_settings
 from reelkeep.research.bench.results import (
@@ -60,23 +58,23 @@ class RunCheckpoint:
         self._steps = self._folder / "steps.json"
         self.training = self._folder / "training"  # For the epochs of an unfinished task.
 
-    def load(self) -> tuple[Snapshot, list[Step]] | None:
+    def load(self) -> tuple[Model, list[Step]] | None:
         if self._model.holds_model():
             try:
-                snapshot, _ = self._model.load()
+                model, _ = self._model.load()
                 steps = [Step(**step) for step in json.loads(self._steps.read_bytes())]
                 # Steps are saved first, so a kill between the two writes leaves one too many.
-                return snapshot, [steps[task] for task in range(len(snapshot.record.tasks))]
+                return model, [steps[task] for task in range(len(model.record.tasks))]
             except (ModelError, OSError, ValueError, TypeError, IndexError):
                 log.warning("%s is damaged, so its run starts again.", self._folder)
         shutil.rmtree(self._model.path, ignore_errors=True)
         return None
 
-    def save(self, snapshot: Snapshot, steps: list[Step]) -> None:
+    def save(self, model: Model, steps: list[Step]) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
         with atomic_write(self._steps) as file:
             file.write(json.dumps([asdict(step) for step in steps]).encode())
-        self._model.save(snapshot, replaceable=None)
+        self._model.save(model, replaceable=None)
 
     def discard(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
@@ -94,20 +92,18 @@ def of_classes(data: FeatureSet, names: list[str]) -> FeatureSet:
 
 
 def run_tasks(
-    snapshot: Snapshot,
+    model: Model,
     tasks: list[list[str]],
     train: FeatureSet,
     test: FeatureSet,
-    device: str,
-    progress: Progress,
     *,
     name: str | None = None,
     steps: Sequence[Step] = (),
     checkpoint: RunCheckpoint | None = None,
     on_task: OnTask | None = None,
 ) -> Run:
-    """Learn and test the remaining tasks, resuming from `snapshot` after the finished `steps`."""
-    record, steps = snapshot.record, list(steps)
+    """Learn and test the remaining tasks, resuming from `model` after the finished `steps`."""
+    record, steps = model.record, list(steps)
     name = name or record.method
     tests = [of_classes(test, names) for names in tasks]
     test_clips, sizes = [len(clips) for clips in tests], [len(names) for names in tasks]
@@ -117,21 +113,19 @@ def run_tasks(
     for number, names in enumerate(tasks[len(steps) :], len(steps) + 1):
         began = time.perf_counter()
         task = of_classes(train, names)
-        folder = checkpoint.training if checkpoint else None
-        unfinished = task_checkpoints(snapshot, task, device, folder)
-        snapshot = learn_task(snapshot, task, device, progress, unfinished)
-        guesses = _guesses(Scorer(snapshot, device, progress), tests[:number])
+        model = model.with_task(task, checkpoint.training if checkpoint else None)
+        guesses = _guesses(Scorer(model), tests[:number])
         row = [accuracy(t.labels, own) for t, own in zip(tests[:number], guesses, strict=True)]
-        steps.append(Step(row, snapshot.record.memory, time.perf_counter() - began))
+        steps.append(Step(row, model.record.memory, time.perf_counter() - began))
         if checkpoint:
-            checkpoint.save(snapshot, steps)
-        unfinished.discard()
+            checkpoint.save(model, steps)
+        model = model.saved()
         now = step_accuracies([row], test_clips)[0]
         log.info("%s, seed %d, task %d/%d: %.1f%%", name, record.seed, number, len(tasks), now)
         if on_task:
-            on_task(name, record.seed, number, now, snapshot.record.memory)
+            on_task(name, record.seed, number, now, model.record.memory)
 
-    scorer = Scorer(snapshot, device, progress)
+    scorer = Scorer(model)
     truth = [label for clips in tests for label in clips.labels]
     final = [label for own in guesses or _guesses(scorer, tests) for label in own]
     matrix = [step.accuracies for step in steps]
@@ -157,7 +151,7 @@ def run_tasks(
         "memory_by_task": [step.memory for step in steps],
         "seconds": sum(step.seconds for step in steps),
         "settings": shown_settings(record, train),
-        "diagnostics": diagnose(snapshot, tests, device),
+        "diagnostics": diagnose(model, tests),
         "fingerprint": checkpoint.fingerprint if checkpoint else "",
         "backbone": record.source.backbone,
         "selector_accuracy": scorer.selector_accuracy(*tests),

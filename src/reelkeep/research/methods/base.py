@@ -10,7 +10,7 @@ from reelkeep.core.arrays import State
 from reelkeep.core.results import Memory
 from reelkeep.core.spec import FeatureShape
 from reelkeep.encoders.backbone import Backbone
-from reelkeep.model.method_settings import MethodSettings
+from reelkeep.model.classifier import MethodSettings
 from reelkeep.research.methods.task import Task
 
 S = TypeVar("S", bound=MethodSettings)

@@ -20,7 +20,7 @@ def is_custom(name: str) -> bool:
 
 def load_custom(name: str) -> "type[Method[Any]]":
     """Run a custom method's file and return its class. The file's own errors are not wrapped."""
-    from reelkeep.model.method_settings import MethodSettings
+    from reelkeep.model.classifier import MethodSettings
     from reelkeep.research.methods.base import Method
 
     file, _, attribute = name.rpartition(":")

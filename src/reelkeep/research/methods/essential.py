@@ -19,9 +19,10 @@ from reelkeep.core.arrays import (
     uniform_frames,
 )
 from reelkeep.core.results import Memory
+from reelkeep.core.settings import SourceSpec
 from reelkeep.core.spec import FeatureShape
+from reelkeep.model.gist import Gist, part_names
 from reelkeep.research.methods.diagnostics import RetrievalProbe
-from reelkeep.research.methods.gist import Gist
 from reelkeep.research.methods.head_method import ResidentFeatures
 from reelkeep.research.methods.replay import RehearsalMethod
 from reelkeep.research.methods.task import Task
@@ -210,7 +211,8 @@ class Essential(RehearsalMethod[EssentialSettings]):
     ) -> None:
         super().__init__(settings, shape, device)
         self.bank = RetrievalBank(settings, shape, {})
-        self.gist = Gist(settings, shape, device) if settings.statistics else None
+        source = SourceSpec(streams=shape.streams)
+        self.gist = Gist("gist", settings, source) if settings.statistics else None
 
     def train_task(self, task: Task) -> None:
         with task.seeded("retrieval", self.device):
@@ -241,7 +243,7 @@ class Essential(RehearsalMethod[EssentialSettings]):
         super().write_memory(task)
         self.bank.keep_only(self.exemplars.tasks, self.exemplars.labels)
         if self.gist:
-            self.gist.learn(task)
+            self.gist = self.gist.learned(task)
 
     def rehearsal_logits(self) -> Callable[[Ints], list[Tensor]]:
         retrieved = self._retrieve_memory()
@@ -258,7 +260,9 @@ class Essential(RehearsalMethod[EssentialSettings]):
             frames = uniform_frames(self.shape.frames, self.stored_frames)
             predictor = ThroughRetrieval(self.head, self._frozen(0, np.zeros(1, int)), frames)
         if self.gist:
-            predictor = WithStatistics(predictor, self.gist.predictor(), self.settings.head_weight)
+            predictor = WithStatistics(
+                predictor, self.gist.torch_module(), self.settings.head_weight
+            )
         return predictor.to(self.device)
 
     @torch.no_grad()
@@ -291,7 +295,7 @@ class Essential(RehearsalMethod[EssentialSettings]):
         self.bank.remove_class(label)
         self.bank.keep_only(self.exemplars.tasks, self.exemplars.labels)
         if self.gist:
-            self.gist.forget(label)
+            self.gist = self.gist.without_class(label)
 
     def memory(self) -> Memory:
         episodic, prompts = super().memory(), sum(p.nbytes for p in self.bank.prompts.values())
@@ -304,13 +308,13 @@ class Essential(RehearsalMethod[EssentialSettings]):
         )
 
     def state(self) -> State:
-        return super().state() | self.bank.state() | (self.gist.state() if self.gist else {})
+        return super().state() | self.bank.state() | (self.gist.state if self.gist else {})
 
     def load_state(self, state: State) -> None:
         super().load_state(state)
         self.bank = RetrievalBank(self.settings, self.shape, state)
         if self.gist:
-            self.gist.load_state(state)
+            self.gist = replace(self.gist, state={n: state[n] for n in part_names(self.shape)})
 
     def _training_frames(self, features: Tensor, random: np.random.Generator) -> Ints:
         if self.settings.retrieval_input == "dense":

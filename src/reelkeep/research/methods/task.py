@@ -7,15 +7,14 @@ import numpy as np
 import torch
 
 from reelkeep.core.arrays import Floats, Ints, Pixels
-from reelkeep.core.progress import Progress
-from reelkeep.data.feature_set import FeatureSet
 from reelkeep.encoders.views import ClipFrames
+from reelkeep.model.classifier import TrainingClips
 from reelkeep.research.training.randomness import seeded
 from reelkeep.research.training.resume import Checkpoints
 
 
 @dataclass(frozen=True)
-class Task:
+class Task(TrainingClips):
     """The training clips of one task, as `Method.learn` gets them.
 
     Labels number the classes from 0, in the order in which the model met them. A task may hold
@@ -33,45 +32,8 @@ class Task:
         checkpoints: Where long training saves each epoch, so that it can resume.
     """
 
-    index: int
-    labels: Ints
-    earlier_clips: Ints
-    seed: int
-    progress: Progress
-    _data: FeatureSet
-    names: tuple[str, ...] = ()
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     _frames: ClipFrames | None = None
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    @property
-    def class_count(self) -> int:
-        """The number of classes that the model will know after this task."""
-        return len(self.earlier_clips)
-
-    @property
-    def classes(self) -> Ints:
-        """The labels that have clips in this task, in ascending order."""
-        return np.unique(self.labels)
-
-    @property
-    def views(self) -> int:
-        """The number of augmented views that each clip has beside its plain one."""
-        return int(self._data.views.shape[1])
-
-    def features(self, rows: Ints, view: int = 0) -> Floats:
-        """Read the features of some clips.
-
-        Args:
-            rows: The clips' indices.
-            view: 0 for the plain view, or 1 to `views` for an augmented one.
-
-        Returns:
-            A float32 array (rows, steps, width). Steps equal frames only for image encoders.
-        """
-        return self._data.views[rows][:, view - 1] if view else self._data.features[rows]
 
     def random_views(self, rows: Ints, random: np.random.Generator) -> Floats:
         """Read the features of some clips, each in a random view.
@@ -97,7 +59,7 @@ class Task:
         """
         features, augmented = self.features(rows), np.flatnonzero(views)
         if len(augmented):
-            stored = self._data.views[rows[augmented]]
+            stored = self.data.views[rows[augmented]]
             features[augmented] = stored[np.arange(len(augmented)), views[augmented] - 1]
         return features
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from reelkeep.core.text import counted
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.encoders.families.clip import PIVOT_BACKBONE
-from reelkeep.model.configure import method_settings
-from reelkeep.model.registry import settings_class
+from reelkeep.model.registry import method_settings, settings_class
 from reelkeep.research.bench.dataset import BenchDataset
 from reelkeep.research.bench.request import Entrant
 from reelkeep.research.datasets.registry import DATASETS

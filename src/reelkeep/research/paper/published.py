@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from reelkeep.encoders.registry import hub_name
-from reelkeep.model.model import Record
+from reelkeep.model.record import Record
 from reelkeep.research.paper.ablations import Variant
 from reelkeep.research.paper.protocols import Protocol
 

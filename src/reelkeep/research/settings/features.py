@@ -8,8 +8,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from reelkeep.core.results import Memory
 from reelkeep.core.spec import FeatureShape
+from reelkeep.model.classifier import MethodSettings, Needs, TaskSizes
 from reelkeep.model.gist import GistSettings, statistics_bytes
-from reelkeep.model.method_settings import MethodSettings, Needs, TaskSizes
 from reelkeep.research.memory import exemplar_bytes, paper_bytes, paper_pixel_bytes
 from reelkeep.research.training.settings import TrainingSettings
 

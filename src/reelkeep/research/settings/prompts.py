@@ -9,7 +9,7 @@ from reelkeep.core.errors import DataError, SettingsError
 from reelkeep.core.results import Memory
 from reelkeep.core.spec import FeatureShape, Geometry
 from reelkeep.core.text import words
-from reelkeep.model.method_settings import MethodSettings, Needs, TaskSizes
+from reelkeep.model.classifier import MethodSettings, Needs, TaskSizes
 from reelkeep.research.memory import paper_bytes, paper_pixel_bytes
 from reelkeep.research.training.settings import TrainingSettings
 

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from reelkeep.core.results import Memory
 from reelkeep.core.spec import FeatureShape, Geometry
-from reelkeep.model.method_settings import MethodSettings, Needs, TaskSizes
+from reelkeep.model.classifier import MethodSettings, Needs, TaskSizes
 from reelkeep.research.memory import paper_pixel_bytes
 from reelkeep.research.settings.prompts import VideoSettings
 from reelkeep.research.training.settings import TrainingSettings

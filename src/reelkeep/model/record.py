@@ -1,0 +1,109 @@
+"""A model's record: all that it stores but for arrays."""
+
+import statistics
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt
+
+from reelkeep.core.files import CLIP_DIGITS
+from reelkeep.core.results import TaskInfo
+from reelkeep.core.settings import SourceSpec
+from reelkeep.core.spans import Place
+
+
+class LearnedClip(NamedTuple):
+    """A clip that a class has learned. `task` counts from 0. None means that it is not known."""
+
+    hash: str
+    task: int | None
+    group: str | None = None  # The person, site or recording that it comes from.
+    seconds: float | None = None
+    # The augmented views that it was learned with, and a number that tells its features again.
+    views: int | None = None
+    flip: bool = False
+    checksum: float | None = None
+    name: str | None = None  # Its path or id, which is stored only if its features are.
+    place: Place | None = None  # Only a time range has one.
+    rounded: bool = False  # Whether it was learned from features that were rounded to 16 bits.
+    former_labels: tuple[str, ...] = ()  # The names that its class has had since it was learned.
+    origin: str | None = None  # The same for the ranges that were last given in one list.
+
+    @property
+    def short_hash(self) -> str:
+        return self.hash[:CLIP_DIGITS]
+
+    @property
+    def features_key(self) -> str:
+        """The name of its features among those that a model keeps."""
+        return self.short_hash + (f"+{self.views}{'-flip' * self.flip}" if self.views else "")
+
+
+class Example(NamedTuple):
+    """A clip, and a class that has learned it."""
+
+    label: str
+    clip: LearnedClip
+
+
+class ClassRecord(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    clips: tuple[LearnedClip, ...] = ()
+    former: tuple[str, ...] = ()  # The names that it had before.
+    # Lengths that format version 1 kept without saying which clips they belong to.
+    unmatched_seconds: tuple[float, ...] = ()
+
+    @property
+    def short_hashes(self) -> set[str]:
+        return {clip.short_hash for clip in self.clips}
+
+
+class Record(BaseModel):
+    """Everything in a model except its arrays. A class's label is its index in `classes`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    method: str
+    preset: str
+    seed: NonNegativeInt
+    settings: dict[str, Any]
+    source: SourceSpec
+    classes: tuple[ClassRecord, ...] = ()
+    tasks: tuple[TaskInfo, ...] = ()
+    memory: dict[str, int] = {}
+    # Whose features it keeps. True: all clips'. False: none. None: those learned from video.
+    keep_features: bool | None = None
+    # The paths of the feature files that tasks were learned from, by the tasks' numbers.
+    feature_files: dict[int, str] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return [entry.name for entry in self.classes]
+
+    @property
+    def examples(self) -> list[Example]:
+        return [Example(entry.name, clip) for entry in self.classes for clip in entry.clips]
+
+    @property
+    def median_seconds(self) -> float | None:
+        lengths = [clip.seconds for entry in self.classes for clip in entry.clips if clip.seconds]
+        lengths += (seconds for entry in self.classes for seconds in entry.unmatched_seconds)
+        return statistics.median(lengths) if lengths else None
+
+    def identity(self) -> dict[str, Any]:
+        """Return all that affects results, which leaves out where the weights were found."""
+        own = self.model_dump(mode="json", exclude={"source", "keep_features", "feature_files"})
+        return own | self.source.identity()
+
+    def with_notes(self, noted: Callable[[str, LearnedClip], LearnedClip]) -> Self:
+        """Replace each clip's entry by `noted(label, clip)`, which keeps its hash."""
+        classes = (
+            each.model_copy(update={"clips": tuple(noted(each.name, clip) for clip in each.clips)})
+            for each in self.classes
+        )
+        return self.changed(classes=tuple(classes))
+
+    def changed(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
