@@ -14,7 +14,6 @@ import av
 
 from reelkeep.core.errors import VideoError
 from reelkeep.core.text import without_secrets
-from reelkeep.data.reading import PathLike
 from reelkeep.video.container import LENIENT_TAGS, Video, decoder_guard, picture_stream
 
 SCHEMES = "rtsp", "rtsps", "http", "https"
@@ -38,7 +37,7 @@ class Source:
     address: str = field(repr=False)
 
     @classmethod
-    def of(cls, given: PathLike | int) -> Self:
+    def of(cls, given: str | os.PathLike[str] | int) -> Self:
         name = str(given) if isinstance(given, int) else os.fspath(given)
         if name == "-":
             return cls("pipe", "standard input", "pipe:0")

@@ -126,7 +126,7 @@ def test_the_server_predicts_without_torch(scene, red_clip):
 
 
 def test_the_light_install_lists_the_rest_and_says_what_it_lacks(scene, red_clip, tiny):
-    root = Path(__file__).parents[2]
+    root = Path(__file__).parents[3]
     project = tomllib.loads((root / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
     full = {*project["dependencies"], *extras["metrics"]}

@@ -1,6 +1,7 @@
 """The contract, for every method in the registry."""
 
-from reelkeep.research.registry import ALL_METHODS, METHODS, method_class, settings_class
+from reelkeep.model.registry import settings_class
+from reelkeep.research.registry import ALL_METHODS, METHODS, method_class
 from reelkeep.testing import MethodContract
 from support.samples import BRIEF, INSIDE, QUICK, TRAINED, settings_for
 

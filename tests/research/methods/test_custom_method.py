@@ -9,7 +9,7 @@ from reelkeep import Learner
 from reelkeep.testing import MethodContract
 from support.samples import write_split_features
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 EXAMPLE = ROOT / "examples/nearest_mean.py"
 
 
