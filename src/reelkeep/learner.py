@@ -37,13 +37,13 @@ from reelkeep.data.sources import (
 from reelkeep.encoders.resolve import Asked
 from reelkeep.model.clip_records import labels_for_testing
 from reelkeep.model.configure import check_requirements, new_record, with_choices, with_settings
+from reelkeep.model.edit import renamed
 from reelkeep.model.folder import Erasure, ModelFolder
 from reelkeep.model.hub import local_folder, shown_name
 from reelkeep.model.manifest import read_manifest
 from reelkeep.model.model import Model
 from reelkeep.model.registry import DEFAULT_METHOD, admit
 from reelkeep.model.rejection import REJECT_RATE
-from reelkeep.model.rename import renamed
 
 if TYPE_CHECKING:
     from reelkeep.inference.judge import Judge

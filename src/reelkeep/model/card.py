@@ -5,6 +5,8 @@ import re
 from reelkeep.core.text import byte_size, counted
 from reelkeep.model.model import Model
 
+CARD = "MODEL_CARD.md"
+
 
 def holdings(model: Model) -> list[str]:
     """List phrases that follow "The model holds". None of them has a user's text in it."""
@@ -27,9 +29,6 @@ def holdings(model: Model) -> list[str]:
     if groups := {clip.group for _, clip in record.examples if clip.group}:
         held.append(f"the names of {counted(len(groups), 'group')}, and which clips are theirs")
     return held
-
-
-CARD = "MODEL_CARD.md"
 
 
 def model_card(model: Model) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from reelkeep.core.arrays import Floats, Ints
-from reelkeep.core.errors import DataError
+from reelkeep.core.errors import DataError, Option, Remedy
 from reelkeep.core.files import CLIP_DIGITS
 from reelkeep.core.text import counted, listed
 from reelkeep.data.clips import Clip, ClipSet
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 # stays below the first in float32, and below the second in 8 or 16 bits.
 SAME, UNRELATED = 1e-4, 0.4
 GIVE_VIDEOS = "Give their videos, or the feature file that the model learned from."
-GIVE_SOURCE = "Give their videos or their feature file with --from."
+GIVE_SOURCE = Remedy("Give their videos or their feature file with {}.", Option("data"))
 
 
 def checksum(features: Floats) -> float:
@@ -49,11 +49,11 @@ def find_features(
     model: Model,
     examples: Sequence[Example],
     given: Sequence[DataSet],
-    remedy: str | None,
+    *remedies: Remedy | str,
 ) -> KeptFeatures:
-    """Return the clips' features. If any are missing, raise DataError, which ends in `remedy`.
+    """Return the clips' features. If any are missing, raise DataError, with the `remedies`.
 
-    Without a remedy, those that were found are returned. `given` is identified data, which
+    Without remedies, those that were found are returned. `given` is identified data, which
     the model is `reading`.
     """
     source, wanted = model.source, {clip.features_key: clip for _, clip in examples}
@@ -83,13 +83,14 @@ def find_features(
         for clips in by_views.values():
             pairs = _features_in(data, source, clips)
             found |= KeptFeatures.of(as_learned(*pair) for pair in pairs)
-    if remedy and missing():
+    if remedies and missing():
         lacking = Counter(label for label, clip in examples if clip.features_key not in found)
         raise DataError(
             f"This needs the features of {counted(lacking.total(), 'clip')} of "
             f"{listed(map(repr, lacking))}, with any augmented views, and neither the model nor "
             "the cache has them.",
-            f"{remedy} Nothing was changed.",
+            *remedies,
+            "Nothing was changed.",
         )
     _require_alike(gaps)
     return found
@@ -151,7 +152,8 @@ def _require_alike(gaps: list[float]) -> None:
     if size > UNRELATED:
         raise DataError(
             f"The features of {clips} are not those that the model learned.",
-            f"{GIVE_VIDEOS} Nothing was changed.",
+            GIVE_VIDEOS,
+            "Nothing was changed.",
         )
     log.warning(
         "The features of %s differ slightly from those that the model learned, as on another "

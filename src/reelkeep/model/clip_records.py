@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from reelkeep.core.errors import DataError
+from reelkeep.core.errors import Command, DataError, Option, Remedy
 from reelkeep.core.files import CLIP_DIGITS
 from reelkeep.core.results import TaskInfo
 from reelkeep.core.text import counted, listed
@@ -125,7 +125,9 @@ def known_label(record: Record, name: str) -> int:
 
 def not_in_model(kind: str, name: str, known: Iterable[str]) -> DataError:
     guess = "".join(f" Did you mean {m!r}?" for m in difflib.get_close_matches(name, known, 1))
-    return DataError(f"The model has no {kind} {name!r}.{guess} `reelkeep info` lists them.")
+    return DataError(
+        f"The model has no {kind} {name!r}.{guess}", Remedy("{} lists them.", Command("info"))
+    )
 
 
 def warn_of_names(new: Iterable[str], known: Iterable[str]) -> None:
@@ -136,12 +138,13 @@ def warn_of_names(new: Iterable[str], known: Iterable[str]) -> None:
 
 
 def examples_with_ids(record: Record, ids: Iterable[str]) -> list[Example]:
-    """Find clips by the ids that `reelkeep clips` lists."""
+    """Find clips by the ids that `Learner.clips` gives."""
     wanted, examples = {each.strip().lower() for each in ids}, record.examples
     if unknown := sorted(wanted - {clip.short_hash for _, clip in examples}):
         raise DataError(
             f"The model has no clip with the id {listed(map(repr, unknown))}.",
-            "`reelkeep clips` lists them. Nothing was changed.",
+            Remedy("{} lists them.", Command("clips")),
+            "Nothing was changed.",
         )
     return [example for example in examples if example.clip.short_hash in wanted]
 
@@ -182,9 +185,11 @@ def labels_for_learning(record: Record, data: DataSet) -> DataSet:
     data = _with_labels(data, labels) if pairs else data
     for old, new in sorted(_former_names(record, data).items()):
         log.warning(
-            "%r is learned as a new class, though %r had that name. If they are the same, join "
-            "them with `reelkeep rename --merge`.",
+            "%r is learned as a new class, though %r had that name. %s",
             *(old, new),
+            Remedy(
+                "If they are the same, join them with {}.", Command("rename", Option("merge", True))
+            ),
         )
     return data
 
@@ -215,7 +220,9 @@ def require_one_label_each(data: DataSet) -> None:
     if conflicts:
         raise DataError(
             f"it gives {counted(len(conflicts), 'clip')} a second label: {listed(conflicts, 3)}.",
-            "Keep the right one of each; `reelkeep check` lists them all. Nothing was changed.",
+            "Keep the right one of each.",
+            Remedy("{} lists them all.", Command("check")),
+            "Nothing was changed.",
             input=data.source,
         )
 

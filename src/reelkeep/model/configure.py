@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from reelkeep.core.errors import DataError, Option, Remedy, SettingsError
+from reelkeep.core.errors import DataError, Option, Remedy, Setting, SettingsError
 from reelkeep.core.machine import memory_bytes
 from reelkeep.core.ranks import require_agreement
 from reelkeep.core.settings import (
@@ -101,7 +101,10 @@ def check_requirements(record: Record, data: DataSet | None) -> None:
     if needs.frames or source.settings.adapter:
         inside = f"{method if needs.frames else 'An adapter'} is trained inside the encoder"
         if source.settings.speed != "exact":
-            raise SettingsError(f"{inside}, so it needs --speed exact.")
+            raise SettingsError(
+                f"{inside}, which no quicker speed allows.",
+                Remedy("It needs {}.", Setting("speed", "exact")),
+            )
         if source.encoders[1:] or any(spec.streams for spec in source.encoders):
             raise SettingsError(f"{inside}, so it needs one image backbone, not {source.backbone}.")
         if family == "resnet" and not needs.trains_backbone:
@@ -152,5 +155,5 @@ def checked_seed(seed: int) -> int:
 def _cannot_become(kind: str, stored: str, asked: str | None) -> SettingsError:
     return SettingsError(
         f"This model's {kind} is {stored}, and it cannot become {asked}.",
-        f"Leave --{kind} out, or start a new model.",
+        Remedy("Leave {} out, or start a new model.", Option(kind)),
     )

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
-from reelkeep.core.errors import DataError
+from reelkeep.core.errors import DataError, Option, Remedy
 from reelkeep.core.files import CLIP_DIGITS
 from reelkeep.core.results import Move
 from reelkeep.core.text import counted, listed
@@ -63,7 +63,9 @@ class Corrections(NamedTuple):
         if labels := sorted({label for label, _ in self.replaced}):
             ranges = counted(len(self.replaced), "learned range")
             causes.append(f"it overlaps {ranges} of {listed(map(repr, labels))}")
-        remedy = "Correct the data, or leave out --no-relabel."
+        remedy: Remedy | str = Remedy(
+            "Correct the data, or leave out {}.", Option("relabel", False)
+        )
         if not is_additive(record.method):
             remedy = (
                 f"{record.method} cannot relabel clips; only {DEFAULT_METHOD} can. Leave those "
@@ -71,7 +73,8 @@ class Corrections(NamedTuple):
             )
         raise DataError(
             f"{source} contradicts what the model has learned: {listed(causes)}.",
-            f"{remedy} Nothing was changed.",
+            remedy,
+            "Nothing was changed.",
         )
 
 

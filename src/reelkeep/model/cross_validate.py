@@ -19,6 +19,83 @@ log = logging.getLogger(__name__)
 
 FOLDS = 5
 NEVER = -1
+# A clip is a suspect if, held out, another class is this many times as probable as its own.
+SUSPECT_ODDS = 100
+# The mean of a few clips misses many of its class's. If the own class is left with n clips, and the
+# other has more, m, the odds are raised to the power 1 + (this / n)² - (this / m)².
+FEW_CLIPS = 5
+
+
+class Validation(NamedTuple):
+    classes: dict[str, HeldOut]
+    suspects: tuple[Suspect, ...] = ()
+
+
+class _Answer(NamedTuple):
+    input: str
+    label: str
+    guess: str
+    guess_score: float
+    own_score: float
+    suspect: bool
+
+
+def cross_validate(
+    record: Record,
+    sets: Sequence[FeatureSet],
+    without: Callable[[list[FeatureSet]], Model],
+    progress: Progress,
+) -> Validation:
+    """Score each fold of `sets` among all classes, with the model that `without` it gives.
+
+    A class has a figure if all its clips, and at least two, are in `sets`.
+    """
+    learned = {entry.name: len(entry.clips) for entry in record.classes}
+    if len(learned) < 2 or not sets:
+        return Validation({})
+    labels, groups, ids = (
+        [value for data in sets for value in getattr(data, column)]
+        for column in ("labels", "groups", "ids")
+    )
+    ends = np.cumsum([len(data) for data in sets])
+    folds = np.split(assign_folds(labels, groups, ids, learned), ends[:-1])
+    answers: list[_Answer] = []
+    with progress.stage("Cross-validating", FOLDS) as advance:
+        for fold in range(FOLDS):
+            rows = (np.flatnonzero(own == fold).tolist() for own in folds)
+            if held := [data.select(own) for data, own in zip(sets, rows, strict=True) if own]:
+                answers += _answers(without(held), held, learned)
+            advance()
+
+    guesses: dict[str, Counter[str]] = defaultdict(Counter)
+    for answer in answers:
+        guesses[answer.label][answer.guess] += 1
+    whole = sorted(name for name, own in guesses.items() if own.total() == learned[name])
+    return Validation({name: _held_out(name, guesses[name]) for name in whole}, _suspects(answers))
+
+
+def _answers(model: Model, sets: list[FeatureSet], learned: dict[str, int]) -> Iterator[_Answer]:
+    column = {name: place for place, name in enumerate(model.names)}
+    left = Counter(learned) - Counter(label for data in sets for label in data.labels)
+    doubt = {name: (FEW_CLIPS / clips) ** 2 for name, clips in left.items()}
+    for data in sets:
+        rows = (row for _, scores in model.scored_chunks(data) for row in scores)
+        for name, label, scores in zip(data.ids, data.labels, rows, strict=True):
+            guess = model.names[scores.argmax()]
+            best, own = float(scores.max()), float(scores[column[label]])
+            odds = SUSPECT_ODDS ** (1 + max(doubt[label] - doubt[guess], 0))
+            yield _Answer(name, label, guess, best, own, suspect=best > odds * own)
+
+
+def _held_out(name: str, guesses: Counter[str]) -> HeldOut:
+    others = {guess: count for guess, count in guesses.most_common() if guess != name}
+    return HeldOut(100 * guesses[name] / guesses.total(), guesses.total(), others)
+
+
+def _suspects(answers: list[_Answer]) -> tuple[Suspect, ...]:
+    doubtful = [each for each in answers if each.suspect]
+    doubtful.sort(key=lambda each: (each.own_score / each.guess_score, each.input))
+    return tuple(Suspect(each.input, each.label, each.guess, each.guess_score) for each in doubtful)
 
 
 def assign_folds(
@@ -69,82 +146,3 @@ def _folds_of_groups(labels: Sequence[str], groups: Sequence[str]) -> dict[str, 
         folds[best].update(own)
         sizes[best] += own.total()
     return fold_of
-
-
-# A clip is a suspect if, held out, another class is this many times as probable as its own.
-SUSPECT_ODDS = 100
-# The mean of a few clips misses many of its class's. If the own class is left with n clips, and the
-# other has more, m, the odds are raised to the power 1 + (this / n)² - (this / m)².
-FEW_CLIPS = 5
-
-
-class Validation(NamedTuple):
-    classes: dict[str, HeldOut]
-    suspects: tuple[Suspect, ...] = ()
-
-
-class _Verdict(NamedTuple):
-    input: str
-    label: str
-    guess: str
-    guess_score: float
-    own_score: float
-    suspect: bool
-
-
-def cross_validate(
-    record: Record,
-    sets: Sequence[FeatureSet],
-    without: Callable[[list[FeatureSet]], Model],
-    progress: Progress,
-) -> Validation:
-    """Score each fold of `sets` among all classes, with the model that `without` it gives.
-
-    A class has a figure if all its clips, and at least two, are in `sets`.
-    """
-    learned = {entry.name: len(entry.clips) for entry in record.classes}
-    if len(learned) < 2 or not sets:
-        return Validation({})
-    labels, groups, ids = (
-        [value for data in sets for value in getattr(data, column)]
-        for column in ("labels", "groups", "ids")
-    )
-    ends = np.cumsum([len(data) for data in sets])
-    folds = np.split(assign_folds(labels, groups, ids, learned), ends[:-1])
-    verdicts: list[_Verdict] = []
-    with progress.stage("Cross-validating", FOLDS) as advance:
-        for fold in range(FOLDS):
-            rows = (np.flatnonzero(own == fold).tolist() for own in folds)
-            if held := [data.select(own) for data, own in zip(sets, rows, strict=True) if own]:
-                verdicts += _verdicts(without(held), held, learned)
-            advance()
-
-    guesses: dict[str, Counter[str]] = defaultdict(Counter)
-    for verdict in verdicts:
-        guesses[verdict.label][verdict.guess] += 1
-    whole = sorted(name for name, own in guesses.items() if own.total() == learned[name])
-    return Validation({name: _held_out(name, guesses[name]) for name in whole}, _suspects(verdicts))
-
-
-def _verdicts(model: Model, sets: list[FeatureSet], learned: dict[str, int]) -> Iterator[_Verdict]:
-    column = {name: place for place, name in enumerate(model.names)}
-    left = Counter(learned) - Counter(label for data in sets for label in data.labels)
-    doubt = {name: (FEW_CLIPS / clips) ** 2 for name, clips in left.items()}
-    for data in sets:
-        rows = (row for _, scores in model.scored_chunks(data) for row in scores)
-        for name, label, scores in zip(data.ids, data.labels, rows, strict=True):
-            guess = model.names[scores.argmax()]
-            best, own = float(scores.max()), float(scores[column[label]])
-            odds = SUSPECT_ODDS ** (1 + max(doubt[label] - doubt[guess], 0))
-            yield _Verdict(name, label, guess, best, own, suspect=best > odds * own)
-
-
-def _held_out(name: str, guesses: Counter[str]) -> HeldOut:
-    others = {guess: count for guess, count in guesses.most_common() if guess != name}
-    return HeldOut(100 * guesses[name] / guesses.total(), guesses.total(), others)
-
-
-def _suspects(verdicts: list[_Verdict]) -> tuple[Suspect, ...]:
-    doubtful = [each for each in verdicts if each.suspect]
-    doubtful.sort(key=lambda each: (each.own_score / each.guess_score, each.input))
-    return tuple(Suspect(each.input, each.label, each.guess, each.guess_score) for each in doubtful)

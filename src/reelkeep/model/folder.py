@@ -30,16 +30,28 @@ from reelkeep.model.record import Record
 
 log = logging.getLogger(__name__)
 
-# Erasing forgotten clips from the feature cache, in a way that survives being killed.
-# The model and the cache cannot change in one step. So the model's folder first gets a note of what
-# is to go, which stays until both are clean. Whoever next writes to the model acts on that note.
-
-ERASING = ".erasing"
+ERASING = ".erasing"  # The note of an unfinished erasure.
+LOCK = ".lock"
+# Present until a model's first snapshot is complete. It tells the leftovers of a killed first run,
+# which can go, from a model that has lost its model.json, which must stay.
+UNFINISHED = ".unfinished"
+# Marks a folder whose model was deleted. A new one may start there, beside the user's other files.
+EMPTIED = ".emptied"
+# A folder that holds only what version control or a file system put there counts as empty.
+IGNORED = {
+    *(LOCK, UNFINISHED, ERASING, ".git", ".gitattributes", ".gitignore", ".gitkeep", ".keep"),
+    *(".DS_Store", "._.DS_Store", ".Spotlight-V100", ".Trashes", ".fseventsd", "lost+found"),
+    *("Thumbs.db", "desktop.ini", "$RECYCLE.BIN", "System Volume Information", "@eaDir"),
+}
 
 
 @dataclass(frozen=True)
 class Erasure:
-    """The short hashes of clips that are to go, and the cache's tags of further ones."""
+    """The short hashes of clips that are to go, and the cache's tags of further ones.
+
+    The model and the cache cannot change in one step. So the model's folder first gets a note of
+    this, which stays until both are clean. Whoever next writes to the model acts on that note.
+    """
 
     clips: set[str] = field(default_factory=set)
     tags: set[str] = field(default_factory=set)
@@ -63,20 +75,6 @@ class Erasure:
         """The entries of the clips that the model still has stay, since it may need them."""
         spared = {clip.short_hash for _, clip in remaining.examples} if remaining else set()
         FeatureCache(cache_folder()).erase(self.clips, self.tags, spared)
-
-
-LOCK = ".lock"
-# Present until a model's first snapshot is complete. It tells the leftovers of a killed first run,
-# which can go, from a model that has lost its model.json, which must stay.
-UNFINISHED = ".unfinished"
-# Marks a folder whose model was deleted. A new one may start there, beside the user's other files.
-EMPTIED = ".emptied"
-# A folder that holds only what version control or a file system put there counts as empty.
-IGNORED = {
-    *(LOCK, UNFINISHED, ERASING, ".git", ".gitattributes", ".gitignore", ".gitkeep", ".keep"),
-    *(".DS_Store", "._.DS_Store", ".Spotlight-V100", ".Trashes", ".fseventsd", "lost+found"),
-    *("Thumbs.db", "desktop.ini", "$RECYCLE.BIN", "System Volume Information", "@eaDir"),
-}
 
 
 class ModelFolder:
@@ -129,9 +127,9 @@ class ModelFolder:
                 input=self.path,
             ) from None
         except OSError as error:
-            kept = " The model is unchanged." if os.access(self.path / MANIFEST, os.F_OK) else ""
+            kept = "The model is unchanged." if os.access(self.path / MANIFEST, os.F_OK) else ""
             raise ModelError(
-                f"cannot be written: {error.strerror}.{kept}", input=self.path
+                f"cannot be written: {error.strerror}.", kept, input=self.path
             ) from None
         try:
             self._require_ours()
@@ -163,10 +161,11 @@ class ModelFolder:
             try:
                 digest = self._commit(model, old, replaceable, erased, erasure)
             except OSError as error:
-                kept = " The model is as it was." if old else ""
+                kept = "The model is as it was." if old else ""
                 raise ModelError(
-                    f"cannot be saved: {error.strerror}.{kept} Make room or fix the cause, and "
-                    "run the command again.",
+                    f"cannot be saved: {error.strerror}.",
+                    kept,
+                    "Make room or fix the cause, and try again.",
                     input=self.path,
                 ) from None
             finally:
@@ -182,7 +181,7 @@ class ModelFolder:
             if (previous := read_manifest(self.path).previous) is None:
                 raise ModelError(
                     "there is nothing to undo.",
-                    "One step is kept, but not before the first task or a `forget`.",
+                    "One step is kept, but not before the first task or a removal.",
                     input=self.path,
                 )
             model = read_snapshot(self.path, previous)  # A damaged one must not become current.
@@ -191,8 +190,7 @@ class ModelFolder:
             except OSError as error:
                 raise ModelError(
                     f"the last change cannot be undone: {error.strerror}.",
-                    "The model is unchanged. Make room or fix the cause, and run the command "
-                    "again.",
+                    "The model is unchanged. Make room or fix the cause, and try again.",
                     input=self.path,
                 ) from None
             self._tidy()
@@ -276,7 +274,7 @@ class ModelFolder:
                 raise ModelError(
                     "the model has changed, but not all that it forgot is erased: "
                     f"{error.filename}: {error.strerror}.",
-                    "Fix that, and run the command again.",
+                    "Fix that, and try again.",
                     input=self.path,
                 ) from None
         return erasure

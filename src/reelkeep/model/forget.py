@@ -32,6 +32,7 @@ from reelkeep.model.record import Example, Record
 
 log = logging.getLogger(__name__)
 
+GO_ON = Remedy("Or give {}, which leaves their share of the variances.", Option("inexact", True))
 WHOLE_RECORDING = 0.0, 1e9  # In seconds.
 
 
@@ -71,9 +72,8 @@ class Forgetting(NamedTuple):
             )
         after, own = self.model, [example for example in record.examples if example.label == name]
         if after.is_additive:
-            optional = inexact or record.keep_features is False
-            remedy = f"{GIVE_SOURCE} Or give --inexact, which leaves their share of the variances."
-            found = find_features(after, own, self.given, None if optional else remedy)
+            remedies = [] if inexact or record.keep_features is False else [GIVE_SOURCE, GO_ON]
+            found = find_features(after, own, self.given, *remedies)
             if exact := [example for example in own if example.clip.features_key in found]:
                 after = with_clips_changed(after, found, removed=exact)
             if left := len(own) - len(exact):
@@ -181,7 +181,9 @@ class Forgetting(NamedTuple):
         examples = [example for example in record.examples if example.clip.short_hash in hashes]
         return self._exactly(_with_gaps(record, examples), asked, GIVE_SOURCE)
 
-    def _exactly(self, examples: Sequence[Example], asked: Erasure, remedy: str) -> Removed:
+    def _exactly(
+        self, examples: Sequence[Example], asked: Erasure, remedy: Remedy | str
+    ) -> Removed:
         after = self.model
         if examples:
             features = find_features(after, examples, self.given, remedy)

@@ -44,6 +44,138 @@ BLOCKS = COEFFICIENTS + 1
 APPEARANCE, TREND, MOTION = 0, 1, BLOCKS - 1
 # Below this length a summary is rounding error: it has no direction, and scores evenly.
 SHORTEST_SUMMARY = 1e-4
+# The streams' logits are added, and divided by their number to this power. It would be 0 if the
+# streams were independent evidence, and 1 if they were copies of each other.
+STREAM_OVERLAP = 0.25
+
+
+class GistSettings(MethodSettings):
+    shrinkage: float = Field(default=0.25, ge=0.001, le=1)
+    # How much the scatter of frames within a clip counts, beside that of clips within a class.
+    frame_scatter: float = Field(default=0.5, ge=0, le=1000, frozen=True)
+    # How much the trend over time counts, beside the other blocks.
+    order_weight: float = Field(default=1.5, ge=0, le=1000)
+    # The noise in a mean of n clips shrinks its cosine to any clip; sqrt(1 + this / n) undoes that.
+    mean_noise: float = Field(default=0.75, ge=0, le=1000)
+    # Logits are cosines x sharpness / sqrt(1 + caution x the mean over classes of 1 / n).
+    sharpness: float = Field(default=45, gt=0, le=1e6)
+    caution: float = Field(default=20, ge=0)
+
+    def logit_scales(self, counts: Ints, streams: int = 1) -> Floats:
+        """What each class's cosine is multiplied by."""
+        boosts = np.sqrt(1 + self.mean_noise / counts)
+        confidence = self.sharpness / np.sqrt(1 + self.caution * np.mean(1 / counts))
+        confidence /= streams**STREAM_OVERLAP
+        scales: Floats = confidence * boosts / boosts.mean()
+        return scales
+
+    def least_working_bytes(self, shape: FeatureShape) -> int:
+        # Whitening holds four square matrices in float64.
+        return 4 * 8 * max(stream.width for stream in shape.streams) ** 2
+
+    def planned_memory(self, shape: FeatureShape, tasks: TaskSizes) -> Memory:
+        return Memory(statistics=statistics_bytes(sum(map(len, tasks)), shape))
+
+
+# gist's stored statistics as classifiers. Nothing here needs torch.
+
+
+class Gist(AdditiveClassifier[GistSettings]):
+    """Its state has one part of `ClassStatistics` for each stream."""
+
+    settings_type = GistSettings
+
+    def learned(self, clips: TrainingClips, resuming: Resuming | None = None) -> Self:
+        return self.changed(added=[clips])
+
+    def changed(
+        self, added: Iterable[TrainingClips] = (), removed: Iterable[TrainingClips] = ()
+    ) -> Self:
+        statistics = self.statistics()
+        for sign, tasks in (1, added), (-1, removed):
+            for task in tasks:
+                self._add(statistics, task, sign)
+        return self._holding(statistics)
+
+    def merged(self, other: Self, labels: Ints) -> Self:
+        for ours, theirs in zip(statistics := self.statistics(), other.statistics(), strict=True):
+            ours.grow(max(len(ours.counts), labels.max() + 1))
+            ours.merge(theirs, labels)
+        return self._holding(statistics)
+
+    def joined(self, label: int, into: int) -> Self:
+        for each in (statistics := self.statistics()):
+            each.join(label, into)
+        return self._holding(statistics)
+
+    def without_class(self, label: int) -> Self:
+        for each in (statistics := self.statistics()):
+            each.remove(label)
+        return self._holding(statistics)
+
+    def scores(self, features: Rows, frames: FramesOf | None, progress: Progress) -> Floats:
+        batches = (features[start : start + BATCH] for start in range(0, len(features), BATCH))
+        return np.concatenate(list(map(self._batch_scores, batches)))
+
+    def memory(self) -> Memory:
+        return Memory(statistics=stored_bytes(*self.state.values()))
+
+    def prepare(self) -> None:
+        self._in_float64  # noqa: B018
+
+    def torch_module(self) -> "nn.Module":
+        from reelkeep.model.gist_torch import NearestMeans
+
+        return NearestMeans(self._nearest_means(), self.shape)
+
+    def statistics(self) -> list["ClassStatistics"]:
+        """Return a copy of each stream's statistics."""
+        if not self.state:
+            return [ClassStatistics.empty(each.width) for each in self.shape.streams]
+        return [ClassStatistics.from_arrays(self.state[name]) for name in part_names(self.shape)]
+
+    def _holding(self, statistics: list["ClassStatistics"]) -> Self:
+        parts = zip(part_names(self.shape), statistics, strict=True)
+        return replace(self, state={name: each.arrays() for name, each in parts})
+
+    def _add(self, statistics: list["ClassStatistics"], task: TrainingClips, sign: int) -> None:
+        for each in statistics:
+            each.grow(task.class_count)
+        with task.progress.stage(
+            f"Task {task.index + 1}, statistics", len(task.classes)
+        ) as advance:
+            for label in task.classes:
+                for chunk in in_chunks(np.flatnonzero(task.labels == label)):
+                    views = [task.features(chunk, view) for view in range(1 + task.views)]
+                    streams = split_streams(np.stack(views, 1), self.shape)
+                    for each, stream in zip(statistics, streams, strict=True):
+                        each.add(label, stream, self.settings.frame_scatter, sign)
+                advance()
+
+    def _nearest_means(self) -> list["NearestMean"]:
+        settings, statistics = self.settings, self.statistics()
+        scales = settings.logit_scales(statistics[0].counts, len(statistics))
+        return [
+            NearestMean.of(
+                own.means, own.whitening(settings.shrinkage), scales, settings.order_weight, steps
+            )
+            for own, (steps, _) in zip(statistics, self.shape.streams, strict=True)
+        ]
+
+    @cached_property
+    def _in_float64(self) -> list["NearestMean"]:
+        return [
+            NearestMean(*(part.astype(float) for part in each)) for each in self._nearest_means()
+        ]
+
+    def _batch_scores(self, clips: Floats) -> Floats:
+        # On some CPUs, NumPy's products round a row by its place in the batch. Computing in float64
+        # and rounding to float32 keeps a clip's scores from depending on that.
+        logits = classify(self._in_float64, self.shape, clips.astype(float))[0]
+        logits = logits.astype(np.float32).astype(float)
+        odds = np.exp(logits - logits.max(1, keepdims=True))
+        probabilities: Floats = odds / odds.sum(1, keepdims=True)
+        return probabilities
 
 
 def unit_vectors(vectors: Any, shortest: float = 1e-12) -> Any:
@@ -200,140 +332,6 @@ class ClassStatistics:
         scatter, upper = np.zeros((width, width)), np.triu_indices(width)
         scatter[upper] = scatter.T[upper] = arrays["scatter"]
         return cls(arrays["counts"].copy(), arrays["means"].astype(np.float64), scatter)
-
-
-# The streams' logits are added, and divided by their number to this power. It would be 0 if the
-# streams were independent evidence, and 1 if they were copies of each other.
-STREAM_OVERLAP = 0.25
-
-
-class GistSettings(MethodSettings):
-    shrinkage: float = Field(default=0.25, ge=0.001, le=1)
-    # How much the scatter of frames within a clip counts, beside that of clips within a class.
-    frame_scatter: float = Field(default=0.5, ge=0, le=1000, frozen=True)
-    # How much the trend over time counts, beside the other blocks.
-    order_weight: float = Field(default=1.5, ge=0, le=1000)
-    # The noise in a mean of n clips shrinks its cosine to any clip; sqrt(1 + this / n) undoes that.
-    mean_noise: float = Field(default=0.75, ge=0, le=1000)
-    # Logits are cosines x sharpness / sqrt(1 + caution x the mean over classes of 1 / n).
-    sharpness: float = Field(default=45, gt=0, le=1e6)
-    caution: float = Field(default=20, ge=0)
-
-    def logit_scales(self, counts: Ints, streams: int = 1) -> Floats:
-        """What each class's cosine is multiplied by."""
-        boosts = np.sqrt(1 + self.mean_noise / counts)
-        confidence = self.sharpness / np.sqrt(1 + self.caution * np.mean(1 / counts))
-        confidence /= streams**STREAM_OVERLAP
-        scales: Floats = confidence * boosts / boosts.mean()
-        return scales
-
-    def least_working_bytes(self, shape: FeatureShape) -> int:
-        # Whitening holds four square matrices in float64.
-        return 4 * 8 * max(stream.width for stream in shape.streams) ** 2
-
-    def planned_memory(self, shape: FeatureShape, tasks: TaskSizes) -> Memory:
-        return Memory(statistics=statistics_bytes(sum(map(len, tasks)), shape))
-
-
-# gist's stored statistics as classifiers. Nothing here needs torch.
-
-
-class Gist(AdditiveClassifier[GistSettings]):
-    """Its state has one part of `ClassStatistics` for each stream."""
-
-    settings_type = GistSettings
-
-    def learned(self, clips: TrainingClips, resuming: Resuming | None = None) -> Self:
-        return self.changed(added=[clips])
-
-    def changed(
-        self, added: Iterable[TrainingClips] = (), removed: Iterable[TrainingClips] = ()
-    ) -> Self:
-        statistics = self.statistics()
-        for sign, tasks in (1, added), (-1, removed):
-            for task in tasks:
-                self._add(statistics, task, sign)
-        return self._holding(statistics)
-
-    def merged(self, other: Self, labels: Ints) -> Self:
-        for ours, theirs in zip(statistics := self.statistics(), other.statistics(), strict=True):
-            ours.grow(max(len(ours.counts), labels.max() + 1))
-            ours.merge(theirs, labels)
-        return self._holding(statistics)
-
-    def joined(self, label: int, into: int) -> Self:
-        for each in (statistics := self.statistics()):
-            each.join(label, into)
-        return self._holding(statistics)
-
-    def without_class(self, label: int) -> Self:
-        for each in (statistics := self.statistics()):
-            each.remove(label)
-        return self._holding(statistics)
-
-    def scores(self, features: Rows, frames: FramesOf | None, progress: Progress) -> Floats:
-        batches = (features[start : start + BATCH] for start in range(0, len(features), BATCH))
-        return np.concatenate(list(map(self._batch_scores, batches)))
-
-    def memory(self) -> Memory:
-        return Memory(statistics=stored_bytes(*self.state.values()))
-
-    def prepare(self) -> None:
-        self._in_float64  # noqa: B018
-
-    def torch_module(self) -> "nn.Module":
-        from reelkeep.model.gist_torch import NearestMeans
-
-        return NearestMeans(self._nearest_means(), self.shape)
-
-    def statistics(self) -> list[ClassStatistics]:
-        """Return a copy of each stream's statistics."""
-        if not self.state:
-            return [ClassStatistics.empty(each.width) for each in self.shape.streams]
-        return [ClassStatistics.from_arrays(self.state[name]) for name in part_names(self.shape)]
-
-    def _holding(self, statistics: list[ClassStatistics]) -> Self:
-        parts = zip(part_names(self.shape), statistics, strict=True)
-        return replace(self, state={name: each.arrays() for name, each in parts})
-
-    def _add(self, statistics: list[ClassStatistics], task: TrainingClips, sign: int) -> None:
-        for each in statistics:
-            each.grow(task.class_count)
-        with task.progress.stage(
-            f"Task {task.index + 1}, statistics", len(task.classes)
-        ) as advance:
-            for label in task.classes:
-                for chunk in in_chunks(np.flatnonzero(task.labels == label)):
-                    views = [task.features(chunk, view) for view in range(1 + task.views)]
-                    streams = split_streams(np.stack(views, 1), self.shape)
-                    for each, stream in zip(statistics, streams, strict=True):
-                        each.add(label, stream, self.settings.frame_scatter, sign)
-                advance()
-
-    def _nearest_means(self) -> list[NearestMean]:
-        settings, statistics = self.settings, self.statistics()
-        scales = settings.logit_scales(statistics[0].counts, len(statistics))
-        return [
-            NearestMean.of(
-                own.means, own.whitening(settings.shrinkage), scales, settings.order_weight, steps
-            )
-            for own, (steps, _) in zip(statistics, self.shape.streams, strict=True)
-        ]
-
-    @cached_property
-    def _in_float64(self) -> list[NearestMean]:
-        return [
-            NearestMean(*(part.astype(float) for part in each)) for each in self._nearest_means()
-        ]
-
-    def _batch_scores(self, clips: Floats) -> Floats:
-        # On some CPUs, NumPy's products round a row by its place in the batch. Computing in float64
-        # and rounding to float32 keeps a clip's scores from depending on that.
-        logits = classify(self._in_float64, self.shape, clips.astype(float))[0]
-        logits = logits.astype(np.float32).astype(float)
-        odds = np.exp(logits - logits.max(1, keepdims=True))
-        probabilities: Floats = odds / odds.sum(1, keepdims=True)
-        return probabilities
 
 
 def part_names(shape: FeatureShape) -> list[str]:

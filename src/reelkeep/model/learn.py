@@ -166,7 +166,7 @@ def _suggest_video_encoders(held_out: dict[str, HeldOut]) -> None:
             "these classes differ by movement, keep the videos, and learn a new model with the "
             "video encoders. %s",
             right / clips,
-            Remedy("That is {}.", Option("backbone", DEFAULT_BACKBONE)),
+            Remedy("Give it {}.", Option("backbone", DEFAULT_BACKBONE)),
         )
 
 

@@ -22,7 +22,7 @@ from reelkeep.model.clip_records import (
     without_former_names,
 )
 from reelkeep.model.corrected_ranges import gaps_over_labels
-from reelkeep.model.edit import with_clips_changed
+from reelkeep.model.edit import REMOVE_FIRST, counted_once, with_clips_changed
 from reelkeep.model.model import Model
 from reelkeep.model.record import Example, LearnedClip, Record
 
@@ -32,10 +32,7 @@ GAPS_REMEDY = (
     "They are gaps in one model, and labelled in the other. First give both the same list of "
     "that recording."
 )
-SHARED_REMEDY = (
-    "Both models have learned these clips, which must count once. First remove them from one, "
-    "with `reelkeep forget MODEL --clips DATA`."
-)
+SHARED = "Both models have learned these clips, which must count once."
 
 
 class Site(NamedTuple):
@@ -74,7 +71,7 @@ def merged(first: Site, second: Site, join_groups: bool) -> Site:
     # A clip that both have learned is taken out as theirs, and then kept as ours.
     both = ours.with_record(record).with_kept(theirs.kept | ours.kept)
     both = counted_once(
-        both.with_familiarity(familiarity).with_classifier(classifier), SHARED_REMEDY
+        both.with_familiarity(familiarity).with_classifier(classifier), SHARED, REMOVE_FIRST
     )
     if covered := gaps_over_labels(both.record.examples):
         both = with_clips_changed(both, find_features(both, covered, [], GAPS_REMEDY), covered)
@@ -113,9 +110,12 @@ def _with_groups_apart(first: Site, second: Site) -> tuple[Model, Model]:
             renamed.append(repr(names[group]))
     if renamed:
         log.warning(
-            "The models have groups of the same name, which are kept apart as %s. If they are the "
-            "same people or places, merge with --join-groups instead.",
+            "The models have groups of the same name, which are kept apart as %s. %s",
             listed(renamed, 6),
+            Remedy(
+                "If they are the same people or places, merge with {} instead.",
+                Option("join_groups", True),
+            ),
         )
 
     def with_names(model: Model, names: dict[str, str]) -> Model:
@@ -132,27 +132,6 @@ def _site_name(origin: str | None, other: str | None) -> str | None:
     paths = (Path(each).absolute().parts if each else () for each in (origin, other))
     pairs = zip(*map(reversed, paths), strict=False)
     return next((own for own, theirs in pairs if own != theirs), None)
-
-
-def counted_once(model: Model, remedy: str) -> Model:
-    """Take out the second copy of each clip that a class has learned twice."""
-    first: dict[tuple[str, str], LearnedClip] = {}
-    copies: list[Example] = []
-    for example in model.record.examples:
-        if (key := (example.label, example.clip.short_hash)) in first:
-            copies.append(example)
-        first.setdefault(key, example.clip)
-    if not copies:
-        return model
-    features = find_features(model, copies, [], remedy)
-    after = with_clips_changed(model, features, removed=copies)
-    of_copies = {clip.short_hash: clip for _, clip in copies}
-
-    def completed(_: str, clip: LearnedClip) -> LearnedClip:
-        copy = of_copies.get(clip.short_hash, clip)
-        return clip._replace(name=clip.name or copy.name, place=clip.place or copy.place)
-
-    return after.with_notes(completed)
 
 
 def _joined(ours: Record, theirs: Record) -> Record:
