@@ -212,7 +212,7 @@ def test_the_boxes_of_one_task_give_the_rate_of_all(folder):
 
 
 def test_an_unknown_rate_is_asked_for_where_it_matters(folder, caplog):
-    with pytest.raises(DataError, match=r"the video has 10, .* as --fps"):
+    with pytest.raises(DataError, match=r"the video has 10, .* as `fps`"):
         read(studio(folder, [timeline(11, 30)]))
     write_video(folder / "a.mp4", map(numbered, range(100)), 25)
     assert read(studio(folder, [timeline(26, 75)])) == BOTH[:1]
@@ -250,7 +250,7 @@ def test_elan_tiers_without_values_are_the_classes(folder):
 
 def test_elan_tiers_with_and_without_values_need_a_choice(folder):
     tiers = {"wave": [("", 1, 3)], "clap": [("loud", 5, 8)], "notes": [("dark", 0, 9)]}
-    with pytest.raises(DataError, match="those in 'wave' have none; choose one with --tier"):
+    with pytest.raises(DataError, match=r"those in 'wave' have none\. Choose one with `tier`"):
         read(path := elan_tiers(folder / "a.eaf", tiers))
     assert read(path, tier="wave, clap") == BOTH
 

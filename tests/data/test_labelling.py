@@ -114,7 +114,7 @@ def test_the_tools_own_files(name, options, count, first, videos, tmp_path):
 
 @pytest.mark.shared
 def test_elan_tiers_that_depend_on_others_have_times():
-    with pytest.raises(DataError, match=r"choose one with --tier: .*'W-RGph' \(59\)"):
+    with pytest.raises(DataError, match=r"Choose one with `tier`: .*'W-RGph' \(59\)"):
         read(path := SAMPLES / "elan" / "gestures.eaf")
     words = {times[1:] for times in ranges(read(path, tier="W-Words"))}
     assert all(start < end for start, end in words)
@@ -182,7 +182,7 @@ def test_label_studio_boxes_last_until_they_are_switched_off(videos, tmp_path):
 
 def test_videos_are_found_by_name_or_said_to_be_missing(videos, tmp_path):
     path = exports.elan(tmp_path / "a.eaf", f"monday/{NAME}", ROWS, FPS)
-    assert read(path)[0].fault == "no such file; give its folder as --videos"
+    assert read(path)[0].fault == "no such file; give the folder that holds it"
     for day in "monday", "tuesday":
         shutil.copytree(videos / "day", tmp_path / day)
     assert read(path)[0].path == tmp_path / "monday" / NAME
@@ -214,7 +214,7 @@ def test_faulty_exports_are_refused_by_cause(name, content, cause, tmp_path):
 
 
 def test_options_that_would_do_nothing_are_refused(videos, tmp_path):
-    with pytest.raises(DataError, match="Leave out --gaps"):
+    with pytest.raises(DataError, match="Leave out `gaps`"):
         read(videos, gaps="idle")
     with pytest.raises(DataError, match="no tiers"):
         read(as_list(tmp_path / "a.csv"), videos, tier="x")
@@ -272,7 +272,7 @@ def test_one_tier_is_read_from_all_files(videos, tmp_path):
     exports.elan(tmp_path / "a.eaf", NAME, ROWS, FPS)
     other = exports.elan(tmp_path / "b.eaf", NAME, ROWS, FPS)
     other.write_text(other.read_text("utf-8").replace('"actions"', '"comments"'), "utf-8")
-    with pytest.raises(DataError, match="--tier: 'actions', 'comments'"):
+    with pytest.raises(DataError, match="`tier`: 'actions', 'comments'"):
         read(tmp_path, videos)
 
 

@@ -269,7 +269,7 @@ def test_a_list_past_a_limit_is_refused_unparsed(tmp_path):
 
 @pytest.mark.parametrize("top", ["", "path,label\n", "My clips\n\npath,label\n"])
 def test_the_limit_counts_clips_exactly(top, tmp_path, monkeypatch):
-    for module in "rows", "tables":
+    for module in "columns", "tables":
         monkeypatch.setattr(f"reelkeep.data.lists.{module}.MOST_CLIPS", 300)
     rows = [f"{number}.mp4,a\n" for number in range(301)]
     (path := tmp_path / "long.csv").write_text(top + "".join(rows[1:]) + ",\n\n")

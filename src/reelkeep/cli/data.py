@@ -86,7 +86,7 @@ def _draw(data: "DataSet", settings: "FeatureSettings", backbone: str | None, pa
 
     if not isinstance(data, ClipSet):
         raise DataError("features hold no pictures.", "Leave out --picture.", input=data.source)
-    require_writable(path, "--picture", ".png")
+    require_writable(path, "picture", ".png")
     draw_contact_sheet([c for c in data.clips if not c.fault], previewer(settings, backbone), path)
 
 

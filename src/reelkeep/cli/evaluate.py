@@ -79,7 +79,7 @@ def evaluate(
     )
     clips = open_data(data, reading=Reading(videos, tier, fps, gaps, whole_gaps=timeline))
     if report:
-        require_writable(report, "--report", ".html")
+        require_writable(report, "report", ".html")
     shared: dict[str, Any] = {"split": split, "skip_bad": skip_bad}
     shared["reject_rate"] = REJECT_RATE if reject_rate is None else reject_rate
     result: Evaluation | TimelineEvaluation

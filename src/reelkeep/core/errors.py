@@ -179,6 +179,6 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
         if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
             raise KeyboardInterrupt from None
         raise MissingExtraError(
-            f"{purpose} needs the {extra} extra ({error}). "
-            f"Install it with: {install_command(extra)}"
+            f"{purpose} needs the {extra} extra ({error}).",
+            f"Install it with: {install_command(extra)}",
         ) from None

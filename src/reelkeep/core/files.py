@@ -17,7 +17,7 @@ from typing import BinaryIO
 import numpy as np
 
 from reelkeep.core.arrays import Arrays
-from reelkeep.core.errors import DataError
+from reelkeep.core.errors import DataError, Option, Remedy
 
 log = logging.getLogger(__name__)
 
@@ -150,9 +150,11 @@ def checksum(pieces: Iterable[bytes], crc: int = 0) -> bytes:
     return crc.to_bytes(4, "little")
 
 
-def require_writable(out: Path, flag: str, suffix: str) -> None:
+def require_writable(out: Path, option: str, suffix: str) -> None:
+    """Refuse, before the work is done, a file that `option` names and that cannot be written."""
     if out.suffix.lower() != suffix or out.is_dir():
-        raise DataError(f"{flag} must name a file that ends in {suffix}.", input=out)
+        remedy = Remedy("{} must name a file that ends in {}.", Option(option), suffix)
+        raise DataError("cannot be written.", remedy, input=out)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=out.parent).close()

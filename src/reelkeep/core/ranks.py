@@ -14,7 +14,7 @@ from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from reelkeep.core.errors import DataError, Option, Remedy, SettingsError
+from reelkeep.core.errors import DataError, SettingsError
 
 Value = TypeVar("Value")
 
@@ -88,7 +88,7 @@ def under_torchrun(device: str) -> Iterator[str]:
         if (own := int(os.environ["LOCAL_RANK"])) >= (gpus := torch.cuda.device_count()):
             raise SettingsError(
                 "Each rank needs a GPU.",
-                Remedy("Give torchrun {} {}.", Option("nproc_per_node"), gpus),
+                f"Set torchrun's `nproc-per-node` to {gpus}.",
             )
         torch.cuda.set_device(device := f"cuda:{own}")
     if ours := not distributed.is_initialized():

@@ -60,11 +60,10 @@ class Settings(BaseModel):
     def _parse(cls, values: Mapping[str, Any], owner: str) -> Self:
         known = sorted({*cls.model_fields, *FeatureSettings.model_fields})
         for key in sorted(values.keys() - cls.model_fields.keys()):
-            guess = "".join(
-                f" Did you mean {match!r}?" for match in difflib.get_close_matches(key, known, 1)
-            )
             raise SettingsError(
-                f"{owner} has no setting {key!r}.{guess} Its settings: {', '.join(known)}."
+                f"{owner} has no setting {key!r}.",
+                *(f"Did you mean {match!r}?" for match in difflib.get_close_matches(key, known, 1)),
+                f"Its settings: {', '.join(known)}.",
             )
         try:
             return cls.model_validate(values)

@@ -141,12 +141,12 @@ def read_feature_file(path: Path) -> FeatureSet:
     try:
         return _parse(str(path), *_load(path))
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise DataError(f"damaged ({error}); write it again.", input=path) from None
+        raise DataError(f"damaged ({error}).", "Write it again.", input=path) from None
     except ValueError as error:
         raise DataError(f"{error}.", input=path) from None
     except MemoryError:
         raise DataError(
-            "too large for the free memory; write it with numpy.savez, uncompressed.", input=path
+            "too large for the free memory.", "Write it with numpy.savez, uncompressed.", input=path
         ) from None
 
 

@@ -12,7 +12,7 @@ from statistics import median
 
 import numpy as np
 
-from reelkeep.core.errors import VideoError
+from reelkeep.core.errors import Option, Remedy, VideoError
 from reelkeep.core.spans import Spans
 from reelkeep.data.clips import Clip
 from reelkeep.data.ranges import tidy
@@ -55,7 +55,10 @@ def with_gaps(clips: Sequence[Clip], label: str, whole: bool) -> list[Clip]:
             gaps = [pieces[round(number)] for number in chosen]
         added += gaps
     if not added:
-        log.warning("No recording has an unlabelled stretch of a second, so --gaps adds nothing.")
+        log.warning(
+            "No recording has an unlabelled stretch of a second. %s",
+            Remedy("{} adds nothing.", Option("gaps")),
+        )
     named = [replace(clip, label=label, gap=True) for clip in added]
     return [clip for clip in clips if clip.label] + named
 

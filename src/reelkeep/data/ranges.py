@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from reelkeep.core.arrays import Floats
-from reelkeep.core.errors import VideoError
+from reelkeep.core.errors import Option, Remedy, VideoError
 from reelkeep.core.machine import ordered_map
 from reelkeep.core.text import listed
 from reelkeep.data.clips import Clip
@@ -69,10 +69,10 @@ class FrameClock:
         found = [edges for edges in self._edges.values() if not isinstance(edges, str)]
         if rates := sorted({round((len(edges) - 1) / edges[-1], 2) for edges in found}):
             log.info(
-                "%s: frames are timed as in the videos, at %s a second. If they were counted at "
-                "another rate, give --fps.",
+                "%s: frames are timed as in the videos, at %s a second. %s",
                 source,
                 listed((f"{rate:g}" for rate in rates), 4),
+                Remedy("If they were counted at another rate, give {}.", Option("fps")),
             )
         if self._overrun:
             path, count = next(iter(self._overrun.items()))

@@ -29,18 +29,26 @@ class Reading:
                 input=self.videos,
             )
         if self.fps is not None and not 0 < self.fps < math.inf:
-            raise SettingsError(f"--fps must be above 0, not {self.fps:g}.")
+            raise SettingsError(
+                f"{self.fps:g} is no frame rate.", Remedy("{} must be above 0.", Option("fps"))
+            )
         if self.gaps is not None and not class_name(self.gaps):
-            raise SettingsError("--gaps needs a name for the class of the unlabelled stretches.")
+            raise SettingsError(
+                "A class name is empty.",
+                Remedy(
+                    "{} needs a name for the class of the unlabelled stretches.", Option("gaps")
+                ),
+            )
 
     @property
     def folder(self) -> Path | None:
         return None if self.videos is None else Path(self.videos)
 
     @property
-    def flags(self) -> list[str]:
+    def given(self) -> list[Option]:
+        """The options that the user gave."""
         names = "videos", "tier", "fps", "gaps"
-        return [f"--{name}" for name in names if getattr(self, name) is not None]
+        return [Option(name) for name in names if getattr(self, name) is not None]
 
 
 AS_IT_IS = Reading()

@@ -45,7 +45,7 @@ KINDS = (
 def open_data(data: Data, need_labels: bool = True, reading: Reading = AS_IT_IS) -> DataSet:
     """Open labelled data: one of the `KINDS`, or clips by class name."""
     if isinstance(data, DataSet | Mapping):
-        _refuse_flags("The data", reading)
+        _refuse_options("The data", reading)
         return data if isinstance(data, DataSet) else _from_mapping(data)
     if not isinstance(data, str | os.PathLike):
         raise DataError(f"Data is a path or {{class: [clips]}}, not a {type(data).__name__}.")
@@ -79,7 +79,7 @@ def open_inputs(inputs: Inputs, reading: Reading = AS_IT_IS) -> list[DataSet]:
         if isinstance(given, Clip):
             found: DataSet = ClipSet(given.name, (given,))
         else:
-            found = open_data(given, False, reading) if reading.flags else _open_input(given)
+            found = open_data(given, False, reading) if reading.given else _open_input(given)
         if sets and isinstance(found, ClipSet) and isinstance(sets[-1], ClipSet):
             sets[-1] = ClipSet("the inputs", sets[-1].clips + found.clips)
         else:
@@ -116,19 +116,18 @@ def _refuse_model(path: Path) -> None:
 
 def _in_folder(folder: Path, reading: Reading) -> ClipSet:
     """Read class folders, unless there are none or the options are those for exports."""
-    clips = [] if reading.flags else read_class_folders(folder)
+    clips = [] if reading.given else read_class_folders(folder)
     if any(clip.label for clip in clips):
         nearby = islice(possible_exports(folder, depth=2), MOST_FILES_TRIED)
         if stray := next(filter(looks_like_export, nearby), None):
             log.warning(
-                "%s is not read, and the folders' names are taken for the classes. To read the "
-                "exports instead, give --videos %s.",
+                "%s is not read, and the folders' names are taken for the classes. %s",
                 stray,
-                folder,
+                Remedy("To read the exports instead, give {}.", Option("videos", str(folder))),
             )
     elif exported := read_exports(folder, reading):
         return _labelled(folder, exported, reading)
-    _refuse_flags(folder, reading)
+    _refuse_options(folder, reading)
     return ClipSet(str(folder), tuple(clips))
 
 
@@ -137,7 +136,7 @@ def _listed(
 ) -> DataSet | None:
     suffix = path.suffix.lower()
     if suffix == ".npz":
-        _refuse_flags(path, reading)
+        _refuse_options(path, reading)
         return read_feature_file(path)
     refuse_unread_export(path, reading)
     if looks_like_export(path) or (suffix in EXPORT_SUFFIXES and not partly_labelled):
@@ -159,16 +158,19 @@ def _labelled(source: Path, clips: list[Clip], reading: Reading) -> ClipSet:
     labelled = {clip.path for clip in clips if clip.label}
     if idle := {clip.path.name: None for clip in clips if clip.path not in labelled}:
         log.warning(
-            "%s: nothing is labelled in %s, so only --gaps uses it.", source, listed(idle, 3)
+            "%s: nothing is labelled in %s. %s",
+            source,
+            listed(idle, 3),
+            Remedy("Only {} uses it.", Option("gaps")),
         )
     return ClipSet(str(source), tuple(clip for clip in clips if clip.label))
 
 
-def _refuse_flags(source: object, reading: Reading) -> None:
-    if reading.flags:
+def _refuse_options(source: object, reading: Reading) -> None:
+    if given := reading.given:
         raise DataError(
             f"{source} is neither a list nor a labelling tool's export.",
-            f"Leave out {' and '.join(reading.flags)}.",
+            Remedy(f"Leave out {' and '.join(['{}'] * len(given))}.", *given),
         )
 
 

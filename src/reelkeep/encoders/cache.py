@@ -43,7 +43,7 @@ def cache_folder() -> Path:
 
 
 def graph_folder() -> Path:
-    """Converted encoders hold nothing of any clip, so they are kept even with --no-cache."""
+    """Converted encoders hold nothing of any clip, so they are kept even if features are not."""
     return cache_folder() / GRAPHS
 
 

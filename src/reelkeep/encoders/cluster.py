@@ -11,7 +11,7 @@ from typing import Any
 from unittest import mock
 
 from reelkeep.core.arrays import Arrays
-from reelkeep.core.errors import BackboneError, SettingsError, import_extra
+from reelkeep.core.errors import BackboneError, Option, Remedy, SettingsError, import_extra
 from reelkeep.core.spec import FeatureSpec
 from reelkeep.core.text import counted
 from reelkeep.encoders.cluster_workers import Ledger, Worker, unpack
@@ -93,8 +93,8 @@ def _connected(cluster: Cluster) -> Iterator[Any]:
     os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     if cluster.address == LOCAL:  # Despite its name, this makes Ray use loopback on any system.
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-    ray = import_extra("ray", "ray", "--ray")
-    context = import_extra("ray.data", "ray", "--ray").DataContext.get_current()
+    ray = import_extra("ray", "ray", "Encoding on a cluster")
+    context = import_extra("ray.data", "ray", "Encoding on a cluster").DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
     logging.getLogger("ray.data").setLevel(logging.ERROR)
     if ray.is_initialized():
@@ -133,8 +133,11 @@ def _without_dashboard(ray: Any) -> AbstractContextManager[Any]:
         raise SettingsError(
             f"Ray {ray.__version__} is not supported for a local cluster: reelkeep cannot keep "
             "this version from asking the clouds' metadata services.",
-            "Install another version of Ray, or start a cluster yourself and give --ray its "
-            "address.",
+            Remedy(
+                "Install another version of Ray, or start a cluster yourself and give {} its "
+                "address.",
+                Option("ray"),
+            ),
         ) from None
     return mock.patch(START_DASHBOARD)
 
@@ -159,5 +162,5 @@ def _our_errors(ray: Any) -> Iterator[None]:
         lines = str(error).strip().splitlines()
         cause = next((line for line in reversed(lines) if "Error: " in line), lines[0])
         raise BackboneError(
-            f"A Ray worker failed: {cause}\nEach needs this version of reelkeep."
+            f"A Ray worker failed: {cause}\n", "Each needs this version of reelkeep."
         ) from None

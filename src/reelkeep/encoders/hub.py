@@ -30,12 +30,12 @@ log = logging.getLogger(__name__)
 LOG_IN = "log in with `hf auth login` or HF_TOKEN"
 
 
-def explain(error: BaseException, repository: str) -> str:
-    """Return the cause on one line, and the remedy on the next."""
+def explain(error: BaseException, repository: str) -> tuple[str, str]:
+    """Say why the hub's client failed, in a cause that ends its line, and what helps."""
     chain = list(_causes(error))
     known = next(filter(None, (_known(each, repository) for each in chain)), None)
     cause, remedy = known or (_message(error), "Check the name and your connection.")
-    return f"{cause.removesuffix('.')}.\n{remedy}"
+    return f"{cause.removesuffix('.')}.\n", remedy
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -82,7 +82,7 @@ def _message(error: BaseException) -> str:
     return " ".join(str(error).split()) or type(error).__name__
 
 
-OWN_FOLDER = "Or give --backbone a folder that holds its files."
+OWN_FOLDER = Remedy("Or give {} a folder that holds its files.", Option("backbone"))
 
 
 class Download(NamedTuple):
@@ -167,9 +167,9 @@ def _download_errors(repository: str) -> Iterator[None]:
     except ReelkeepError:
         raise
     except Exception as error:  # Each version of the hub client brings its own HTTP library.
+        cause, remedy = explain(error, repository)
         raise BackboneError(
-            f"Backbone {repository} could not be downloaded: {explain(error, repository)} "
-            f"{OWN_FOLDER}"
+            f"Backbone {repository} could not be downloaded: {cause}", remedy, OWN_FOLDER
         ) from None
 
 

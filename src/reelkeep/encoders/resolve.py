@@ -43,7 +43,7 @@ def relocate(source: SourceSpec, backbone: str | None) -> SourceSpec:
         return source.changed(backbone=backbone or source.backbone)
     names = split_backbones(backbone)
     if len(names) != len(source.encoders):
-        raise other_features(f"--backbone {backbone}", f"its backbone is {source.backbone}")
+        raise other_features(f"Backbone {backbone}", f"its backbone is {source.backbone}")
     encoders = tuple(map(_relocated, source.encoders, names))
     return source.changed(encoders=encoders, backbone=_joined_names(encoders))
 
@@ -82,10 +82,10 @@ def resolve_for_video(source: SourceSpec, progress: Progress) -> SourceSpec:
         raise ModelError(
             "This model was learned from features of unknown origin, so it cannot read video yet.",
             Remedy(
-                "Name the backbone that made them with {}, and their framing with {} "
-                "framing=crop, pad or squash.",
+                "Name the backbone that made them with {}, and their framing with {}, pad or "
+                "squash.",
                 Option("backbone"),
-                Setting(),
+                Setting("framing", "crop"),
             ),
         )
     backbone = source.backbone or IMAGE_BACKBONE
@@ -164,7 +164,7 @@ def text_spec(source: SourceSpec, purpose: str) -> FeatureSpec:
     if others:
         raise SettingsError(
             f"{purpose} needs a single backbone with a text encoder, not {source.backbone}.",
-            Remedy("Start a model with {} {}.", Option("backbone"), IMAGE_BACKBONE),
+            Remedy("Start a model with {}.", Option("backbone", IMAGE_BACKBONE)),
         )
     if source.shape and spec.shape.width != source.shape.width:
         raise DataError(
@@ -208,14 +208,14 @@ def _relocated(spec: FeatureSpec, backbone: str) -> FeatureSpec:
         return spec
     if (family := family_of(backbone)) != spec.family:  # Known before any weights are downloaded.
         raise DataError(
-            f"--backbone {backbone}: it is a {family} model, but these features come from "
+            f"Backbone {backbone} is a {family} model, but these features come from "
             f"{spec.backbone}, a {spec.family} model.",
             Remedy("Leave {} out, or start a new model.", Option("backbone")),
         )
     settings = FeatureSettings().model_copy(update=spec.model_dump(include=DECLARABLE) | spec.sizes)
     named = describe(backbone, settings, spec.weights)
     named = named.model_copy(update={"adapter": spec.adapter})
-    spec.require_same(named, f"--backbone {backbone}")
+    spec.require_same(named, f"Backbone {backbone}")
     return named
 
 
@@ -228,7 +228,7 @@ def _require_same_encoders(source: SourceSpec, data: FeatureSet) -> None:
 
 
 def _require_declared(source: SourceSpec, asked: Asked, data: FeatureSet) -> None:
-    """Compare the file's settings with those given now, or along with an earlier --backbone."""
+    """Compare the file's settings with those given now, or along with an earlier backbone."""
     for key in sorted(DECLARABLE):
         declared = key in asked.settings or (source.streams and source.backbone)
         ours, theirs = getattr(source.settings, key), getattr(data.encoders[0], key)

@@ -208,7 +208,8 @@ def _warn_of_doubts(clips: ClipSet, doubts: dict[int, tuple[str, ...]]) -> None:
         for cause in doubts[row]:
             log.warning("%s", clips.clips[row].problem(cause))
     if hidden := len(rows[MOST_DOUBTED_CLIPS_SHOWN:]):
-        log.warning("`reelkeep check` lists such doubts about %s.", counted(hidden, "other clip"))
+        remedy = Remedy("{} lists them.", Command("check"))
+        log.warning("There are such doubts about %s. %s", counted(hidden, "other clip"), remedy)
 
 
 def _of_all_ranks(by_row: dict[int, Cause]) -> dict[int, Cause]:

@@ -28,7 +28,7 @@ def extract_to_file(
         raise DataError(
             "these are features already.", "Give a folder or a list of clips.", input=data
         )
-    require_writable(out, "--out", ".npz")
+    require_writable(out, "out", ".npz")
     source = source.resolved_for(clips)
     features = source.features(source.identify(clips), augment=True, skip_bad=skip_bad)
     if not len(features):

@@ -59,5 +59,5 @@ def hub_errors(name: HubName, action: str) -> Iterator[None]:
     except ReelkeepError:
         raise
     except Exception as error:  # Each version of the hub client brings its own HTTP library.
-        why = explain(error, name.repository)
-        raise ModelError(f"the model could not be {action}: {why}", input=name) from None
+        why, remedy = explain(error, name.repository)
+        raise ModelError(f"the model could not be {action}: {why}", remedy, input=name) from None

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+from reelkeep.core.errors import Option, Remedy
 from reelkeep.core.text import listed
 from reelkeep.data.labelling.recording import (
     NotAnExportError,
@@ -120,10 +121,14 @@ def read_cvat(path: Path, elements: Iterable[Element], tier: str | None) -> list
     labels = {stretch.label for each in recordings for stretch in each.stretches}
     if tier is None and len(labels) == 1 and attributes:
         log.warning(
-            "%s: its only label is %r. If an attribute holds the action, give --tier, such as %r.",
+            "%s: its only label is %r. %s",
             path,
             *labels,
-            next(iter(attributes)),
+            Remedy(
+                "If an attribute holds the action, give {}, such as {!r}.",
+                Option("tier"),
+                next(iter(attributes)),
+            ),
         )
     return recordings
 
@@ -220,8 +225,9 @@ def _of_videos(path: Path, tasks: list[_Labels]) -> list[_Labels]:
         cause = f"separate pictures, not the frames of a video, make up {listed(pictures, 3)}"
         if len(pictures) == len(tasks):
             raise NothingLabelledError(
-                f"{cause}; make the task from the video file, or put each clip's images in a "
-                "folder inside its class's folder"
+                f"{cause}.",
+                "Make the task from the video file, or put each clip's images in a folder inside "
+                "its class's folder.",
             )
         log.warning("%s: %s, so those labels are left out.", path, cause)
     return [own for own in tasks if not own.of_pictures]
@@ -247,11 +253,13 @@ def _recordings(path: Path, tasks: list[_Labels], tier: str | None) -> list[Reco
         else:
             empty.append(own.task.title)
     if not recordings and tier is not None:
-        raise NothingLabelledError(f"no label has a value for {tier!r}; choose another --tier")
+        raise NothingLabelledError(
+            f"no label has a value for {tier!r}.", Remedy("Choose another {}.", Option("tier"))
+        )
     if not recordings:
         tags = f"if you did so with tags, which 'CVAT for video' leaves out, {FOR_IMAGES}"
-        remedy = "label it in CVAT" + f", or {tags}" * (not any(own.shown for own in tasks))
-        raise NothingLabelledError(f"nothing is labelled in it; {remedy}")
+        remedy = "Label it in CVAT" + f", or {tags}" * (not any(own.shown for own in tasks))
+        raise NothingLabelledError("nothing is labelled in it.", f"{remedy}.")
     if empty:  # A project's export also holds the tasks that nobody has begun.
         log.warning("%s: left out %s, in which nothing is labelled.", path, listed(empty, 3))
     return recordings

@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element
 
+from reelkeep.core.errors import DataError, Option, Remedy
 from reelkeep.core.text import listed
 from reelkeep.data.labelling.recording import (
     NothingLabelledError,
@@ -38,7 +39,7 @@ def read_elan(path: Path, root: Element, tier: str | None) -> list[Recording]:
     if not any(label for label, _ in labelled):
         where = "it" if chosen is None else f"its tier {chosen!r}"
         raise NothingLabelledError(
-            f"no annotation in {where} has a value; give each its action as the value in ELAN"
+            f"no annotation in {where} has a value.", "Give each its action as the value in ELAN."
         )
     header = root.find("HEADER")
     units = UNITS_PER_SECOND[
@@ -93,10 +94,14 @@ def _class_tiers(root: Element, tiers: dict[str, list[Element]], asked: str | No
     if not valued:
         return [name for name in bare if name not in map(parents.get, bare)]
     if independent := [name for name in bare if not parents[name]]:
-        raise ValueError(
+        raise DataError(
             f"the annotations in {listed(map(repr, valued), 40)} have values, and those in "
-            f"{listed(map(repr, independent), 40)} have none; choose one with --tier, or if each "
-            "tier stands for an action, give --tier their names with commas between"
+            f"{listed(map(repr, independent), 40)} have none.",
+            Remedy(
+                "Choose one with {0}, or if each tier stands for an action, give {0} their names "
+                "with commas between.",
+                Option("tier"),
+            ),
         )
     return []
 

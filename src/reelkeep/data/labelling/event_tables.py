@@ -41,7 +41,7 @@ def read_boris(rows: Sequence[Row], header: int) -> list[Recording]:
                 event | {"line": str(row.line)}
             )
     if not observations:
-        raise NothingLabelledError("it holds no events; code the observation in BORIS")
+        raise NothingLabelledError("it holds no events.", "Code the observation in BORIS.")
     playlist = {name for title, name in above if title == "player1"}
     return [_recording(name, events, playlist) for name, events in observations.items()]
 

@@ -58,9 +58,10 @@ def read_exports(path: Path, reading: Reading) -> list[Clip]:
         except NothingLabelledError as error:
             empty.append((file, error))
     if empty and not clips:
-        raise DataError("{}: {}.".format(*empty[0]))
-    for file, cause in empty:
-        log.warning("%s is left out: %s.", file, cause)
+        file, first = empty[0]
+        raise DataError(first.cause, *first.remedies, input=file)
+    for file, each in empty:
+        log.warning("%s is left out: %s %s", file, each.cause, *each.remedies)
     for file in () if clips else files:
         refuse_unread_export(file, reading)
     _require_one_tier(path, read)
@@ -69,6 +70,7 @@ def read_exports(path: Path, reading: Reading) -> list[Clip]:
             f"{odd.path.name} has no split, though others have.", "Give it one.", input=path
         )
     clock.report(path)
+    videos.report(path)
     return clips
 
 
@@ -124,11 +126,14 @@ def _clips(
         if not labelled or len(rows) < len(labelled):
             clips += (_cut(video, extent, own_clock) for extent in recording.extents)
     if not any(clip.label for clip in clips):
+        if short:
+            raise NothingLabelledError(
+                "each of its labels marks a point, or less than a frame.",
+                "Give each action a start and an end, with times in seconds, not a spreadsheet's "
+                "fractions of a day.",
+            )
         raise NothingLabelledError(
-            "each of its labels marks a point, or less than a frame; give each action a start and "
-            "an end, with times in seconds, not a spreadsheet's fractions of a day"
-            if short
-            else "nothing is labelled in it; label the actions, and export it again"
+            "nothing is labelled in it.", "Label the actions, and export it again."
         )
     _warn(file, recordings, short, assumed)
     return clips
@@ -138,9 +143,10 @@ def _warn(file: Path, recordings: list[Recording], short: list[Clip], assumed: s
     if assumed:
         log.warning(
             "%s does not say at what rate Label Studio counted frames, so %s a second is used. The "
-            "other likely rates move no label by over half a second. --fps sets the rate.",
+            "other likely rates move no label by over half a second. %s",
             file,
             " or ".join(f"{rate:g}" for rate in sorted(assumed)),
+            Remedy("{} sets the rate.", Option("fps")),
         )
     if short:
         count, first = counted(len(short), "label"), short[0]

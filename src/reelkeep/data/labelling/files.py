@@ -41,9 +41,9 @@ MARKS = re.compile(
     r'|annotation_id)"|"annotations": ?\[\]'
 )
 HEAD_BYTES = 2**16
-NOT_AN_EXPORT = (
-    "not an export that can be read. Give Label Studio's JSON, 'CVAT for video' or 'CVAT for "
-    "images', ELAN's .eaf, or a list with the columns path, label, start and end"
+GIVE_AN_EXPORT = (
+    "Give Label Studio's JSON, 'CVAT for video' or 'CVAT for images', ELAN's .eaf, or a list with "
+    "the columns path, label, start and end."
 )
 
 
@@ -97,10 +97,11 @@ def faults_of(path: Path) -> Iterator[None]:
     """Turn whatever is wrong with an export into a `DataError` that names it."""
     try:
         yield
-    except DataError:
+    except DataError as error:
+        error.input = error.input or str(path)
         raise
     except NotAnExportError:
-        raise DataError(f"{NOT_AN_EXPORT}.", input=path) from None
+        raise DataError("not an export that can be read.", GIVE_AN_EXPORT, input=path) from None
     except DefusedXmlException:
         raise DataError(
             "its XML declares entities, which are unsafe to read.", input=path

@@ -10,6 +10,7 @@ from statistics import median_low
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from reelkeep.core.errors import DataError, Option, Remedy
 from reelkeep.core.text import counted, listed
 from reelkeep.data.labelling.recording import (
     NotAnExportError,
@@ -37,7 +38,9 @@ def per_second(rate: Any) -> float:
             return number if number >= 1 else round(1 / number, 6)
     except ValueError:
         pass
-    raise ValueError(f"a task's frame rate is {rate!r}; give the right one as --fps")
+    raise DataError(
+        f"a task's frame rate is {rate!r}.", Remedy("Give the right one as {}.", Option("fps"))
+    )
 
 
 def configured_rate(config: str, data: Mapping[str, Any]) -> float | None:
@@ -69,11 +72,16 @@ def assumed_rate(stretches: Sequence[Stretch], video_fps: float | None) -> float
     last = max(ends, default=0)
     if (doubt := round(last / min(rates) - last / max(rates), 6)) > MOST_DOUBT_SECONDS:
         own = f", and the video has {video_fps:.4g}" if video_fps else ""
-        raise ValueError(
+        raise DataError(
             f"it does not say at what rate Label Studio counted frames. The default is "
             f"{DEFAULT_FPS} a second, the video template sets {TEMPLATE_FPS}{own}, which puts "
-            f"frame {last:.0f} up to {doubt:.1f} s apart. Give the frameRate of the Video tag in "
-            f"the project's labelling interface as --fps, or --fps {DEFAULT_FPS} if it has none"
+            f"frame {last:.0f} up to {doubt:.1f} s apart.",
+            Remedy(
+                "Give the frameRate of the Video tag in the project's labelling interface as {}, "
+                "or {} if it has none.",
+                Option("fps"),
+                Option("fps", DEFAULT_FPS),
+            ),
         )
     return median_low(rates)
 
@@ -101,8 +109,9 @@ def read_label_studio(
     if not counts:
         types = f", only results of the types {listed(ignored)}" * bool(ignored)
         raise NothingLabelledError(
-            f"no submitted annotation in it labels a stretch or a video{types}; label with "
-            "TimelineLabels or Choices, submit the annotations, and export them as JSON"
+            f"no submitted annotation in it labels a stretch or a video{types}.",
+            "Label with TimelineLabels or Choices, submit the annotations, and export them as "
+            "JSON.",
         )
     if ignored:
         log.warning(

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from reelkeep.core.errors import DataError, Option, ReelkeepError, Remedy
 from reelkeep.core.text import listed
 
 MOST_STRETCHES = 1_000_000  # In one export, or one folder of them. EPIC-KITCHENS-100 has 90,000.
@@ -13,8 +14,11 @@ class NotAnExportError(ValueError):
     """A file is sound, but comes from another program."""
 
 
-class NothingLabelledError(Exception):
+class NothingLabelledError(ReelkeepError):
     """An export gives no stretch. That does not show that nothing happens in its videos."""
+
+    def __init__(self, cause: str, remedy: Remedy | str) -> None:
+        super().__init__(cause, remedy)
 
 
 class Stretch(NamedTuple):
@@ -62,8 +66,12 @@ def choose_tier(counts: Mapping[str, int], asked: str | None) -> str | None:
     filled = [name for name, count in counts.items() if count]
     choices = listed((f"{name!r} ({counts[name]})" for name in filled), 40)
     if asked is not None and asked not in counts:
-        remedy = f", only {choices}" if filled else "; leave out --tier"
-        raise ValueError(f"it has no tier {asked!r}{remedy}")
+        if filled:
+            raise DataError(f"it has no tier {asked!r}, only {choices}.")
+        raise DataError(f"it has no tier {asked!r}.", Remedy("Leave out {}.", Option("tier")))
     if asked is None and len(filled) > 1:
-        raise ValueError(f"it has labels in several tiers; choose one with --tier: {choices}")
+        raise DataError(
+            "it has labels in several tiers.",
+            Remedy("Choose one with {}: {}.", Option("tier"), choices),
+        )
     return next(iter(filled), None) if asked is None else asked

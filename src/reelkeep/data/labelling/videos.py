@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from reelkeep.core.text import listed
+from reelkeep.core.errors import DataError, Option, Remedy
+from reelkeep.core.text import counted, listed
 from reelkeep.data.clips import Clip
 from reelkeep.data.folders import is_hidden
 from reelkeep.data.lists.paths import has_video_ending
@@ -17,6 +18,9 @@ from reelkeep.data.lists.paths import has_video_ending
 log = logging.getLogger(__name__)
 
 UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}-")  # Label Studio puts it before an upload's name.
+GIVE_THE_FOLDER = Remedy(
+    "Give {} a folder that holds each under its own path or name.", Option("videos")
+)
 
 
 class Videos:
@@ -26,6 +30,7 @@ class Videos:
         """An export in a subfolder of `exports` looks first in the same subfolder of `folder`."""
         self._folder, self._exports = folder, exports
         self._taken_for: dict[Path, str] = {}
+        self._missed = 0
 
     def find(self, export: Path, names: Sequence[str], alone: bool) -> Clip:
         """Return the video as a clip. One `alone` in its export may have the export's name."""
@@ -38,11 +43,17 @@ class Videos:
         if names and has_video_ending(names[0]) and not clip.fault:
             meant = os.path.normpath(near / names[0]) if names[0].startswith(".") else names[0]
             if (other := self._taken_for.setdefault(clip.path, meant)) != meant:
-                raise ValueError(
-                    f"both {other} and {meant} would be read from {clip.path}; give --videos a "
-                    "folder that holds each under its own path or name"
+                raise DataError(
+                    f"both {other} and {meant} would be read from {clip.path}.", GIVE_THE_FOLDER
                 )
+        self._missed += bool(clip.fault)
         return clip
+
+    def report(self, source: Path) -> None:
+        """Say how to name the videos' folder, if some were not found. Their clips say which."""
+        if self._missed:
+            missed = counted(self._missed, "video")
+            log.warning("%s: %s cannot be located. %s", source, missed, GIVE_THE_FOLDER)
 
     def _by_name(self, export: Path, near: Path, written: list[PurePosixPath], alone: bool) -> Clip:
         plain = [name.parent / name.name[9:] for name in written if UPLOAD_PREFIX.match(name.name)]
@@ -57,10 +68,10 @@ class Videos:
                 if stems and not clip.fault:
                     log.warning("%s: %s is taken for its %s.", export, clip.path, written[0].name)
                 return clip
-        remedy = f"give its folder as --videos, or name it {export.stem}.mp4"
+        remedy = f"give the folder that holds it, or name it {export.stem}.mp4"
         if stems:
             missing = next(name.name for name in plain + written if has_video_ending(name.name))
-            return Clip(self._folder / missing, fault="no such file; give its folder as --videos")
+            return Clip(self._folder / missing, fault="no such file; give the folder that holds it")
         return Clip(export, fault=f"it names no video that is in {self._folder}; {remedy}")
 
     @cached_property
@@ -105,4 +116,5 @@ def _closest(name: PurePosixPath, files: list[Path], near: Path) -> Clip:
     if len(found := [file for file in files if agreement(file) == best]) == 1:
         return Clip(found[0])
     places = listed(map(str, found), 3)
-    return Clip(found[0], fault=f"several files could be {name.name}: {places}; narrow --videos")
+    fault = f"several files could be {name.name}: {places}; give a folder that holds only one"
+    return Clip(found[0], fault=fault)

@@ -164,8 +164,9 @@ def _refuse_header_without_paths(path: Path, top: Row) -> None:
     ids = [title for title in top.cells if CLIP_ID.fullmatch(bare_title(title))]
     if len(named_columns(top.cells)) + len(ids) > 1:
         raise DataError(
-            f"{path}, line {top.line}: no column of this header is the path, so it names no video.",
+            "no column of this header is the path, so it names no video.",
             "Add a column 'path' with each video's file name, and call the class 'label'.",
+            input=f"{path}, line {top.line}",
         )
 
 
@@ -388,9 +389,10 @@ def _by_content(path: Path, rows: list[Row], place: int) -> dict[str, int]:
     row = max(rows, key=lambda row: sum(bool(row.cell(at)) for at in unclear))
     cells = " and ".join(repr(row.cell(at)[:40]) for at in unclear if row.cell(at))
     raise DataError(
-        f"{path}, line {row.line}: it is unclear what {cells} stand for.",
+        f"it is unclear what {cells} stand for.",
         "Put quotes round a value that holds the delimiter, or add a header that names the "
         "columns: path, label, split (train, val or test), start, end.",
+        input=f"{path}, line {row.line}",
     )
 
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from reelkeep.core.errors import DataError
+from reelkeep.core.errors import DataError, Option, Remedy
 from reelkeep.core.text import counted
 from reelkeep.data.clips import Clip, class_name
 from reelkeep.data.folders import is_clutter
@@ -67,7 +67,9 @@ def read_list(
         raise _faulty_rows(path, errors)
     if fps and not FRAME_COLUMNS.keys() & columns:
         raise DataError(
-            "--fps is for the columns start_frame and end_frame, which it lacks.", input=path
+            "it lacks the columns start_frame and end_frame.",
+            Remedy("{} is for those, so leave it out.", Option("fps")),
+            input=path,
         )
     clock.report(path)
     if timed := next((row for row in clips if SPAN_IN_LABEL.search(row[1].label)), None):
@@ -96,10 +98,11 @@ def _with_short_ranges_marked(path: Path, rows: list[tuple[int, Clip]]) -> list[
     if len(closed) > len(ends) / 2 and max(ends) < 1:
         line, clip = rows[min(closed)]
         raise DataError(
-            f"{path}, line {line}: the range from {clip.start_seconds or 0:g} to "
-            f"{clip.end_seconds:g} s is shorter than a frame.",
+            f"the range from {clip.start_seconds or 0:g} to {clip.end_seconds:g} s is shorter "
+            "than a frame.",
             "A spreadsheet stores times as fractions of a day: format the cells as hh:mm:ss.000, "
             "or multiply them by 86400, and save it again.",
+            input=f"{path}, line {line}",
         )
     return [replace(c, fault=TOO_SHORT) if row in short else c for row, c in enumerate(clips)]
 

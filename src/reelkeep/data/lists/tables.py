@@ -83,13 +83,13 @@ def read_text(path: Path) -> str:
         number, line = next(((n, t) for n, t in lines if not t.isascii()), (1, ""))
         if marked or encoding == "latin-1" or "\0" in text:
             cause = "damaged text" if marked else "not UTF-8 or Windows-1252"
-            raise DataError(f"{path}, line {number}: {cause}.", "Save it as CSV in UTF-8.")
+            raise DataError(f"{cause}.", "Save it as CSV in UTF-8.", input=f"{path}, line {number}")
         warning = "not UTF-8, so read as Windows-1252: %r. If that is wrong, save it as UTF-8."
         log.warning("%s, line %d: " + warning, path, number, line[:80])
     if (at := text.find("\0")) >= 0:
         number = text.count("\n", 0, at) + 1
         raise DataError(
-            f"{path}, line {number}: not text (a zero byte).", "Save it as CSV in UTF-8."
+            "not text (a zero byte).", "Save it as CSV in UTF-8.", input=f"{path}, line {number}"
         )
     return text
 
@@ -141,11 +141,11 @@ def all_rows(path: Path, lines: Iterable[str], delimiter: str) -> list[Row]:
     except csv.Error:
         where = f"after line {rows[-1].line}" if rows else "line 1"
         raise DataError(
-            f"{path}, {where}: a value never ends.", "Close its quote, or give a list file."
+            "a value never ends.", "Close its quote, or give a list file.", input=f"{path}, {where}"
         ) from None
     if (last := rows.pop()).cells != [LAST_LINE]:
         raise DataError(
-            f"{path}, line {last.line}: a quote is never closed.", "Close or remove it."
+            "a quote is never closed.", "Close or remove it.", input=f"{path}, line {last.line}"
         )
     return _without_padding(rows) if delimiter == " " else rows
 
