@@ -1,4 +1,4 @@
-"""Rebuilds the accuracy tables of docs/results.md.
+"""Rebuilds the accuracy tables of docs/research/results.md.
 
     python benchmarks/accuracy.py FEATURES TABLE... [--cross-validate] [--keep DIR]
 

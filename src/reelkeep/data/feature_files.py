@@ -24,7 +24,7 @@ from reelkeep.data.feature_set import FeatureSet, Header, StoredRows, read_heade
 
 log = logging.getLogger(__name__)
 
-# docs/data.md states the same limits.
+# docs/reference/limits.md states the same limits.
 MOST_FEATURE_BYTES = 2**40
 MOST_FRAMES = 8192
 MOST_WIDTH = 32768

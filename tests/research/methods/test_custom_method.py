@@ -18,7 +18,7 @@ class TestExample(MethodContract):
 
 
 def test_the_guide_shows_the_example_as_it_is():
-    assert EXAMPLE.read_text() in (ROOT / "docs/own-method.md").read_text()
+    assert EXAMPLE.read_text() in (ROOT / "docs/research/own-method.md").read_text()
 
 
 def test_bench_runs_it_with_its_own_settings(cli, tmp_path):

@@ -1,6 +1,6 @@
 """Our reading of HCE (Liang et al., 2024), of which only a description is known.
 
-All formulas here are guesses. docs/trained.md says what the description gives.
+All formulas here are guesses. docs/research/methods.md says what the description gives.
 """
 
 from collections.abc import Callable

@@ -1,7 +1,7 @@
 """Our reading of STSP (Cheng et al., 2024), of which only a description is known.
 
 A class is a subspace, and updates stay in the null space of earlier tasks' inputs. All formulas
-here are guesses. docs/trained.md says what the description gives.
+here are guesses. docs/research/methods.md says what the description gives.
 """
 
 import logging
