@@ -19,8 +19,7 @@ from sets import CLASSES_PER_TASK, SEEDS, few_clips, load_set, trials
 
 from reelkeep.core.text import byte_size
 from reelkeep.encoders.resolve import Asked
-from reelkeep.inference.evaluate import accuracy
-from reelkeep.inference.predictor import Scorer
+from reelkeep.inference.evaluate import accuracy, best_labels
 from reelkeep.model.configure import new_record
 from reelkeep.model.model import Model
 from reelkeep.research.bench.request import resolved
@@ -96,14 +95,14 @@ def measure(record, train, test, increment, device):
         model = model.with_task(of_classes(train, names))
     result = {"cpu seconds": time.process_time() - began, **model.record.memory}
 
-    scorer = Scorer(model)
-    truth, scores = np.searchsorted(scorer.names, test.labels), np.array([*scorer.scores(test)])
+    truth = np.searchsorted(model.names, test.labels)
+    scores = np.concatenate([own for _, own in model.scored_chunks(test)])
     result["accuracy"] = 100 * np.mean(scores.argmax(1) == truth)
     result["calibration error"] = calibration_error(scores, truth)
     if record.settings.get("statistics"):
         # The statistics play no part in training, so this is the run with statistics=false.
         alone = model.changed(settings=record.settings | {"statistics": False})
-        result["statistics off"] = accuracy(test.labels, Scorer(alone).labels(test))
+        result["statistics off"] = accuracy(test.labels, best_labels(alone, test))
     method = getattr(model.classifier, "method", None)
     for number, names in enumerate(tasks if isinstance(method, Retrieves) else []):
         unseen = of_classes(test, names)

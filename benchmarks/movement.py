@@ -27,6 +27,7 @@ from reelkeep import read_frames
 from reelkeep.data.feature_files import read_feature_file
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import take_split
+from reelkeep.inference.evaluate import best_labels
 
 FOLDS, TASKS = 5, 4
 REVERSED_FRAMES = 32  # Twice as many as any encoder samples, so that the copies stay small.
@@ -85,9 +86,9 @@ def over_folds(data: FeatureSet) -> tuple[float, float]:
     scores = np.zeros((len(data), len(names)))
     for fold in np.unique(folds):
         rest, own = apart(data, folds == fold)
-        scorer = learned(rest)
-        columns = [names.index(name) for name in scorer.names]
-        scores[np.ix_(folds == fold, columns)] = list(scorer.scores(own))
+        model = learned(rest)
+        columns = [names.index(name) for name in model.names]
+        scores[np.ix_(folds == fold, columns)] = model.scores(own.features)
     truth = np.searchsorted(names, data.labels)
     return 100 * np.mean(scores.argmax(1) == truth), calibration_error(scores, truth)
 
@@ -99,9 +100,9 @@ def cells(data: FeatureSet, train_only: bool) -> list[str]:
     if train_only:
         return [f"{accuracy:.1f}", f"{error:.1f}"]
     test, task = take_split(data, "test"), np.unique(train.labels, return_inverse=True)[1] % TASKS
-    at_once = np.array(learned(train).labels(test))
+    at_once = np.array(best_labels(learned(train), test))
     in_tasks = learned(*(apart(train, task == number)[1] for number in np.unique(task)))
-    changed = np.sum(at_once != in_tasks.labels(test))
+    changed = np.sum(at_once != best_labels(in_tasks, test))
     return [
         f"{100 * np.mean(at_once == test.labels):.1f} / {accuracy:.1f}",
         f"{error:.1f}",

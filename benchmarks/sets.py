@@ -12,7 +12,6 @@ from reelkeep.data.feature_files import read_feature_file
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import open_data, take_split
 from reelkeep.encoders.resolve import Asked
-from reelkeep.inference.predictor import Scorer
 from reelkeep.model.configure import new_record
 from reelkeep.model.model import Model
 from reelkeep.model.registry import DEFAULT_METHOD
@@ -74,14 +73,14 @@ def apart(data: FeatureSet, held_out: np.ndarray) -> tuple[FeatureSet, FeatureSe
     return rest, own
 
 
-def learned(*tasks: FeatureSet) -> Scorer:
+def learned(*tasks: FeatureSet) -> Model:
     """Learn the tasks in turn with the default method."""
     model = Model.of(
         resolved(new_record(DEFAULT_METHOD, "default", {}, 0), Asked(), tasks[0]), device="cpu"
     )
     for task in tasks:
         model = model.with_task(task)
-    return Scorer(model)
+    return model
 
 
 def first_clips(folder, classes, training_clips):

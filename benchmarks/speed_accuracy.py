@@ -18,6 +18,7 @@ from sets import apart, learned, source_numbers
 from reelkeep.data.feature_files import read_feature_file
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import take_split
+from reelkeep.inference.evaluate import best_labels
 from reelkeep.model.registry import DEFAULT_METHOD
 
 
@@ -41,7 +42,7 @@ def cross_validate(data: FeatureSet) -> np.ndarray:
     groups, points = groups_of(data), np.zeros(len(data))
     for group in np.unique(groups):
         rest, held_out = apart(data, groups == group)
-        guesses = np.array(learned(rest).labels(held_out))
+        guesses = np.array(best_labels(learned(rest), held_out))
         points[groups == group] = 100 * (guesses == held_out.labels)
     return points
 

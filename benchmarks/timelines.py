@@ -23,11 +23,11 @@ from reelkeep.encoders.resolve import Asked
 from reelkeep.encoders.source import FeatureSource
 from reelkeep.encoders.views import rendering_for
 from reelkeep.inference.evaluate_timelines import Labelled, score_timelines
-from reelkeep.inference.model_judge import ModelJudge
-from reelkeep.inference.smoothing import voted
-from reelkeep.inference.timeline import sample_times, smoothed
+from reelkeep.inference.predictor import ModelBackend, Predictor
+from reelkeep.inference.smoothing import smoothed, voted
+from reelkeep.inference.timeline import sample_times
 from reelkeep.inference.windows import Window, encoded_windows
-from reelkeep.video.stream import stream_frames
+from reelkeep.video.reader import stream_frames
 
 
 def windows_of(path: Path, source: FeatureSource, seconds: float, stride: int, kept: Path):
@@ -35,7 +35,8 @@ def windows_of(path: Path, source: FeatureSource, seconds: float, stride: int, k
     frames = source.spec.frames
     times, duration = sample_times(path, seconds, frames)
     if not kept.exists():
-        pictures = stream_frames(path, times, rendering_for(*source.encoders))
+        read = stream_frames(path, times, rendering_for(*source.encoders))
+        pictures = (frame.picture for frame in read)
         found = (each[:2] for each in encoded_windows(pictures, source.local_encodings(), stride))
         starts, features = zip(*found, strict=True)
         np.savez(kept, starts=starts, features=features)
@@ -44,9 +45,9 @@ def windows_of(path: Path, source: FeatureSource, seconds: float, stride: int, k
         return [Window(*pair, [None] * frames) for pair in pairs], duration / len(times)
 
 
-def as_timeline(verdicts, step: float) -> Timeline:
+def as_timeline(decisions, step: float) -> Timeline:
     segments, done = [], 0
-    for label, run in groupby(verdict.label for verdict in verdicts):
+    for label, run in groupby(decision.label for decision in decisions):
         start, done = done, done + len(list(run))
         segments.append(Segment(start * step, done * step, label, 1, False))
     return Timeline("", done * step, 0, 0, tuple(segments))
@@ -84,18 +85,18 @@ def main():
     for path in dict.fromkeys(paths):
         kept = arguments.keep / f"{stem}_{seconds:g}_{stride}_{path.stem}.npz"
         windows, step = windows_of(path, source, seconds, stride, kept)
-        scorer = learned(apart(data, paths == path)[0])
-        judge = ModelJudge(scorer, source.local_encodings(), reject=False, rate=0)
-        answers = list(judge.scored(windows))
+        model = learned(apart(data, paths == path)[0]).with_source(source)
+        predictor = Predictor(ModelBackend(model))
+        answers = list(map(predictor.decided, predictor.backend.score_encoded(windows)))
         truth = [
             Event(c.start_seconds, c.end_seconds, c.label) for c in clips.clips if c.path == path
         ]
         ways = (
             voted(answers, frames),
-            smoothed(answers, judge, step),
+            smoothed(answers, predictor, step),
         )
-        for row, verdicts in zip(rows.values(), ways, strict=True):
-            row.append(Labelled(as_timeline(verdicts, step), truth))
+        for row, decisions in zip(rows.values(), ways, strict=True):
+            row.append(Labelled(as_timeline(decisions, step), truth))
     print("| smoothing | time right | F1 at 10 | at 25 | at 50 |\n" + "| --- " * 5 + "|")
     for name, recordings in rows.items():
         result = score_timelines(recordings, set(data.labels))

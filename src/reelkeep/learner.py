@@ -1,13 +1,12 @@
 """The public API."""
 
-import threading
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from reelkeep.core.errors import Command, DataError, ModelError, Remedy
+from reelkeep.core.errors import Command, ModelError, Remedy
 from reelkeep.core.evaluation import Evaluation, TimelineEvaluation
 from reelkeep.core.progress import choose_progress
 from reelkeep.core.ranks import from_all_ranks, from_first_rank, rank
@@ -17,14 +16,9 @@ from reelkeep.core.results import (
     Memory,
     ModelInfo,
     Move,
-    Prediction,
     Removal,
-    Timeline,
-    WatchEvent,
 )
 from reelkeep.core.settings import DEFAULT_PRESET
-from reelkeep.data.clips import class_name
-from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.reading import PathLike, Reading
 from reelkeep.data.sources import (
     Data,
@@ -35,8 +29,9 @@ from reelkeep.data.sources import (
     take_split,
 )
 from reelkeep.encoders.resolve import Asked
-from reelkeep.model.clip_records import labels_for_testing
-from reelkeep.model.configure import check_requirements, new_record, with_choices, with_settings
+from reelkeep.inference.api import PredictionMethods
+from reelkeep.inference.predictor import ModelBackend, Predictor
+from reelkeep.model.configure import new_record, with_choices, with_settings
 from reelkeep.model.edit import renamed
 from reelkeep.model.folder import Erasure, ModelFolder
 from reelkeep.model.hub import local_folder, shown_name
@@ -46,12 +41,10 @@ from reelkeep.model.registry import DEFAULT_METHOD, admit
 from reelkeep.model.rejection import REJECT_RATE
 
 if TYPE_CHECKING:
-    from reelkeep.inference.judge import Judge
-    from reelkeep.inference.predictor import Scorer
     from reelkeep.model.forget import Forgetting, Removed
 
 
-class Learner:
+class Learner(PredictionMethods):
     """A video classifier that learns new classes task after task.
 
     Args:
@@ -73,7 +66,7 @@ class Learner:
     _origin: str | None = None  # The folder or the name on the hub that it was loaded from.
     _sites: Mapping[str, str | None] = {}  # The origins of the groups that it has merged in.
     _model: Model
-    _scorer: "Scorer | None"
+    _prepared: Predictor[ModelBackend] | None  # The model's, once something has needed it.
     _lineage: set[str]  # The digests of the snapshots that it was loaded from or saved as.
     _erased: set[str]  # Those of them that hold something which it has forgotten since.
     _erasure: Erasure  # What it has forgotten since the last save.
@@ -246,7 +239,7 @@ class Learner:
         learned, report = learn_from(self._model, whole, choices)
         if keep_features is False and (self._model.kept or self._model.record.feature_files):
             self._erased |= self._lineage
-        self._model, self._scorer = learned, None
+        self._model, self._prepared = learned, None
         return report
 
     def forget(self, name: str, *, data: Inputs = (), inexact: bool = False) -> None:
@@ -357,7 +350,7 @@ class Learner:
 
         self._require_learned()
         model, moves = with_clips_moved(self._model, open_inputs(data), _each_of(ids), to)
-        self._model, self._scorer = model, None
+        self._model, self._prepared = model, None
         return list(moves)
 
     def merge(self, other: "Learner | PathLike", *, join_groups: bool = False) -> None:
@@ -380,7 +373,7 @@ class Learner:
         theirs._require_learned()
         first, second = (Site(each._model, each._origin, each._sites) for each in (self, theirs))
         both = merged(first, second, join_groups)
-        self._model, self._sites, self._scorer = both.model, both.group_origins, None
+        self._model, self._sites, self._prepared = both.model, both.group_origins, None
         self._lineage |= theirs._lineage
         self._erased |= theirs._erased
         self._erasure |= theirs._erasure
@@ -397,7 +390,7 @@ class Learner:
             DataError: The model has no class `old`, or `new` is empty, or taken without `merge`.
             SettingsError: The method cannot join classes.
         """
-        self._model, self._scorer = renamed(self._model, old, new, merge), None
+        self._model, self._prepared = renamed(self._model, old, new, merge), None
 
     @classmethod
     def undo(cls, path: PathLike) -> Self:
@@ -415,115 +408,6 @@ class Learner:
         ModelFolder(Path(path)).undo()
         return cls.load(path)
 
-    def predict(
-        self,
-        inputs: Inputs,
-        *,
-        top: int = 5,
-        skip_bad: bool = False,
-        zero_shot: str | Iterable[str] = (),
-        reject: bool = False,
-        reject_rate: float = REJECT_RATE,
-    ) -> list[Prediction]:
-        """Name the action in each clip.
-
-        Args:
-            inputs: Video files, folders, list files, feature files, or frame arrays: RGB as uint8,
-                of shape (frames, height, width, 3).
-            top: How many classes to list in each prediction's `top`.
-            skip_bad: Whether an unusable clip only gets a warning. It then has no prediction, so
-                match predictions to clips by their `input`.
-            zero_shot: Names of classes that were never taught, which compete with the others.
-            reject: Whether to answer `unknown` for a clip that is unlike every class.
-            reject_rate: The percentage of taught classes' clips that rejection may lose.
-
-        Returns:
-            One prediction per clip, in the order of the inputs.
-
-        Raises:
-            DataError: An input cannot be read, or does not fit the model's features.
-            ModelError: The model knows no class, or cannot reject yet.
-            BackboneError: The backbone cannot be fetched or loaded.
-        """
-        from reelkeep.inference.predictor import predictions, require_top
-
-        require_top(top)
-        scorer, untaught = self._ready(), self._untaught(zero_shot)
-        threshold = scorer.threshold(reject_rate) if reject else None
-        return [
-            prediction
-            for data in open_inputs(inputs)
-            for prediction in predictions(
-                scorer, self._features(data, skip_bad), top, untaught, threshold
-            )
-        ]
-
-    def timeline(
-        self,
-        recording: PathLike,
-        *,
-        window: float | None = None,
-        stride: float | None = None,
-        reject: bool | None = None,
-        reject_rate: float = REJECT_RATE,
-    ) -> Timeline:
-        """Split a recording of any length into labelled segments.
-
-        Args:
-            recording: A video file.
-            window: The seconds that one prediction sees. The default is the median training clip.
-            stride: The seconds between windows.
-            reject: Whether to mark unknown stretches. By default they are, if the model can.
-            reject_rate: As for `predict`.
-
-        Returns:
-            The segments, with times in seconds.
-
-        Raises:
-            VideoError: The recording cannot be read.
-            DataError: No window was given, and the training clips' lengths are not known.
-            SettingsError: The window or the stride is out of range.
-        """
-        return self._timeline_maker(window, stride, reject, reject_rate)(recording)
-
-    def watch(
-        self,
-        source: PathLike | int,
-        *,
-        window: float | None = None,
-        stride: float | None = None,
-        hold: float | None = None,
-        reject: bool | None = None,
-        reject_rate: float = REJECT_RATE,
-        wait: bool = False,
-        metrics: str | int | None = None,
-        stop: threading.Event | None = None,
-    ) -> Generator[WatchEvent, None, None]:
-        """Watch a camera or a stream, and yield an event whenever an action starts or ends.
-
-        Args:
-            source: An RTSP or HTTP URL, a camera's number, `-` for standard input, or a video
-                file, which is played in real time.
-            window: As for `timeline`, like `stride`, `reject` and `reject_rate`.
-            hold: The seconds that a label must hold to start an event, or be absent to end it. The
-                default is a quarter of the window.
-            wait: Whether to keep trying if the source is not there at the start.
-            metrics: `PORT` or `HOST:PORT`, at which to serve Prometheus metrics.
-            stop: Setting this ends the open event, and then the iteration.
-
-        Returns:
-            A generator of events. It ends with a file or a pipe; other sources are reconnected.
-            Closing it closes the source.
-
-        Raises:
-            VideoError: The source cannot be opened, or the model's region does not fit it.
-            SettingsError: The window, the stride or the hold is out of range.
-        """
-        from reelkeep.inference.watch import Watch
-
-        judge = self._judge(reject, reject_rate)
-        return Watch(judge, source, window, stride, hold).events(wait, metrics, stop)
-
     def export(self, path: PathLike) -> list[Path]:
         """Write the encoder and the classifier as one ONNX model.
 
@@ -538,11 +422,11 @@ class Learner:
             DataError: The path does not end in `.onnx`.
         """
         from reelkeep.inference.export.write import export_model
-        from reelkeep.inference.predictor import Scorer
 
         self._require_learned()
-        scorer = Scorer(self._located().running(device="cpu"))
-        return export_model(scorer, self._model.source.for_video.local_encodings(), Path(path))
+        on_cpu = self._located().running(device="cpu")
+        encodings = self._model.source.for_video.local_encodings()
+        return export_model(Predictor(ModelBackend(on_cpu)), encodings, Path(path))
 
     def prepare(self) -> None:
         """Load everything that predicting video needs. Threads may then predict side by side.
@@ -551,9 +435,7 @@ class Learner:
             ModelError: The model knows no class, or does not know its backbone.
             BackboneError: The backbone cannot be fetched or loaded.
         """
-        self._ready()
-        for encoding in self._model.source.for_video.local_encodings():
-            encoding.load()
+        self._predictor().backend.load()
 
     def evaluate(
         self,
@@ -588,20 +470,15 @@ class Learner:
             DataError: The data cannot be read, or has no clip of a known class.
             ModelError: The model knows no class, or cannot reject yet.
         """
-        from reelkeep.inference.evaluate import evaluation
+        from reelkeep.inference.evaluate import evaluate
 
-        scorer = self._ready()
-        offered = take_split(open_data(data, reading=Reading(videos, tier, fps, gaps)), split)
-        if reject:
-            scorer.threshold(reject_rate)  # Refused now, not after encoding.
-        offered = labels_for_testing(self._model.record, offered)
-        untaught = self._untaught(filter(None, offered.labels) if zero_shot else ())
-        scored = {"", *scorer.names, *untaught}  # A clip without a label is to be reported.
-        scored.update(offered.labels if reject else ())
-        unlearned = Counter(label for label in offered.labels if label not in scored)
-        rows = [row for row, label in enumerate(offered.labels) if label in scored]
-        clips = self._features(offered.select(rows), skip_bad)
-        return evaluation(scorer, clips, untaught, unlearned, reject_rate if reject else None)
+        return evaluate(
+            self._predictor(),
+            take_split(open_data(data, reading=Reading(videos, tier, fps, gaps)), split),
+            skip_bad=skip_bad,
+            zero_shot=zero_shot,
+            reject_rate=reject_rate if reject else None,
+        )
 
     def evaluate_timeline(
         self,
@@ -634,13 +511,16 @@ class Learner:
         Raises:
             DataError: The data cannot be read, or has no stretch of a known class.
         """
-        from reelkeep.inference.evaluate_timelines import timeline_evaluation
+        from reelkeep.inference.evaluate_timelines import evaluate_timelines
+        from reelkeep.inference.timeline import make_timeline
 
         self._require_learned()
-        return timeline_evaluation(
+        labelled = open_data(data, reading=Reading(videos, tier, fps, gaps, whole_gaps=True))
+        predictor = self._predictor().rejecting(reject, reject_rate)
+        return evaluate_timelines(
             self._model.record,
-            open_data(data, reading=Reading(videos, tier, fps, gaps, whole_gaps=True)),
-            self._timeline_maker(window, stride, reject, reject_rate),
+            labelled,
+            lambda path: make_timeline(predictor, path, window, stride),
             split=split,
             score_untaught=bool(reject),
             skip_bad=skip_bad,
@@ -725,7 +605,7 @@ class Learner:
             progress=choose_progress(progress),
             video_defaults=model.record.method == DEFAULT_METHOD,
         )
-        self._scorer = None
+        self._prepared = None
         self._lineage, self._erased = set(), set()
         self._erasure, self._resumed = Erasure(), Erasure()
 
@@ -736,50 +616,19 @@ class Learner:
         return Forgetting.of(self._model, given, self._resumed)
 
     def _go_on_from(self, removed: "Removed") -> Removal:
-        self._model, self._scorer = removed.model, None
+        self._model, self._prepared = removed.model, None
         self._erased |= self._lineage
         self._erasure |= removed.erasure
         return removed.report
 
-    def _timeline_maker(
-        self, window: float | None, stride: float | None, reject: bool | None, reject_rate: float
-    ) -> Callable[[PathLike], Timeline]:
-        from reelkeep.inference.timeline import make_timeline
-
-        judge = self._judge(reject, reject_rate)
-        return lambda path: make_timeline(path, judge, window, stride, self._model.source.progress)
-
-    def _judge(self, reject: bool | None, reject_rate: float) -> "Judge":
-        from reelkeep.inference.model_judge import ModelJudge
-
-        scorer = self._ready()
-        return ModelJudge(
-            scorer, self._model.source.for_video.local_encodings(), reject, reject_rate
-        )
-
-    def _untaught(self, names: str | Iterable[str]) -> list[str]:
-        wanted = {class_name(name) for name in _each_of(names)}
-        if "" in wanted:
-            raise DataError("A zero-shot class name is empty.")
-        if untaught := sorted(wanted - set(self.classes)):
-            self._ready().zero_shot  # noqa: B018  Refused now, not after encoding.
-        return untaught
-
-    def _features(self, data: DataSet, skip_bad: bool) -> FeatureSet:
-        source = self._model.source.resolved_for(data)
-        check_requirements(self._model.record, data)
-        return source.features(source.identify(data), augment=False, skip_bad=skip_bad)
-
     def _located(self) -> Model:
         return self._model.changed(source=self._model.source.located.spec)
 
-    def _ready(self) -> "Scorer":
-        from reelkeep.inference.predictor import Scorer
-
+    def _predictor(self) -> Predictor[ModelBackend]:
         self._require_learned()
-        if self._scorer is None:
-            self._scorer = Scorer(self._located())
-        return self._scorer
+        if self._prepared is None:
+            self._prepared = Predictor(ModelBackend(self._located()))
+        return self._prepared
 
     def _require_learned(self) -> None:
         if not self._model.record.tasks:

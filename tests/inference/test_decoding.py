@@ -4,7 +4,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reelkeep.inference.smoothing import Habits, Judged, Verdict, decoded, viterbi
+from reelkeep.inference.predictor import Decision, WindowPrediction
+from reelkeep.inference.smoothing import decoded
+from reelkeep.inference.transitions import TransitionModel, viterbi
 from reelkeep.inference.windows import Window
 
 
@@ -28,16 +30,18 @@ def test_a_lag_changes_nothing_in_a_long_recording():
     assert list(viterbi(scores, transitions, 30)) == list(viterbi(scores, transitions, 500))
 
 
-def verdict(unknown):
-    return Verdict("unknown" if unknown else "", unknown, 0.7)
+def decision(unknown):
+    return Decision("unknown" if unknown else "", unknown, 0.7)
 
 
 def labels(scores, successors, unknown=()):
     windows = (
-        Judged(Window(8 * n, np.ones((8, 2)), [None] * 8), verdict(n in unknown), np.array(own))
+        WindowPrediction(
+            Window(8 * n, np.ones((8, 2)), [None] * 8), decision(n in unknown), np.array(own)
+        )
         for n, own in enumerate(scores)
     )
-    transitions = Habits(np.full(3, 16.0), np.array(successors)).log_transitions(1)
+    transitions = TransitionModel(np.full(3, 16.0), np.array(successors)).log_transitions(1)
     return [each.label for each in decoded(windows, "abc", transitions, 8)][::8]
 
 
@@ -55,8 +59,12 @@ def test_the_scores_of_unknown_windows_name_no_frame():
         strange = 10 <= start < 20
         features = np.eye(2)[[int(13 <= frame < 24) for frame in range(start, start + 8)]]
         scores = np.array([0.01, 0.99] if strange else [0.9, 0.1])
-        return Judged(Window(start, features, [None] * 8), verdict(strange), scores)
+        return WindowPrediction(Window(start, features, [None] * 8), decision(strange), scores)
 
-    transitions = Habits(np.full(2, 16.0), 1 - np.eye(2)).log_transitions(1)
-    verdicts = decoded(map(window, range(30)), "ab", transitions, 8)
-    assert [label for label, _ in groupby(each.label for each in verdicts)] == ["a", "unknown", "a"]
+    transitions = TransitionModel(np.full(2, 16.0), 1 - np.eye(2)).log_transitions(1)
+    decisions = decoded(map(window, range(30)), "ab", transitions, 8)
+    assert [label for label, _ in groupby(each.label for each in decisions)] == [
+        "a",
+        "unknown",
+        "a",
+    ]

@@ -3,15 +3,15 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reelkeep.inference.smoothing import Verdict
-from reelkeep.inference.watch import changes
+from reelkeep.inference.predictor import Decision
+from reelkeep.inference.watch import event_boundaries
 
 
 def events(labels, hold):
-    found = list(changes((Verdict(label, False, 0.5) for label in labels), hold))
+    found = list(event_boundaries((Decision(label, False, 0.5) for label in labels), hold))
     assert [each.kind for each in found] == ["start", "end"] * (len(found) // 2)
     pairs = zip(found[::2], found[1::2], strict=True)
-    return [(end.verdict.label, start.frame, end.frame) for start, end in pairs]
+    return [(end.decision.label, start.frame, end.frame) for start, end in pairs]
 
 
 def test_a_flicker_is_no_event_and_events_are_dated_back():

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from reelkeep import Learner
-from reelkeep.inference.smoothing import Verdict, steadied
+from reelkeep.inference.predictor import Decision
+from reelkeep.inference.smoothing import majority_filter
 from reelkeep.inference.windows import slide
 from reelkeep.research.contract import Clips
 from support.samples import write_classes, write_recording
@@ -132,8 +133,8 @@ def test_a_longer_recording_needs_no_more_memory(scene, tmp_path):
     [("", ""), ("a", "a"), ("aaa?aaa", "aaaaaaa"), ("aaa?bbb", "aaaabbb"), ("aaabbbaaa",) * 2],
 )
 def test_slivers_are_absorbed_and_cuts_stay(given, meant):
-    verdicts = steadied((Verdict(label, False, 1) for label in given), reach=2)
-    assert "".join(verdict.label for verdict in verdicts) == meant
+    decisions = majority_filter((Decision(label, False, 1) for label in given), reach=2)
+    assert "".join(decision.label for decision in decisions) == meant
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from PIL import Image
 from reelkeep import VideoError, read_frames
 from reelkeep.video import container as limits
 from reelkeep.video.container import Video
-from reelkeep.video.stream import stream_frames
+from reelkeep.video.reader import stream_frames
 from support.odd_videos import write
 from support.samples import write_video
 

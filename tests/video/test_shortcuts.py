@@ -8,13 +8,10 @@ import pytest
 from PIL import Image
 
 from reelkeep import VideoError, read_frames
-from reelkeep.video import decode as quick
-from reelkeep.video import decode as threads
-from reelkeep.video import index, reader, stream
+from reelkeep.video import decode, index, reader
 from reelkeep.video.container import PROBE_TAKES_OPTIONS, Video
-from reelkeep.video.reader import centres, duration_seconds, sample_clip
+from reelkeep.video.reader import centres, duration_seconds, sample_clip, stream_frames
 from reelkeep.video.rendering import Rendering
-from reelkeep.video.stream import stream_frames
 from support.numbered import numbered, numbers_of
 from support.samples import write_video
 
@@ -57,6 +54,10 @@ def folder(tmp_path_factory):
     return folder
 
 
+def streamed(*arguments):
+    return (frame.picture for frame in stream_frames(*arguments))
+
+
 def plainly(path, seconds):
     with av.open(str(path)) as container:
         frames = list(container.decode(video=0))
@@ -84,16 +85,16 @@ def test_a_long_file_is_sampled_exactly_without_a_scan(folder, name, monkeypatch
         (13, 7.4, length, 3, 1),
         (5, length - 1, length, 1, 1),
     ]:
-        monkeypatch.setattr(threads, "PIXELS_PER_THREAD", pixels)
-        monkeypatch.setattr(threads, "FRAMES_PER_THREAD", 1)
+        monkeypatch.setattr(decode, "PIXELS_PER_THREAD", pixels)
+        monkeypatch.setattr(decode, "FRAMES_PER_THREAD", 1)
         sample = sample_clip(path, centres(count), start, end, threads=workers)
         assert np.array_equal(sample.frames, plainly(path, start + centres(count) * (end - start)))
         assert (sample.seconds, sample.damage) == (end - start, None)
 
 
 def test_a_seek_that_overshoots_falls_back_to_the_scan(folder, monkeypatch):
-    real = quick.packets_from
-    monkeypatch.setattr(quick, "packets_from", lambda video, stamp: real(video, 2 * stamp))
+    real = decode.packets_from
+    monkeypatch.setattr(decode, "packets_from", lambda video, stamp: real(video, 2 * stamp))
     assert numbers_of(read_frames(folder / "closed.mp4", 2)) == [60, 180]
 
 
@@ -114,7 +115,7 @@ def test_a_long_file_that_is_cut_off_is_not_taken_at_its_word(folder, tmp_path):
     (path := tmp_path / "cut.mkv").write_bytes(content[: len(content) // 2])
     sample = sample_clip(path, centres(4), None, None)
     assert "cut short" in sample.damage and sample.seconds == duration_seconds(path) < 30
-    shown = numbers_of(list(stream_frames(path, np.arange(48.0))))
+    shown = numbers_of(list(streamed(path, np.arange(48.0))))
     assert shown[:15] == list(range(0, 75, RATE)) and len(shown) == np.ceil(sample.seconds)
 
 
@@ -129,9 +130,9 @@ def test_a_short_clip_is_opened_once(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", INDEXED | SCANNED)
 def test_a_stream_gives_the_frame_on_screen_at_each_time(folder, name, monkeypatch):
-    monkeypatch.setattr(stream, "TIMES_AT_ONCE", 16)
+    monkeypatch.setattr(reader, "TIMES_AT_ONCE", 16)
     seconds = np.concatenate([np.arange(0, 3, 0.1), [3, 3, 21.3], np.arange(40, 45, 0.7)])
-    frames = list(stream_frames(folder / name, np.append(seconds, 1e6)))
+    frames = list(streamed(folder / name, np.append(seconds, 1e6)))
     assert np.array_equal(frames, plainly(folder / name, seconds))
 
 
@@ -139,7 +140,7 @@ def test_a_stream_gives_the_frame_on_screen_at_each_time(folder, name, monkeypat
 def test_a_stream_is_lazy_and_seeks_over_gaps(folder, name, monkeypatch):
     fed, real = [], Video.decode
     monkeypatch.setattr(Video, "decode", lambda *given: fed.append(1) or real(*given))
-    frames = stream_frames(folder / name, np.array([0, 1, 2, 47.0]))
+    frames = streamed(folder / name, np.array([0, 1, 2, 47.0]))
     next(frames)
     assert len(fed) < 5
     assert numbers_of(list(frames)) == [5, 10, 235]
@@ -153,24 +154,24 @@ def test_a_stream_goes_on_past_damage_and_ends_where_nothing_decodes(folder, tmp
     for place, size in places[40:60] + places[200:]:
         content[place : place + size] = bytes(size)
     (path := tmp_path / "a.mp4").write_bytes(content)
-    shown = numbers_of(list(stream_frames(path, np.arange(2, 48, 4))))
+    shown = numbers_of(list(streamed(path, np.arange(2, 48, 4))))
     assert shown == [10, 30, 39, *range(70, 200, 20)]
 
 
 def test_streams_and_durations_refuse_what_the_reader_refuses(odd, folder):
     assert duration_seconds(odd[0] / "frames_unpadded") is None
     assert sample_clip(odd[0] / "frames_unpadded", centres(1), None, None).seconds is None
-    assert not list(stream_frames(folder / "closed.mp4", np.array([])))
+    assert not list(streamed(folder / "closed.mp4", np.array([])))
     for name, cause in ("empty.mp4", "empty file"), ("gone.mp4", "no such file"):
         with pytest.raises(VideoError, match=cause):
             duration_seconds(odd[0] / name)
         with pytest.raises(VideoError, match=cause):
-            next(stream_frames(odd[0] / name, np.zeros(1)))
+            next(streamed(odd[0] / name, np.zeros(1)))
     with pytest.raises(VideoError, match="no clock"):
-        next(stream_frames(odd[0] / "frames_unpadded", np.zeros(1)))
+        next(streamed(odd[0] / "frames_unpadded", np.zeros(1)))
     for seconds in [2, 1], [-1], [np.nan]:
         with pytest.raises(VideoError, match="must ascend"):
-            next(stream_frames(folder / "closed.mp4", np.array(seconds)))
+            next(streamed(folder / "closed.mp4", np.array(seconds)))
 
 
 def test_odd_videos_stream_as_they_are_sampled(odd, subtests):
@@ -179,7 +180,7 @@ def test_odd_videos_stream_as_they_are_sampled(odd, subtests):
             with subtests.test(name):
                 length = reader.duration_seconds(odd[0] / name)
                 assert length == pytest.approx(entry["duration"], abs=0.05)
-                frames = list(stream_frames(odd[0] / name, centres(5) * length))
+                frames = list(streamed(odd[0] / name, centres(5) * length))
                 assert np.array_equal(frames, read_frames(odd[0] / name, 5))
 
 
@@ -196,6 +197,4 @@ def test_side_scales_down_and_never_up(odd, name):
     assert np.abs(frame(48).astype(int) - wanted).mean() < 3
     assert np.array_equal(frame(96), full) and np.array_equal(frame(500), full)
     if not (odd[0] / name).is_dir():
-        assert np.array_equal(
-            next(stream_frames(odd[0] / name, np.ones(1), Rendering(48))), frame(48)
-        )
+        assert np.array_equal(next(streamed(odd[0] / name, np.ones(1), Rendering(48))), frame(48))

@@ -18,7 +18,7 @@ from reelkeep.data.clips import Clip, ClipSet
 from reelkeep.data.identity import identify
 from reelkeep.data.names import lookalikes
 from reelkeep.data.sources import DataSet
-from reelkeep.video.reader import centres, survey_ranges
+from reelkeep.video.reader import centres
 from reelkeep.video.rendering import PLAIN, Rendering
 
 Kind = Literal["unusable", "doubtful", "duplicate", "conflict", "leak", "small", "lookalike"]
@@ -162,6 +162,8 @@ def try_clips(
     shared = [rows for rows in ranges.values() if len(rows) >= FEWEST_RANGES_SURVEYED]
 
     def survey(rows: list[int]) -> dict[int, Verdict]:
+        from reelkeep.video.survey import survey_ranges
+
         times = [(clips[row].start_seconds, clips[row].end_seconds) for row in rows]
         found = zip(
             rows, survey_ranges(clips[rows[0]].path, times, positions, rendering), strict=True

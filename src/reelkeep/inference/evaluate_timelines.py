@@ -44,6 +44,62 @@ class Labelled(NamedTuple):
     ignored: Sequence[Event] = ()
 
 
+def evaluate_timelines(
+    record: Record,
+    data: DataSet,
+    timeline_of: Callable[[Path], Timeline],
+    *,
+    split: str,
+    score_untaught: bool,
+    skip_bad: bool,
+) -> TimelineEvaluation:
+    """Stretches of other splits are left out, and untaught ones unless they are scored."""
+    data = labels_for_testing(record, data)
+    if not isinstance(data, ClipSet):
+        raise DataError("a timeline needs the recordings, not their features.", input=data.source)
+    known = set(record.names)
+    if data.background and data.background not in known and not score_untaught:
+        log.warning("The model has no class %r, so the gaps stay unlabelled.", data.background)
+        data = data.select([row for row, name in enumerate(data.labels) if name != data.background])
+    offered = take_split(data, split)
+    unlearned = Counter(name for name in offered.labels if not (score_untaught or name in known))
+    wanted = [clip for clip in offered.clips if clip.label not in unlearned]
+    problems = [clip.problem(cause) for clip in wanted if (cause := _fault(clip))]
+    unusable = {problem.input for problem in problems}
+    scored = {clip for clip in wanted if clip.name not in unusable}
+    if problems and not skip_bad:
+        raise UnusableClipsError(problems)
+
+    stretches = defaultdict(list)
+    for clip in data.clips:
+        if not clip.fault:
+            stretches[clip.path.resolve()].append(clip)
+    recordings = []
+    for clips in stretches.values():
+        try:
+            if not scored.isdisjoint(clips):
+                timeline = timeline_of(clips[0].path)
+                events = [(Event(*span(c, timeline.duration), c.label), c in scored) for c in clips]
+                truth = [event for event, counts in events if counts]
+                ignored = [event for event, counts in events if not counts]
+                recordings.append(Labelled(timeline, truth, ignored))
+        except VideoError as error:
+            if not skip_bad:
+                raise
+            problems.append(error.problem)
+    for problem in problems:
+        log.warning("Skipped %s", problem)
+    if not recordings:
+        raise DataError(
+            f"no usable stretch belongs to a class that the model knows ({listed(record.names)}).",
+            input=data.source,
+        )
+    seen = learned_before(record, identify(ClipSet(data.source, tuple(scored)), Progress()))
+    warn_of_labels(unlearned, seen, {clip.label for clip in scored} - known, known)
+    result = score_timelines(recordings, known, data.background)
+    return replace(result, unlearned=dict(unlearned), problems=tuple(problems), learned_from=seen)
+
+
 def score_timelines(
     recordings: Sequence[Labelled], known: Collection[str], background: str | None = None
 ) -> TimelineEvaluation:
@@ -125,62 +181,6 @@ def _metrics(tally: dict[str, float], seconds: float) -> EventMetrics:
         false_events=int(tally["false"]),
         false_per_hour=3600 * int(tally["false"]) / seconds if seconds else 0.0,
     )
-
-
-def timeline_evaluation(
-    record: Record,
-    data: DataSet,
-    timeline_of: Callable[[Path], Timeline],
-    *,
-    split: str,
-    score_untaught: bool,
-    skip_bad: bool,
-) -> TimelineEvaluation:
-    """Stretches of other splits are left out, and untaught ones unless they are scored."""
-    data = labels_for_testing(record, data)
-    if not isinstance(data, ClipSet):
-        raise DataError("a timeline needs the recordings, not their features.", input=data.source)
-    known = set(record.names)
-    if data.background and data.background not in known and not score_untaught:
-        log.warning("The model has no class %r, so the gaps stay unlabelled.", data.background)
-        data = data.select([row for row, name in enumerate(data.labels) if name != data.background])
-    offered = take_split(data, split)
-    unlearned = Counter(name for name in offered.labels if not (score_untaught or name in known))
-    wanted = [clip for clip in offered.clips if clip.label not in unlearned]
-    problems = [clip.problem(cause) for clip in wanted if (cause := _fault(clip))]
-    unusable = {problem.input for problem in problems}
-    scored = {clip for clip in wanted if clip.name not in unusable}
-    if problems and not skip_bad:
-        raise UnusableClipsError(problems)
-
-    stretches = defaultdict(list)
-    for clip in data.clips:
-        if not clip.fault:
-            stretches[clip.path.resolve()].append(clip)
-    recordings = []
-    for clips in stretches.values():
-        try:
-            if not scored.isdisjoint(clips):
-                timeline = timeline_of(clips[0].path)
-                events = [(Event(*span(c, timeline.duration), c.label), c in scored) for c in clips]
-                truth = [event for event, counts in events if counts]
-                ignored = [event for event, counts in events if not counts]
-                recordings.append(Labelled(timeline, truth, ignored))
-        except VideoError as error:
-            if not skip_bad:
-                raise
-            problems.append(error.problem)
-    for problem in problems:
-        log.warning("Skipped %s", problem)
-    if not recordings:
-        raise DataError(
-            f"no usable stretch belongs to a class that the model knows ({listed(record.names)}).",
-            input=data.source,
-        )
-    seen = learned_before(record, identify(ClipSet(data.source, tuple(scored)), Progress()))
-    warn_of_labels(unlearned, seen, {clip.label for clip in scored} - known, known)
-    result = score_timelines(recordings, known, data.background)
-    return replace(result, unlearned=dict(unlearned), problems=tuple(problems), learned_from=seen)
 
 
 def _fault(clip: Clip) -> str | None:

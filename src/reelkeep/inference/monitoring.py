@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from statistics import fmean
 
-from reelkeep.core.errors import SettingsError, import_extra
-from reelkeep.inference.smoothing import Verdict
+from reelkeep.core.errors import Option, Remedy, SettingsError, import_extra
+from reelkeep.inference.predictor import Decision
 
 RECENT_PREDICTIONS = 100
 LATENCY_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
@@ -16,7 +16,7 @@ class PredictionMetrics:
     """Each instance has its own `registry`, to which a command may add further metrics."""
 
     def __init__(self) -> None:
-        self.library = library = import_extra("prometheus_client", "metrics", "--metrics")
+        self.library = library = import_extra("prometheus_client", "metrics", "Serving metrics")
         self.registry = library.CollectorRegistry()
         library.ProcessCollector(registry=self.registry)
         own = {"namespace": "reelkeep", "registry": self.registry}
@@ -45,9 +45,9 @@ class PredictionMetrics:
 
 
 class Monitor:
-    """The base class, which counts nothing."""
+    """What `watch` reports as it runs. This base class counts nothing."""
 
-    def answered(self, verdict: Verdict, seconds: float, still: bool) -> None:
+    def answered(self, decision: Decision, seconds: float, still: bool) -> None:
         """A window got its answer, `seconds` after its last frame arrived."""
 
     def not_decoded(self) -> None:
@@ -63,7 +63,7 @@ class Monitor:
         """A connection has failed, and will be tried again."""
 
 
-class PrometheusMonitor(Monitor):
+class _PrometheusMonitor(Monitor):
     def __init__(self) -> None:
         self.metrics = PredictionMetrics()
         counter, gauge = self.metrics.library.Counter, self.metrics.library.Gauge
@@ -74,8 +74,8 @@ class PrometheusMonitor(Monitor):
         self._connected = gauge("connected", "Whether pictures are coming.", **own)
         self._retries = counter("reconnections", "Attempts to connect again.", **own)
 
-    def answered(self, verdict: Verdict, seconds: float, still: bool) -> None:
-        self.metrics.count(verdict.label, verdict.unknown, None if still else seconds)
+    def answered(self, decision: Decision, seconds: float, still: bool) -> None:
+        self.metrics.count(decision.label, decision.unknown, None if still else seconds)
         self._still.inc(still)
 
     def not_decoded(self) -> None:
@@ -99,15 +99,18 @@ def monitoring(address: str | int | None) -> Iterator[Monitor]:
         return
     host, _, port = str(address).rpartition(":")
     if not (port.isdecimal() and 0 < int(port) < 2**16):
-        raise SettingsError(f"--metrics takes PORT or HOST:PORT, such as 9100, not {address!r}.")
-    monitor = PrometheusMonitor()
+        raise SettingsError(
+            f"Metrics cannot be served at {address!r}.",
+            Remedy("Give {} as PORT or HOST:PORT, such as 9100.", Option("metrics")),
+        )
+    monitor = _PrometheusMonitor()
     try:
         server, _ = monitor.metrics.library.start_http_server(
             int(port), host.strip("[]") or "127.0.0.1", monitor.metrics.registry
         )
     except OSError as error:
-        cause = f"Cannot serve metrics at {address}: {error.strerror}. Try another port."
-        raise SettingsError(cause) from None
+        cause = f"Cannot serve metrics at {address}: {error.strerror}."
+        raise SettingsError(cause, "Try another port.") from None
     with server:
         try:
             yield monitor

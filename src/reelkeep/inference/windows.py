@@ -26,19 +26,19 @@ class Window(NamedTuple):
     frames: list[Pixels]  # As the first encoder's input is fitted.
 
 
-class Frame(NamedTuple):
+class FittedFrame(NamedTuple):
     """A frame as each encoder takes it, and the features that image encoders have made of it."""
 
     fitted: list[Pixels]
     features: dict[int, Floats]
 
 
-def fitted_frame(picture: Pixels, specs: Sequence[FeatureSpec]) -> Frame:
-    return Frame([fit_frame(Image.fromarray(picture), spec) for spec in specs], {})
+def fitted_frame(picture: Pixels, specs: Sequence[FeatureSpec]) -> FittedFrame:
+    return FittedFrame([fit_frame(Image.fromarray(picture), spec) for spec in specs], {})
 
 
 def encoded_window(
-    start: int, frames: Sequence[Frame], encodings: Sequence[LocalEncoding]
+    start: int, frames: Sequence[FittedFrame], encodings: Sequence[LocalEncoding]
 ) -> Window:
     """Encode one window at once. An image encoder skips the frames that it has seen."""
     streams: list[Floats] = []

@@ -8,32 +8,21 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from reelkeep.core.arrays import Floats
-from reelkeep.core.settings import SourceSpec
 from reelkeep.data.feature_set import Rows
 from reelkeep.encoders.backbone import Backbone
 from reelkeep.encoders.resolve import text_spec
 from reelkeep.inference.torch_scores import score
+from reelkeep.model.record import Record
 
 CPU = torch.device("cpu")
-
-
-class _Cosines(nn.Module):
-    def __init__(self, projection: Floats, keys: Floats) -> None:
-        super().__init__()
-        self.projection, self.keys = torch.tensor(projection), torch.tensor(keys)
-
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        frames = features @ self.projection.T if self.projection.numel() else features
-        clips = normalize(normalize(frames, dim=2).mean(1))
-        return clips @ self.keys.T, clips
 
 
 class ZeroShot:
     """Scores clips by the cosine of their mean frame to each name, times the logit scale."""
 
-    def __init__(self, source: SourceSpec, template: str) -> None:
-        self._text = Backbone(lambda: text_spec(source, "Zero-shot prediction"), CPU).text
-        self._template = template
+    def __init__(self, record: Record) -> None:
+        self._text = Backbone(lambda: text_spec(record.source, "Zero-shot prediction"), CPU).text
+        self._template = record.settings.get("template", "{}")
         self._keys: dict[str, Floats] = {}
 
     def scores(self, features: Rows, names: Sequence[str]) -> Floats:
@@ -57,3 +46,14 @@ class ZeroShot:
         scores = self.scores(features, [*taught, *untaught])
         share = scores[:, : len(taught)].sum(1, keepdims=True)
         return np.concatenate([share * taught_scores, scores[:, len(taught) :]], 1)
+
+
+class _Cosines(nn.Module):
+    def __init__(self, projection: Floats, keys: Floats) -> None:
+        super().__init__()
+        self.projection, self.keys = torch.tensor(projection), torch.tensor(keys)
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        frames = features @ self.projection.T if self.projection.numel() else features
+        clips = normalize(normalize(frames, dim=2).mean(1))
+        return clips @ self.keys.T, clips

@@ -33,7 +33,7 @@ class Webhook:
         except (KeyError, ValueError, HTTPException):
             parts = urlsplit("")
         if not parts.hostname:
-            raise SettingsError("--webhook takes a URL that starts with http:// or https://.")
+            raise SettingsError("A webhook is a URL that starts with http:// or https://.")
         target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
         self._target = quote(target, "%/?&=:@+,;!$'()*[]")
         self._headers = {"Content-Type": "application/json"}

@@ -1,1 +1,1 @@
-"""Reading frames from video files and frame folders."""
+"""Files, frame folders and live streams as timed frames."""

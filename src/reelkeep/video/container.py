@@ -19,38 +19,6 @@ MAX_FRAME_PIXELS = 80_000_000
 MAX_FRAME_COUNT = 100_000
 MAX_SAMPLE_BYTES = 16 * 2**30
 
-
-def decoder_guard() -> dict[str, str]:
-    """Decoders count their padding towards `max_pixels`, so allow an eighth more."""
-    return {"max_pixels": str(MAX_FRAME_PIXELS * 9 // 8)}
-
-
-def check_frame_size(path: Path | str, width: int, height: int) -> None:
-    if width * height > MAX_FRAME_PIXELS:
-        raise too_large(path, f" ({width} x {height})")
-
-
-def too_large(path: Path | str, size: str = "") -> VideoError:
-    limit = f"{MAX_FRAME_PIXELS / 1e6:g} megapixels"
-    return VideoError(path, f"its frame size{size} is over the limit of {limit}; scale it down")
-
-
-def check_count(path: Path, count: int) -> None:
-    if count > MAX_FRAME_COUNT:
-        raise VideoError(
-            path, f"{count:,} frames are over the limit of {MAX_FRAME_COUNT:,}; ask for fewer"
-        )
-
-
-def check_sample_size(path: Path, count: int, width: int, height: int) -> None:
-    if count * width * height * 3 > MAX_SAMPLE_BYTES:
-        raise VideoError(
-            path,
-            f"{count:,} frames of {width} x {height} are over the limit of "
-            f"{MAX_SAMPLE_BYTES / 2**30:g} GiB; ask for fewer",
-        )
-
-
 # FFmpeg can render text files as video, with these codecs.
 TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}
 INDEXED_FORMATS = ("mov", "matroska", "avi")
@@ -108,11 +76,6 @@ class Video:
             check_frame_size(self.path, codec.width, codec.height)
 
 
-def changes_setup(packet: "av.Packet[av.VideoStream]") -> bool:
-    """Return whether a packet brings new decoder settings. Only the first one read has them."""
-    return packet.is_keyframe and packet.has_sidedata("new_extradata")
-
-
 @contextmanager
 def open_video(path: Path) -> Iterator[Video]:
     """Open `path` as a video. Neither its name nor its content can make FFmpeg open another."""
@@ -133,6 +96,60 @@ def open_video(path: Path) -> Iterator[Video]:
         finally:
             # PyAV 17 can hang when it frees a decoder whose threads are still at work.
             codec.flush_buffers()
+
+
+def picture_stream(container: InputContainer, path: Path | str) -> av.VideoStream:
+    moving = moving_streams(container)
+    if not moving:
+        cover = ", only cover art" if container.streams.video else ""
+        raise VideoError(path, f"no video stream{cover}")
+    best = container.streams.best("video")
+    stream = next((s for s in moving if s is best), moving[0])
+    if stream.codec_context is None:
+        raise VideoError(path, "its video codec is not supported; convert it to H.264")
+    if stream.codec_context.name in TEXT_CODECS:
+        raise VideoError(path, "a text file, not a video")
+    return stream
+
+
+def moving_streams(container: InputContainer) -> list[av.VideoStream]:
+    return [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+
+
+def changes_setup(packet: "av.Packet[av.VideoStream]") -> bool:
+    """Return whether a packet brings new decoder settings. Only the first one read has them."""
+    return packet.is_keyframe and packet.has_sidedata("new_extradata")
+
+
+def decoder_guard() -> dict[str, str]:
+    """Decoders count their padding towards `max_pixels`, so allow an eighth more."""
+    return {"max_pixels": str(MAX_FRAME_PIXELS * 9 // 8)}
+
+
+def check_frame_size(path: Path | str, width: int, height: int) -> None:
+    if width * height > MAX_FRAME_PIXELS:
+        raise too_large(path, f" ({width} x {height})")
+
+
+def check_count(path: Path, count: int) -> None:
+    if count > MAX_FRAME_COUNT:
+        raise VideoError(
+            path, f"{count:,} frames are over the limit of {MAX_FRAME_COUNT:,}; ask for fewer"
+        )
+
+
+def check_sample_size(path: Path, count: int, width: int, height: int) -> None:
+    if count * width * height * 3 > MAX_SAMPLE_BYTES:
+        raise VideoError(
+            path,
+            f"{count:,} frames of {width} x {height} are over the limit of "
+            f"{MAX_SAMPLE_BYTES / 2**30:g} GiB; ask for fewer",
+        )
+
+
+def too_large(path: Path | str, size: str = "") -> VideoError:
+    limit = f"{MAX_FRAME_PIXELS / 1e6:g} megapixels"
+    return VideoError(path, f"its frame size{size} is over the limit of {limit}; scale it down")
 
 
 @contextmanager
@@ -169,24 +186,6 @@ def _check_size(video: Video) -> None:
     codec = video.stream.codec_context
     width = max(codec.width, video.shown_width(codec.width))
     check_frame_size(video.path, width, codec.height)
-
-
-def moving_streams(container: InputContainer) -> list[av.VideoStream]:
-    return [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
-
-
-def picture_stream(container: InputContainer, path: Path | str) -> av.VideoStream:
-    moving = moving_streams(container)
-    if not moving:
-        cover = ", only cover art" if container.streams.video else ""
-        raise VideoError(path, f"no video stream{cover}")
-    best = container.streams.best("video")
-    stream = next((s for s in moving if s is best), moving[0])
-    if stream.codec_context is None:
-        raise VideoError(path, "its video codec is not supported; convert it to H.264")
-    if stream.codec_context.name in TEXT_CODECS:
-        raise VideoError(path, "a text file, not a video")
-    return stream
 
 
 def _why_unreadable(path: Path) -> str:

@@ -19,14 +19,100 @@ from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.video.container import Video, check_frame_size
 from reelkeep.video.rendering import Rendering, fitted, on_backdrop
 
-# The crop that a container asks a player for. PyAV does not pass it on, so it is read here.
-
 Span = tuple[int, int]  # Where an element's content starts and ends in the file.
 MOST_ELEMENTS = 1000
 # The boxes from a track to its first sample description, and the bytes before their own boxes.
 MP4_PATH = (b"mdia", 0), (b"minf", 0), (b"stbl", 0), (b"stsd", 8), (None, 78)
 SEGMENT, TRACKS, TRACK, TRACK_VIDEO, CLUSTER = 0x18538067, 0x1654AE6B, 0xAE, 0xE0, 0x1F43B675
 MATROSKA_EDGES = 0x54CC, 0x54BB, 0x54DD, 0x54AA
+
+WHITE_NITS = 203  # BT.2408: the white of a sheet of paper.
+PEAK_NITS = 1000  # HLG's nominal peak, and the usual one of PQ from phones.
+STEPS = 2**16
+ROWS_AT_ONCE = 32
+
+LUMINANCE_2020 = np.array([0.2627, 0.6780, 0.0593], np.float32)
+FROM_2020_TO_709 = np.array(  # BT.2407
+    [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
+)
+M1, M2, C1, C2, C3 = 2610 / 16384, 2523 / 32, 3424 / 4096, 2413 / 128, 2392 / 128  # PQ
+A, B, C = 0.17883277, 0.28466892, 0.55991073  # HLG
+
+# Without this flag, swscale computes chroma at half the width of the scaled picture.
+SWS_FULL_CHR_H_INT = 0x2000
+SHRINK = Interpolation.BICUBIC | SWS_FULL_CHR_H_INT
+
+
+@dataclass(frozen=True)
+class Display:
+    """Scales frames to `size`, crops them, swaps and flips the axes, and applies any `rendering`.
+
+    It is not thread-safe.
+    """
+
+    path: Path
+    size: tuple[int, int]
+    interpolation: int
+    crop: tuple[slice, slice]
+    swap: bool
+    flip_x: bool
+    flip_y: bool
+    rendering: Rendering | None
+    converter: VideoReformatter = field(default_factory=VideoReformatter)
+
+    @classmethod
+    def of(cls, video: Video, first: av.VideoFrame, rendering: Rendering) -> Self:
+        """Take the output size and orientation from the first frame, even if later ones differ."""
+        full = video.shown_width(first.width), first.height
+        check_frame_size(video.path, *full)
+        left, top, right, bottom = margins = _hidden_margins(video, first.width, first.height)
+        left, right = (round(edge * full[0] / first.width) for edge in (left, right))
+        crop = slice(top, -bottom or None), slice(left, -right or None)
+        # If nothing is cut away or levelled, one step can both convert and shrink.
+        later = rendering if rendering.needs_full_frames or any(margins) else None
+        size = full if later else fitted(*full, rendering.side)
+        # `frame.rotation` reads a mirror as a half turn. The matrix tells them apart: it shows
+        # the stored pixel (x, y) at (a x + c y, b x + d y). `frame.side_data` would tie the frame
+        # into a reference cycle.
+        matrix = SideDataContainer(first).get("DISPLAYMATRIX")  # type: ignore[call-arg]
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5] if matrix else (1, 0, 0, 0, 1)
+        swap = abs(int(b)) > abs(int(a))
+        x_sign, y_sign = (c, b) if swap else (a, d)
+        interpolation = Interpolation.BILINEAR if size == full else SHRINK
+        flips = bool(x_sign < 0), bool(y_sign < 0)
+        return cls(video.path, size, interpolation, crop, swap, *flips, later)
+
+    def show(self, frame: av.VideoFrame) -> Pixels:
+        values = self._values(frame)[self.crop]
+        if self.swap:
+            values = values.swapaxes(0, 1)
+        values = values[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1]
+        return self.rendering.apply(self.path, values) if self.rendering else values
+
+    def _values(self, frame: av.VideoFrame) -> NDArray[Any]:
+        layout = frame.format
+        if self.rendering and self.rendering.levels and grey_bits(layout) > 8:
+            grey = Image.fromarray(frame.to_ndarray().astype(np.float32))
+            return np.asarray(grey.resize(self.size, Image.Resampling.BILINEAR))
+        if _is_hdr(frame):
+            # The converter's packed 16-bit RGB garbles colours for some sizes and settings.
+            return _tone_map(
+                self._converted(frame, "gbrp16le").astype(np.uint16, copy=False), frame
+            )
+        may_be_clear = layout.has_palette or any(part.is_alpha for part in layout.components)
+        if may_be_clear and (shown := on_backdrop(Image.fromarray(self._converted(frame, "rgba")))):
+            return np.asarray(shown)
+        return self._converted(frame, "rgb24")
+
+    def _converted(self, frame: av.VideoFrame, layout: str) -> NDArray[Any]:
+        return self.converter.reformat(
+            frame, *self.size, layout, interpolation=self.interpolation, threads=1
+        ).to_ndarray()
+
+
+def grey_bits(layout: av.VideoFormat | None) -> int:
+    """Return the depth of grey pixels, as depth and thermal cameras give them, or 0 for colour."""
+    return layout.components[0].bits if layout and layout.name.startswith("gray") else 0
 
 
 class Margins(NamedTuple):
@@ -38,8 +124,11 @@ class Margins(NamedTuple):
     bottom: int = 0
 
 
-def hidden_margins(video: Video, width: int, height: int) -> Margins:
-    """Read MP4's clean aperture or Matroska's pixel crop. One that is invalid is ignored."""
+def _hidden_margins(video: Video, width: int, height: int) -> Margins:
+    """Read MP4's clean aperture or Matroska's pixel crop, which PyAV does not pass on.
+
+    One that is invalid is ignored.
+    """
     if video.streamed or not video.is_in("mov", "matroska"):
         return Margins()
     with video.path.open("rb") as file:
@@ -114,24 +203,11 @@ def _variable_integer(file: BinaryIO) -> int:
     return int.from_bytes(first + file.read(8 - first[0].bit_length()))
 
 
-WHITE_NITS = 203  # BT.2408: the white of a sheet of paper.
-PEAK_NITS = 1000  # HLG's nominal peak, and the usual one of PQ from phones.
-STEPS = 2**16
-ROWS_AT_ONCE = 32
-
-LUMINANCE_2020 = np.array([0.2627, 0.6780, 0.0593], np.float32)
-FROM_2020_TO_709 = np.array(  # BT.2407
-    [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
-)
-M1, M2, C1, C2, C3 = 2610 / 16384, 2523 / 32, 3424 / 4096, 2413 / 128, 2392 / 128  # PQ
-A, B, C = 0.17883277, 0.28466892, 0.55991073  # HLG
-
-
-def is_hdr(frame: av.VideoFrame) -> bool:
+def _is_hdr(frame: av.VideoFrame) -> bool:
     return frame.color_trc in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 
 
-def tone_map(signal: NDArray[np.uint16], frame: av.VideoFrame) -> Pixels:
+def _tone_map(signal: NDArray[np.uint16], frame: av.VideoFrame) -> Pixels:
     """Convert the 16-bit RGB `signal` of an HDR `frame` to 8-bit SDR BT.709."""
     hlg = frame.color_trc == ColorTrc.ARIB_STD_B67
     wide = frame.color_primaries != ColorPrimaries.BT709
@@ -189,78 +265,3 @@ def _pq_nits(signal: Floats) -> Floats:
 def _pq_signal(nits: Floats) -> Floats:
     power = (nits / 10_000) ** M1
     return ((C1 + C2 * power) / (1 + C3 * power)) ** M2
-
-
-# Without this flag, swscale computes chroma at half the width of the scaled picture.
-SWS_FULL_CHR_H_INT = 0x2000
-SHRINK = Interpolation.BICUBIC | SWS_FULL_CHR_H_INT
-
-
-def grey_bits(layout: av.VideoFormat | None) -> int:
-    """Return the depth of grey pixels, as depth and thermal cameras give them, or 0 for colour."""
-    return layout.components[0].bits if layout and layout.name.startswith("gray") else 0
-
-
-@dataclass(frozen=True)
-class Display:
-    """Scales frames to `size`, crops them, swaps and flips the axes, and applies any `rendering`.
-
-    It is not thread-safe.
-    """
-
-    path: Path
-    size: tuple[int, int]
-    interpolation: int
-    crop: tuple[slice, slice]
-    swap: bool
-    flip_x: bool
-    flip_y: bool
-    rendering: Rendering | None
-    converter: VideoReformatter = field(default_factory=VideoReformatter)
-
-    @classmethod
-    def of(cls, video: Video, first: av.VideoFrame, rendering: Rendering) -> Self:
-        """Take the output size and orientation from the first frame, even if later ones differ."""
-        full = video.shown_width(first.width), first.height
-        check_frame_size(video.path, *full)
-        left, top, right, bottom = margins = hidden_margins(video, first.width, first.height)
-        left, right = (round(edge * full[0] / first.width) for edge in (left, right))
-        crop = slice(top, -bottom or None), slice(left, -right or None)
-        # If nothing is cut away or levelled, one step can both convert and shrink.
-        later = rendering if rendering.needs_full_frames or any(margins) else None
-        size = full if later else fitted(*full, rendering.side)
-        # `frame.rotation` reads a mirror as a half turn. The matrix tells them apart: it shows
-        # the stored pixel (x, y) at (a x + c y, b x + d y). `frame.side_data` would tie the frame
-        # into a reference cycle.
-        matrix = SideDataContainer(first).get("DISPLAYMATRIX")  # type: ignore[call-arg]
-        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5] if matrix else (1, 0, 0, 0, 1)
-        swap = abs(int(b)) > abs(int(a))
-        x_sign, y_sign = (c, b) if swap else (a, d)
-        interpolation = Interpolation.BILINEAR if size == full else SHRINK
-        flips = bool(x_sign < 0), bool(y_sign < 0)
-        return cls(video.path, size, interpolation, crop, swap, *flips, later)
-
-    def show(self, frame: av.VideoFrame) -> Pixels:
-        values = self._values(frame)[self.crop]
-        if self.swap:
-            values = values.swapaxes(0, 1)
-        values = values[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1]
-        return self.rendering.apply(self.path, values) if self.rendering else values
-
-    def _values(self, frame: av.VideoFrame) -> NDArray[Any]:
-        layout = frame.format
-        if self.rendering and self.rendering.levels and grey_bits(layout) > 8:
-            grey = Image.fromarray(frame.to_ndarray().astype(np.float32))
-            return np.asarray(grey.resize(self.size, Image.Resampling.BILINEAR))
-        if is_hdr(frame):
-            # The converter's packed 16-bit RGB garbles colours for some sizes and settings.
-            return tone_map(self._converted(frame, "gbrp16le").astype(np.uint16, copy=False), frame)
-        may_be_clear = layout.has_palette or any(part.is_alpha for part in layout.components)
-        if may_be_clear and (shown := on_backdrop(Image.fromarray(self._converted(frame, "rgba")))):
-            return np.asarray(shown)
-        return self._converted(frame, "rgb24")
-
-    def _converted(self, frame: av.VideoFrame, layout: str) -> NDArray[Any]:
-        return self.converter.reformat(
-            frame, *self.size, layout, interpolation=self.interpolation, threads=1
-        ).to_ndarray()

@@ -10,7 +10,7 @@ from reelkeep.video.display import grey_bits
 from reelkeep.video.index import FrameIndex
 
 STILL = "a single picture, which shows no movement; give a video, or a folder with all its frames"
-LEVELS = "give --set levels=auto, or levels=LOW,HIGH in the file's own values"
+LEVELS = "give the setting levels=auto, or levels=LOW,HIGH in the file's own values"
 # Out of 255 levels: the least that deep pixels should span, and that any picture should reach.
 LEAST_CONTRAST, LEAST_BRIGHTNESS = 64, 32
 # People round the end of a range up to a whole second.

@@ -22,6 +22,37 @@ RENAME = "name the frames 1, 2, 3 and so on"
 
 Series = dict[str, set[tuple[int, ...]]]  # For each pattern of names, the numbers in them.
 
+FRAME_SUFFIXES = {
+    *(".avif", ".bmp", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"),
+    *(".pgm", ".png", ".ppm", ".tga", ".tif", ".tiff", ".webp"),
+}
+# These are often previews or originals of other pictures, so they are frames only on their own.
+OTHER_PICTURE_SUFFIXES = {
+    *(".gif", ".heic", ".heif", ".jxl", ".pbm", ".pfm", ".pnm", ".dpx", ".exr"),
+    *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"),
+}
+
+
+def read_folder(folder: Path, positions: Floats, rendering: Rendering) -> Sample:
+    """Read the pictures at `positions` (0 to 1), all resized to match the folder's first."""
+    files = frame_files(folder)
+    doubts = list(_order_doubts(folder, files)) if files[1:] else [STILL]
+    pictures = (_upright(files[n]) for n in frame_numbers(positions, len(files)))
+    full = _upright(files[0]).size
+    return rendered(folder, pictures, len(positions), full, rendering).doubted(*doubts)
+
+
+def frame_files(folder: Path) -> list[Path]:
+    files = list(filter(is_image, folder.iterdir()))
+    if not files:
+        raise VideoError(folder, "a folder with no pictures in it")
+    return _in_order([file for file in files if file.suffix.lower() in FRAME_SUFFIXES] or files)
+
+
+def is_image(path: Path) -> bool:
+    known = path.suffix.lower() in FRAME_SUFFIXES or path.suffix.lower() in OTHER_PICTURE_SUFFIXES
+    return known and not path.name.startswith(".")
+
 
 def natural_key(path: Path) -> tuple[list[str | int], str]:
     """Return a sort key that puts 2.jpg before 10.jpg."""
@@ -29,7 +60,7 @@ def natural_key(path: Path) -> tuple[list[str | int], str]:
     return [int(part) if i % 2 else part for i, part in enumerate(parts)], path.name
 
 
-def in_order(files: Sequence[Path]) -> list[Path]:
+def _in_order(files: Sequence[Path]) -> list[Path]:
     """Sort by the numbers in the names. Times such as 100.04 and 100.2 count as decimals."""
     ordered = sorted(files, key=natural_key)
     parts = _decimals(ordered)
@@ -42,7 +73,7 @@ def in_order(files: Sequence[Path]) -> list[Path]:
     return ordered
 
 
-def order_doubts(folder: Path, files: Sequence[Path]) -> Iterator[str]:
+def _order_doubts(folder: Path, files: Sequence[Path]) -> Iterator[str]:
     """Yield doubts about the order of `files`. Series that share their numbers are refused."""
     series: Series = defaultdict(set)
     for file in files:
@@ -104,38 +135,6 @@ def _is_grid(numbers: set[tuple[int, ...]]) -> bool:
     """Return whether two of the numbers vary, and occur in nearly every combination."""
     counts = [count for column in zip(*numbers, strict=True) if (count := len(set(column))) > 1]
     return len(counts) == 2 and len(numbers) >= 0.9 * counts[0] * counts[1]
-
-
-FRAME_SUFFIXES = {
-    *(".avif", ".bmp", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"),
-    *(".pgm", ".png", ".ppm", ".tga", ".tif", ".tiff", ".webp"),
-}
-# These are often previews or originals of other pictures, so they are frames only on their own.
-OTHER_PICTURE_SUFFIXES = {
-    *(".gif", ".heic", ".heif", ".jxl", ".pbm", ".pfm", ".pnm", ".dpx", ".exr"),
-    *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"),
-}
-
-
-def is_image(path: Path) -> bool:
-    known = path.suffix.lower() in FRAME_SUFFIXES or path.suffix.lower() in OTHER_PICTURE_SUFFIXES
-    return known and not path.name.startswith(".")
-
-
-def frame_files(folder: Path) -> list[Path]:
-    files = list(filter(is_image, folder.iterdir()))
-    if not files:
-        raise VideoError(folder, "a folder with no pictures in it")
-    return in_order([file for file in files if file.suffix.lower() in FRAME_SUFFIXES] or files)
-
-
-def read_folder(folder: Path, positions: Floats, rendering: Rendering) -> Sample:
-    """Read the pictures at `positions` (0 to 1), all resized to match the folder's first."""
-    files = frame_files(folder)
-    doubts = list(order_doubts(folder, files)) if files[1:] else [STILL]
-    pictures = (_upright(files[n]) for n in frame_numbers(positions, len(files)))
-    full = _upright(files[0]).size
-    return rendered(folder, pictures, len(positions), full, rendering).doubted(*doubts)
 
 
 def _upright(file: Path) -> Image.Image:

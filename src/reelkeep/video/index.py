@@ -28,6 +28,20 @@ HELD_BYTES = 4 * 2**20
 HELD_PACKETS = 2000
 PAUSE_SECONDS, PAUSE_FRAMES = 2, 4  # A gap longer than both counts as a pause.
 
+# Seeks go by decoding time, which runs ahead of display time, so the keyframe found may be shown
+# too late. The seek is then tried again, this much earlier.
+EARLIER_BY_SECONDS = (0, 0.25, 2, 16)
+
+# Shorter files are quicker to scan.
+LONG_SECONDS = 30
+HEADER_ERROR_SECONDS = 1
+# H.264 and HEVC store a frame behind at most 16 later ones, each in up to two packets.
+LOOK_AHEAD = 33
+
+
+class ShortcutError(Exception):
+    """The fast path met something unexpected, so the caller must fall back to the slow one."""
+
 
 @dataclass(frozen=True)
 class FrameIndex:
@@ -97,11 +111,108 @@ def frame_index(path: Path, unread: Video | None = None) -> FrameIndex:
     return kept[0]
 
 
+def outline(video: Video) -> FrameIndex:
+    """Index only the two ends of a long file, or all of any other. `video` must still be unread."""
+    if index := cached_index(video.path):
+        return index
+    declared = declared_seconds(video)
+    promised = declared or (video.container.duration or 0) / av.time_base
+    if promised < LONG_SECONDS or not video.is_in("mov", "matroska") or is_shuffled(video):
+        return frame_index(video.path, video)
+    survey = _Survey(video)
+    survey.read_past(-math.inf)
+    if not survey.places:
+        raise ShortcutError
+    first = min(survey.places)
+    survey.seek(first + round(promised / survey.tick))
+    survey.read_past(math.inf)
+    stamps = np.array(sorted(survey.places))
+    end = (survey.last + survey.last_length) * survey.tick
+    duration = float(survey.last - first + survey.last_length) * survey.tick
+    # Headers count from the first frame or from zero. Audio may outlast the video.
+    error = min(abs(duration - promised), abs(end - promised))
+    if error > HEADER_ERROR_SECONDS or survey.last_length <= 0 or stamps[0] != first:
+        raise ShortcutError
+    return FrameIndex(
+        stamps=stamps,
+        keyframes=np.array(sorted(survey.keyframes), np.int64),
+        tick_seconds=survey.tick,
+        duration_seconds=duration,
+        by_position=False,
+        declared_seconds=declared,
+        reordered=survey.reordered,
+        complete=False,
+    )
+
+
+def with_times(video: Video, index: FrameIndex, seconds: Floats) -> FrameIndex:
+    """Extend `index` with the frames on screen at ascending `seconds`, back to their keyframes."""
+    if index.complete:
+        return index
+    survey, first, entries = _Survey(video), int(index.stamps[0]), video.stream.index_entries
+    for time in seconds.tolist():
+        # One tick of margin on either side allows for rounding.
+        stamp = first + int((time + 1e-6) / index.tick_seconds)
+        key = entries.search_timestamp(stamp)
+        if not survey.recent or (key >= 0 and entries[key].timestamp > survey.last):
+            survey.seek(max(stamp - 1, first))
+        survey.read_past(stamp + 1)
+    stamps = np.union1d(index.stamps, np.fromiter(survey.places, np.int64))
+    if stamps[0] != first or stamps[-1] != index.stamps[-1]:
+        raise ShortcutError
+    keyframes = np.union1d(index.keyframes, np.fromiter(survey.keyframes, np.int64))
+    return replace(
+        index, stamps=stamps, keyframes=keyframes, reordered=index.reordered or survey.reordered
+    )
+
+
 def index_from(video: Video, packets: Packets) -> FrameIndex:
     """Index a file from all its packets, which the caller reads anyway, and cache the index."""
     index = _scan(video, packets)
     _slot(video.path)[:] = [index]
     return index
+
+
+def packets_from(video: Video, stamp: int) -> Packets:
+    """Return the packets from a keyframe shown at or before `stamp`, and reset the decoder."""
+    if video.held:
+        starts = [i for i, packet in enumerate(video.held) if _starts_by(packet, stamp)]
+        if not starts:
+            raise ShortcutError
+        video.stream.codec_context.flush_buffers()
+        return islice(video.held, starts[-1], None)
+    for seconds in EARLIER_BY_SECONDS:
+        try:
+            aim = stamp - round(seconds / float(video.stream.time_base or 1))
+            video.container.seek(aim, stream=video.stream)
+        except (av.FFmpegError, OverflowError):
+            break
+        packets = video.packets()
+        first = next(packets, None)
+        if first is not None and _starts_by(first, stamp):
+            return chain([first], packets)
+    raise ShortcutError
+
+
+def declared_seconds(video: Video) -> float | None:
+    container, stream = video.container, video.stream
+    if stream.duration and stream.time_base:
+        return float(stream.duration * stream.time_base)
+    if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
+        return 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3])  # Matroska's way.
+    if container.duration and len(container.streams) == 1:  # Audio may outlast the picture.
+        return float(container.duration / av.time_base)
+    return None
+
+
+def is_shuffled(video: Video) -> bool:
+    """Return whether the headers show that decoded frames will carry each other's timestamps."""
+    codec = video.stream.codec_context
+    # AVI stores only the order of decoding; packed B-frames keep that fault when remuxed.
+    if codec.has_b_frames and (video.is_in("avi") or codec.name == "mpeg4"):
+        return True
+    # An MPEG program stream stamps only some frames; after a seek, the others are guessed wrong.
+    return video.is_in("mpeg")
 
 
 def cached_index(path: Path) -> FrameIndex | None:
@@ -169,121 +280,8 @@ def _held_if_few(video: Video) -> Packets:
     return chain(first, packets)
 
 
-def is_shuffled(video: Video) -> bool:
-    """Return whether the headers show that decoded frames will carry each other's timestamps."""
-    codec = video.stream.codec_context
-    # AVI stores only the order of decoding; packed B-frames keep that fault when remuxed.
-    if codec.has_b_frames and (video.is_in("avi") or codec.name == "mpeg4"):
-        return True
-    # An MPEG program stream stamps only some frames; after a seek, the others are guessed wrong.
-    return video.is_in("mpeg")
-
-
-def declared_seconds(video: Video) -> float | None:
-    container, stream = video.container, video.stream
-    if stream.duration and stream.time_base:
-        return float(stream.duration * stream.time_base)
-    if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
-        return 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3])  # Matroska's way.
-    if container.duration and len(container.streams) == 1:  # Audio may outlast the picture.
-        return float(container.duration / av.time_base)
-    return None
-
-
-# Seeks go by decoding time, which runs ahead of display time, so the keyframe found may be shown
-# too late. The seek is then tried again, this much earlier.
-EARLIER_BY_SECONDS = (0, 0.25, 2, 16)
-
-
-class ShortcutError(Exception):
-    """The fast path met something unexpected, so the caller must fall back to the slow one."""
-
-
-def packets_from(video: Video, stamp: int) -> Packets:
-    """Return the packets from a keyframe shown at or before `stamp`, and reset the decoder."""
-    if video.held:
-        starts = [i for i, packet in enumerate(video.held) if _starts_by(packet, stamp)]
-        if not starts:
-            raise ShortcutError
-        video.stream.codec_context.flush_buffers()
-        return islice(video.held, starts[-1], None)
-    for seconds in EARLIER_BY_SECONDS:
-        try:
-            aim = stamp - round(seconds / float(video.stream.time_base or 1))
-            video.container.seek(aim, stream=video.stream)
-        except (av.FFmpegError, OverflowError):
-            break
-        packets = video.packets()
-        first = next(packets, None)
-        if first is not None and _starts_by(first, stamp):
-            return chain([first], packets)
-    raise ShortcutError
-
-
 def _starts_by(packet: "av.Packet[av.VideoStream]", stamp: int) -> bool:
     return packet.is_keyframe and packet.pts is not None and packet.pts <= stamp
-
-
-# Shorter files are quicker to scan.
-LONG_SECONDS = 30
-HEADER_ERROR_SECONDS = 1
-# H.264 and HEVC store a frame behind at most 16 later ones, each in up to two packets.
-LOOK_AHEAD = 33
-
-
-def outline(video: Video) -> FrameIndex:
-    """Index only the two ends of a long file, or all of any other. `video` must still be unread."""
-    if index := cached_index(video.path):
-        return index
-    declared = declared_seconds(video)
-    promised = declared or (video.container.duration or 0) / av.time_base
-    if promised < LONG_SECONDS or not video.is_in("mov", "matroska") or is_shuffled(video):
-        return frame_index(video.path, video)
-    survey = _Survey(video)
-    survey.read_past(-math.inf)
-    if not survey.places:
-        raise ShortcutError
-    first = min(survey.places)
-    survey.seek(first + round(promised / survey.tick))
-    survey.read_past(math.inf)
-    stamps = np.array(sorted(survey.places))
-    end = (survey.last + survey.last_length) * survey.tick
-    duration = float(survey.last - first + survey.last_length) * survey.tick
-    # Headers count from the first frame or from zero. Audio may outlast the video.
-    error = min(abs(duration - promised), abs(end - promised))
-    if error > HEADER_ERROR_SECONDS or survey.last_length <= 0 or stamps[0] != first:
-        raise ShortcutError
-    return FrameIndex(
-        stamps=stamps,
-        keyframes=np.array(sorted(survey.keyframes), np.int64),
-        tick_seconds=survey.tick,
-        duration_seconds=duration,
-        by_position=False,
-        declared_seconds=declared,
-        reordered=survey.reordered,
-        complete=False,
-    )
-
-
-def with_times(video: Video, index: FrameIndex, seconds: Floats) -> FrameIndex:
-    """Extend `index` with the frames on screen at ascending `seconds`, back to their keyframes."""
-    if index.complete:
-        return index
-    survey, first, entries = _Survey(video), int(index.stamps[0]), video.stream.index_entries
-    for time in seconds.tolist():
-        # One tick of margin on either side allows for rounding.
-        stamp = first + int((time + 1e-6) / index.tick_seconds)
-        key = entries.search_timestamp(stamp)
-        if not survey.recent or (key >= 0 and entries[key].timestamp > survey.last):
-            survey.seek(max(stamp - 1, first))
-        survey.read_past(stamp + 1)
-    stamps = np.union1d(index.stamps, np.fromiter(survey.places, np.int64))
-    if stamps[0] != first or stamps[-1] != index.stamps[-1]:
-        raise ShortcutError
-    keyframes = np.union1d(index.keyframes, np.fromiter(survey.keyframes, np.int64))
-    return replace(
-        index, stamps=stamps, keyframes=keyframes, reordered=index.reordered or survey.reordered
-    )
 
 
 class _Survey:

@@ -1,37 +1,76 @@
-"""Sampling a clip by time."""
+"""Reading frames by time: one iterator, under clips, their ranges and whole recordings."""
 
 import logging
 import math
 import os
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import numpy as np
-from av.bitstream import BitStreamFilterContext
 
 from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.errors import SettingsError, VideoError
 from reelkeep.video import doubts
-from reelkeep.video.container import Packets, Video, check_count, check_sample_size, open_video
+from reelkeep.video.container import (
+    INDEXED_FORMATS,
+    Video,
+    check_count,
+    check_sample_size,
+    open_video,
+)
 from reelkeep.video.decode import (
     LOST_FRAMES_TOLERATED,
-    FrameRun,
     QuickDecoder,
     decode_frames,
     gather_frames,
+    plan_runs,
     require_intact,
     usable_threads,
 )
 from reelkeep.video.frame_folder import read_folder
-from reelkeep.video.index import ShortcutError, frame_index, index_from, outline, with_times
+from reelkeep.video.index import FrameIndex, ShortcutError, frame_index, outline, with_times
 from reelkeep.video.pictures import is_paged, read_pages
 from reelkeep.video.rendering import PLAIN, Rendering, Sample, fitted
 
 log = logging.getLogger(__name__)
+
+# A long file is indexed in batches of this many sample times.
+TIMES_AT_ONCE = 1024
+MISSING_SECONDS = 2
+
+Schedule = Callable[[float], Floats]
+"""A function from a file's duration to the ascending times at which to read it."""
+
+
+class TimedFrame(NamedTuple):
+    """The picture that is on screen at a time, counted from the first frame of a file or a stream.
+
+    Where a frame does not decode, another stands in, which lies `lag` frames before it. If nothing
+    decodes from some earlier time on, `readable_seconds` is that time.
+    """
+
+    seconds: float
+    picture: Pixels
+    lag: int = 0
+    readable_seconds: float | None = None
+
+
+@dataclass
+class Flaws:
+    """What has been found wrong with a file so far.
+
+    `lost` holds the sample times whose frame could not be decoded, so that another stood in.
+    `frozen` maps the start of each stretch without a new frame to the last sample time in it.
+    """
+
+    stated_seconds: float | None = None  # The header's duration, if the file holds less.
+    lost: set[float] = field(default_factory=set)
+    frozen: dict[float, float] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)
 
 
 def read_frames(
@@ -93,14 +132,109 @@ def sample_clip(
                 raise VideoError(path, f"{kind} has no clock, so it takes no time range")
             return (read_folder if path.is_dir() else read_pages)(path, positions, rendering)
         start, end = checked_range(path, start_seconds, end_seconds)
-        sample = None
         with open_video(path) as video:
-            streams, bits = list(doubts.about_streams(video)), doubts.deep_bits(video)
+            return _sample(FrameReader(video, rendering, Flaws()), positions, start, end, threads)
+
+
+def stream_frames(
+    path: Path, seconds: Floats, rendering: Rendering = PLAIN, flaws: Flaws | None = None
+) -> Iterator[TimedFrame]:
+    """Yield the frame at each of the ascending `seconds` of a recording of any length.
+
+    Ends early where the video does. The file stays open until the iterator ends or is closed.
+    """
+    seconds, flaws = np.asarray(seconds, np.float64), flaws or Flaws()
+    if not (np.diff(seconds, prepend=0) >= 0).all():
+        raise VideoError(path, "the times to read must ascend from 0 or later")
+    with reading(path):
+        if kind := without_clock(path):
+            raise VideoError(path, f"{kind} has no clock; give a video file")
+        with open_video(path) as video:
+            reader = FrameReader(video, rendering, flaws)
+            for number, frame in enumerate(reader.frames(lambda end: seconds[seconds < end])):
+                if frame.readable_seconds is not None:
+                    return
+                if reader.deep_bits and not (number or rendering.levels):
+                    flaws.doubts += doubts.about_levels([frame.picture], reader.deep_bits)
+                yield frame
+
+
+class FrameReader:
+    """Turns a file that is open and still unread into timed frames, and notes its `flaws`."""
+
+    index: FrameIndex  # The one by which the latest frame was found.
+
+    def __init__(self, video: Video, rendering: Rendering, flaws: Flaws) -> None:
+        self.video, self.rendering, self.flaws = video, rendering, flaws
+        self.deep_bits = doubts.deep_bits(video)
+        self._seems_intact = True
+        flaws.doubts += doubts.about_streams(video)
+
+    def frames(self, schedule: Schedule, threads: int | None = None) -> Iterator[TimedFrame]:
+        """Decode quickly while the file seems intact, and from then on carefully.
+
+        With `threads`, the quick decoder works on that many, and gives all the frames or none.
+        Otherwise each frame is decoded when it is asked for.
+        """
+        done = 0
+        if self._seems_intact:
             with suppress(ShortcutError):
-                sample = _sample_intact_file(video, positions, start, end, rendering, threads)
-        sample = sample or _sample_any_file(path, positions, start, end, rendering)
-        levels = () if rendering.levels else doubts.about_levels(sample.frames, bits)
-        return sample.doubted(*streams, *levels)
+                for frame in self._quickly(schedule, threads):
+                    yield frame
+                    done += 1
+                return
+            self._seems_intact = False
+        yield from self._carefully(schedule, done)
+
+    def _quickly(self, schedule: Schedule, threads: int | None) -> Iterator[TimedFrame]:
+        video, ends = self.video, outline(self.video)
+        require_intact(video, ends)
+        seconds = schedule(ends.duration_seconds)
+        if threads:
+            self.index = index = with_times(video, ends, seconds)
+            held = gather_frames(video, index, index.on_screen(seconds), self.rendering, threads)
+            yield from map(TimedFrame, seconds.tolist(), held)
+            return
+        decoder = QuickDecoder(video, ends, self.rendering)
+        for start in range(0, len(seconds), TIMES_AT_ONCE):
+            times = seconds[start : start + TIMES_AT_ONCE]
+            self.index = decoder.index = with_times(video, ends, times)
+            self._note_frozen(times)
+            runs = plan_runs(self.index, self.index.on_screen(times))
+            pictures = (picture for run in runs for picture in decoder.pictures(run))
+            for time, picture in zip(times.tolist(), pictures, strict=True):
+                yield TimedFrame(time, picture)
+
+    def _carefully(self, schedule: Schedule, done: int) -> Iterator[TimedFrame]:
+        self.index = index = frame_index(self.video.path)
+        states_length = self.video.is_in(*INDEXED_FORMATS)  # Other formats only estimate theirs.
+        if index.cut_short or (states_length and index.missing_seconds > MISSING_SECONDS):
+            self.flaws.stated_seconds = index.declared_seconds
+        seconds = schedule(index.duration_seconds)[done:]
+        numbers = index.on_screen(seconds)
+        self._note_frozen(seconds)
+        decoded = decode_frames(self.video.path, index, numbers, self.rendering)
+        for time, number, own in zip(seconds.tolist(), numbers, decoded, strict=True):
+            readable = None
+            if own.reached < number - LOST_FRAMES_TOLERATED:
+                readable = float(index.seconds[own.reached + 1])
+            elif abs(own.lag) > LOST_FRAMES_TOLERATED:
+                self.flaws.lost.add(time)
+            yield TimedFrame(time, own.picture, own.lag, readable)
+
+    def _note_frozen(self, seconds: Floats) -> None:
+        since, long = self.index.pauses(seconds)
+        self.flaws.frozen.update(zip(since[long].tolist(), seconds[long].tolist(), strict=True))
+
+
+def duration_seconds(path: Path) -> float | None:
+    """Return the time from the first frame's start to the last one's end, if there is a clock."""
+    with reading(path):
+        if without_clock(path):
+            return None
+        with suppress(ShortcutError), open_video(path) as video:
+            return outline(video).duration_seconds
+        return frame_index(path).duration_seconds
 
 
 def without_clock(path: Path) -> str | None:
@@ -115,14 +249,10 @@ def checked_range(path: Path, start: float | None, end: float | None) -> tuple[f
     return start, end
 
 
-def duration_seconds(path: Path) -> float | None:
-    """Return the time from the first frame's start to the last one's end, if there is a clock."""
-    with reading(path):
-        if without_clock(path):
-            return None
-        with suppress(ShortcutError), open_video(path) as video:
-            return outline(video).duration_seconds
-        return frame_index(path).duration_seconds
+def range_length(path: Path, start: float, end: float, usable: float) -> float:
+    if start >= usable:
+        raise VideoError(path, f"the range starts at {start:g} s; the video ends at {usable:g} s")
+    return min(end, usable) - start
 
 
 @contextmanager
@@ -140,106 +270,33 @@ def unreadable(path: Path, error: OSError) -> VideoError:
     return VideoError(path, (error.strerror or str(error)).lower())
 
 
-def _sample_intact_file(
-    video: Video, positions: Floats, start: float, end: float, rendering: Rendering, threads: int
+def _sample(
+    reader: FrameReader, positions: Floats, start: float, end: float, threads: int
 ) -> Sample:
+    """If a file's end does not decode, the frames are spread again over the part that does."""
+    video, rendering = reader.video, reader.rendering
     path, codec = video.path, video.stream.codec_context
     size = fitted(video.shown_width(codec.width), codec.height, rendering.side)
     check_sample_size(path, len(positions), *size)
-    index = outline(video)
-    require_intact(video, index)
-    length = range_length(path, start, end, index.duration_seconds)
-    seconds = start + positions * length
-    index = with_times(video, index, seconds)
-    frames = gather_frames(video, index, index.on_screen(seconds), rendering, threads)
-    return Sample(frames, seconds=length).doubted(*doubts.about_times(index, seconds, end))
+    readable: float | None = None
 
+    def usable(duration: float) -> float:
+        return duration if readable is None else readable
 
-def _sample_any_file(
-    path: Path, positions: Floats, start: float, end: float, rendering: Rendering
-) -> Sample:
-    index = frame_index(path)
-    usable, damaged = index.duration_seconds, index.cut_short
-    while True:
-        length = range_length(path, start, end, usable)
-        numbers = index.on_screen(seconds := start + positions * length)
-        decoded = list(decode_frames(path, index, numbers, rendering))
-        if decoded[-1].reached >= numbers[-1] - LOST_FRAMES_TOLERATED:
-            break
-        usable, damaged = float(index.seconds[decoded[-1].reached + 1]), True
-    damage = None
-    if damaged and end > usable:
-        damage = f"cut short or damaged; using its first {usable:.1f} s"
-    elif max(each.lag for each in decoded) > LOST_FRAMES_TOLERATED:
+    def schedule(duration: float) -> Floats:
+        return start + positions * range_length(path, start, end, usable(duration))
+
+    while (frames := list(reader.frames(schedule, threads)))[-1].readable_seconds is not None:
+        readable = frames[-1].readable_seconds
+    index, pictures = reader.index, [frame.picture for frame in frames]
+    last, damage, found = usable(index.duration_seconds), None, list[str]()
+    if (index.cut_short or readable is not None) and end > last:
+        damage = f"cut short or damaged; using its first {last:.1f} s"
+    elif max(frame.lag for frame in frames) > LOST_FRAMES_TOLERATED:
         damage = "damaged; earlier frames stand in for some that cannot be decoded"
-    sample = Sample([each.picture for each in decoded], damage, length)
-    return sample if damage else sample.doubted(*doubts.about_times(index, seconds, end))
-
-
-def range_length(path: Path, start: float, end: float, usable: float) -> float:
-    if start >= usable:
-        raise VideoError(path, f"the range starts at {start:g} s; the video ends at {usable:g} s")
-    return min(end, usable) - start
-
-
-# These filters follow the chain of lengths in each packet, which overwritten bytes break.
-FRAMING_FILTERS = {"h264": "h264_mp4toannexb", "hevc": "hevc_mp4toannexb"}
-# Threads that read packets at the same time would hand each other the GIL at every packet.
-_READING_PACKETS = threading.Lock()
-
-Range = tuple[float | None, float | None]
-
-
-def survey_ranges(
-    path: Path, ranges: Sequence[Range], positions: Floats, rendering: Rendering
-) -> list[tuple[str, ...] | None]:
-    """Return the doubts about each range that is sound, and None for one that must be sampled.
-
-    Sampling ranges that lie close together would decode most of the file. Instead, the framing of
-    every packet is tested, and only the keyframes at each range's ends are decoded.
-    """
-    try:
-        with reading(path), open_video(path) as video:
-            with _READING_PACKETS:
-                index = index_from(video, _with_sound_framing(video))
-            require_intact(video, index)
-            decoder, streams = QuickDecoder(video, index, rendering), [*doubts.about_streams(video)]
-
-            @lru_cache(maxsize=2)  # One range often starts where the last one ended.
-            def keyframe(key: int) -> Pixels:
-                (picture,) = decoder.pictures(FrameRun(key, [key]))
-                return picture
-
-            def survey(given: Range) -> tuple[str, ...] | None:
-                try:
-                    start, end = checked_range(path, *given)
-                    length = range_length(path, start, end, index.duration_seconds)
-                except VideoError:
-                    return None
-                seconds = start + positions * length
-                keys = sorted(set(map(index.keyframe_before, index.on_screen(seconds[[0, -1]]))))
-                frames = list(map(keyframe, keys))
-                if not rendering.levels and any(doubts.about_levels(frames * 2, 0)):
-                    return None  # So few frames cannot tell whether the whole range is dark.
-                return *doubts.about_times(index, seconds, end), *streams
-
-            return list(map(survey, ranges))
-    except (ShortcutError, VideoError):
-        return [None] * len(ranges)
-
-
-def _with_sound_framing(video: Video) -> Packets:
-    name = FRAMING_FILTERS.get(video.stream.codec_context.codec.canonical_name)
-    if not name or not video.is_in("mov", "matroska") or doubts.deep_bits(video):
-        raise ShortcutError
-    try:
-        framing = BitStreamFilterContext(name, video.stream)
-        for packet in video.packets():
-            content = bytes(packet)
-            # Neither codec allows three zero bytes in a row, except in a length.
-            if packet.is_corrupt or bytes(8) in content:
-                raise ShortcutError
-            framing.filter(av.Packet(content))  # The filter empties the packet that it is given.
-            yield packet
-    except av.FFmpegError:
-        raise ShortcutError from None
+    else:
+        found += doubts.about_times(index, schedule(last), end)
+    found += reader.flaws.doubts
+    if not rendering.levels:
+        found += doubts.about_levels(pictures, reader.deep_bits)
+    return Sample(pictures, damage, range_length(path, start, end, last), tuple(found))

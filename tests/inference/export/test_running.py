@@ -34,7 +34,7 @@ for command in json.loads(sys.argv[2]):
 
 @pytest.fixture(scope="module")
 def scene(tmp_path_factory, tiny):
-    """A model that has learned ranges of a recording, so that it has habits, and its export."""
+    """A model of ranges of recordings, so that it has transitions, and its export."""
     folder = tmp_path_factory.mktemp("export")
     write_recording(folder / "day.mp4", {"red": 4, "blue": 4})
     write_recording(folder / "eve.mp4", {"blue": 4, "red": 4})

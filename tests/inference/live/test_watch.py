@@ -16,8 +16,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from reelkeep import Export, Learner, VideoError
-from reelkeep.inference.live_windows import Feed, MotionDetector
-from reelkeep.inference.model_judge import ModelJudge
+from reelkeep.inference.live_windows import MotionDetector, WindowBuffer
+from reelkeep.inference.predictor import Predictor
+from reelkeep.video.reader import TimedFrame
 from support.samples import write_classes, write_recording, write_video
 from support.streaming import free_port
 
@@ -63,14 +64,14 @@ def test_a_pipe_survives_clock_jumps_and_size_changes(model, tmp_path):
 
 
 def test_a_slow_encoder_skips_windows_and_keeps_the_times(model, tmp_path, monkeypatch):
-    seen, real = [], ModelJudge.one
+    seen, real = [], Predictor.predict_window
 
     def slow(self, start, frames):
         seen.append(start)
         time.sleep(1.3)
         return real(self, start, frames)
 
-    monkeypatch.setattr(ModelJudge, "one", slow)
+    monkeypatch.setattr(Predictor, "predict_window", slow)
     video, port = write_recording(tmp_path / "a.mp4", {"red": 2, "blue": 2}), free_port()
     for event in Learner.load(model).watch(video, reject=False, metrics=port):
         last, counted = event, metrics_at(port)
@@ -81,9 +82,10 @@ def test_a_slow_encoder_skips_windows_and_keeps_the_times(model, tmp_path, monke
 
 def test_frames_that_were_held_back_do_not_make_the_times_late():
     picture, opened = np.zeros((56, 56, 3), np.uint8), time.time()
-    feed = Feed([[picture] * 4], lambda each: SimpleNamespace(fitted=[each]), 4, step=100)
-    (stretch,) = feed.stretches(threading.Event())
-    assert stretch.began == 0 and feed.began == pytest.approx(opened - 350, abs=20)
+    frames = [TimedFrame(seconds, picture) for seconds in (50, 150, 250, 350)]
+    buffer = WindowBuffer([frames], lambda each: SimpleNamespace(fitted=[each]), 4, step=100)
+    (connection,) = buffer.connections(threading.Event())
+    assert connection.began == 0 and buffer.began == pytest.approx(opened - 350, abs=20)
 
 
 def test_a_still_scene_is_encoded_once(model, tmp_path, encoded):
@@ -123,7 +125,7 @@ def test_a_signal_ends_the_open_event_while_the_pipe_is_silent(model, tmp_path, 
 
 def test_a_pipe_that_holds_no_video_opens_nothing_else(model, tmp_path):
     write_recording(tmp_path / "a.mp4", {"red": 2})
-    with pytest.raises(VideoError, match="send a format that can be streamed"):
+    with pytest.raises(VideoError, match="Send a format that can be streamed"):
         list(Learner.load(model).watch(piped(tmp_path, b"ffconcat version 1.0\nfile a.mp4\n")))
 
 

@@ -18,8 +18,8 @@ from reelkeep.core.arrays import in_chunks
 from reelkeep.core.errors import ModelError, import_extra
 from reelkeep.core.files import atomic_write
 from reelkeep.data.feature_set import FeatureSet
-from reelkeep.inference.evaluate import accuracy, accuracy_by_class
-from reelkeep.inference.predictor import Scorer
+from reelkeep.inference.evaluate import accuracy, accuracy_by_class, best_labels, selector_accuracy
+from reelkeep.inference.zero_shot import ZeroShot
 from reelkeep.model.folder import ModelFolder
 from reelkeep.model.model import Model
 from reelkeep.model.registry import method_settings
@@ -114,7 +114,7 @@ def run_tasks(
         began = time.perf_counter()
         task = of_classes(train, names)
         model = model.with_task(task, checkpoint.training if checkpoint else None)
-        guesses = _guesses(Scorer(model), tests[:number])
+        guesses = _guesses(model, tests[:number])
         row = [accuracy(t.labels, own) for t, own in zip(tests[:number], guesses, strict=True)]
         steps.append(Step(row, model.record.memory, time.perf_counter() - began))
         if checkpoint:
@@ -125,9 +125,8 @@ def run_tasks(
         if on_task:
             on_task(name, record.seed, number, now, model.record.memory)
 
-    scorer = Scorer(model)
     truth = [label for clips in tests for label in clips.labels]
-    final = [label for own in guesses or _guesses(scorer, tests) for label in own]
+    final = [label for own in guesses or _guesses(model, tests) for label in own]
     matrix = [step.accuracies for step in steps]
     accuracies = step_accuracies(matrix, test_clips)
     fields = {
@@ -154,22 +153,23 @@ def run_tasks(
         "diagnostics": diagnose(model, tests),
         "fingerprint": checkpoint.fingerprint if checkpoint else "",
         "backbone": record.source.backbone,
-        "selector_accuracy": scorer.selector_accuracy(*tests),
-        "zero_shot_accuracy": zero_shot_accuracy(scorer, tests),
+        "selector_accuracy": selector_accuracy(model, *tests),
+        "zero_shot_accuracy": zero_shot_accuracy(model, tests),
     }
     return Run.model_validate(fields)
 
 
-def _guesses(scorer: Scorer, tests: list[FeatureSet]) -> list[list[str]]:
-    return [scorer.labels(clips) for clips in tests]
+def _guesses(model: Model, tests: list[FeatureSet]) -> list[list[str]]:
+    return [best_labels(model, clips) for clips in tests]
 
 
-def zero_shot_accuracy(scorer: Scorer, tests: list[FeatureSet]) -> float | None:
-    if not method_settings(scorer.record).needs().text:
+def zero_shot_accuracy(model: Model, tests: list[FeatureSet]) -> float | None:
+    if not method_settings(model.record).needs().text:
         return None
     chunks = (clips.features[rows] for clips in tests for rows in in_chunks(np.arange(len(clips))))
-    scores = (scorer.zero_shot.scores(features, scorer.names) for features in chunks)
-    guesses = [scorer.names[best] for own in scores for best in own.argmax(1)]
+    zero_shot = ZeroShot(model.record)
+    scores = (zero_shot.scores(features, model.names) for features in chunks)
+    guesses = [model.names[best] for own in scores for best in own.argmax(1)]
     return accuracy([label for clips in tests for label in clips.labels], guesses)
 
 

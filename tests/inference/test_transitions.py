@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from reelkeep import Learner
-from reelkeep.inference.smoothing import habits_of
+from reelkeep.inference.transitions import TransitionModel
 from reelkeep.model.card import holdings
 from reelkeep.model.folder import ModelFolder
 from support.samples import write_recording
@@ -17,7 +17,7 @@ ROWS = [("a", 0, 1), ("a", 1, 3), ("b", 3, 4), ("c", 4, 6), ("a", 9, 10), ("b", 
 
 @pytest.fixture(scope="module")
 def day(tmp_path_factory):
-    return write_recording(tmp_path_factory.mktemp("habits") / "day.mp4", DAY)
+    return write_recording(tmp_path_factory.mktemp("transitions") / "day.mp4", DAY)
 
 
 @pytest.fixture
@@ -40,9 +40,11 @@ def written(folder, video, rows):
 
 
 def assert_counts_rows(snapshot):
-    habits = habits_of(snapshot.record, "abc")
-    assert habits.seconds.tolist() == [2, 1.5, 2]
-    assert habits.successors == pytest.approx(np.array([[0, 10, 2], [3, 0, 9], [6, 6, 0]]) / 12)
+    transitions = TransitionModel.of(snapshot.record, "abc")
+    assert transitions.seconds.tolist() == [2, 1.5, 2]
+    assert transitions.successors == pytest.approx(
+        np.array([[0, 10, 2], [3, 0, 9], [6, 6, 0]]) / 12
+    )
 
 
 def test_a_recording_is_known_by_its_content_across_tasks(teach, day, tmp_path):
@@ -57,7 +59,7 @@ def test_two_recordings_of_one_name_stay_apart(teach, tmp_path):
     teach(write_recording(tmp_path / "camera.mp4", DAY), ROWS[:4])
     teach(write_recording(tmp_path / "camera.mp4", {"white": 6}), ROWS[2:4])
     snapshot = teach(write_recording(tmp_path / "camera.mp4", {"pink": 6}), [("c", 0, 4)])
-    assert habits_of(snapshot.record, "abc").seconds == pytest.approx([3, 1, 8 / 3])
+    assert TransitionModel.of(snapshot.record, "abc").seconds == pytest.approx([3, 1, 8 / 3])
 
 
 def test_a_feature_file_gives_the_same_counts(cli, tiny, day, tmp_path):
@@ -68,26 +70,28 @@ def test_a_feature_file_gives_the_same_counts(cli, tiny, day, tmp_path):
 
 def test_overlapping_ranges_count_once_and_an_inner_one_follows_nothing(teach, day):
     rows = [*ROWS, ("a", 0.5, 2.5), ("c", 1, 1.5)]
-    habits = habits_of(teach(day, rows).record, "abc")
-    assert habits.seconds.tolist() == [2, 1.5, 1.25]
-    assert habits.successors[0] == pytest.approx([0, 10 / 12, 2 / 12])
+    transitions = TransitionModel.of(teach(day, rows).record, "abc")
+    assert transitions.seconds.tolist() == [2, 1.5, 1.25]
+    assert transitions.successors[0] == pytest.approx([0, 10 / 12, 2 / 12])
 
 
 def test_a_gap_counts_whole_though_it_is_learned_in_pieces(teach, day):
-    habits = habits_of(teach(day, [("a", 4, 5), ("a", 11, 12)], gaps="b").record, "ab")
-    assert habits.seconds.tolist() == [1, 5]
+    transitions = TransitionModel.of(
+        teach(day, [("a", 4, 5), ("a", 11, 12)], gaps="b").record, "ab"
+    )
+    assert transitions.seconds.tolist() == [1, 5]
 
 
-def test_ranges_that_follow_nothing_give_no_habits(teach, day):
+def test_ranges_that_follow_nothing_give_no_transitions(teach, day):
     rows = [("a", 0, 1), ("b", 1, 2), ("c", 5, 6), ("a", 9, 10)]
-    assert habits_of(teach(day, rows).record, "abc") is None
+    assert TransitionModel.of(teach(day, rows).record, "abc") is None
 
 
 def test_cuts_are_not_taken_for_unknown_actions(teach, tmp_path):
     for story in DAY, dict(reversed(DAY.items())):
         rows = [(list(story)[second // 4], second, second + 1) for second in range(12)]
         snapshot = teach(write_recording(tmp_path / "camera.mp4", story), rows)
-    assert habits_of(snapshot.record, list(DAY)) is not None
+    assert TransitionModel.of(snapshot.record, list(DAY)) is not None
     story = write_recording(tmp_path / "story.mp4", {"red": 3, "blue": 2, "white": 2, "green": 3})
     segments = Learner.load(tmp_path / "model").timeline(story, reject_rate=0).segments
     assert [each.label for each in segments] == ["red", "blue", "unknown", "green"]

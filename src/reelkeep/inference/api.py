@@ -1,0 +1,129 @@
+"""The public methods that `Learner` and `Export` share."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterable
+
+from reelkeep.core.errors import SettingsError
+from reelkeep.core.results import Prediction, Timeline, WatchEvent
+from reelkeep.data.reading import PathLike
+from reelkeep.data.sources import Inputs, open_inputs
+from reelkeep.inference.predictor import Backend, Predictor
+from reelkeep.model.rejection import REJECT_RATE
+
+
+class PredictionMethods(ABC):
+    """Labels clips, recordings and streams with the predictor that a subclass gives."""
+
+    def predict(
+        self,
+        inputs: Inputs,
+        *,
+        top: int = 5,
+        skip_bad: bool = False,
+        zero_shot: str | Iterable[str] = (),
+        reject: bool = False,
+        reject_rate: float = REJECT_RATE,
+    ) -> list[Prediction]:
+        """Name the action in each clip.
+
+        Args:
+            inputs: Video files, folders, list files, feature files, or frame arrays: RGB as uint8,
+                of shape (frames, height, width, 3).
+            top: How many classes to list in each prediction's `top`.
+            skip_bad: Whether an unusable clip only gets a warning. It then has no prediction, so
+                match predictions to clips by their `input`.
+            zero_shot: Names of classes that were never taught, which compete with the others. An
+                export takes none, and no feature files.
+            reject: Whether to answer `unknown` for a clip that is unlike every class.
+            reject_rate: The percentage of taught classes' clips that rejection may lose.
+
+        Returns:
+            One prediction per clip, in the order of the inputs.
+
+        Raises:
+            DataError: An input cannot be read, or does not fit the model's features.
+            ModelError: The model knows no class, or cannot reject yet.
+            BackboneError: The backbone cannot be fetched or loaded.
+        """
+        if top < 1:
+            raise SettingsError(f"top must be at least 1, not {top}.")
+        predictor = self._predictor()
+        names = [zero_shot] if isinstance(zero_shot, str) else list(zero_shot)
+        untaught = predictor.backend.untaught(names)
+        predictor = predictor.rejecting(bool(reject), reject_rate)
+        return predictor.predict(open_inputs(inputs), top, skip_bad, untaught)
+
+    def timeline(
+        self,
+        recording: PathLike,
+        *,
+        window: float | None = None,
+        stride: float | None = None,
+        reject: bool | None = None,
+        reject_rate: float = REJECT_RATE,
+    ) -> Timeline:
+        """Split a recording of any length into labelled segments.
+
+        Args:
+            recording: A video file.
+            window: The seconds that one prediction sees. The default is the median training clip.
+            stride: The seconds between windows. The default is half a window, or one frame for a
+                model of image encoders.
+            reject: Whether to mark unknown stretches. By default they are, if the model can.
+            reject_rate: As for `predict`.
+
+        Returns:
+            The segments, with times in seconds.
+
+        Raises:
+            VideoError: The recording cannot be read.
+            DataError: No window was given, and the training clips' lengths are not known.
+            SettingsError: The window or the stride is out of range.
+        """
+        from reelkeep.inference.timeline import make_timeline
+
+        predictor = self._predictor().rejecting(reject, reject_rate)
+        return make_timeline(predictor, recording, window, stride)
+
+    def watch(
+        self,
+        source: PathLike | int,
+        *,
+        window: float | None = None,
+        stride: float | None = None,
+        hold: float | None = None,
+        reject: bool | None = None,
+        reject_rate: float = REJECT_RATE,
+        wait: bool = False,
+        metrics: str | int | None = None,
+        stop: threading.Event | None = None,
+    ) -> Generator[WatchEvent, None, None]:
+        """Watch a camera or a stream, and yield an event whenever an action starts or ends.
+
+        Args:
+            source: An RTSP or HTTP URL, a camera's number, `-` for standard input, or a video
+                file, which is played in real time.
+            window: As for `timeline`, like `stride`, `reject` and `reject_rate`.
+            hold: The seconds that a label must hold to start an event, or be absent to end it. The
+                default is a quarter of the window.
+            wait: Whether to keep trying if the source is not there at the start.
+            metrics: `PORT` or `HOST:PORT`, at which to serve Prometheus metrics.
+            stop: Setting this ends the open event, and then the iteration.
+
+        Returns:
+            A generator of events. It ends with a file or a pipe; other sources are reconnected.
+            Closing it closes the source.
+
+        Raises:
+            VideoError: The source cannot be opened, or the model's region does not fit it.
+            SettingsError: The window, the stride or the hold is out of range.
+        """
+        from reelkeep.inference.watch import Watch
+
+        predictor = self._predictor().rejecting(reject, reject_rate)
+        return Watch(predictor, source, window, stride, hold).events(wait, metrics, stop)
+
+    @abstractmethod
+    def _predictor(self) -> Predictor[Backend]:
+        """Return the predictor, which rejects nothing yet."""
