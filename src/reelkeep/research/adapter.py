@@ -31,7 +31,6 @@ from reelkeep.research.training.settings import TrainingSettings
 
 log = logging.getLogger(__name__)
 
-
 WEIGHTS = "weights"
 
 

@@ -11,65 +11,16 @@ from numpy.typing import NDArray
 from reelkeep.core.arrays import Arrays, Floats, Ints, State, uniform_frames
 
 PAPER_BYTES_PER_VALUE = 4
-
-
-def paper_bytes(vectors: int, width: int) -> int:
-    """Section 4.2 of the ESSENTIAL paper counts stored frames and prompt tokens, nothing else."""
-    return vectors * width * PAPER_BYTES_PER_VALUE
-
-
-def exemplar_bytes(exemplars: int, stored_frames: int, width: int, bits: int = 32) -> int:
-    """What `Exemplars` stores: values, their ranges if in 8 bits, frame indices, label and task."""
-    frame = width * bits // 8 + (8 if bits == 8 else 0) + 2
-    return exemplars * (stored_frames * frame + 8)
-
-
-def paper_pixel_bytes(frames: int) -> int:
-    """The paper's count for methods that store pictures, whatever their real size."""
-    return frames * 224 * 224 * 3
-
-
-def adapter_bytes(width: int, inner: int, layers: int, frames: int) -> int:
-    """Four bottlenecks a block, and the time embedding."""
-    return 4 * (4 * layers * (2 * width * inner + inner + width) + frames * width)
-
-
-def best_frames(merits: Floats, keep: int) -> Ints:
-    """Return the indices of each clip's `keep` best frames, in time order: (clips, keep)."""
-    return np.sort(np.argsort(-merits, 1, kind="stable")[:, :keep], 1)
-
-
-def herd(embeddings: Floats, count: int) -> Ints:
-    """Choose rows by iCaRL's herding: greedily, so that their mean stays near the mean of all."""
-    target, total = embeddings.mean(0), np.zeros(embeddings.shape[1])
-    chosen: list[int] = []
-    for size in range(1, count + 1):
-        distances = np.linalg.norm(target - (total + embeddings) / size, axis=1)
-        distances[chosen] = np.inf
-        chosen.append(int(distances.argmin()))
-        total += embeddings[chosen[-1]]
-    return np.array(chosen, int)
-
-
-def share_slots(slots: int, held: int, earlier: int, new: int) -> tuple[int, int]:
-    """Return how many of a class's `held` exemplars stay, and how many `new` clips join them.
-
-    The slots are shared in proportion to the numbers of `earlier` and `new` clips, and each side
-    gets at least one if there are two or more. Slots that one side cannot fill go to the other.
-    """
-    fair = max(round(slots * new / (earlier + new)), 1)
-    if held and slots > 1:
-        fair = min(fair, slots - 1)
-    joining = min(max(fair, slots - held), new, slots)
-    return min(held, slots - joining), joining
+VIDEO_PART = "videos."
 
 
 @dataclass(frozen=True)
 class Exemplars:
-    """Stored features, one row per exemplar, held in the form in which they are saved.
+    """Episodic memory: the features of a few steps of a few clips per class.
 
-    In 8 bits, a step's feature is `values` x scale + offset, and `ranges` holds the scale and the
-    offset. In 32 bits, `values` is the feature and `ranges` is empty.
+    There is one row per exemplar, held in the form in which it is saved. In 8 bits, a step's
+    feature is `values` x scale + offset, and `ranges` holds the scale and the offset. In 32 bits,
+    `values` is the feature and `ranges` is empty.
     """
 
     values: NDArray[Any]  # (exemplars, stored frames, width)
@@ -114,9 +65,6 @@ class Exemplars:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
-PART = "videos."
-
-
 @dataclass
 class VideoStore:
     """Stored clips, with one entry per class, and one file per class once saved.
@@ -129,11 +77,11 @@ class VideoStore:
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        ours = {name: arrays for name, arrays in state.items() if name.startswith(PART)}
-        return cls({int(name.removeprefix(PART)): arrays for name, arrays in ours.items()})
+        ours = {name: arrays for name, arrays in state.items() if name.startswith(VIDEO_PART)}
+        return cls({int(name.removeprefix(VIDEO_PART)): arrays for name, arrays in ours.items()})
 
     def state(self) -> State:
-        return {f"{PART}{label}": arrays for label, arrays in self.classes.items()}
+        return {f"{VIDEO_PART}{label}": arrays for label, arrays in self.classes.items()}
 
     @property
     def counts(self) -> dict[int, int]:
@@ -169,3 +117,54 @@ class VideoStore:
     def _extent(self, label: int) -> tuple[int, ...]:
         """Return a class's number of clips, and of stored frames in each."""
         return next(iter(self.classes[label].values())).shape[:2]
+
+
+def share_slots(slots: int, held: int, earlier: int, new: int) -> tuple[int, int]:
+    """Return how many of a class's `held` exemplars stay, and how many `new` clips join them.
+
+    The slots are shared in proportion to the numbers of `earlier` and `new` clips, and each side
+    gets at least one if there are two or more. Slots that one side cannot fill go to the other.
+    """
+    fair = max(round(slots * new / (earlier + new)), 1)
+    if held and slots > 1:
+        fair = min(fair, slots - 1)
+    joining = min(max(fair, slots - held), new, slots)
+    return min(held, slots - joining), joining
+
+
+def herd(embeddings: Floats, count: int) -> Ints:
+    """Choose rows by iCaRL's herding: greedily, so that their mean stays near the mean of all."""
+    target, total = embeddings.mean(0), np.zeros(embeddings.shape[1])
+    chosen: list[int] = []
+    for size in range(1, count + 1):
+        distances = np.linalg.norm(target - (total + embeddings) / size, axis=1)
+        distances[chosen] = np.inf
+        chosen.append(int(distances.argmin()))
+        total += embeddings[chosen[-1]]
+    return np.array(chosen, int)
+
+
+def best_frames(merits: Floats, keep: int) -> Ints:
+    """Return the indices of each clip's `keep` best frames, in time order: (clips, keep)."""
+    return np.sort(np.argsort(-merits, 1, kind="stable")[:, :keep], 1)
+
+
+def exemplar_bytes(exemplars: int, stored_frames: int, width: int, bits: int = 32) -> int:
+    """What `Exemplars` stores: values, their ranges if in 8 bits, frame indices, label and task."""
+    frame = width * bits // 8 + (8 if bits == 8 else 0) + 2
+    return exemplars * (stored_frames * frame + 8)
+
+
+def adapter_bytes(width: int, inner: int, layers: int, frames: int) -> int:
+    """Four bottlenecks a block, and the time embedding."""
+    return 4 * (4 * layers * (2 * width * inner + inner + width) + frames * width)
+
+
+def paper_bytes(vectors: int, width: int) -> int:
+    """Section 4.2 of the ESSENTIAL paper counts stored frames and prompt tokens, nothing else."""
+    return vectors * width * PAPER_BYTES_PER_VALUE
+
+
+def paper_pixel_bytes(frames: int) -> int:
+    """The paper's count for methods that store pictures, whatever their real size."""
+    return frames * 224 * 224 * 3

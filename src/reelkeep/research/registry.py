@@ -1,15 +1,23 @@
-"""The research methods by name. The model's registry calls this for any name but its own."""
+"""The research methods by name, and a user's own as FILE.py:CLASS.
 
+The model's registry calls this for any name but its own. Importing it loads no torch.
+"""
+
+import hashlib
+import importlib.util
+import inspect
+import sys
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from reelkeep.core.errors import Option, Remedy, SettingsError
+from reelkeep.core.settings import ENCODER_SETTINGS, FeatureSettings
 from reelkeep.data.clips import ClipSet
+from reelkeep.model.classifier import Classifier, MethodSettings
 from reelkeep.model.registry import CLASSIFIERS
-from reelkeep.research.methods.custom import is_custom, load_custom
 
 if TYPE_CHECKING:
-    from reelkeep.model.classifier import Classifier, MethodSettings
     from reelkeep.model.model import Model
     from reelkeep.research.methods.base import Method
 
@@ -32,11 +40,11 @@ METHODS = {
     "replay": Entry("replay:Replay", "features:RehearsalSettings"),
     "finetune": Entry("bounds:Finetune", "features:FinetuneSettings"),
     "joint": Entry("bounds:Joint", "features:JointSettings"),
-    "icarl": Entry("distilling:Icarl", "features:BaselineSettings"),
-    "bic": Entry("distilling:Bic", "features:BicSettings"),
-    "ucir": Entry("distilling:Ucir", "features:UcirSettings"),
-    "l2p": Entry("prompt_pools:L2p", "prompts:L2pSettings"),
-    "coda-prompt": Entry("prompt_pools:CodaPrompt", "prompts:CodaSettings"),
+    "icarl": Entry("icarl:Icarl", "features:BaselineSettings"),
+    "bic": Entry("bic:Bic", "features:BicSettings"),
+    "ucir": Entry("ucir:Ucir", "features:UcirSettings"),
+    "l2p": Entry("l2p:L2p", "prompts:L2pSettings"),
+    "coda-prompt": Entry("coda_prompt:CodaPrompt", "prompts:CodaSettings"),
     "st-prompt": Entry("st_prompt:StPrompt", "prompts:StPromptSettings"),
     "rgb-interpolation": Entry(
         "rgb_interpolation:RgbInterpolation", "features:InterpolationSettings"
@@ -58,8 +66,8 @@ _admitted: dict[str, "type[Method[Any]]"] = {}
 
 def admit(name: str) -> None:
     """Accept a method name that the user gave, and run its file if it is a custom method."""
-    if is_custom(name):
-        _admitted[name] = load_custom(name)
+    if _is_custom(name):
+        _admitted[name] = _load_custom(name)
 
 
 def method_class(name: str) -> "type[Method[Any]]":
@@ -68,7 +76,7 @@ def method_class(name: str) -> "type[Method[Any]]":
         return found
     if name in _admitted:
         return _admitted[name]
-    if is_custom(name):
+    if _is_custom(name):
         raise SettingsError(
             f"This model's method is {name}.",
             Remedy("To let that file run, name it with {}.", Option("method")),
@@ -78,14 +86,14 @@ def method_class(name: str) -> "type[Method[Any]]":
     )
 
 
-def settings_class(name: str) -> "type[MethodSettings]":
+def settings_class(name: str) -> type[MethodSettings]:
     if name in METHODS and (shortcut := METHODS[name].settings):
         found: type[MethodSettings] = resolve_name(f"{__package__}.settings.{shortcut}")
         return found
     return method_class(name).settings_type
 
 
-def classifier_class(name: str) -> "type[Classifier[Any]]":
+def classifier_class(name: str) -> type[Classifier[Any]]:
     from reelkeep.research.classifier import MethodClassifier
 
     return MethodClassifier
@@ -95,3 +103,47 @@ def with_adapter(model: "Model", clips: ClipSet) -> "Model":
     from reelkeep.research.adapter import adapt
 
     return adapt(model, clips)
+
+
+def _is_custom(name: str) -> bool:
+    return name.rpartition(":")[0].endswith(".py")
+
+
+def _load_custom(name: str) -> "type[Method[Any]]":
+    """Run a custom method's file and return its class. The file's own errors are not wrapped."""
+    from reelkeep.research.methods.base import Method
+
+    file, _, attribute = name.rpartition(":")
+    if not Path(file).is_file():
+        raise SettingsError("no such file.", "Give a method as FILE.py:CLASS.", input=file)
+    path = Path(file).resolve()
+    module_name = (
+        "reelkeep_method_" + hashlib.sha256(bytes(path) + path.read_bytes()).hexdigest()[:16]
+    )
+    if module_name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(module_name, path)
+        assert spec and spec.loader
+        sys.modules[module_name] = module = importlib.util.module_from_spec(spec)
+        # As for a script, the files beside it can be imported, but they shadow no installed module.
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[module_name]
+            raise
+    found = getattr(sys.modules[module_name], attribute, None)
+    if not (inspect.isclass(found) and issubclass(found, Method)):
+        raise SettingsError(f"{file} has no subclass of reelkeep.Method named {attribute!r}.")
+    if missing := sorted(found.__abstractmethods__):
+        raise SettingsError(f"{name} must also define {', '.join(missing)}.")
+    if not issubclass(found.settings_type, MethodSettings):
+        raise SettingsError(
+            "settings_type must be a subclass of reelkeep.MethodSettings.", input=name
+        )
+    reserved = FeatureSettings.model_fields.keys() - ENCODER_SETTINGS
+    if taken := sorted(found.settings_type.model_fields.keys() & reserved):
+        raise SettingsError(
+            f"{', '.join(taken)} is a setting of the features.", "Rename it.", input=name
+        )
+    return found

@@ -15,7 +15,7 @@ from reelkeep.testing.toy import toy_features
 
 # The fifth save is that of the second run's second task. Its steps are on disk, its model is not.
 KILLED = """
-from reelkeep.bench.runner import diagnostics
+from reelkeep.research.bench import diagnostics
 diagnostics._views = lambda *_: {}  # As in this process: see conftest.py.
 import os, signal, sys
 from reelkeep.cli.main import main

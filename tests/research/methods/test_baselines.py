@@ -5,7 +5,7 @@ import torch
 from reelkeep import Learner
 from reelkeep.core.spec import FeatureShape
 from reelkeep.research.memory import herd
-from reelkeep.research.methods import distilling as bias
+from reelkeep.research.methods import bic
 from reelkeep.research.methods.distilling import Batch
 from reelkeep.research.registry import method_class, settings_class
 from reelkeep.testing.toy import write_features
@@ -62,7 +62,7 @@ def test_bics_correction_wins_old_classes_back(tmp_path, monkeypatch):
         return (accuracy["a"] + accuracy["b"]) / 2
 
     corrected = old_accuracy()
-    monkeypatch.setattr(bias, "correct", lambda *_: None)
+    monkeypatch.setattr(bic, "correct_bias", lambda *_: None)
     assert corrected > old_accuracy() + 5
 
 

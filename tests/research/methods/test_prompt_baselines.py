@@ -5,7 +5,8 @@ import torch
 
 from reelkeep import Learner
 from reelkeep.research.contract import Clips
-from reelkeep.research.methods.prompt_pools import ComponentPool, KeyedPool
+from reelkeep.research.methods.coda_prompt import ComponentPool
+from reelkeep.research.methods.l2p import KeyedPool
 
 
 def test_l2p_takes_each_clips_own_nearest_keys_whatever_the_majority():

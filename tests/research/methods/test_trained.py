@@ -9,9 +9,7 @@ from PIL import Image
 
 from reelkeep import DataError, Learner, ModelError, SettingsError, TrainingError, read_frames
 from reelkeep.model.folder import ModelFolder
-from reelkeep.research.methods import distilling as bias
-from reelkeep.research.methods import distilling as losses
-from reelkeep.research.methods.trained import hce
+from reelkeep.research.methods.trained import hce, tsn
 from reelkeep.research.methods.trained.stsp import held_directions
 from reelkeep.research.methods.trained.tcd import (
     Tcd,
@@ -297,7 +295,7 @@ def test_vclimbs_distillation_holds_the_old_classes_answers(method, teach, tasks
     settings = {"epochs": 15, "optimiser": "adamw", "dropout": 0, "batch_norm": "frozen"}
     settings |= {"temperature": 1} if method == "tsn-bic" else {}
     held = change(*teach(method, **settings))
-    monkeypatch.setattr(losses, method.removeprefix("tsn-"), lambda action_loss, *_: action_loss)
+    monkeypatch.setattr(tsn, f"{method.removeprefix('tsn-')}_loss", lambda action, *_: action)
     assert held < 0.7 * change(*teach(method, **settings))
 
 
@@ -310,8 +308,8 @@ def test_bics_correction_lowers_the_loss_on_held_out_clips(teach, monkeypatch):
         features.append(real_features(self, clips, rows))
         return features[-1]
 
-    found, features, real, real_features = [], [], bias.correct, TsnBic.features_of
-    monkeypatch.setattr(bias, "correct", correct)
+    found, features, real, real_features = [], [], tsn.correct_bias, TsnBic.features_of
+    monkeypatch.setattr(tsn, "correct_bias", correct)
     monkeypatch.setattr(TsnBic, "features_of", features_of)
     _, method = teach("tsn-bic", held_out=0.25)
     ((before, labels, known),) = found

@@ -1,1 +1,1 @@
-"""Comparing methods on one data set."""
+"""Class-incremental benchmarks: task splits, the runner and its results."""

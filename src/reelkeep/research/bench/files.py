@@ -24,31 +24,10 @@ FORMAT_VERSION = 1
 REPORT, PLOTS, TABLES = "report.html", "plots", "tables"
 WRITTEN = ".reelkeep-report"  # A file in PLOTS and TABLES that lists the report's files there.
 REPORT_MARK = b"reelkeep bench</title>"
-
 LOCK = ".bench.lock"
 LIBRARIES = ("torch", "transformers", "numpy", "av")
 # What reading a file of another program or version may raise.
 NOT_OURS = (OSError, ValueError, KeyError, TypeError)
-
-
-def discard_report(folder: Path) -> None:
-    """Delete the report, which could be mistaken for that of new results. The user's files stay."""
-    page = folder / REPORT
-    if page.is_file() and REPORT_MARK in page.read_bytes():
-        page.unlink()
-    for name in PLOTS, TABLES:
-        discard_written(folder / name)
-
-
-def discard_written(folder: Path, keep: Container[str] = ()) -> None:
-    listing = folder / WRITTEN
-    if not listing.is_file():
-        return
-    earlier = listing.read_text(errors="replace").split()
-    for file in list(folder.iterdir()):
-        if file.name in earlier and file.name not in keep:
-            file.unlink()
-    listing.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -88,8 +67,8 @@ def write_results(folder: Path, setup: dict[str, Any], runs: list[Run]) -> None:
         same = old["settings"]["fingerprint"] == setup["fingerprint"]
         if same and old["runs"] == entries:
             return  # Leave the file alone, so that it keeps the library versions that made it.
-    discard_report(folder)
-    if not same and (earlier := set_aside(folder)):
+    _discard_report(folder)
+    if not same and (earlier := _set_aside(folder)):
         log.info("The earlier results are now in %s.", earlier)
     versions = {"reelkeep": VERSION, "python": platform.python_version()}
     results = {
@@ -102,7 +81,27 @@ def write_results(folder: Path, setup: dict[str, Any], runs: list[Run]) -> None:
         file.write(json.dumps(results, indent=1).encode() + b"\n")
 
 
-def set_aside(folder: Path) -> Path | None:
+def discard_written(folder: Path, keep: Container[str] = ()) -> None:
+    listing = folder / WRITTEN
+    if not listing.is_file():
+        return
+    earlier = listing.read_text(errors="replace").split()
+    for file in list(folder.iterdir()):
+        if file.name in earlier and file.name not in keep:
+            file.unlink()
+    listing.unlink(missing_ok=True)
+
+
+def _discard_report(folder: Path) -> None:
+    """Delete the report, which could be mistaken for that of new results. The user's files stay."""
+    page = folder / REPORT
+    if page.is_file() and REPORT_MARK in page.read_bytes():
+        page.unlink()
+    for name in PLOTS, TABLES:
+        discard_written(folder / name)
+
+
+def _set_aside(folder: Path) -> Path | None:
     """Rename earlier results, which may have taken days to compute, and return their new path."""
     if not (folder / RESULTS).exists():
         return None

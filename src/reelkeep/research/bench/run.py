@@ -39,109 +39,10 @@ from reelkeep.research.datasets.registry import DATASETS
 log = logging.getLogger(__name__)
 
 
-class RunFeatures:
-    """Provides each run's features, holding one set in memory at a time.
-
-    `usable` is the data without the clips left out. If there is no cache, the runs share their
-    adapters through the folder `adapters`.
-    """
-
-    def __init__(self, data: DataSet, first: FeatureSource, skip_bad: bool, adapters: Path) -> None:
-        self._source, self._adapters = first, adapters
-        self._held: tuple[object, FeatureSet] | None = None
-        if isinstance(data, FeatureSet):
-            self.usable: DataSet = data
-        elif first.spec.settings.adapter:  # Train it later: a resumed or finished run needs none.
-            self.usable = first.usable(data, skip_bad)
-        else:
-            features = first.features(data, augment=True, skip_bad=skip_bad)
-            self.usable = ClipSet(features.source, features.clips, features.problems)
-            self._held = _kind(first.spec), features
-
-    def start(self, record: Record, base: list[str]) -> Model:
-        """Return a run's model before its first task, whose classes are `base`."""
-        if not (record.source.settings.adapter and isinstance(self.usable, ClipSet)):
-            return Model.of(record)
-        train = take_split(self.usable, "train")
-        clips = train.select([row for row, label in enumerate(train.labels) if label in base])
-        return adapt(Model(record, self._source.with_spec(record.source)), clips, self._adapters)
-
-    def features(self, model: Model) -> FeatureSet:
-        spec = model.record.source
-        if self._held is None or self._held[0] != _kind(spec):
-            self._held = None
-            self._source = replace(self._source.with_spec(spec), adapter=model.adapter)
-            features = self._source.features(self.usable, augment=True, skip_bad=False)
-            self._held = _kind(spec), features
-        return self._held[1]
-
-
-def _kind(source: SourceSpec) -> object:
-    return source.encoders, source.settings.views, source.settings.flip
-
-
-class Job(NamedTuple):
-    name: str
-    record: Record
-    tasks: list[list[str]]
-    published: dict[str, Any] | None
-
-
-def do_jobs(
-    jobs: dict[str, Job],
-    run_features: RunFeatures,
-    setup: dict[str, Any],
-    out: Path,
-    device: str,
-    progress: Progress,
-    on_task: OnTask | None,
-) -> list[Run]:
-    """Run the jobs, keyed by fingerprint, that have no result in `out`. Only rank 0 writes."""
-    done = from_first_rank({} if rank() else finished_runs(out))
-    for key in _by_features(jobs):
-        (name, record, tasks, _), checkpoint = jobs[key], RunCheckpoint(out, key)
-        if key in done:
-            log.info("%s, seed %d: already finished.", name, record.seed)
-        else:
-            saved = from_first_rank(None if rank() else checkpoint.load())
-            model, steps = saved or (run_features.start(record, tasks[0]), [])
-            model = _as_asked(model, record).running(device=device, progress=progress)
-            data = run_features.features(model)
-            done[key] = run_tasks(
-                model,
-                tasks,
-                take_split(data, "train"),
-                take_split(data, "test"),
-                name=name,
-                steps=steps,
-                checkpoint=None if rank() else checkpoint,
-                on_task=on_task,
-            )
-        runs = [done[k].beside(job.published) for k, job in jobs.items() if k in done]
-        if not rank():
-            write_results(out, setup, runs)
-            checkpoint.discard()
-    return runs
-
-
-def _by_features(jobs: dict[str, Job]) -> list[str]:
-    """Order the jobs so that those on the same features are adjacent. Adapters differ by seed."""
-    groups: dict[object, list[str]] = {}
-    for key, (_, record, _, _) in jobs.items():
-        adapter = record.source.settings.adapter and record.seed + 1
-        groups.setdefault((record.source.encoders, adapter), []).append(key)
-    return [key for group in groups.values() for key in group]
-
-
-def _as_asked(model: Model, record: Record) -> Model:
-    """Update a checkpoint's encoders from the request, since the weights may have moved."""
-    pairs = zip(record.source.encoders, model.record.source.encoders, strict=True)
-    encoders = tuple(now.model_copy(update={"adapter": then.adapter}) for now, then in pairs)
-    return model.changed(source=record.source.changed(encoders=encoders))
-
-
 @dataclass(frozen=True)
 class Bench(Request):
+    """Runs what a `Request` asks for."""
+
     device: str = "auto"
     cache: bool = True
     skip_bad: bool = False
@@ -180,7 +81,7 @@ class Bench(Request):
             notes.tell(early)
 
             orders = {seed: dataset.tasks(seed) for seed in seeds}
-            content = data_fingerprint(run_features.usable)
+            content = _data_fingerprint(run_features.usable)
             jobs = {}
             for variant, record, *_ in entrants:
                 published = self.published(variant, record)
@@ -190,7 +91,7 @@ class Bench(Request):
                     jobs[digest(what, tasks, content, device.type)] = job
             setup = self._setup(dataset, run_features.usable, entrants) | asdict(notes)
             setup |= {"device": str(device), "fingerprint": digest(setup, list(jobs))}
-            runs = do_jobs(jobs, run_features, setup, out, str(device), progress, on_task)
+            runs = _do_jobs(jobs, run_features, setup, out, str(device), progress, on_task)
             shutil.rmtree(adapters, ignore_errors=True)
             with suppress(OSError):
                 adapters.parent.rmdir()
@@ -232,7 +133,116 @@ class Bench(Request):
         }
 
 
-def data_fingerprint(data: DataSet) -> str:
+class Job(NamedTuple):
+    """One method or variant on one seed, which gives a `Run`."""
+
+    name: str
+    record: Record
+    tasks: list[list[str]]
+    published: dict[str, Any] | None
+
+
+class RunFeatures:
+    """Provides each run's features, holding one set in memory at a time.
+
+    `usable` is the data without the clips left out. If there is no cache, the runs share their
+    adapters through the folder `adapters`.
+    """
+
+    def __init__(self, data: DataSet, first: FeatureSource, skip_bad: bool, adapters: Path) -> None:
+        self._source, self._adapters = first, adapters
+        self._held: tuple[object, FeatureSet] | None = None
+        if isinstance(data, FeatureSet):
+            self.usable: DataSet = data
+        elif first.spec.settings.adapter:  # Train it later: a resumed or finished run needs none.
+            self.usable = first.usable(data, skip_bad)
+        else:
+            features = first.features(data, augment=True, skip_bad=skip_bad)
+            self.usable = ClipSet(features.source, features.clips, features.problems)
+            self._held = _kind(first.spec), features
+
+    def start(self, record: Record, base: list[str]) -> Model:
+        """Return a run's model before its first task, whose classes are `base`."""
+        if not (record.source.settings.adapter and isinstance(self.usable, ClipSet)):
+            return Model.of(record)
+        train = take_split(self.usable, "train")
+        clips = train.select([row for row, label in enumerate(train.labels) if label in base])
+        return adapt(Model(record, self._source.with_spec(record.source)), clips, self._adapters)
+
+    def features(self, model: Model) -> FeatureSet:
+        spec = model.record.source
+        if self._held is None or self._held[0] != _kind(spec):
+            self._held = None
+            self._source = replace(self._source.with_spec(spec), adapter=model.adapter)
+            features = self._source.features(self.usable, augment=True, skip_bad=False)
+            self._held = _kind(spec), features
+        return self._held[1]
+
+
+def code_fingerprint(method: str) -> str:
+    """Hash reelkeep's version and, for a custom method, the content of its file."""
+    file = Path(method.rpartition(":")[0])
+    return digest(VERSION, hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else "")
+
+
+def _do_jobs(
+    jobs: dict[str, Job],
+    run_features: RunFeatures,
+    setup: dict[str, Any],
+    out: Path,
+    device: str,
+    progress: Progress,
+    on_task: OnTask | None,
+) -> list[Run]:
+    """Run the jobs, keyed by fingerprint, that have no result in `out`. Only rank 0 writes."""
+    done = from_first_rank({} if rank() else finished_runs(out))
+    for key in _by_features(jobs):
+        (name, record, tasks, _), checkpoint = jobs[key], RunCheckpoint(out, key)
+        if key in done:
+            log.info("%s, seed %d: already finished.", name, record.seed)
+        else:
+            saved = from_first_rank(None if rank() else checkpoint.load())
+            model, steps = saved or (run_features.start(record, tasks[0]), [])
+            model = _as_asked(model, record).running(device=device, progress=progress)
+            data = run_features.features(model)
+            done[key] = run_tasks(
+                model,
+                tasks,
+                take_split(data, "train"),
+                take_split(data, "test"),
+                name=name,
+                steps=steps,
+                checkpoint=None if rank() else checkpoint,
+                on_task=on_task,
+            )
+        runs = [done[k].beside(job.published) for k, job in jobs.items() if k in done]
+        if not rank():
+            write_results(out, setup, runs)
+            checkpoint.discard()
+    return runs
+
+
+def _kind(source: SourceSpec) -> object:
+    return source.encoders, source.settings.views, source.settings.flip
+
+
+def _by_features(jobs: dict[str, Job]) -> list[str]:
+    """Order the jobs so that those on the same features are adjacent. Adapters differ by seed."""
+    groups: dict[object, list[str]] = {}
+    for key, (_, record, _, _) in jobs.items():
+        adapter = record.source.settings.adapter and record.seed + 1
+        groups.setdefault((record.source.encoders, adapter), []).append(key)
+    return [key for group in groups.values() for key in group]
+
+
+def _as_asked(model: Model, record: Record) -> Model:
+    """Update a checkpoint's encoders from the request, since the weights may have moved."""
+    pairs = zip(record.source.encoders, model.record.source.encoders, strict=True)
+    encoders = tuple(now.model_copy(update={"adapter": then.adapter}) for now, then in pairs)
+    return model.changed(source=record.source.changed(encoders=encoders))
+
+
+def _data_fingerprint(data: DataSet) -> str:
     """Hash a data set. A feature file's values are included, since its hashes may be stale."""
     values = hashlib.sha256()
     if isinstance(data, FeatureSet):
@@ -240,9 +250,3 @@ def data_fingerprint(data: DataSet) -> str:
             values.update(np.ascontiguousarray(data.features[rows]).tobytes())
             values.update(np.ascontiguousarray(data.views[rows]).tobytes())
     return digest(data.labels, data.splits, data.hashes, values.hexdigest())
-
-
-def code_fingerprint(method: str) -> str:
-    """Hash reelkeep's version and, for a custom method, the content of its file."""
-    file = Path(method.rpartition(":")[0])
-    return digest(VERSION, hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else "")

@@ -1,1 +1,1 @@
-"""The annotation files of the published benchmarks."""
+"""The annotation files of the benchmark data sets, read as their publishers wrote them."""

@@ -1,4 +1,8 @@
-"""Finding and reading annotation files, and the clips that they list."""
+"""Finding and reading annotation files, and the clips that they list.
+
+A clip is described here by the files and by its name alone, before any video is located. A reader's
+errors say where a file goes wrong.
+"""
 
 import filecmp
 import json
@@ -21,6 +25,9 @@ Span = tuple[float, float]  # Start and end, in seconds.
 VIDEO_SUFFIXES = (".avi", ".mp4", ".mkv", ".webm", ".mov", ".m4v", ".mpg", ".flv", ".3gp")
 RANGE = re.compile(r"#t=(\d+(?:\.\d*)?(?:e-?\d+)?),(\d+(?:\.\d*)?(?:e-?\d+)?)$")
 UCF_CLIP = re.compile(r"(v_[a-z]+_g\d\d)_c\d\d", re.IGNORECASE)
+T = TypeVar("T")
+ANNOTATION_SUFFIXES = (".txt", ".json", ".csv", ".pkl", ".pickle")
+REMEDY = "Use the publisher's file, unchanged."
 
 
 class Entry(NamedTuple):
@@ -59,10 +66,6 @@ class Listing:
     tasks: tuple[tuple[str, ...], ...] = ()
 
 
-def labels_of(entries: list[Entry]) -> tuple[str, ...]:
-    return tuple(sorted({entry.label for entry in entries}))
-
-
 class Name(NamedTuple):
     """A parsed file name.
 
@@ -72,6 +75,42 @@ class Name(NamedTuple):
 
     video: str
     span: Span | None = None
+
+
+class Files:
+    """The annotation files below a folder, or one `named` file and those beside it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.named = None if path.is_dir() else path
+        self._files = list(
+            walk(path.parent, ANNOTATION_SUFFIXES, 0)
+            if self.named
+            else walk(path, ANNOTATION_SUFFIXES)
+        )
+
+    def all(self, pattern: str) -> list[Path]:
+        return [file for file in self._files if re.fullmatch(pattern, file.name, re.IGNORECASE)]
+
+    def one(self, pattern: str) -> Path | None:
+        found = self.all(pattern)
+        if self.named in found:
+            return self.named
+        for other in found[1:]:
+            if not filecmp.cmp(found[0], other, shallow=False):
+                raise self.ambiguous(found[0], other)
+        return found[0] if found else None
+
+    def ambiguous(self, first: Path, second: Path) -> DataError:
+        return DataError(
+            f"both {first} and {second} could be meant, and they differ.",
+            "Give --annotations the right file, or a folder with only one of them.",
+            input=self.path,
+        )
+
+
+def labels_of(entries: list[Entry]) -> tuple[str, ...]:
+    return tuple(sorted({entry.label for entry in entries}))
 
 
 def stem(path: str) -> str:
@@ -94,12 +133,6 @@ def source_video(clip: str) -> str:
     return group[1].casefold() if group else path
 
 
-T = TypeVar("T")
-
-SUFFIXES = (".txt", ".json", ".csv", ".pkl", ".pickle")
-REMEDY = "Use the publisher's file, unchanged."
-
-
 def walk(folder: Path, suffixes: tuple[str, ...], depth: float = math.inf) -> Iterator[Path]:
     """Yield the files with these suffixes, at most `depth` folders down. Follow each link once."""
     seen = set()
@@ -111,34 +144,6 @@ def walk(folder: Path, suffixes: tuple[str, ...], depth: float = math.inf) -> It
             seen.add(real)
             wanted = (n for n in names if n.lower().endswith(suffixes) and not is_hidden(n))
             yield from (here / name for name in sorted(wanted))
-
-
-class Files:
-    """The annotation files below a folder, or one `named` file and those beside it."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.named = None if path.is_dir() else path
-        self._files = list(walk(path.parent, SUFFIXES, 0) if self.named else walk(path, SUFFIXES))
-
-    def all(self, pattern: str) -> list[Path]:
-        return [file for file in self._files if re.fullmatch(pattern, file.name, re.IGNORECASE)]
-
-    def one(self, pattern: str) -> Path | None:
-        found = self.all(pattern)
-        if self.named in found:
-            return self.named
-        for other in found[1:]:
-            if not filecmp.cmp(found[0], other, shallow=False):
-                raise self.ambiguous(found[0], other)
-        return found[0] if found else None
-
-    def ambiguous(self, first: Path, second: Path) -> DataError:
-        return DataError(
-            f"both {first} and {second} could be meant, and they differ.",
-            "Give --annotations the right file, or a folder with only one of them.",
-            input=self.path,
-        )
 
 
 def read_lines(path: Path, pattern: str, example: str) -> list[tuple[str, ...]]:

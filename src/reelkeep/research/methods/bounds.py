@@ -1,4 +1,4 @@
-"""The two bounds: plain fine-tuning on each task alone, and joint training on all clips."""
+"""The lower and the upper bound of the methods that train the shared head."""
 
 from typing import Any
 
@@ -13,10 +13,10 @@ from reelkeep.research.methods.head_method import ExemplarMethod, HeadMethod, Re
 from reelkeep.research.methods.task import Task
 from reelkeep.research.settings.features import FinetuneSettings, JointSettings
 
-# Plain fine-tuning on each task alone, with no memory. It shows how much is forgotten.
-
 
 class Finetune(HeadMethod[FinetuneSettings]):
+    """Plain fine-tuning on each task alone, with no memory. It shows how much is forgotten."""
+
     settings_type = FinetuneSettings
 
     def learn(self, task: Task) -> None:
@@ -33,11 +33,12 @@ class Finetune(HeadMethod[FinetuneSettings]):
         return Memory()
 
 
-# Joint training: keep every clip's features, and train a new head on all of them after each task.
-# It forgets nothing, so it is the upper bound for the head. Augmented views are not used.
-
-
 class Joint(ExemplarMethod[Any]):
+    """Joint training: keeps every clip's features, and trains a new head on all after each task.
+
+    It forgets nothing, so it is the upper bound for the head. Augmented views are not used.
+    """
+
     settings_type = JointSettings
     settings: JointSettings
 

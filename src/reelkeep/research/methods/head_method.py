@@ -22,42 +22,13 @@ from reelkeep.research.training.loop import train
 from reelkeep.research.training.randomness import own_torch_randomness
 
 SHARE_OF_FREE_MEMORY = 0.5
-
-
-def room_on(device: torch.device) -> float:
-    """Return how many bytes of features may be kept on the device.
-
-    On the CPU it is 0: features are in memory already, or are meant to stay on disk.
-    """
-    return SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0
-
-
-class ResidentFeatures:
-    """A task's features on the device. If they do not fit, each batch is copied on demand."""
-
-    def __init__(self, task: Task, shape: FeatureShape, device: torch.device) -> None:
-        self._task, self._device = task, device
-        self._held: Tensor | None = None
-        size = (1 + task.views, len(task), *shape)
-        if 4 * np.prod(size) <= room_on(device):
-            self._held = torch.empty(size, device=device)
-            for view, held in enumerate(self._held):
-                for rows in in_chunks(np.arange(len(task))):
-                    held[rows[0] : rows[-1] + 1] = torch.tensor(task.features(rows, view))
-
-    def random_views(self, rows: Ints, random: np.random.Generator) -> Tensor:
-        """Return `Task.random_views` as a tensor on the device."""
-        if self._held is None:
-            return torch.tensor(self._task.random_views(rows, random), device=self._device)
-        views = random.integers(len(self._held), size=len(rows))
-        places = torch.tensor(views * len(self._task) + rows, device=self._device)
-        return self._held.flatten(0, 1)[places]
-
-
 S = TypeVar("S", bound=HeadSettings)
+E = TypeVar("E", bound=ExemplarSettings)
 
 
 class HeadMethod(Method[S]):
+    """Trains a temporal encoder and a classifier on frozen features."""
+
     classifier_type: ClassVar[type[GrowingClassifier]] = GrowingClassifier
     head: Head
 
@@ -149,9 +120,6 @@ class HeadMethod(Method[S]):
         return Head(encoder, classifier, frames, s.trend, s.mean_frame).eval().to(self.device)
 
 
-E = TypeVar("E", bound=ExemplarSettings)
-
-
 class ExemplarMethod(HeadMethod[E]):
     """A trained head, with stored features of some clips of each class."""
 
@@ -224,3 +192,36 @@ class ExemplarMethod(HeadMethod[E]):
         """Return exemplars' sparse features with positions added, and their step indices."""
         frames = self.tensor(self.exemplars.frames[rows])
         return (head or self.head).place(self.tensor(self.exemplars.features(rows)), frames), frames
+
+
+class ResidentFeatures:
+    """A task's features on the device, so that they are copied to a GPU once.
+
+    If they do not fit, each batch is copied on demand.
+    """
+
+    def __init__(self, task: Task, shape: FeatureShape, device: torch.device) -> None:
+        self._task, self._device = task, device
+        self._held: Tensor | None = None
+        size = (1 + task.views, len(task), *shape)
+        if 4 * np.prod(size) <= room_on(device):
+            self._held = torch.empty(size, device=device)
+            for view, held in enumerate(self._held):
+                for rows in in_chunks(np.arange(len(task))):
+                    held[rows[0] : rows[-1] + 1] = torch.tensor(task.features(rows, view))
+
+    def random_views(self, rows: Ints, random: np.random.Generator) -> Tensor:
+        """Return `Task.random_views` as a tensor on the device."""
+        if self._held is None:
+            return torch.tensor(self._task.random_views(rows, random), device=self._device)
+        views = random.integers(len(self._held), size=len(rows))
+        places = torch.tensor(views * len(self._task) + rows, device=self._device)
+        return self._held.flatten(0, 1)[places]
+
+
+def room_on(device: torch.device) -> float:
+    """Return how many bytes of features may be kept on the device.
+
+    On the CPU it is 0: features are in memory already, or are meant to stay on disk.
+    """
+    return SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0

@@ -1,4 +1,4 @@
-"""PIVOT: without prompts (Algorithm 1), and with prompts and a selector (Algorithm 2)."""
+"""PIVOT, with and without prompts. Its temporal encoder and its loss are in `nn.pivot`."""
 
 from dataclasses import replace
 from typing import Self, TypeVar
@@ -31,20 +31,13 @@ from reelkeep.research.training.randomness import own_torch_randomness
 S = TypeVar("S", bound=NoPromptsSettings)
 
 
-class NearestText(nn.Module):
-    keys: Tensor
-
-    def __init__(self, encoder: PivotEncoder, keys: Tensor) -> None:
-        super().__init__()
-        self.encoder = encoder
-        self.register_buffer("keys", keys)
-
-    def forward(self, features: Tensor, prompts: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        clips = self.encoder(features, prompts)
-        return self.encoder.scale * clips @ self.keys.T, clips
-
-
 class NoPrompts(Method[S]):
+    """PIVOT without prompts (Villa et al., 2023, Algorithm 1).
+
+    A temporal encoder is trained on the task's clips and the stored ones, with a contrastive loss.
+    The classifier is the text encoder's embeddings of the class names.
+    """
+
     settings_type = NoPromptsSettings
     encoder: PivotEncoder
     keys: Tensor  # (classes, text width): the embedding of each class's name when first taught
@@ -135,86 +128,16 @@ class NoPrompts(Method[S]):
         return encoder.eval().to(self.device)
 
 
-class TaskPrompts(nn.Module):
-    def __init__(self, spatial: Tensor, temporal: Tensor) -> None:
-        super().__init__()
-        self.spatial = nn.Parameter(spatial)  # (tokens, the backbone's width)
-        self.temporal = nn.Parameter(temporal)  # (tokens, the text's width)
-
-
-def draw_prompts(tokens: int, width: int, like: Tensor | None) -> Tensor:
-    """Initialise prompts as noise, or as noisy copies of the class token `like`.
-
-    Copies at first give the class token's output, and the noise lets them diverge in training.
-    """
-    noise = INIT_STD * torch.randn(tokens, width)
-    return noise if like is None else like + like.std() * noise
-
-
-class PromptBank(nn.Module):
-    """The prompts of all tasks. `owners` maps each class to its task's index in `tasks`."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.tasks = nn.ModuleList()
-        self.owners: Ints = np.empty(0, np.int32)
-
-    def grow(self, classes: int, own: TaskPrompts) -> None:
-        """Add prompts, for the classes that have none yet."""
-        added = classes - len(self.owners)
-        self.owners = np.pad(self.owners, (0, added), constant_values=len(self.tasks))
-        self.tasks.append(own)
-
-    def select(self, similarities: Tensor) -> Ints:
-        """Return each clip's task: the one that owns the most similar class name."""
-        return np.take(self.owners, similarities.argmax(1).tolist())
-
-    def of(self, tasks: Ints) -> tuple[Tensor, Tensor]:
-        """Return the spatial and the temporal prompts of each of `tasks`."""
-        spatial, temporal = (
-            torch.stack([self.tasks[task].get_parameter(name) for task in tasks.tolist()])
-            for name in ("spatial", "temporal")
-        )
-        return spatial, temporal
-
-    def remove_class(self, label: int) -> None:
-        """Remove a class, and its task's prompts if no other class uses them."""
-        used, owners = np.unique(np.delete(self.owners, label), return_inverse=True)
-        self.tasks = nn.ModuleList(self.tasks[task] for task in used.tolist())
-        self.owners = owners.astype(np.int32)
-
-    def arrays(self) -> Arrays:
-        spatial, temporal = (p.detach().cpu().numpy() for p in self.of(np.arange(len(self.tasks))))
-        return {"spatial": spatial, "temporal": temporal, "owners": self.owners}
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        bank = cls()
-        bank.owners = arrays["owners"]
-        for spatial, temporal in zip(arrays["spatial"], arrays["temporal"], strict=True):
-            bank.tasks.append(TaskPrompts(torch.tensor(spatial), torch.tensor(temporal)))
-        return bank.requires_grad_(False)
-
-
-class TwoPasses(nn.Module):
-    """PIVOT's Algorithm 2: select prompts from the plain `features`, then encode with them."""
-
-    def __init__(self, classify: NearestText, bank: PromptBank, backbone: Backbone) -> None:
-        super().__init__()
-        self.classify = classify
-        self.bank = bank
-        self.backbone = backbone
-
-    def forward(self, features: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
-        similarities, _ = self.classify(features)
-        spatial, temporal = self.bank.of(self.bank.select(similarities))
-        logits, clips = self.classify(self.backbone.encode(frames, prompts=spatial), temporal)
-        return logits, clips
-
-
 class Pivot(NoPrompts[PivotSettings]):
+    """PIVOT (Villa et al., 2023, Algorithm 2): spatial and temporal prompts for each task.
+
+    A task has three phases: the temporal encoder learns its clips, then its prompts do, and then
+    the temporal encoder is trained again with the stored clips. To predict, a pass without prompts
+    selects a task, and a second pass uses that task's prompts.
+    """
+
     settings_type = PivotSettings
-    bank: PromptBank
+    bank: "PromptBank"
 
     def learn(self, task: Task) -> None:
         self.prepare(task)
@@ -228,14 +151,14 @@ class Pivot(NoPrompts[PivotSettings]):
             self._replay(task, Mixture(task, self.store, self.shape.frames))  # phase 3
         write_videos(self.store, task, self.settings, self.shape.frames)
 
-    def _new_prompts(self, task: Task) -> TaskPrompts:
+    def _new_prompts(self, task: Task) -> "TaskPrompts":
         tokens, spatial, temporal = self.settings.prompt_tokens, None, None
         if self.settings.warm_start:
             spatial, temporal = self.backbone.first_token(), self.encoder.first_token()
         with task.seeded("new prompts", self.device):
             return TaskPrompts(
-                draw_prompts(tokens, self.shape.width, spatial),
-                draw_prompts(tokens, self.keys.shape[1], temporal),
+                _draw_prompts(tokens, self.shape.width, spatial),
+                _draw_prompts(tokens, self.keys.shape[1], temporal),
             ).to(self.device)
 
     def _train_prompts(self, task: Task, rows: Ints) -> None:
@@ -344,3 +267,95 @@ class Pivot(NoPrompts[PivotSettings]):
     def load_state(self, state: State) -> None:
         super().load_state(state)
         self.bank = PromptBank.from_arrays(state["prompts"]).to(self.device)
+
+
+class NearestText(nn.Module):
+    """Scores a clip by the cosine between its embedding and those of the class names."""
+
+    keys: Tensor
+
+    def __init__(self, encoder: PivotEncoder, keys: Tensor) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.register_buffer("keys", keys)
+
+    def forward(self, features: Tensor, prompts: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        clips = self.encoder(features, prompts)
+        return self.encoder.scale * clips @ self.keys.T, clips
+
+
+class TwoPasses(nn.Module):
+    """PIVOT's Algorithm 2: select prompts from the plain `features`, then encode with them."""
+
+    def __init__(self, classify: NearestText, bank: "PromptBank", backbone: Backbone) -> None:
+        super().__init__()
+        self.classify = classify
+        self.bank = bank
+        self.backbone = backbone
+
+    def forward(self, features: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
+        similarities, _ = self.classify(features)
+        spatial, temporal = self.bank.of(self.bank.select(similarities))
+        logits, clips = self.classify(self.backbone.encode(frames, prompts=spatial), temporal)
+        return logits, clips
+
+
+class TaskPrompts(nn.Module):
+    def __init__(self, spatial: Tensor, temporal: Tensor) -> None:
+        super().__init__()
+        self.spatial = nn.Parameter(spatial)  # (tokens, the backbone's width)
+        self.temporal = nn.Parameter(temporal)  # (tokens, the text's width)
+
+
+class PromptBank(nn.Module):
+    """The prompts of all tasks. `owners` maps each class to its task's index in `tasks`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tasks = nn.ModuleList()
+        self.owners: Ints = np.empty(0, np.int32)
+
+    def grow(self, classes: int, own: TaskPrompts) -> None:
+        """Add prompts, for the classes that have none yet."""
+        added = classes - len(self.owners)
+        self.owners = np.pad(self.owners, (0, added), constant_values=len(self.tasks))
+        self.tasks.append(own)
+
+    def select(self, similarities: Tensor) -> Ints:
+        """Return each clip's task: the one that owns the most similar class name."""
+        return np.take(self.owners, similarities.argmax(1).tolist())
+
+    def of(self, tasks: Ints) -> tuple[Tensor, Tensor]:
+        """Return the spatial and the temporal prompts of each of `tasks`."""
+        spatial, temporal = (
+            torch.stack([self.tasks[task].get_parameter(name) for task in tasks.tolist()])
+            for name in ("spatial", "temporal")
+        )
+        return spatial, temporal
+
+    def remove_class(self, label: int) -> None:
+        """Remove a class, and its task's prompts if no other class uses them."""
+        used, owners = np.unique(np.delete(self.owners, label), return_inverse=True)
+        self.tasks = nn.ModuleList(self.tasks[task] for task in used.tolist())
+        self.owners = owners.astype(np.int32)
+
+    def arrays(self) -> Arrays:
+        spatial, temporal = (p.detach().cpu().numpy() for p in self.of(np.arange(len(self.tasks))))
+        return {"spatial": spatial, "temporal": temporal, "owners": self.owners}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        bank = cls()
+        bank.owners = arrays["owners"]
+        for spatial, temporal in zip(arrays["spatial"], arrays["temporal"], strict=True):
+            bank.tasks.append(TaskPrompts(torch.tensor(spatial), torch.tensor(temporal)))
+        return bank.requires_grad_(False)
+
+
+def _draw_prompts(tokens: int, width: int, like: Tensor | None) -> Tensor:
+    """Initialise prompts as noise, or as noisy copies of the class token `like`.
+
+    Copies at first give the class token's output, and the noise lets them diverge in training.
+    """
+    noise = INIT_STD * torch.randn(tokens, width)
+    return noise if like is None else like + like.std() * noise

@@ -1,4 +1,4 @@
-"""Replay of stored features as they are, in the three stages that ESSENTIAL shares with it."""
+"""Replay of stored features, in stages that ESSENTIAL shares. Equation numbers are its paper's."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -18,6 +18,8 @@ S = TypeVar("S", bound=RehearsalSettings)
 
 
 class RehearsalMethod(ExemplarMethod[S]):
+    """The three stages that replay and ESSENTIAL share: train on the task, store, rehearse."""
+
     @abstractmethod
     def train_task(self, task: Task) -> None: ...
 
@@ -53,11 +55,12 @@ class RehearsalMethod(ExemplarMethod[S]):
         self.fit(task, "rehearsal", loss, clips=len(self.exemplars), epochs=epochs)
 
 
-# Replay of stored features as they are: ESSENTIAL without retrieval and semantic memory.
-# With `stored_frames` at the clip's length, the features are dense.
-
-
 class Replay(RehearsalMethod[RehearsalSettings]):
+    """Replay of stored features as they are: ESSENTIAL without retrieval and semantic memory.
+
+    With `stored_frames` at the clip's length, the features are dense.
+    """
+
     settings_type = RehearsalSettings
 
     def train_task(self, task: Task) -> None:

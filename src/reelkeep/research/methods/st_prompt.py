@@ -1,4 +1,4 @@
-"""ST-Prompt: the nearest centroids choose a task's prompts, and class names classify the clip."""
+"""ST-Prompt, with its prompts and the centroids that choose among them."""
 
 import numpy as np
 import torch
@@ -17,111 +17,19 @@ from reelkeep.research.nn.layers import load_arrays, to_arrays
 from reelkeep.research.settings.prompts import GRAINS, StPromptSettings
 from reelkeep.research.training.randomness import own_torch_randomness
 
-ROUNDS = 10
-
-
-def grains(features: Tensor) -> list[Tensor]:
-    """Return a clip's spatial, temporal and comprehensive vectors, each (clips, vectors, width)."""
-    frames = normalize(features, dim=2)
-    changes = frames.diff(dim=1) if frames.shape[1] > 1 else 0 * frames
-    return [frames, changes, frames.mean(1, keepdim=True)]
-
-
-def k_means(vectors: Tensor, count: int, random: np.random.Generator) -> Tensor:
-    """Return `count` centroids. With too few vectors, some are repeated."""
-    centroids = vectors[np.resize(random.permutation(len(vectors)), count)]
-    for _ in range(ROUNDS):
-        nearest = torch.cdist(vectors, centroids).argmin(1)
-        for number in nearest.unique():
-            centroids[number] = vectors[nearest == number].mean(0)
-    return centroids
-
-
-def class_distances(features: Tensor, centroids: Tensor) -> Tensor:
-    """Add up, over the grains, the mean squared distance to a class's nearest centroid.
-
-    `centroids` is (classes, grains, count, width), and the result (clips, classes).
-    """
-    distances = [
-        torch.cdist(vectors, own.flatten(0, 1)).square().unflatten(2, own.shape[:2]).amin(3).mean(1)
-        for vectors, own in zip(grains(features), centroids.unbind(1), strict=True)
-    ]
-    return torch.stack(distances).sum(0)
-
-
+K_MEANS_ROUNDS = 10
 INITIAL_SPREAD = 0.02
 
 
-class ContextPool(nn.Module):
-    """The pool that all tasks share. A frame's mix depends on how its neighbours differ from it."""
-
-    def __init__(self, size: int, prefix: tuple[int, ...]) -> None:
-        super().__init__()
-        self.keys = nn.Parameter(torch.randn(size, 2 * prefix[-1]))
-        self.prompts = nn.Parameter(INITIAL_SPREAD * torch.randn(size, *prefix))
-
-    def forward(self, features: Tensor) -> Tensor:
-        """Turn features without prompts into (clips, frames, layers, 2, length, width)."""
-        changes = pad(normalize(features, dim=2).diff(dim=1), (0, 0, 1, 1))
-        context = normalize(torch.cat([changes[:, :-1], changes[:, 1:]], 2), dim=2)
-        return torch.einsum("ntp,p...->nt...", (context @ self.keys.T).softmax(2), self.prompts)
-
-
-class StPrompts(nn.Module):
-    """`prefix` is the shape of one prompt: (layers, 2, length, width)."""
-
-    def __init__(self, pool: int, prefix: tuple[int, ...]) -> None:
-        super().__init__()
-        self.shared, self.tasks, self._prefix = ContextPool(pool, prefix), nn.ModuleList(), prefix
-
-    def add_task(self) -> nn.Module:
-        prompts = INITIAL_SPREAD * torch.randn(GRAINS, *self._prefix)
-        self.tasks.append(nn.ParameterList([prompts.to(self.shared.keys.device)]))
-        return self.tasks[-1]
-
-    def forward(self, features: Tensor, tasks: list[int]) -> Tensor:
-        """Return every frame's prefixes: (clips x frames, layers, 2, 4 x length, width).
-
-        The spatial prompt is the same for all frames, and the temporal one runs from minus itself
-        to itself along the clip. The comprehensive one is added to the mean of the shared mixes.
-        """
-        shared = self.shared(features)
-        own = torch.stack([next(self.tasks[task].parameters()) for task in tasks])
-        spatial, temporal, whole = own[:, None].unbind(2)
-        ramp = torch.linspace(-1, 1, features.shape[1], device=features.device)
-        parts = spatial, ramp.view(-1, 1, 1, 1, 1) * temporal, whole + shared.mean(1, keepdim=True)
-        return torch.cat([shared, *(part.expand_as(shared) for part in parts)], 4).flatten(0, 1)
-
-
-class Predictor(nn.Module):
-    def __init__(
-        self, backbone: Backbone, prompts: StPrompts, arrays: Arrays, centroid_weight: float
-    ) -> None:
-        super().__init__()
-        self.prompts, self._backbone, self._weight = prompts, backbone, centroid_weight
-        self._own = {k: torch.tensor(v, device=backbone.device) for k, v in arrays.items()}
-
-    def by_text(self, features: Tensor, frames: Tensor, tasks: list[int]) -> tuple[Tensor, Tensor]:
-        singles, projection = frames.flatten(0, 1)[:, None], self._own["projection"]
-        prompted = self._backbone.encode(singles, prefixes=self.prompts(features, tasks))
-        prompted = prompted @ projection.T if projection.numel() else prompted
-        clips = normalize(normalize(prompted, dim=2).reshape(*frames.shape[:2], -1).mean(1))
-        return self._own["scale"] * clips @ self._own["names"].T, clips
-
-    def select(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Return each clip's task, and its distance to each class's centroids."""
-        distances = class_distances(features, self._own["centroids"])
-        return self._own["owners"][distances.argmin(1)], distances
-
-    def forward(self, features: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
-        tasks, distances = self.select(features)
-        logits, clips = self.by_text(features, frames, tasks.tolist())
-        return logits - self._weight * distances, clips
-
-
 class StPrompt(Method[StPromptSettings]):
+    """Our reading of ST-Prompt (Pei et al., 2023), of which only a description is known.
+
+    Centroids of a class's frames, of their changes and of their mean tell a clip's task. That
+    task's prompts encode the clip, which is then compared with the class names.
+    """
+
     settings_type = StPromptSettings
-    prompts: StPrompts
+    prompts: "StPrompts"
     text: Arrays  # The text encoder's `projection` and `scale`.
     classes: Arrays  # One row per class: `names`, `centroids`, and in `owners` its prompts' number.
 
@@ -191,9 +99,9 @@ class StPrompt(Method[StPromptSettings]):
     def forget(self, label: int) -> None:
         self.classes = {key: np.delete(rows, label, 0) for key, rows in self.classes.items()}
 
-    def predictor(self) -> Predictor:
+    def predictor(self) -> "PromptedClassifier":
         weight = self.settings.centroid_weight
-        return Predictor(self.backbone, self.prompts, self.text | self.classes, weight)
+        return PromptedClassifier(self.backbone, self.prompts, self.text | self.classes, weight)
 
     def memory(self) -> Memory:
         centroids = self.classes["centroids"].nbytes
@@ -211,7 +119,106 @@ class StPrompt(Method[StPromptSettings]):
                 self.prompts.add_task()
         load_arrays(self.prompts, prompts)
 
-    def _new_prompts(self, layers: int) -> StPrompts:
+    def _new_prompts(self, layers: int) -> "StPrompts":
         settings = self.settings
         prefix = min(settings.prompt_layers, layers), 2, settings.prompt_length, self.shape.width
         return StPrompts(settings.pool, prefix).to(self.device)
+
+
+class PromptedClassifier(nn.Module):
+    def __init__(
+        self, backbone: Backbone, prompts: "StPrompts", arrays: Arrays, centroid_weight: float
+    ) -> None:
+        super().__init__()
+        self.prompts, self._backbone, self._weight = prompts, backbone, centroid_weight
+        self._own = {k: torch.tensor(v, device=backbone.device) for k, v in arrays.items()}
+
+    def by_text(self, features: Tensor, frames: Tensor, tasks: list[int]) -> tuple[Tensor, Tensor]:
+        singles, projection = frames.flatten(0, 1)[:, None], self._own["projection"]
+        prompted = self._backbone.encode(singles, prefixes=self.prompts(features, tasks))
+        prompted = prompted @ projection.T if projection.numel() else prompted
+        clips = normalize(normalize(prompted, dim=2).reshape(*frames.shape[:2], -1).mean(1))
+        return self._own["scale"] * clips @ self._own["names"].T, clips
+
+    def select(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each clip's task, and its distance to each class's centroids."""
+        distances = class_distances(features, self._own["centroids"])
+        return self._own["owners"][distances.argmin(1)], distances
+
+    def forward(self, features: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
+        tasks, distances = self.select(features)
+        logits, clips = self.by_text(features, frames, tasks.tolist())
+        return logits - self._weight * distances, clips
+
+
+class StPrompts(nn.Module):
+    """The prompts, which are key and value prefixes in the encoder's first layers.
+
+    `prefix` is the shape of one prompt: (layers, 2, length, width).
+    """
+
+    def __init__(self, pool: int, prefix: tuple[int, ...]) -> None:
+        super().__init__()
+        self.shared, self.tasks, self._prefix = ContextPool(pool, prefix), nn.ModuleList(), prefix
+
+    def add_task(self) -> nn.Module:
+        prompts = INITIAL_SPREAD * torch.randn(GRAINS, *self._prefix)
+        self.tasks.append(nn.ParameterList([prompts.to(self.shared.keys.device)]))
+        return self.tasks[-1]
+
+    def forward(self, features: Tensor, tasks: list[int]) -> Tensor:
+        """Return every frame's prefixes: (clips x frames, layers, 2, 4 x length, width).
+
+        The spatial prompt is the same for all frames, and the temporal one runs from minus itself
+        to itself along the clip. The comprehensive one is added to the mean of the shared mixes.
+        """
+        shared = self.shared(features)
+        own = torch.stack([next(self.tasks[task].parameters()) for task in tasks])
+        spatial, temporal, whole = own[:, None].unbind(2)
+        ramp = torch.linspace(-1, 1, features.shape[1], device=features.device)
+        parts = spatial, ramp.view(-1, 1, 1, 1, 1) * temporal, whole + shared.mean(1, keepdim=True)
+        return torch.cat([shared, *(part.expand_as(shared) for part in parts)], 4).flatten(0, 1)
+
+
+class ContextPool(nn.Module):
+    """The pool that all tasks share. A frame's mix depends on how its neighbours differ from it."""
+
+    def __init__(self, size: int, prefix: tuple[int, ...]) -> None:
+        super().__init__()
+        self.keys = nn.Parameter(torch.randn(size, 2 * prefix[-1]))
+        self.prompts = nn.Parameter(INITIAL_SPREAD * torch.randn(size, *prefix))
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Turn features without prompts into (clips, frames, layers, 2, length, width)."""
+        changes = pad(normalize(features, dim=2).diff(dim=1), (0, 0, 1, 1))
+        context = normalize(torch.cat([changes[:, :-1], changes[:, 1:]], 2), dim=2)
+        return torch.einsum("ntp,p...->nt...", (context @ self.keys.T).softmax(2), self.prompts)
+
+
+def grains(features: Tensor) -> list[Tensor]:
+    """Return a clip's spatial, temporal and comprehensive vectors, each (clips, vectors, width)."""
+    frames = normalize(features, dim=2)
+    changes = frames.diff(dim=1) if frames.shape[1] > 1 else 0 * frames
+    return [frames, changes, frames.mean(1, keepdim=True)]
+
+
+def k_means(vectors: Tensor, count: int, random: np.random.Generator) -> Tensor:
+    """Return `count` centroids. With too few vectors, some are repeated."""
+    centroids = vectors[np.resize(random.permutation(len(vectors)), count)]
+    for _ in range(K_MEANS_ROUNDS):
+        nearest = torch.cdist(vectors, centroids).argmin(1)
+        for number in nearest.unique():
+            centroids[number] = vectors[nearest == number].mean(0)
+    return centroids
+
+
+def class_distances(features: Tensor, centroids: Tensor) -> Tensor:
+    """Add up, over the grains, the mean squared distance to a class's nearest centroid.
+
+    `centroids` is (classes, grains, count, width), and the result (clips, classes).
+    """
+    distances = [
+        torch.cdist(vectors, own.flatten(0, 1)).square().unflatten(2, own.shape[:2]).amin(3).mean(1)
+        for vectors, own in zip(grains(features), centroids.unbind(1), strict=True)
+    ]
+    return torch.stack(distances).sum(0)

@@ -28,7 +28,7 @@ def fit_resumably(
     device: torch.device,
     **options: Any,
 ) -> None:
-    """`options` are those of `LongStage`."""
+    """Run one training stage, with a checkpoint per epoch. `options` are those of `LongStage`."""
     with task.seeded(stage, device) as random:
         train(
             modules,

@@ -1,1 +1,1 @@
-"""Plain torch modules."""
+"""The torch modules that methods are built from."""

@@ -17,9 +17,12 @@ from reelkeep.research.nn.layers import (
 
 NEAR_ZERO = 2e-5
 INITIAL_SCALE = 16.0
+FAINT_DRIFT = 0.1
 
 
 class GrowingClassifier(nn.Module):
+    """A linear classifier that gains and loses classes."""
+
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
         self.dropout = nn.Dropout(dropout)
@@ -68,9 +71,10 @@ class TemporalLayer(nn.Module):
 
 
 class TemporalEncoder(nn.Module):
-    """A learned query that attends to the frames. It sees order only through their positions.
+    """Pools a clip's features into one, as in ESSENTIAL's equation 1.
 
-    With `self_attention` (Table 9), the query joins the frames and all attend to each other.
+    A learned query attends to the frames, and sees their order only through their positions. With
+    `self_attention` (Table 9), the query joins the frames and all attend to each other.
     """
 
     def __init__(
@@ -107,9 +111,6 @@ class TemporalEncoder(nn.Module):
         for layer in self.layers[:-1]:
             tokens = layer(tokens, tokens if self.self_attention else frames)
         return tokens[:, :1], tokens if self.self_attention else frames
-
-
-FAINT_DRIFT = 0.1
 
 
 class Head(nn.Module):

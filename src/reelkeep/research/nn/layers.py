@@ -6,73 +6,7 @@ from torch.nn import functional
 
 from reelkeep.core.arrays import Arrays
 
-
-def to_arrays(module: nn.Module) -> Arrays:
-    return {name: value.cpu().numpy().copy() for name, value in module.state_dict().items()}
-
-
-def load_arrays(module: nn.Module, arrays: Arrays) -> None:
-    module.load_state_dict({name: torch.tensor(value) for name, value in arrays.items()})
-
-
-def off_mps(tensor: Tensor) -> Tensor:
-    """Move a tensor from MPS to the CPU, with its gradient. On any other device it stays."""
-    return tensor.cpu() if tensor.is_mps else tensor
-
-
-def take_frames(dense: Tensor, frames: Tensor) -> Tensor:
-    """Select `frames` (clips, l) from `dense` (clips, L, width), giving (clips, l, width)."""
-    return one_hot(frames, dense.shape[1]) @ dense
-
-
-def one_hot(frames: Tensor, length: int) -> Tensor:
-    """One-hot encode indices, to index by a matrix product, whose gradient is deterministic."""
-    return (frames[..., None] == torch.arange(length, device=frames.device)).float()
-
-
-def upsample_nearest(sparse: Tensor, frames: Tensor, length: int) -> Tensor:
-    """Upsample `sparse` features, taken at `frames`, to `length` steps by nearest neighbour."""
-    times = torch.arange(length, device=frames.device)
-    return take_frames(sparse, (times[:, None] - frames[:, None]).abs().argmin(-1))
-
-
-def upsample_linear(sparse: Tensor, frames: Tensor, length: int) -> Tensor:
-    """Upsample as `upsample_nearest` does, but by linear interpolation."""
-    times = torch.arange(length, device=frames.device)
-    passed = (frames[:, None] <= times[:, None]).sum(-1)  # (clips, length)
-    before, after = (passed - 1).clamp(min=0), passed.clamp(max=frames.shape[1] - 1)
-    start, end = frames.gather(1, before), frames.gather(1, after)
-    share = ((times - start) / (end - start).clamp(min=1)).clamp(0, 1)[..., None]
-    return torch.lerp(take_frames(sparse, before), take_frames(sparse, after), share)
-
-
-def trend(dense: Tensor) -> Tensor:
-    """Return each feature's drift over a clip: its first cosine (DCT) coefficient in time."""
-    length = dense.shape[1]
-    return torch.cos(torch.pi * (torch.arange(length, device=dense.device) + 0.5) / length) @ dense
-
-
 INIT_STD = 0.02
-
-
-def linear(inputs: int, outputs: int, std: float = INIT_STD) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs)
-    nn.init.normal_(layer.weight, std=std)
-    nn.init.zeros_(layer.bias)
-    return layer
-
-
-class DropPath(nn.Module):
-    """Stochastic depth: during training, drops a residual branch for whole clips."""
-
-    def __init__(self, rate: float) -> None:
-        super().__init__()
-        self.rate = rate
-
-    def forward(self, branch: Tensor) -> Tensor:
-        if not self.training or not self.rate:
-            return branch
-        return branch * functional.dropout(branch.new_ones(len(branch), 1, 1), self.rate)
 
 
 class CrossAttention(nn.Module):
@@ -131,6 +65,19 @@ class CrossAttention(nn.Module):
         return by_head.transpose(1, 2)  # (clips, heads, tokens, inner / heads)
 
 
+class DropPath(nn.Module):
+    """Stochastic depth: during training, drops a residual branch for whole clips."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def forward(self, branch: Tensor) -> Tensor:
+        if not self.training or not self.rate:
+            return branch
+        return branch * functional.dropout(branch.new_ones(len(branch), 1, 1), self.rate)
+
+
 def feed_forward(width: int, hidden: int) -> nn.Sequential:
     """Return a pre-norm feed-forward block, FFN(LN(x))."""
     return nn.Sequential(
@@ -138,6 +85,62 @@ def feed_forward(width: int, hidden: int) -> nn.Sequential:
     )
 
 
+def linear(inputs: int, outputs: int, std: float = INIT_STD) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.normal_(layer.weight, std=std)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
 def prepend(tokens: Tensor, frames: Tensor) -> Tensor:
     """Put tokens, which may be the same for every clip, in front of each clip's frames."""
     return torch.cat([tokens.expand(len(frames), -1, -1), frames], 1)
+
+
+def take_frames(dense: Tensor, frames: Tensor) -> Tensor:
+    """Select `frames` (clips, l) from `dense` (clips, L, width), giving (clips, l, width)."""
+    return one_hot(frames, dense.shape[1]) @ dense
+
+
+def one_hot(frames: Tensor, length: int) -> Tensor:
+    """One-hot encode indices, to index by a matrix product, whose gradient is deterministic."""
+    return (frames[..., None] == torch.arange(length, device=frames.device)).float()
+
+
+def upsample_nearest(sparse: Tensor, frames: Tensor, length: int) -> Tensor:
+    """Upsample `sparse` features, taken at `frames`, to `length` steps by nearest neighbour."""
+    times = torch.arange(length, device=frames.device)
+    return take_frames(sparse, (times[:, None] - frames[:, None]).abs().argmin(-1))
+
+
+def upsample_linear(sparse: Tensor, frames: Tensor, length: int) -> Tensor:
+    """Upsample as `upsample_nearest` does, but by linear interpolation."""
+    times = torch.arange(length, device=frames.device)
+    passed = (frames[:, None] <= times[:, None]).sum(-1)  # (clips, length)
+    before, after = (passed - 1).clamp(min=0), passed.clamp(max=frames.shape[1] - 1)
+    start, end = frames.gather(1, before), frames.gather(1, after)
+    share = ((times - start) / (end - start).clamp(min=1)).clamp(0, 1)[..., None]
+    return torch.lerp(take_frames(sparse, before), take_frames(sparse, after), share)
+
+
+def trend(dense: Tensor) -> Tensor:
+    """Return each feature's drift over a clip: its first cosine (DCT) coefficient in time."""
+    length = dense.shape[1]
+    return torch.cos(torch.pi * (torch.arange(length, device=dense.device) + 0.5) / length) @ dense
+
+
+def to_arrays(module: nn.Module) -> Arrays:
+    """Copy a module's weights to the NumPy arrays that a model stores."""
+    return {name: value.cpu().numpy().copy() for name, value in module.state_dict().items()}
+
+
+def load_arrays(module: nn.Module, arrays: Arrays) -> None:
+    module.load_state_dict({name: torch.tensor(value) for name, value in arrays.items()})
+
+
+def off_mps(tensor: Tensor) -> Tensor:
+    """Move a tensor from MPS to the CPU, with its gradient, for what torch cannot do on MPS.
+
+    On any other device it stays.
+    """
+    return tensor.cpu() if tensor.is_mps else tensor

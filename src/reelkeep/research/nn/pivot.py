@@ -47,7 +47,7 @@ class PivotEncoder(nn.Module):
 
     def first_token(self) -> Tensor:
         """Return the class token with its positional encoding added."""
-        return self.class_token.detach().cpu() + sinusoids(1, len(self.class_token))[0]
+        return self.class_token.detach().cpu() + _sinusoids(1, len(self.class_token))[0]
 
     def forward(self, features: Tensor, prompts: Tensor | None = None) -> Tensor:
         """Embed each clip as the output of the class token.
@@ -56,7 +56,7 @@ class PivotEncoder(nn.Module):
         """
         frames = features @ self.projection.T if self.projection.numel() else features
         tokens = prepend(self.class_token[None, None], frames)
-        tokens = tokens + sinusoids(tokens.shape[1], tokens.shape[2]).to(tokens)
+        tokens = tokens + _sinusoids(tokens.shape[1], tokens.shape[2]).to(tokens)
         if prompts is not None:
             tokens = prepend(prompts, tokens)
         read = 1 if prompts is None else prompts.shape[1]
@@ -66,7 +66,7 @@ class PivotEncoder(nn.Module):
         return normalize(clip)
 
 
-def sinusoids(length: int, width: int) -> Tensor:
+def _sinusoids(length: int, width: int) -> Tensor:
     column = torch.arange(width)
     angles = torch.arange(length)[:, None] / 10_000 ** (column // 2 * 2 / width)
     return torch.where(column % 2 == 0, angles.sin(), angles.cos())

@@ -14,7 +14,7 @@ from reelkeep.research.nn.layers import (
 
 
 class MemoryRetrieval(nn.Module):
-    """Cross-attention from a prompt to sparse features, followed by an FFN.
+    """Retrieves dense features by cross-attention from a prompt to sparse ones, and an FFN.
 
     Like its variants, it takes prompts (clips or 1, L, width), sparse features (clips, l, width)
     and the indices (clips, l) of their frames. With `rank`, the attention and the FFN work at that

@@ -1,1 +1,1 @@
-"""The ESSENTIAL paper's protocols, ablations and figures."""
+"""What the ESSENTIAL paper ran and reports, and how a run departs from it."""

@@ -1,4 +1,7 @@
-"""How a run differs from the paper's text and from the authors' code, in sentences."""
+"""How a run differs from the paper's text and from the authors' code, in sentences.
+
+The text and the code disagree, so a run's settings are compared with both.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,9 +18,55 @@ from reelkeep.research.paper.published import same_backbone, selecting_settings
 from reelkeep.research.settings.features import PAPER, HeadSettings
 
 TEXT_PRESET = "paper"
+EXAMPLES = 3
+TITLES = {
+    "clip": "CLIP ViT-B/16",
+    "vit": "ViT-B/16",
+    PIVOT_BACKBONE: "CLIP ViT-B/32",
+    "resnet-34": "ResNet-34",
+    "resnet-50": "ResNet-50",
+}
+OUR_READING = "is our reading of a description: its formulas and settings are guessed."
+# What always sets a method apart from the published one, as the rest of a sentence about it.
+ALWAYS = {
+    "tcd": "is tested on one crop of each clip; the published one, on five.",
+    "framemaker": "has guessed distillation weights, a guessed optimiser for condensing, and "
+    "TCD's classifier and balancing.",
+    "hce": OUR_READING,
+    "stsp": OUR_READING,
+    "st-prompt": OUR_READING,
+    "tsn-icarl": "stores only a video's sampled frames, and keeps its last epoch, not its best.",
+    "tsn-bic": "stores only a video's sampled frames, keeps its last epoch, not its best, and "
+    "fits its correction by L-BFGS, on a guessed share of held-out clips.",
+    "rgb-interpolation": "uses FFmpeg's motion interpolation in place of FILM.",
+}
 
 
-def from_text(protocol: Protocol, entrants: Sequence[Entrant]) -> Iterator[str]:
+def departures(dataset: BenchDataset, entrants: Sequence[Entrant]) -> list[str]:
+    """Describe each departure. The entrants' feature sources must already be resolved."""
+    protocol = dataset.request.protocol
+    if protocol is None:
+        return []
+    found = [
+        *(line for entrant in entrants for line in _of_features(dataset, protocol, entrant)),
+        *_from_text(protocol, entrants),
+        *(line for entrant in entrants for line in _of_method(protocol, entrant)),
+        *_of_tasks(dataset, protocol),
+        *_of_clips(dataset),
+    ]
+    return list(dict.fromkeys(found))
+
+
+def code_differences(dataset: BenchDataset, entrants: Sequence[Entrant]) -> list[str]:
+    """Describe where the run follows the paper's text and not the authors' code.
+
+    These do not count as departures.
+    """
+    protocol = dataset.request.protocol
+    return list(dict.fromkeys(_from_code(protocol, entrants))) if protocol else []
+
+
+def _from_text(protocol: Protocol, entrants: Sequence[Entrant]) -> Iterator[str]:
     """Yield the departures from the paper's text: the authors' own in one line, then the user's."""
     if found := dict.fromkeys(
         part for entrant in entrants for part in _of_authors(protocol, entrant)
@@ -41,7 +90,7 @@ def from_text(protocol: Protocol, entrants: Sequence[Entrant]) -> Iterator[str]:
                 yield f"The setting {key} is {record.settings[key]}, not {usual}."
 
 
-def from_code(protocol: Protocol, entrants: Sequence[Entrant]) -> Iterator[str]:
+def _from_code(protocol: Protocol, entrants: Sequence[Entrant]) -> Iterator[str]:
     """Yield the choices that follow the paper's text where the authors' code does not."""
     for entrant in entrants:
         if entrant.record.preset == TEXT_PRESET:
@@ -100,49 +149,6 @@ def _of_authors(protocol: Protocol, entrant: Entrant) -> Iterator[str]:
             and (key != "frame_choice" or record.method not in protocols.BASELINES)
         ):
             yield phrase
-
-
-EXAMPLES = 3
-TITLES = {"clip": "CLIP ViT-B/16", "vit": "ViT-B/16", PIVOT_BACKBONE: "CLIP ViT-B/32"}
-TITLES |= {"resnet-34": "ResNet-34", "resnet-50": "ResNet-50"}
-OUR_READING = "is our reading of a description: its formulas and settings are guessed."
-# What always sets a method apart from the published one, as the rest of a sentence about it.
-ALWAYS = {
-    "tcd": "is tested on one crop of each clip; the published one, on five.",
-    "framemaker": "has guessed distillation weights, a guessed optimiser for condensing, and "
-    "TCD's classifier and balancing.",
-    "hce": OUR_READING,
-    "stsp": OUR_READING,
-    "st-prompt": OUR_READING,
-    "tsn-icarl": "stores only a video's sampled frames, and keeps its last epoch, not its best.",
-    "tsn-bic": "stores only a video's sampled frames, keeps its last epoch, not its best, and "
-    "fits its correction by L-BFGS, on a guessed share of held-out clips.",
-    "rgb-interpolation": "uses FFmpeg's motion interpolation in place of FILM.",
-}
-
-
-def departures(dataset: BenchDataset, entrants: Sequence[Entrant]) -> list[str]:
-    """Describe each departure. The entrants' feature sources must already be resolved."""
-    protocol = dataset.request.protocol
-    if protocol is None:
-        return []
-    found = [
-        *(line for entrant in entrants for line in _of_features(dataset, protocol, entrant)),
-        *from_text(protocol, entrants),
-        *(line for entrant in entrants for line in _of_method(protocol, entrant)),
-        *_of_tasks(dataset, protocol),
-        *_of_clips(dataset),
-    ]
-    return list(dict.fromkeys(found))
-
-
-def code_differences(dataset: BenchDataset, entrants: Sequence[Entrant]) -> list[str]:
-    """Describe where the run follows the paper's text and not the authors' code.
-
-    These do not count as departures.
-    """
-    protocol = dataset.request.protocol
-    return list(dict.fromkeys(from_code(protocol, entrants))) if protocol else []
 
 
 def _of_features(dataset: BenchDataset, protocol: Protocol, entrant: Entrant) -> Iterator[str]:

@@ -1,1 +1,1 @@
-"""The methods' settings, which need no torch."""
+"""The methods' settings and presets. They need no torch, so a plan can be made without it."""

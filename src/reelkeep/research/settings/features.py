@@ -35,6 +35,7 @@ PUBLISHED = {
     "alpha": 1.0,
     "beta": 1.0,
 }
+
 PAPER = PUBLISHED | {
     "epochs": 50,
     "rehearsal_epochs": 30,
@@ -44,6 +45,7 @@ PAPER = PUBLISHED | {
     "frame_choice": "uniform",
     "sparse_loss": False,
 }
+
 AUTHORS = PUBLISHED | {
     "epochs": 50,
     "rehearsal_epochs": 25,
@@ -54,8 +56,15 @@ AUTHORS = PUBLISHED | {
     "sparse_loss": True,
 }
 
+Scope = Literal["global", "task", "class"]
+Retrieval = Literal[
+    "anchored", "cross-attention", "self-attention", "add", "multiply", "mlp", "interpolation"
+]
+
 
 class HeadSettings(TrainingSettings, MethodSettings):
+    """The settings of a method that trains a temporal encoder and a classifier."""
+
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": PAPER, "authors": AUTHORS}
 
     temporal_layers: int = Field(default=1, ge=1, le=24, frozen=True)
@@ -128,6 +137,8 @@ class InterpolationSettings(RehearsalSettings):
 
 
 class BaselineSettings(ExemplarSettings):
+    """iCaRL's settings, which BiC and UCIR extend."""
+
     temporal_consistency: bool = False
     smile: bool = Field(default=False, frozen=True)
 
@@ -146,12 +157,6 @@ class UcirSettings(BaselineSettings):
     distillation: float = Field(default=5.0, ge=0)
     margin: float = Field(default=0.5, ge=0)
     hard_negatives: int = Field(default=2, ge=1)
-
-
-Scope = Literal["global", "task", "class"]
-Retrieval = Literal[
-    "anchored", "cross-attention", "self-attention", "add", "multiply", "mlp", "interpolation"
-]
 
 
 class EssentialSettings(RehearsalSettings, GistSettings):

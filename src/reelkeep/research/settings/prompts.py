@@ -13,8 +13,28 @@ from reelkeep.model.classifier import MethodSettings, Needs, TaskSizes
 from reelkeep.research.memory import paper_bytes, paper_pixel_bytes
 from reelkeep.research.training.settings import TrainingSettings
 
+PIVOT_PUBLISHED = {
+    "warm_start": False,
+    "rehearse_first_task": False,
+    "small_classes": 0.0,
+    "optimiser": "sgd",
+    "schedule": "constant",
+    "learning_rate": 0.01,
+    "prompt_rate": 0.01,
+    "warmup_epochs": 0,
+    "weight_decay": 0.0,
+    "epochs": 40,
+    "epoch_steps": 1,
+    "tiny_epoch_steps": 1,
+}
+
+PROMPTS_PUBLISHED = {"imprint": False, "centroid_weight": 0.0}
+GRAINS = 3  # ST-Prompt's spatial, temporal and comprehensive one.
+
 
 class VideoSettings(TrainingSettings, MethodSettings):
+    """The settings of a method that replays whole clips."""
+
     # A class keeps at most `exemplars` clips, and at most its equal share of `budget`.
     exemplars: int | None = Field(default=10, ge=0)
     budget: int | None = Field(default=None, ge=1)
@@ -70,34 +90,9 @@ class VideoSettings(TrainingSettings, MethodSettings):
         return features, features
 
 
-PIVOT_PUBLISHED = {
-    "warm_start": False,
-    "rehearse_first_task": False,
-    "small_classes": 0.0,
-    "optimiser": "sgd",
-    "schedule": "constant",
-    "learning_rate": 0.01,
-    "prompt_rate": 0.01,
-    "warmup_epochs": 0,
-    "weight_decay": 0.0,
-    "epochs": 40,
-    "epoch_steps": 1,
-    "tiny_epoch_steps": 1,
-}
-
-
-def require_distinct(names: Sequence[str], readings: Iterable[Hashable]) -> None:
-    first: dict[Hashable, str] = {}
-    for name, reading in zip(names, readings, strict=True):
-        if first.setdefault(reading, name) != name:
-            raise DataError(
-                f"The classes {first[reading]!r} and {name!r} read the same to the text encoder, "
-                "so PIVOT cannot tell them apart.",
-                "Rename one, in English words.",
-            )
-
-
 class NoPromptsSettings(VideoSettings):
+    """PIVOT's settings, but for those of its prompts."""
+
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "paper": PIVOT_PUBLISHED,
         "authors": PIVOT_PUBLISHED,
@@ -161,12 +156,13 @@ class PivotSettings(NoPromptsSettings):
         return super()._semantic_bytes(sizes, tasks) + 4 * (prompts + owners)
 
 
-PUBLISHED = {"imprint": False, "centroid_weight": 0.0}
-GRAINS = 3  # ST-Prompt's spatial, temporal and comprehensive one.
-
-
 class PromptSettings(TrainingSettings, MethodSettings):
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": PUBLISHED, "authors": PUBLISHED}
+    """What L2P, CODA-Prompt and ST-Prompt share."""
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "paper": PROMPTS_PUBLISHED,
+        "authors": PROMPTS_PUBLISHED,
+    }
 
     epochs: int = Field(default=5, ge=1)
     batch_size: int = Field(default=16, ge=1)
@@ -239,3 +235,14 @@ class StPromptSettings(PromptSettings):
         centroids = 4 * classes * GRAINS * self.centroids * shape.width
         semantic = 4 * (prompts + classes * (sizes.text_width + 1))
         return Memory(semantic=semantic, statistics=centroids, paper=centroids)
+
+
+def require_distinct(names: Sequence[str], readings: Iterable[Hashable]) -> None:
+    first: dict[Hashable, str] = {}
+    for name, reading in zip(names, readings, strict=True):
+        if first.setdefault(reading, name) != name:
+            raise DataError(
+                f"The classes {first[reading]!r} and {name!r} read the same to the text encoder, "
+                "so PIVOT cannot tell them apart.",
+                "Rename one, in English words.",
+            )

@@ -1,1 +1,1 @@
-"""The methods that train their backbone."""
+"""The methods that train their own copy of a ResNet."""

@@ -27,9 +27,14 @@ from reelkeep.research.settings.trained import TrainedSettings
 from reelkeep.research.training.loop import in_micro_batches
 from reelkeep.research.training.randomness import own_torch_randomness
 
+S = TypeVar("S", bound=TrainedSettings)
 
-class TrainingClips:
-    """A task's clips, followed by the stored ones. Either may be left out."""
+
+class PixelClips:
+    """The pixels that a backbone is trained on: a task's clips, followed by the stored ones.
+
+    Either may be left out.
+    """
 
     def __init__(
         self, backbone: Backbone, task: Task | None, store: VideoStore | None = None
@@ -65,9 +70,6 @@ class TrainingClips:
         return torch.from_numpy(clips).to(self._backbone.device)
 
 
-S = TypeVar("S", bound=TrainedSettings)
-
-
 class Batch(NamedTuple):
     """A micro-batch in training. The features of `new` are after dropout."""
 
@@ -78,13 +80,11 @@ class Batch(NamedTuple):
     logits: Tensor
 
 
-def direction(features: Tensor) -> Tensor:
-    """Return each clip's embedding: the direction of the mean of its frames' features."""
-    return normalize(features.mean(1))
+class ClipClassifier(nn.Module):
+    """The trained network and its classifier.
 
-
-class Predictor(nn.Module):
-    """It ignores the frozen backbone's features, which serve rejection and timelines."""
+    It ignores the frozen backbone's features, which serve rejection and timelines.
+    """
 
     def __init__(self, network: VideoResNet, classifier: nn.Module) -> None:
         super().__init__()
@@ -96,6 +96,8 @@ class Predictor(nn.Module):
 
 
 class TrainedMethod(Method[S]):
+    """Trains its own copy of a ResNet, and a classifier on it."""
+
     network: VideoResNet
     classifier: GrowingClassifier
 
@@ -111,13 +113,14 @@ class TrainedMethod(Method[S]):
             self.classifier.grow(task.class_count)
         return known
 
-    def frozen_copy(self) -> Predictor:
-        return copy.deepcopy(Predictor(self.network, self.classifier)).requires_grad_(False).eval()
+    def frozen_copy(self) -> ClipClassifier:
+        old = copy.deepcopy(ClipClassifier(self.network, self.classifier))
+        return old.requires_grad_(False).eval()
 
     def fit(
         self,
         task: Task,
-        clips: TrainingClips,
+        clips: PixelClips,
         loss_of: Callable[[Batch], Tensor],
         rows: Ints | None = None,
     ) -> None:
@@ -161,7 +164,7 @@ class TrainedMethod(Method[S]):
         """Wrap each update of the weights, for a method that corrects it."""
         yield
 
-    def forward(self, clips: TrainingClips, rows: Ints, random: np.random.Generator) -> Batch:
+    def forward(self, clips: PixelClips, rows: Ints, random: np.random.Generator) -> Batch:
         frames = clips.augmented(rows, random, self.settings.mirror)
         maps, features = self.network(frames)
         new = Activations(maps, dropout(features, self.settings.dropout))
@@ -169,7 +172,7 @@ class TrainedMethod(Method[S]):
         return Batch(rows, frames, labels, new, self.classifier(new.features))
 
     @torch.no_grad()
-    def features_of(self, clips: TrainingClips, rows: Ints) -> Tensor:
+    def features_of(self, clips: PixelClips, rows: Ints) -> Tensor:
         """Return the features (rows, frames, width) of clips that are not augmented."""
         return in_micro_batches(
             lambda some: self.network(clips.plain(rows[some])).features,
@@ -179,7 +182,7 @@ class TrainedMethod(Method[S]):
         )
 
     def features_by_class(
-        self, task: Task, clips: TrainingClips, labels: Sequence[int], stage: str
+        self, task: Task, clips: PixelClips, labels: Sequence[int], stage: str
     ) -> Iterator[tuple[int, Tensor]]:
         with task.progress.stage(f"Task {task.index + 1}, {stage}", len(labels)) as advance:
             for label in labels:
@@ -201,19 +204,19 @@ class TrainedMethod(Method[S]):
     def forget(self, label: int) -> None:
         self.classifier.remove(label)
 
-    def predictor(self) -> Predictor:
-        return Predictor(self.network, self.classifier)
+    def predictor(self) -> ClipClassifier:
+        return ClipClassifier(self.network, self.classifier)
 
     def memory(self) -> Memory:
         return Memory()
 
     def state(self) -> State:
-        return {"head": to_arrays(Predictor(self.network, self.classifier))}
+        return {"head": to_arrays(ClipClassifier(self.network, self.classifier))}
 
     def load_state(self, state: State) -> None:
         with own_torch_randomness(self.device):
             self._build(len(state["head"]["classifier.bias"]))
-        load_arrays(Predictor(self.network, self.classifier), state["head"])
+        load_arrays(ClipClassifier(self.network, self.classifier), state["head"])
 
     def _build(self, classes: int) -> None:
         settings = self.settings
@@ -221,3 +224,8 @@ class TrainedMethod(Method[S]):
         self.network.eval().let_norms_learn(settings.batch_norm)
         self.classifier = self.new_classifier().to(self.device).eval()
         self.classifier.grow(classes)
+
+
+def direction(features: Tensor) -> Tensor:
+    """Return each clip's embedding: the direction of the mean of its frames' features."""
+    return normalize(features.mean(1))

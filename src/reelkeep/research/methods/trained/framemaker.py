@@ -1,4 +1,4 @@
-"""FrameMaker (Pei et al., 2022): each exemplar is condensed into one picture."""
+"""FrameMaker, on TCD's classifier and balancing."""
 
 import math
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy, normalize
 
 from reelkeep.core.arrays import Ints, Pixels
 from reelkeep.research.methods.task import Task
-from reelkeep.research.methods.trained.base import Batch, Predictor, TrainingClips, direction
+from reelkeep.research.methods.trained.base import Batch, ClipClassifier, PixelClips, direction
 from reelkeep.research.methods.trained.tcd import BalancingMethod
 from reelkeep.research.methods.video_replay import fit_resumably
 from reelkeep.research.settings.trained import FrameMakerSettings
@@ -19,29 +19,20 @@ from reelkeep.research.training.settings import TrainingSettings
 STEPS_PER_EPOCH = 100  # Condensing is saved this often.
 
 
-def pooled_distance(new: Tensor, old: Tensor) -> Tensor:
-    """Compare a stage's squared maps by their sums along each side, as PODNet does."""
-
-    def pooled(maps: Tensor) -> Tensor:
-        squares = maps.square().flatten(0, 1)
-        return normalize(torch.cat([squares.sum(2), squares.sum(3)], 2).flatten(1))
-
-    distances: Tensor = (pooled(new) - pooled(old)).norm(dim=1)
-    return distances.mean()
-
-
 class FrameMaker(BalancingMethod[FrameMakerSettings]):
+    """FrameMaker (Pei et al., 2022): each exemplar is condensed into one picture."""
+
     settings_type = FrameMakerSettings
 
     def objective(
-        self, task: Task, clips: TrainingClips, old: Predictor | None
+        self, task: Task, clips: PixelClips, old: ClipClassifier | None
     ) -> Callable[[Batch], Tensor]:
         def loss(batch: Batch) -> Tensor:
             total, maps = cross_entropy(batch.logits, batch.labels), batch.new.maps
             if old is None:
                 return total
             before = old.network(batch.frames)
-            of_maps = torch.stack(list(map(pooled_distance, maps, before.maps))).mean()
+            of_maps = torch.stack(list(map(_pooled_distance, maps, before.maps))).mean()
             cosines = (direction(maps[-1].mean((3, 4))) * direction(before.features)).sum(1)
             of_features = self.settings.feature_weight * (1 - cosines).mean()
             return total + self.settings.map_weight * of_maps + of_features
@@ -51,7 +42,7 @@ class FrameMaker(BalancingMethod[FrameMakerSettings]):
     def pictures_of(self, task: Task, rows: Ints) -> Pixels:
         """Learn each clip's blend of frames, and a prompt that is added to it."""
         settings, label = self.settings, int(task.labels[rows[0]])
-        clips = TrainingClips(self.backbone, task)
+        clips = PixelClips(self.backbone, task)
         frames, targets = clips.plain(rows), self.features_of(clips, rows).mean(1)
         blends = nn.ParameterList([torch.zeros(frames.shape[:2], device=self.device)])
         prompts = nn.ParameterList([torch.zeros(frames[:, 0].shape, device=self.device)])
@@ -94,3 +85,14 @@ class FrameMaker(BalancingMethod[FrameMakerSettings]):
         self.classifier.zero_grad()
         condensed = pictures(np.arange(len(rows)))[1].detach()
         return np.asarray(condensed.round().cpu()[:, None], np.uint8)
+
+
+def _pooled_distance(new: Tensor, old: Tensor) -> Tensor:
+    """Compare a stage's squared maps by their sums along each side, as PODNet does."""
+
+    def pooled(maps: Tensor) -> Tensor:
+        squares = maps.square().flatten(0, 1)
+        return normalize(torch.cat([squares.sum(2), squares.sum(3)], 2).flatten(1))
+
+    distances: Tensor = (pooled(new) - pooled(old)).norm(dim=1)
+    return distances.mean()

@@ -1,7 +1,4 @@
-"""Our reading of HCE (Liang et al., 2024), of which only a description is known.
-
-All formulas here are guesses. docs/research/methods.md says what the description gives.
-"""
+"""HCE, on TCD's classifier and balancing."""
 
 from collections.abc import Callable
 
@@ -12,13 +9,52 @@ from torch.nn.functional import adaptive_avg_pool2d, cosine_similarity, cross_en
 
 from reelkeep.core.arrays import Ints
 from reelkeep.research.methods.task import Task
-from reelkeep.research.methods.trained.base import Batch, Predictor, TrainingClips
+from reelkeep.research.methods.trained.base import Batch, ClipClassifier, PixelClips
 from reelkeep.research.methods.trained.tcd import BalancingMethod
 from reelkeep.research.nn.layers import off_mps
 from reelkeep.research.settings.trained import HceSettings
 from reelkeep.research.training.loop import in_micro_batches
 
 LEAST_VARIANCE = 1e-6
+
+
+class Hce(BalancingMethod[HceSettings]):
+    """Our reading of HCE (Liang et al., 2024), of which only a description is known.
+
+    It distils features by matching them across places, and weighs each class by the variance of its
+    hypercorrelation. All formulas here are guesses.
+    docs/research/methods.md says what the description gives.
+    """
+
+    settings_type = HceSettings
+
+    def objective(
+        self, task: Task, clips: PixelClips, old: ClipClassifier | None
+    ) -> Callable[[Batch], Tensor]:
+        if old is None:
+            return lambda batch: cross_entropy(batch.logits, batch.labels)
+        weights, settings = self.class_weights(clips), self.settings
+
+        def loss(batch: Batch) -> Tensor:
+            losses = cross_entropy(batch.logits, batch.labels, weights, reduction="none")
+            before, now = places(old.network(batch.frames).maps), places(batch.new.maps)
+            distance = matched_distance(before, now, settings.temperature)
+            return losses.mean() + settings.map_weight * distance
+
+        return loss
+
+    @torch.no_grad()
+    def class_weights(self, clips: PixelClips) -> Tensor:
+        """Weigh a class by the variance of its clips' hypercorrelation, as the task begins."""
+
+        def variances(rows: Ints) -> Tensor:
+            own = places(self.network(clips.plain(rows)).maps)
+            return _hypercorrelation(own, own).flatten(1).var(1, correction=0)
+
+        at_once, labels = self.backbone.clips_at_once, clips.labels
+        of_clips = in_micro_batches(variances, (len(clips),), at_once, self.device).cpu().numpy()
+        means = np.bincount(labels, of_clips) / np.bincount(labels) + LEAST_VARIANCE
+        return torch.tensor(means / means.mean(), dtype=torch.float32, device=self.device)
 
 
 def places(maps: list[Tensor]) -> list[Tensor]:
@@ -34,45 +70,13 @@ def _pooled(maps: Tensor, grid: tuple[int, int]) -> Tensor:
     return adaptive_avg_pool2d(maps if divides else off_mps(maps), grid).to(maps.device)
 
 
-def hypercorrelation(old: list[Tensor], new: list[Tensor]) -> Tensor:
+def _hypercorrelation(old: list[Tensor], new: list[Tensor]) -> Tensor:
     """Match every old place with every new one at each depth, and average over the depths."""
     return torch.stack([(a @ b.mT).relu() for a, b in zip(old, new, strict=True)]).mean(0)
 
 
 def matched_distance(old: list[Tensor], new: list[Tensor], temperature: float) -> Tensor:
     """Compare each old place with the new places that it matches, wherever they are."""
-    matches = (hypercorrelation(old, new).detach() / temperature).softmax(2)
+    matches = (_hypercorrelation(old, new).detach() / temperature).softmax(2)
     cosines = [cosine_similarity(a, matches @ b, dim=2) for a, b in zip(old, new, strict=True)]
     return 1 - torch.stack(cosines).mean()
-
-
-class Hce(BalancingMethod[HceSettings]):
-    settings_type = HceSettings
-
-    def objective(
-        self, task: Task, clips: TrainingClips, old: Predictor | None
-    ) -> Callable[[Batch], Tensor]:
-        if old is None:
-            return lambda batch: cross_entropy(batch.logits, batch.labels)
-        weights, settings = self.class_weights(clips), self.settings
-
-        def loss(batch: Batch) -> Tensor:
-            losses = cross_entropy(batch.logits, batch.labels, weights, reduction="none")
-            before, now = places(old.network(batch.frames).maps), places(batch.new.maps)
-            distance = matched_distance(before, now, settings.temperature)
-            return losses.mean() + settings.map_weight * distance
-
-        return loss
-
-    @torch.no_grad()
-    def class_weights(self, clips: TrainingClips) -> Tensor:
-        """Weigh a class by the variance of its clips' hypercorrelation, as the task begins."""
-
-        def variances(rows: Ints) -> Tensor:
-            own = places(self.network(clips.plain(rows)).maps)
-            return hypercorrelation(own, own).flatten(1).var(1, correction=0)
-
-        at_once, labels = self.backbone.clips_at_once, clips.labels
-        of_clips = in_micro_batches(variances, (len(clips),), at_once, self.device).cpu().numpy()
-        means = np.bincount(labels, of_clips) / np.bincount(labels) + LEAST_VARIANCE
-        return torch.tensor(means / means.mean(), dtype=torch.float32, device=self.device)

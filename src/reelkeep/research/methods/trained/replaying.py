@@ -13,9 +13,9 @@ from reelkeep.core.results import Memory
 from reelkeep.research.memory import VideoStore, herd, share_slots
 from reelkeep.research.methods.task import Task
 from reelkeep.research.methods.trained.base import (
-    Predictor,
+    ClipClassifier,
+    PixelClips,
     TrainedMethod,
-    TrainingClips,
     direction,
 )
 from reelkeep.research.methods.video_replay import video_memory
@@ -40,7 +40,7 @@ class ReplayingMethod(TrainedMethod[S]):
     means: Floats  # (classes, width). It has no rows if the classifier predicts.
 
     @abstractmethod
-    def train_task(self, task: Task, clips: TrainingClips, old: Predictor | None) -> None:
+    def train_task(self, task: Task, clips: PixelClips, old: ClipClassifier | None) -> None:
         """Train on the task's clips and the stored ones. `old` is the model before the task."""
 
     def after_memory(self, task: Task) -> None:
@@ -60,11 +60,11 @@ class ReplayingMethod(TrainedMethod[S]):
         if not task.index:
             self.store = VideoStore()
         self.prepare(task)
-        self.train_task(task, TrainingClips(self.backbone, task, self.store), old)
+        self.train_task(task, PixelClips(self.backbone, task, self.store), old)
         self.network.requires_grad_(False)
         self._write_memory(task)
         self.after_memory(task)
-        stored = TrainingClips(self.backbone, None, self.store)
+        stored = PixelClips(self.backbone, None, self.store)
         labels = range(task.class_count if self.settings.nearest_mean else 0)
         self.means = np.empty((len(labels), self.shape.width), np.float32)
         for label, features in self.features_by_class(task, stored, labels, "exemplar means"):
@@ -73,7 +73,7 @@ class ReplayingMethod(TrainedMethod[S]):
     def _write_memory(self, task: Task) -> None:
         """A class whose share shrinks keeps its best exemplars."""
         share, counts = self.settings.share(task.class_count), self.store.counts
-        clips = TrainingClips(self.backbone, task)
+        clips = PixelClips(self.backbone, task)
         with task.progress.stage(f"Task {task.index + 1}, exemplars", task.class_count) as advance:
             for label in range(task.class_count):
                 held, new = counts.get(label, 0), np.flatnonzero(task.labels == label)
@@ -92,10 +92,12 @@ class ReplayingMethod(TrainedMethod[S]):
         self.store.remove(label)
         self.means = self.means[np.arange(len(self.means)) != label]
 
-    def predictor(self) -> Predictor:
+    def predictor(self) -> ClipClassifier:
         if not self.settings.nearest_mean:
             return super().predictor()
-        return Predictor(self.network, NearestMean(torch.tensor(self.means, device=self.device)))
+        return ClipClassifier(
+            self.network, NearestMean(torch.tensor(self.means, device=self.device))
+        )
 
     def memory(self) -> Memory:
         return video_memory(self.store, self.shape.width, 0)

@@ -1,8 +1,4 @@
-"""Our reading of STSP (Cheng et al., 2024), of which only a description is known.
-
-A class is a subspace, and updates stay in the null space of earlier tasks' inputs. All formulas
-here are guesses. docs/research/methods.md says what the description gives.
-"""
+"""STSP, which trains its backbone and stores no clip."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -18,7 +14,7 @@ from reelkeep.core.arrays import Arrays, Ints, State, stored_bytes
 from reelkeep.core.errors import SettingsError
 from reelkeep.core.results import Memory
 from reelkeep.research.methods.task import Task
-from reelkeep.research.methods.trained.base import Batch, TrainedMethod, TrainingClips
+from reelkeep.research.methods.trained.base import Batch, PixelClips, TrainedMethod
 from reelkeep.research.nn.layers import off_mps
 from reelkeep.research.nn.video_resnet import SubspaceClassifier
 from reelkeep.research.settings.trained import StspSettings
@@ -29,15 +25,13 @@ ROUNDING = 1e-4  # A singular value below this share of the largest is taken for
 VIEWS_PER_VECTOR = 4  # The search for more directions must end: a blank clip's views are alike.
 
 
-def held_directions(covariance: Tensor, null_share: float) -> Tensor:
-    """Return the eigenvectors (width, count) that lie outside the null space."""
-    energies, vectors = torch.linalg.eigh(off_mps(covariance))  # The weakest come first.
-    energies = energies.clamp(min=0)
-    held: Tensor = vectors[:, energies.cumsum(0) > null_share * energies.sum()]
-    return held.to(covariance.device)
-
-
 class Stsp(TrainedMethod[StspSettings]):
+    """Our reading of STSP (Cheng et al., 2024), of which only a description is known.
+
+    A class is a subspace, and updates stay in the null space of earlier tasks' inputs. All formulas
+    here are guesses. docs/research/methods.md says what the description gives.
+    """
+
     settings_type = StspSettings
     classifier: SubspaceClassifier
     covariances: Arrays  # By convolution's number: the sum of its input patches' outer products.
@@ -47,7 +41,7 @@ class Stsp(TrainedMethod[StspSettings]):
 
     def learn(self, task: Task) -> None:
         self._check_basis(task)
-        settings, clips = self.settings, TrainingClips(self.backbone, task)
+        settings, clips = self.settings, PixelClips(self.backbone, task)
         self._known, self._held = self.prepare(task), {}
         if task.index:
             self.network.let_norms_learn("frozen")
@@ -88,9 +82,7 @@ class Stsp(TrainedMethod[StspSettings]):
                 )
 
     @torch.no_grad()
-    def _fit_bases(
-        self, task: Task, clips: TrainingClips, labels: Sequence[int], stage: str
-    ) -> None:
+    def _fit_bases(self, task: Task, clips: PixelClips, labels: Sequence[int], stage: str) -> None:
         """Set each basis to its class's principal directions."""
         bases, strengths = self.classifier.bases, self.classifier.singular_values
         size = self.settings.basis
@@ -122,7 +114,7 @@ class Stsp(TrainedMethod[StspSettings]):
             weight -= ((weight - old).flatten(1) @ held @ held.T).view_as(weight)
 
     @torch.no_grad()
-    def _add_covariances(self, task: Task, clips: TrainingClips) -> None:
+    def _add_covariances(self, task: Task, clips: PixelClips) -> None:
         layers = self.network.convolutions
         widths = [layer.weight[0].numel() for layer in layers]
         totals = [torch.zeros(width, width, device=self.device) for width in widths]
@@ -155,3 +147,11 @@ class Stsp(TrainedMethod[StspSettings]):
     def load_state(self, state: State) -> None:
         super().load_state(state)
         self.covariances = state["covariances"]
+
+
+def held_directions(covariance: Tensor, null_share: float) -> Tensor:
+    """Return the eigenvectors (width, count) that lie outside the null space."""
+    energies, vectors = torch.linalg.eigh(off_mps(covariance))  # The weakest come first.
+    energies = energies.clamp(min=0)
+    held: Tensor = vectors[:, energies.cumsum(0) > null_share * energies.sum()]
+    return held.to(covariance.device)

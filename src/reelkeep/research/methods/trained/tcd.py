@@ -1,4 +1,4 @@
-"""TCD (Park, Kang and Han, 2021): distillation weighted by importance, per frame and channel."""
+"""TCD, and the base that it shares with FrameMaker and HCE."""
 
 import math
 from abc import abstractmethod
@@ -14,21 +14,24 @@ from torch.nn.functional import cross_entropy, normalize
 from reelkeep.core.arrays import Floats, Ints, State
 from reelkeep.core.results import Memory
 from reelkeep.research.methods.task import Task
-from reelkeep.research.methods.trained.base import Batch, Predictor, TrainingClips, direction
+from reelkeep.research.methods.trained.base import Batch, ClipClassifier, PixelClips, direction
 from reelkeep.research.methods.trained.replaying import ReplayingMethod
 from reelkeep.research.methods.video_replay import fit_resumably
 from reelkeep.research.nn.video_resnet import DistanceClassifier
 from reelkeep.research.settings.trained import BalancingSettings, TcdSettings
 
 S = TypeVar("S", bound=BalancingSettings)
+LOSS_SCALE = 1024  # Unscaled, the early stages' gradients would underflow in float16.
 
 
 class BalancingMethod(ReplayingMethod[S]):
+    """TCD's classifier and its final balancing, which FrameMaker and HCE take over."""
+
     classifier: DistanceClassifier
 
     @abstractmethod
     def objective(
-        self, task: Task, clips: TrainingClips, old: Predictor | None
+        self, task: Task, clips: PixelClips, old: ClipClassifier | None
     ) -> Callable[[Batch], Tensor]:
         """Return the loss of the main stage."""
 
@@ -38,7 +41,7 @@ class BalancingMethod(ReplayingMethod[S]):
     def new_classifier(self) -> DistanceClassifier:
         return DistanceClassifier(self.shape.width, 0.0)
 
-    def train_task(self, task: Task, clips: TrainingClips, old: Predictor | None) -> None:
+    def train_task(self, task: Task, clips: PixelClips, old: ClipClassifier | None) -> None:
         """A new class starts at its mean direction. The old ones' vectors stay as they are."""
         weight, known = self.classifier.weight.detach(), int(np.count_nonzero(task.earlier_clips))
         length = weight[:known].norm(dim=1).mean() if known else 1
@@ -50,7 +53,7 @@ class BalancingMethod(ReplayingMethod[S]):
         self.classifier.fixed = 0
 
     def after_memory(self, task: Task) -> None:
-        settings, clips = self.settings, TrainingClips(self.backbone, None, self.store)
+        settings, clips = self.settings, PixelClips(self.backbone, None, self.store)
         if not (task.index and settings.balancing_epochs):
             return
 
@@ -72,29 +75,9 @@ class BalancingMethod(ReplayingMethod[S]):
         )
 
 
-LOSS_SCALE = 1024  # Unscaled, the early stages' gradients would underflow in float16.
-
-
-def map_distance(new: Tensor, old: Tensor, importance: Tensor) -> Tensor:
-    """Compare one stage's maps (clips, frames, channels, height, width) by their shapes."""
-    ours, theirs = (normalize(maps.square().flatten(3), dim=3) for maps in (new, old))
-    distances: Tensor = (ours - theirs).norm(dim=3)
-    return (importance * distances).mean() / math.sqrt(new.shape[1])
-
-
-def feature_distance(new: Tensor, old: Tensor, importance: Tensor) -> Tensor:
-    return (importance * (normalize(new, dim=2) - normalize(old, dim=2)).square()).sum(2).mean()
-
-
-def frame_correlation(maps: Tensor) -> Tensor:
-    """Return how alike a channel's maps are from frame to frame, summed over the channels."""
-    frames, by_channel = maps.shape[1], normalize(maps.flatten(3).transpose(1, 2), dim=3)
-    excess = by_channel @ by_channel.mT - torch.eye(frames, device=maps.device)
-    norms: Tensor = excess.flatten(2).norm(dim=2)
-    return norms.sum(1).mean() / max(frames * (frames - 1), 1)
-
-
 class Tcd(BalancingMethod[TcdSettings]):
+    """TCD (Park, Kang and Han, 2021): distillation, weighted by frame and channel importance."""
+
     settings_type = TcdSettings
     importance: list[Tensor]  # (frames, channels) for each stage, and then for the features.
 
@@ -104,7 +87,7 @@ class Tcd(BalancingMethod[TcdSettings]):
         return (rivals.logsumexp(1) - logits.gather(1, labels[:, None])[:, 0]).mean()
 
     def objective(
-        self, task: Task, clips: TrainingClips, old: Predictor | None
+        self, task: Task, clips: PixelClips, old: ClipClassifier | None
     ) -> Callable[[Batch], Tensor]:
         settings, known = self.settings, self.classifier.fixed
         feature_weight = settings.feature_weight * math.sqrt(
@@ -124,12 +107,12 @@ class Tcd(BalancingMethod[TcdSettings]):
 
         return loss
 
-    def train_task(self, task: Task, clips: TrainingClips, old: Predictor | None) -> None:
+    def train_task(self, task: Task, clips: PixelClips, old: ClipClassifier | None) -> None:
         super().train_task(task, clips, old)
         self.importance = self.measure_importance(task, clips)
 
     @torch.enable_grad()
-    def measure_importance(self, task: Task, clips: TrainingClips) -> list[Tensor]:
+    def measure_importance(self, task: Task, clips: PixelClips) -> list[Tensor]:
         """Add up the class loss's squared gradient for each frame and channel. Its mean is 1."""
         maps, features = self.network(clips.plain(np.arange(1)))
         totals = [each.new_zeros(each.shape[1:3]) for each in (*maps, features)]
@@ -161,6 +144,25 @@ class Tcd(BalancingMethod[TcdSettings]):
         super().load_state(state)
         maps = state["importance"]
         self.importance = [torch.tensor(maps[str(n)], device=self.device) for n in range(len(maps))]
+
+
+def map_distance(new: Tensor, old: Tensor, importance: Tensor) -> Tensor:
+    """Compare one stage's maps (clips, frames, channels, height, width) by their shapes."""
+    ours, theirs = (normalize(maps.square().flatten(3), dim=3) for maps in (new, old))
+    distances: Tensor = (ours - theirs).norm(dim=3)
+    return (importance * distances).mean() / math.sqrt(new.shape[1])
+
+
+def feature_distance(new: Tensor, old: Tensor, importance: Tensor) -> Tensor:
+    return (importance * (normalize(new, dim=2) - normalize(old, dim=2)).square()).sum(2).mean()
+
+
+def frame_correlation(maps: Tensor) -> Tensor:
+    """Return how alike a channel's maps are from frame to frame, summed over the channels."""
+    frames, by_channel = maps.shape[1], normalize(maps.flatten(3).transpose(1, 2), dim=3)
+    excess = by_channel @ by_channel.mT - torch.eye(frames, device=maps.device)
+    norms: Tensor = excess.flatten(2).norm(dim=2)
+    return norms.sum(1).mean() / max(frames * (frames - 1), 1)
 
 
 def _mean(losses: list[Tensor]) -> Tensor:
