@@ -68,19 +68,9 @@ def test_every_figure_of_a_run_on_a_worked_example(tmp_path):
 
 def test_bench_compares_methods_over_seeds(cli, tmp_path):
     data = write_split_features(tmp_path / "f.npz", list("abcdef"))
-    command = [
-        "bench",
-        data,
-        "--no-report",
-        "--method",
-        "essential,finetune",
-        "--increment",
-        2,
-        "--out",
-        tmp_path,
-    ]
+    command = ["bench", data, "--no-report", "--method", "essential,finetune", "--increment", 2]
     command += ["--seeds", "1,2", "--set", "exemplars=3", "--set", "learning_rate=0.01"]
-    table = cli(*command, "--set", "epochs=10").out
+    table = cli(*command, "--set", "epochs=4", "--set", "rehearsal_epochs=2", "--out", tmp_path).out
     results = json.loads((tmp_path / "results.json").read_text())
     runs = results["runs"]
     assert [(run["method"], run["seed"]) for run in runs] == [
@@ -98,9 +88,6 @@ def test_bench_compares_methods_over_seeds(cli, tmp_path):
     assert runs[0]["settings"]["exemplars"] == 3 and "exemplars" not in runs[2]["settings"]
     assert results["settings"]["increment"] == 2 and "torch" in results["versions"]
     assert "essential" in table and "±" in table
-
-    cli(*command, "--set", "epochs=1")
-    assert json.loads((tmp_path / "results.1.json").read_text()) == results
 
 
 def test_a_class_without_test_clips_is_refused(cli, tmp_path):

@@ -145,7 +145,7 @@ def test_what_a_plan_cannot_know_is_null(plan, cli, tmp_path):
 
 def test_a_plan_with_increment_is_what_the_run_then_does(cli, tmp_path):
     command = ["bench", write_split_features(tmp_path / "f.npz", list("abcde")), "--increment", 2]
-    command += ["--set", "epochs=1", "--set", "exemplars=3", "--json"]
+    command += ["--set", "epochs=1", "--set", "exemplars=3", "--json", "--no-report"]
     made = cli(*command, "--plan").json
     (run,) = cli(*command, "--out", tmp_path).json["runs"]
     assert [name for task in made["tasks"] for name in task["classes"]] == run["class_order"]
@@ -187,7 +187,7 @@ def test_a_protocols_settings_go_to_the_methods_that_have_them(cli, ucf, tmp_pat
     assert results["settings"]["metric"] == "average_incremental_accuracy"
     assert "The setting epochs is 1, not 30." in results["settings"]["departures"]
     ours = np.mean([run["average_incremental_accuracy"] for run in results["runs"][-3:]])
-    table = cli(*command, "--out", tmp_path).out
+    table = cli(*command, "--out", tmp_path, "--no-report").out
     assert re.search(rf"essential +average_incremental_accuracy +{ours:.1f} ± \S+ +95.1", table)
 
 

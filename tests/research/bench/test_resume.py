@@ -54,9 +54,9 @@ def learned(monkeypatch):
     """The number of each task that is really learned."""
     numbers, real = [], Model.with_task
 
-    def with_task(snapshot, *rest):
-        numbers.append(len(snapshot.record.tasks) + 1)
-        return real(snapshot, *rest)
+    def with_task(model, *rest):
+        numbers.append(len(model.record.tasks) + 1)
+        return real(model, *rest)
 
     monkeypatch.setattr(Model, "with_task", with_task)
     return numbers
@@ -81,20 +81,8 @@ def interrupt(data, out, after):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_a_killed_bench_resumes_with_the_same_result(cli, data, tmp_path, learned):
-    command = [
-        "bench",
-        data,
-        "--no-report",
-        "--method",
-        "essential",
-        "--increment",
-        "2",
-        "--seeds",
-        "1,2",
-        "--set",
-        "epochs=2",
-        "--out",
-    ]
+    command = ["bench", data, "--no-report", "--method", "essential", "--increment", "2"]
+    command += ["--seeds", "1,2", "--set", "epochs=1", "--out"]
     killed = subprocess.run([sys.executable, "-c", KILLED, *command, tmp_path / "killed"])
     assert killed.returncode == -signal.SIGKILL and len(runs(tmp_path / "killed")) == 1
 

@@ -123,7 +123,7 @@ def test_a_backbone_without_text_is_refused_before_encoding(method, cli, clips, 
 
 def test_features_of_unknown_origin_need_their_backbone_named(tmp_path, tiny):
     np.savez(path := tmp_path / "f.npz", features=np.eye(2, WIDTH)[:, None], labels=["a", "b"])
-    with pytest.raises(DataError, match="Name it with --backbone"):
+    with pytest.raises(DataError, match="Name it with `backbone`"):
         Learner("pivot-no-prompts").learn(path)
     assert Learner("pivot-no-prompts", tiny, settings={"hidden": 8}).learn(path).learned == 2
 

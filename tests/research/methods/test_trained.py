@@ -323,10 +323,10 @@ def test_bics_correction_lowers_the_loss_on_held_out_clips(teach, monkeypatch):
 @pytest.mark.parametrize("method", ["tcd", "framemaker", "hce", "stsp", "tsn-bic"])
 def test_mixed_precision_learns_nearly_the_same_network(method, teach, tasks, monkeypatch):
     frames = frames_of(tasks[0], "a")
-    exact = teach(method)[1].network(frames).features
+    exact = teach(method, epochs=1)[1].network(frames).features
     with monkeypatch.context() as patch:
         patch.setattr("reelkeep.encoders.encoder.half_type", lambda _: torch.bfloat16)
-        _, mixed = teach(method)
+        _, mixed = teach(method, epochs=1)
     assert {each.dtype for each in mixed.network.parameters()} == {torch.float32}
     assert 0 < (mixed.network(frames).features - exact).norm() < 0.1 * exact.norm()
 

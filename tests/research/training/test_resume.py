@@ -74,9 +74,8 @@ def test_the_encoder_stays_as_it_was_and_a_stopped_run_resumes(method, teach, sa
 
     cli("cache", "clear")
     saves.clear()
-    saves.stop_after = {"pivot": 14, "gist": 2, "framemaker": 4}.get(
-        method, 5
-    )  # Midway through a stage.
+    # Each of these is midway through a stage.
+    saves.stop_after = {"pivot": 14, "gist": 2, "framemaker": 4}.get(method, 5)
     with pytest.raises(KeyboardInterrupt):
         teach(method, "stopped")
     resumed = teach(method, "stopped")[-1]
@@ -87,10 +86,10 @@ def test_the_encoder_stays_as_it_was_and_a_stopped_run_resumes(method, teach, sa
 
 
 def test_older_tasks_prompts_never_change(teach):
-    first, second = (state["prompts"] for state in teach("pivot", "pivot"))
+    first, second = (state["prompts"] for state in teach("pivot", "pivot", epochs=1))
     for kind in "spatial", "temporal":
         assert len(second[kind]) == 2 and second[kind][:1].tobytes() == first[kind].tobytes()
-    first, second = (state["prompts"] for state in teach("coda-prompt", "coda"))
+    first, second = (state["prompts"] for state in teach("coda-prompt", "coda", epochs=1))
     assert len(second) == 2 * len(first)
     assert all(second[name].tobytes() == values.tobytes() for name, values in first.items())
 

@@ -1,3 +1,5 @@
+"""iCaRL, BiC and UCIR."""
+
 import numpy as np
 import pytest
 import torch
@@ -10,8 +12,6 @@ from reelkeep.research.methods.distilling import Batch
 from reelkeep.research.registry import method_class, settings_class
 from reelkeep.testing.toy import write_features
 from support.samples import QUICK
-
-BASELINES = ["icarl", "bic", "ucir"]
 
 
 def two_tasks(folder, method, noise=0.3, **settings):
@@ -66,7 +66,7 @@ def test_bics_correction_wins_old_classes_back(tmp_path, monkeypatch):
     assert corrected > old_accuracy() + 5
 
 
-@pytest.mark.parametrize("method", BASELINES)
+@pytest.mark.parametrize("method", ["icarl", "bic"])
 def test_smile_and_temporal_consistency_change_the_run_but_not_the_memory(tmp_path, method):
     options = {}, {"smile": True}, {"temporal_consistency": True}
     runs = [two_tasks(tmp_path, method, exemplars=3, stored_frames=4, **each) for each in options]

@@ -86,7 +86,7 @@ def test_it_is_frozen_after_the_base_task_whose_memory_it_encoded(cli, tiny, tmp
 def test_runs_on_one_base_task_share_an_adapter(cli, tiny, tmp_path, trainings):
     data = write_splits(Clips(tmp_path, tiny), "abcd")
     command = ["bench", data, "--increment", 2, "--backbone", tiny, "--no-report"]
-    command += as_flags(ADAPTED | {"epochs": 1})
+    command += as_flags(ADAPTED | {"epochs": 1, "rehearsal_epochs": 1})
     cli(*command, "--ablation", "encoder", "--no-cache", "--out", tmp_path / "uncached")
     assert len(trainings) == 1
     cli(*command, "--ablation", "encoder", "--out", tmp_path / "first")
