@@ -14,14 +14,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from reelkeep.report import plots as classes
-from reelkeep.report.pages import Column, Table, for_file
-from reelkeep.report.plots import label, plot_style
-from reelkeep.research.report import plots as accuracy
-from reelkeep.research.report import plots as memory
-from reelkeep.research.report import tables
+from reelkeep.report.plots import confused_classes, label, plot_style
+from reelkeep.research.report import plots, tables
 from reelkeep.research.report import write as overview
-from reelkeep.research.report.results import read_results
+from reelkeep.research.report.results import for_file, read_results
+from reelkeep.research.report.table_files import Column, Table
 from reelkeep.research.report.write import write_report
 from support.results import read, run_bench, write
 from support.samples import contents, write_split_features
@@ -129,13 +126,13 @@ def test_total_memory_stands_beside_the_papers_formula(folder):
 
 def test_zero_memory_has_a_place_on_the_log_axis(folder):
     with plot_style([]):
-        [axes] = memory.against_accuracy(read_results(folder)).axes
+        [axes] = plots.against_accuracy(read_results(folder)).axes
     ticks = {tick.get_text(): tick.get_position()[0] for tick in axes.get_xticklabels()}
     places = [x for line in axes.lines if line.get_marker() != "None" for x in line.get_xdata()]
     assert min(places) == ticks["0"] == min(ticks.values())
     assert axes.get_xlim()[0] < min(places) and max(places) < axes.get_xlim()[1]
     assert [line.get_ydata()[0] for line in axes.lines if line.get_marker() == "*"] == [95.1]
-    assert list(memory.ByteScale([0, 0]).ticks.values()) == ["0"]
+    assert list(plots.ByteScale([0, 0]).ticks.values()) == ["0"]
 
 
 def test_names_stay_text_in_html_csv_and_latex(folder):
@@ -176,12 +173,12 @@ def test_many_classes_tasks_and_methods_stay_readable(tmp_path):
     results["runs"] = [run | {"name": f"variant {i} " + "long " * 30} for i in range(10)]
     big = read_results(write(tmp_path, results))
     with plot_style([]):
-        hardest, confused = classes.accuracy(big), classes.confusions(big.groups[0])
+        hardest, confused = plots.per_class(big), plots.confusions(big.groups[0])
         for figure in (
             hardest,
             confused,
-            accuracy.over_tasks(big),
-            accuracy.matrix(big, big.groups[0]),
+            plots.over_tasks(big),
+            plots.matrix(big, big.groups[0]),
         ):
             figure.draw_without_rendering()
             axes, drawn = figure.axes[0], figure.get_tightbbox()
@@ -189,7 +186,7 @@ def test_many_classes_tasks_and_methods_stay_readable(tmp_path):
             assert drawn.x0 >= 0 and drawn.x1 <= figure.get_figwidth()
             assert axes.get_position().width > 0.4
     assert "class 399" in [tick.get_text() for tick in hardest.axes[0].get_yticklabels()]
-    confused = classes.confused_classes(big.groups[0].mistakes, big.groups[0].clips)
+    confused = confused_classes(big.groups[0].mistakes, big.groups[0].clips)
     assert {"class 399", "class 77"} <= set(confused)
 
 
@@ -262,7 +259,7 @@ def test_essentials_unweighted_figure_is_a_star_on_the_weighted_axis(results, tm
     for metric, stars in ("average_accuracy_unweighted", [95.1]), ("final_accuracy", []):
         results["runs"][0]["published"]["metric"] = metric
         with plot_style([]):
-            [axes] = memory.against_accuracy(read_results(write(tmp_path, results))).axes
+            [axes] = plots.against_accuracy(read_results(write(tmp_path, results))).axes
         assert [line.get_ydata()[0] for line in axes.lines if line.get_marker() == "*"] == stars
 
 
@@ -274,8 +271,10 @@ def test_the_papers_formula_is_left_out_where_it_does_not_apply(results, tmp_pat
     assert "and keeps 2.0 KiB, beside " in overview.finding(found)
     assert tables.memory(found).rows[0][1:3] == [2048, None]
     with plot_style([]):
-        [axes] = memory.against_accuracy(found).axes
-        assert [a.get_title() for a in memory.over_tasks(found, found.groups).axes] == ["Total"]
+        [axes] = plots.against_accuracy(found).axes
+        assert [a.get_title() for a in plots.memory_over_tasks(found, found.groups).axes] == [
+            "Total"
+        ]
     assert [x for line in axes.lines for x in line.get_xdata()] == [11]
 
 

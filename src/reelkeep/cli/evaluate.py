@@ -103,10 +103,9 @@ def evaluate(
 
 def _print_figures(result: Evaluation | TimelineEvaluation) -> None:
     from reelkeep.report import evaluation as figures
-    from reelkeep.report import timeline_evaluation as timelines
 
     if isinstance(result, TimelineEvaluation):
-        tables, findings = [timelines.classes(result)], timelines.findings(result)
+        tables, findings = [figures.timeline_classes(result)], figures.timeline_findings(result)
     else:
         confusions = figures.confusions(result, MOST_CONFUSIONS_SHOWN)
         tables = [figures.classes(result), confusions, figures.groups(result)]

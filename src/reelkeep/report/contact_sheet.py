@@ -28,6 +28,9 @@ from reelkeep.video.rendering import Rendering
 
 log = logging.getLogger(__name__)
 
+CLIPS_PER_CLASS, FRAMES_PER_CLIP, MOST_CLASSES = 3, 4, 120
+FRAME_PIXELS, DPI = 128, 100
+NAME_INCHES, CAPTION_INCHES, GAP_INCHES = 2.0, 0.3, 0.1
 USUAL_INPUT = Preprocessing(size=224, resize=224, resample=3, mean=(0, 0, 0), std=(1, 1, 1))
 
 
@@ -51,11 +54,6 @@ def previewer(settings: FeatureSettings, backbone: str | None) -> Callable[[Clip
         return np.stack([fit_frame(Image.fromarray(frame), fitting) for frame in frames])
 
     return usual
-
-
-CLIPS_PER_CLASS, FRAMES_PER_CLIP, MOST_CLASSES = 3, 4, 120
-FRAME_PIXELS, DPI = 128, 100
-NAME_INCHES, CAPTION_INCHES, GAP_INCHES = 2.0, 0.3, 0.1
 
 
 def draw_contact_sheet(clips: Sequence[Clip], render: Callable[[Clip], Pixels], path: Path) -> None:

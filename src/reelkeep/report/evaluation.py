@@ -1,6 +1,6 @@
-"""An evaluation's tables and findings."""
+"""The tables and findings of an evaluation, of clips or of timelines."""
 
-from reelkeep.core.evaluation import Evaluation
+from reelkeep.core.evaluation import Evaluation, TimelineEvaluation
 from reelkeep.core.text import counted, listed
 from reelkeep.report.pages import Column, Table
 
@@ -56,6 +56,35 @@ def findings(result: Evaluation) -> list[str]:
         lines.append(f"The selector chose the right task for {result.selector_accuracy:.1f}%.")
     if result.untested:
         lines.append(f"Not tested, for lack of clips: {listed(result.untested)}.")
+    if result.problems:
+        lines.append(f"Skipped {counted(len(result.problems), 'unusable clip')}.")
+    return lines
+
+
+def timeline_classes(result: TimelineEvaluation) -> Table:
+    columns = [Column("class", "text"), Column("seconds", "number"), Column("right %", "number")]
+    columns += (Column(name, "count") for name in ("events", "found", "false"))
+    columns += [Column("false an hour", "number")]
+    rows = [
+        [name, m.seconds, m.time_accuracy, m.events, m.found, m.false_events, m.false_per_hour]
+        for name, m in result.classes.items()
+    ]
+    return Table("classes", "Classes", columns, rows)
+
+
+def timeline_findings(result: TimelineEvaluation) -> list[str]:
+    recordings = counted(len(result.recordings), "recording")
+    lines = [
+        f"The label is right for {result.time_accuracy:.1f}% of the {result.labelled_seconds:.0f} "
+        f"labelled seconds of {recordings}.",
+        "Segmental F1 is {:.1f}, {:.1f} and {:.1f}% at overlaps of 10, 25 and 50%.".format(
+            *result.segment_f1.values()
+        ),
+    ]
+    if result.unknown:
+        lines.append(f"{result.unknown:.1f}% of the labelled time was called unknown.")
+    if (unlabelled := result.seconds - result.labelled_seconds) >= 1:
+        lines.append(f"Another {unlabelled:.0f} s have no label. They count only for false events.")
     if result.problems:
         lines.append(f"Skipped {counted(len(result.problems), 'unusable clip')}.")
     return lines

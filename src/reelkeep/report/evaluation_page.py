@@ -20,8 +20,7 @@ from reelkeep.data.clips import Clip, ClipSet
 from reelkeep.data.sources import DataSet
 from reelkeep.inference.evaluate import wilson_interval
 from reelkeep.report import evaluation as figures
-from reelkeep.report import timeline_evaluation as timelines
-from reelkeep.report.pages import filled
+from reelkeep.report.pages import fill_template
 from reelkeep.report.plots import (
     CLASSES_SHOWN,
     COLOURS,
@@ -32,11 +31,66 @@ from reelkeep.report.plots import (
     plot_style,
     rendered,
 )
+from reelkeep.report.timeline_plot import worst_recordings
 from reelkeep.video.reader import centres
 from reelkeep.video.rendering import Rendering
 
+WORST_CLIPS, WORST_RECORDINGS, MOST_CONFUSIONS = 24, 30, 30
+STRIP_FRAMES, STRIP_HEIGHT = 4, 96
 
-def plots(result: Evaluation) -> list[Plot]:
+
+def write_page(
+    path: Path,
+    result: Evaluation | TimelineEvaluation,
+    model: str,
+    digest: str,
+    info: ModelInfo,
+    data: DataSet,
+) -> None:
+    """`digest` tells the state of the model that was evaluated, as its model.json has it."""
+    facts = {
+        "Model": digest[:16],
+        "Data": data.source,
+        "Method": info.method,
+        "Backbone": info.backbone or "unknown",
+        "Learned": f"{counted(len(info.classes), 'class')}, "
+        f"{counted(sum(info.clips.values()), 'clip')}",
+        "Evaluated": f"{date.today()}, with reelkeep {VERSION}",
+    }
+    shared: dict[str, Any] = {"model": model, "facts": facts, "warnings": _warnings(result)}
+    if isinstance(result, TimelineEvaluation):
+        page = fill_template(
+            "timelines.html",
+            **shared,
+            findings=figures.timeline_findings(result),
+            table=figures.timeline_classes(result),
+            plots=worst_recordings(result, WORST_RECORDINGS),
+            recordings=len(result.recordings),
+        )
+    else:
+        videos = {clip.name: clip for clip in data.clips} if isinstance(data, ClipSet) else {}
+        rendering = Rendering(
+            STRIP_HEIGHT, info.settings.get("region"), info.settings.get("levels")
+        )
+        worst = result.mistakes[:WORST_CLIPS]
+        confusions = figures.confusions(result, MOST_CONFUSIONS)
+        page = fill_template(
+            "evaluation.html",
+            **shared,
+            findings=figures.findings(result),
+            plots=_plots(result),
+            tables=[figures.classes(result), figures.groups(result), confusions],
+            mistakes=len(result.mistakes),
+            worst=[(each, _strip(videos.get(each.input), rendering)) for each in worst],
+        )
+    try:
+        with atomic_write(path, sync=False) as file:
+            file.write(printable(page, keep="\n").encode())
+    except OSError as error:
+        raise DataError(f"cannot be written: {error.strerror}.", input=path) from None
+
+
+def _plots(result: Evaluation) -> list[Plot]:
     with plot_style([*result.classes, *result.per_class]):
         return [_confusions(result), *([_reliability(result)] if result.reliability else [])]
 
@@ -80,61 +134,6 @@ def _reliability(result: Evaluation) -> Plot:
         f"dashed line. The calibration error is {result.calibration_error:.1f} points."
     )
     return rendered("reliability", caption, figure)
-
-
-WORST_CLIPS, WORST_RECORDINGS, MOST_CONFUSIONS = 24, 30, 30
-STRIP_FRAMES, STRIP_HEIGHT = 4, 96
-
-
-def write_page(
-    path: Path,
-    result: Evaluation | TimelineEvaluation,
-    model: str,
-    digest: str,
-    info: ModelInfo,
-    data: DataSet,
-) -> None:
-    """`digest` tells the state of the model that was evaluated, as its model.json has it."""
-    facts = {
-        "Model": digest[:16],
-        "Data": data.source,
-        "Method": info.method,
-        "Backbone": info.backbone or "unknown",
-        "Learned": f"{counted(len(info.classes), 'class')}, "
-        f"{counted(sum(info.clips.values()), 'clip')}",
-        "Evaluated": f"{date.today()}, with reelkeep {VERSION}",
-    }
-    shared: dict[str, Any] = {"model": model, "facts": facts, "warnings": _warnings(result)}
-    if isinstance(result, TimelineEvaluation):
-        page = filled(
-            "timelines.html",
-            **shared,
-            findings=timelines.findings(result),
-            table=timelines.classes(result),
-            plots=timelines.plots(result, WORST_RECORDINGS),
-            recordings=len(result.recordings),
-        )
-    else:
-        videos = {clip.name: clip for clip in data.clips} if isinstance(data, ClipSet) else {}
-        rendering = Rendering(
-            STRIP_HEIGHT, info.settings.get("region"), info.settings.get("levels")
-        )
-        worst = result.mistakes[:WORST_CLIPS]
-        confusions = figures.confusions(result, MOST_CONFUSIONS)
-        page = filled(
-            "evaluation.html",
-            **shared,
-            findings=figures.findings(result),
-            plots=plots(result),
-            tables=[figures.classes(result), figures.groups(result), confusions],
-            mistakes=len(result.mistakes),
-            worst=[(each, _strip(videos.get(each.input), rendering)) for each in worst],
-        )
-    try:
-        with atomic_write(path, sync=False) as file:
-            file.write(printable(page, keep="\n").encode())
-    except OSError as error:
-        raise DataError(f"cannot be written: {error.strerror}.", input=path) from None
 
 
 def _warnings(result: Evaluation | TimelineEvaluation) -> list[str]:

@@ -1,4 +1,4 @@
-"""What all plots share: their size, style and lettering, heat maps, and plots per class."""
+"""What all plots share: their size, style and lettering, heat maps and confusion matrices."""
 
 import io
 import logging
@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -14,78 +13,20 @@ from matplotlib import font_manager, rcParams, style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
 from rich.cells import cell_len
 
 from reelkeep.core.arrays import Floats
 from reelkeep.core.text import spelt
-from reelkeep.research.report.results import Group, Results
 
 FONT = "DejaVu Sans"  # It comes with matplotlib.
-
-
-def fonts_for(texts: Iterable[str]) -> list[str]:
-    """List the usual font, and then installed fonts that have the characters which it lacks."""
-    fonts, missing = [FONT], {ord(c) for text in texts for c in text} - _characters(FONT)
-    if missing:
-        _register_new_fonts()
-    installed = {
-        font.name
-        for font in font_manager.fontManager.ttflist
-        # Last Resort has a box for every character.
-        if font.style == "normal" and "Last Resort" not in font.name
-    }
-    for name in sorted(installed, key=lambda name: ("Sans" not in name, "Mono" in name, name)):
-        if missing and missing & _characters(name):
-            fonts.append(name)
-            missing -= _characters(name)
-    return fonts
-
-
-def label(text: str, width: int = 40) -> str:
-    """Shorten a label to `width` columns, and escape the characters that no font in use has."""
-    fonts = [_characters(name) for name in rcParams["font.family"]]
-    letters = [c if any(ord(c) in font for font in fonts) else spelt(c) for c in text]
-    if cell_len("".join(letters)) > width:
-        # Long names tend to differ at one end or the other.
-        letters = letters[:width] + letters[width:][-width:]
-        while cell_len("".join(letters)) >= width:
-            del letters[len(letters) // 2]
-        letters.insert((len(letters) + 1) // 2, "…")
-    # A legend leaves out what starts with an underscore.
-    return " " * text.startswith("_") + "".join(letters)
-
-
-@cache
-def _register_new_fonts() -> None:
-    """Register the fonts that were installed after matplotlib cached its font list."""
-    known = {font.fname for font in font_manager.fontManager.ttflist}
-    for path in sorted(set(font_manager.findSystemFonts()) - known):
-        with suppress(OSError, RuntimeError):  # A damaged font, or one that cannot be scaled.
-            font_manager.fontManager.addfont(path)
-    # Many Chinese fonts have no regular weight, which matplotlib would report for every label.
-    logging.getLogger(font_manager.__name__).addFilter(
-        lambda record: "font weight" not in record.getMessage()
-    )
-
-
-@cache
-def _characters(family: str) -> frozenset[int]:
-    try:
-        path = font_manager.findfont(font_manager.FontProperties(family=[family]))
-        return frozenset(font_manager.get_font(path).get_charmap())
-    except (OSError, RuntimeError):  # A font file that is damaged or gone.
-        return frozenset()
-
-
 WIDTH = 4.8  # Inches: legible on a phone, and in a column of a paper.
 LINE = 0.19  # Inches for a line of text.
+CLASSES_SHOWN = 16  # Of more classes, only the worst are shown.
 # Okabe and Ito's colours, then some of Paul Tol's: both were made for colour-blind readers.
 COLOURS = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"),
     *("#56b4e9", "#332288", "#882255", "#999933", "#555555"),
 )
-MARKERS = "os^DvP<X>hp"
 STYLE = {
     "font.size": 9,
     "text.parse_math": False,
@@ -116,7 +57,7 @@ class Plot:
 @contextmanager
 def plot_style(texts: Iterable[str]) -> Iterator[None]:
     """Apply the report's style in place of the user's matplotlibrc, with fonts for `texts`."""
-    with style.context(["default", STYLE | {"font.family": fonts_for(texts)}]):
+    with style.context(["default", STYLE | {"font.family": _fonts_for(texts)}]):
         yield
 
 
@@ -143,53 +84,18 @@ def new_figure(height: float, legend: Sequence[Entry] = ()) -> Figure:
     return figure
 
 
-def look(group: Group) -> dict[str, Any]:
-    """Return a method's colour and marker, which are the same in every plot."""
-    index = group.index
-    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
-
-
-def line_look(group: Group) -> dict[str, Any]:
-    """Return a method's line style. Hollow markers keep overlapping lines visible."""
-    size = 6 if len(group.runs[0].task_sizes) <= 12 else 3.5
-    return look(group) | {"mfc": "none", "ms": size, "lw": 1.3}
-
-
-def line_legend(groups: Sequence[Group]) -> list[Entry]:
-    return [(group.name, line_look(group)) for group in groups]
-
-
-def draw_seeds(axes: Axes, x: Sequence[float], seeds: Floats, group: Group) -> None:
-    """Plot the mean of `seeds` (seeds, points), with a band of one standard deviation."""
-    mean, colour = seeds.mean(0), look(group)["color"]
-    axes.plot(x, mean, **line_look(group))
-    if len(seeds) > 1:
-        deviation = seeds.std(0, ddof=1)
-        low, high = np.clip([mean - deviation, mean + deviation], 0, 100)
-        if len(x) == 1:
-            axes.vlines(x, low, high, color=colour, lw=1)
-        else:
-            axes.fill_between(x, low, high, color=colour, alpha=0.12, lw=0)
-
-
-def whole_ticks(values: Sequence[float], most: int = 10) -> list[float]:
-    """Return a tick for every value if there are few, or else round numbers in their range."""
-    if len(values) <= most:
-        return [round(value) for value in values]
-    ticks = MaxNLocator(most - 2, integer=True, steps=[1, 2, 5, 10]).tick_values(
-        values[0], values[-1]
-    )
-    return [float(tick) for tick in ticks if values[0] <= tick <= values[-1]]
-
-
-def percent_axis(axes: Axes, title: str) -> None:
-    """Fit the y axis to the values, with no tick outside 0 to 100."""
-    low, high = np.clip(axes.dataLim.intervaly, 0, 100)
-    margin = max(2.0, 0.08 * (high - low))
-    axes.set(ylabel=title, ylim=(low - margin, high + margin))
-    ticks = MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]).tick_values(*axes.get_ylim())
-    axes.set_yticks([t for t in ticks if max(0, low - margin) <= t <= min(100, high + margin)])
-    axes.grid(axis="y")
+def label(text: str, width: int = 40) -> str:
+    """Shorten a label to `width` columns, and escape the characters that no font in use has."""
+    fonts = [_characters(name) for name in rcParams["font.family"]]
+    letters = [c if any(ord(c) in font for font in fonts) else spelt(c) for c in text]
+    if cell_len("".join(letters)) > width:
+        # Long names tend to differ at one end or the other.
+        letters = letters[:width] + letters[width:][-width:]
+        while cell_len("".join(letters)) >= width:
+            del letters[len(letters) // 2]
+        letters.insert((len(letters) + 1) // 2, "…")
+    # A legend leaves out what starts with an underscore.
+    return " " * text.startswith("_") + "".join(letters)
 
 
 def draw_heat(axes: Axes, percent: Floats, numbers: bool) -> None:
@@ -222,26 +128,6 @@ def draw_heat(axes: Axes, percent: Floats, numbers: bool) -> None:
         )
 
 
-# Plots of accuracy per class and of confusions. Of many classes, only the worst are shown.
-
-CLASSES_SHOWN = 16
-
-
-def accuracy(results: Results) -> Figure:
-    names, groups = results.classes[:CLASSES_SHOWN], results.groups
-    looks: list[dict[str, Any]] = [look(group) | {"ls": "none", "mfc": "none"} for group in groups]
-    legend = [(group.name, own) for group, own in zip(groups, looks, strict=True)]
-    figure = new_figure(0.9 + LINE * len(names), legend)
-    axes = figure.subplots()
-    for group, own in zip(groups, looks, strict=True):
-        means = [fmean(group.of_class(name) or [np.nan]) for name in names]
-        axes.plot(means, range(len(names)), **own)
-    axes.set_yticks(range(len(names)), [label(name, 26) for name in names])
-    axes.set(xlabel="Final accuracy (%)", xlim=(-4, 104), ylim=(len(names) - 0.4, -0.6))
-    axes.grid(axis="y")
-    return figure
-
-
 def confused_classes(mistakes: Iterable[Sequence[str]], classes: Iterable[str]) -> list[str]:
     """Choose the classes to show: both sides of the commonest mistakes, then others if they fit."""
     names: set[str] = set()
@@ -249,14 +135,6 @@ def confused_classes(mistakes: Iterable[Sequence[str]], classes: Iterable[str]) 
         if len(names.union(pair)) <= CLASSES_SHOWN:
             names.update(pair)
     return sorted(names)
-
-
-def confusions(group: Group) -> Figure:
-    names = confused_classes(group.mistakes, group.clips)
-    counts = np.array(
-        [[group.confusions[truth, guess] for guess in names] for truth in names], float
-    )
-    return confusion_matrix(names, counts, [group.clips[name] for name in names], group.name)
 
 
 def confusion_matrix(
@@ -275,3 +153,43 @@ def confusion_matrix(
     axes.set_xticks(numbers, [str(number) for number in numbers], size=8)
     axes.set(xlabel="Taken for (% of the row's clips)", title=label(title, 30))
     return figure
+
+
+def _fonts_for(texts: Iterable[str]) -> list[str]:
+    """List the usual font, and then installed fonts that have the characters which it lacks."""
+    fonts, missing = [FONT], {ord(c) for text in texts for c in text} - _characters(FONT)
+    if missing:
+        _register_new_fonts()
+    installed = {
+        font.name
+        for font in font_manager.fontManager.ttflist
+        # Last Resort has a box for every character.
+        if font.style == "normal" and "Last Resort" not in font.name
+    }
+    for name in sorted(installed, key=lambda name: ("Sans" not in name, "Mono" in name, name)):
+        if missing and missing & _characters(name):
+            fonts.append(name)
+            missing -= _characters(name)
+    return fonts
+
+
+@cache
+def _register_new_fonts() -> None:
+    """Register the fonts that were installed after matplotlib cached its font list."""
+    known = {font.fname for font in font_manager.fontManager.ttflist}
+    for path in sorted(set(font_manager.findSystemFonts()) - known):
+        with suppress(OSError, RuntimeError):  # A damaged font, or one that cannot be scaled.
+            font_manager.fontManager.addfont(path)
+    # Many Chinese fonts have no regular weight, which matplotlib would report for every label.
+    logging.getLogger(font_manager.__name__).addFilter(
+        lambda record: "font weight" not in record.getMessage()
+    )
+
+
+@cache
+def _characters(family: str) -> frozenset[int]:
+    try:
+        path = font_manager.findfont(font_manager.FontProperties(family=[family]))
+        return frozenset(font_manager.get_font(path).get_charmap())
+    except (OSError, RuntimeError):  # A font file that is damaged or gone.
+        return frozenset()

@@ -1,4 +1,4 @@
-"""The bench's plots: accuracy over tasks, memory, and retrieval."""
+"""The bench's plots: accuracy over tasks and per class, memory, and retrieval."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,51 +8,69 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
+from reelkeep.core.arrays import Floats
 from reelkeep.core.text import byte_size
 from reelkeep.report.plots import (
+    CLASSES_SHOWN,
     COLOURS,
     LINE,
     Entry,
+    confused_classes,
+    confusion_matrix,
     draw_heat,
-    draw_seeds,
     label,
-    line_legend,
-    line_look,
-    look,
     new_figure,
-    percent_axis,
-    whole_ticks,
 )
 from reelkeep.research.bench.results import Points, PublishedFigure, spread
 from reelkeep.research.report.results import METRICS, Group, Results
 from reelkeep.research.report.tables import DISTANCES
 
+MARKERS = "os^DvP<X>hp"
+PARTS = {"total": "Total", "paper": "By the paper's formula"}
+ONE_AXIS = {"average_accuracy", "average_accuracy_unweighted"}
+COLOUR = {"upsampled": COLOURS[4], "learned": COLOURS[0], "random": COLOURS[3]}
+KINDS: dict[str, Entry] = {
+    "dense": ("True frames", {"color": "#555555", "marker": "o", "ms": 2.5}),
+    "sparse": ("Stored frames", {"color": COLOUR["upsampled"], "marker": "s", "mfc": "none"}),
+    "learned": (DISTANCES["learned"], {"color": COLOUR["learned"], "marker": "+", "ms": 5}),
+    "random": (DISTANCES["random"], {"color": COLOUR["random"], "marker": "D", "mfc": "none"}),
+    "before": (
+        "Prompt before training",
+        {"color": COLOURS[1], "marker": "v", "mfc": "none", "ms": 9},
+    ),
+    "after": (
+        "Prompt after training",
+        {"color": COLOURS[2], "marker": "^", "mfc": "none", "ms": 9},
+    ),
+}
+
 
 def over_tasks(results: Results) -> Figure:
-    figure = new_figure(3.1, line_legend(results.groups))
+    figure = new_figure(3.1, _line_legend(results.groups))
     axes = figure.subplots()
     classes = np.cumsum([run.task_sizes for run in results.runs], axis=1).mean(0).tolist()
     for group in results.groups:
-        draw_seeds(axes, classes, np.array(group.values("step_accuracies")), group)
-    axes.set(xlabel="Classes learned", xticks=whole_ticks(classes))
-    percent_axis(axes, "Accuracy on all of them (%)")
+        _draw_seeds(axes, classes, np.array(group.values("step_accuracies")), group)
+    axes.set(xlabel="Classes learned", xticks=_whole_ticks(classes))
+    _percent_axis(axes, "Accuracy on all of them (%)")
     return figure
 
 
 def of_each_task(results: Results, at_the_end: bool) -> Figure:
     """Plot each task's accuracy when learned or at the end, with the same axis limits for both."""
-    figure = new_figure(3.1, line_legend(results.groups))
+    figure = new_figure(3.1, _line_legend(results.groups))
     axes = figure.subplots()
     for group in results.groups:
         learned, final = group.matrices.diagonal(axis1=1, axis2=2), group.matrices[:, -1]
-        draw_seeds(axes, results.tasks, final if at_the_end else learned, group)
+        _draw_seeds(axes, results.tasks, final if at_the_end else learned, group)
         for seeds in learned, final:
             deviation = seeds.std(0, ddof=1) if len(seeds) > 1 else 0
             ends = (seeds.mean(0) - deviation).min(), (seeds.mean(0) + deviation).max()
             axes.update_datalim([(1, end) for end in ends])
-    axes.set(xlabel="Task", xticks=whole_ticks(results.tasks))
-    percent_axis(axes, f"Accuracy {'at the end' if at_the_end else 'when learned'} (%)")
+    axes.set(xlabel="Task", xticks=_whole_ticks(results.tasks))
+    _percent_axis(axes, f"Accuracy {'at the end' if at_the_end else 'when learned'} (%)")
     return figure
 
 
@@ -60,14 +78,33 @@ def matrix(results: Results, group: Group) -> Figure:
     figure = new_figure(3.4)
     axes = figure.subplots()
     draw_heat(axes, group.matrices.mean(0), numbers=len(results.tasks) <= 12)
-    ticks = whole_ticks(results.tasks, most=12)
+    ticks = _whole_ticks(results.tasks, most=12)
     axes.set(xlabel="Accuracy on task (%)", ylabel="After task", xticks=ticks, yticks=ticks)
     axes.set_title(label(group.name))
     return figure
 
 
-PARTS = {"total": "Total", "paper": "By the paper's formula"}
-ONE_AXIS = {"average_accuracy", "average_accuracy_unweighted"}
+def per_class(results: Results) -> Figure:
+    names, groups = results.classes[:CLASSES_SHOWN], results.groups
+    looks: list[dict[str, Any]] = [_look(group) | {"ls": "none", "mfc": "none"} for group in groups]
+    legend = [(group.name, own) for group, own in zip(groups, looks, strict=True)]
+    figure = new_figure(0.9 + LINE * len(names), legend)
+    axes = figure.subplots()
+    for group, own in zip(groups, looks, strict=True):
+        means = [fmean(group.of_class(name) or [np.nan]) for name in names]
+        axes.plot(means, range(len(names)), **own)
+    axes.set_yticks(range(len(names)), [label(name, 26) for name in names])
+    axes.set(xlabel="Final accuracy (%)", xlim=(-4, 104), ylim=(len(names) - 0.4, -0.6))
+    axes.grid(axis="y")
+    return figure
+
+
+def confusions(group: Group) -> Figure:
+    names = confused_classes(group.mistakes, group.clips)
+    counts = np.array(
+        [[group.confusions[truth, guess] for guess in names] for truth in names], float
+    )
+    return confusion_matrix(names, counts, [group.clips[name] for name in names], group.name)
 
 
 class ByteScale:
@@ -117,7 +154,7 @@ def against_accuracy(results: Results) -> Figure:
     groups, metric = results.groups, results.setup.metric
     papers = [(g, (paper.memory_mib or 0) * 2**20, paper.accuracy) for g, paper in starred(results)]
     grey = {"color": "#777777", "ls": "none"}
-    legend: list[Entry] = [(group.name, look(group) | {"ls": "none"}) for group in groups]
+    legend: list[Entry] = [(group.name, _look(group) | {"ls": "none"}) for group in groups]
     legend += [("filled: total", grey | {"marker": "o"})]
     if any(group.has_formula for group in groups):
         legend += [("hollow: paper's formula", grey | {"marker": "o", "mfc": "white"})]
@@ -127,22 +164,22 @@ def against_accuracy(results: Results) -> Figure:
     sizes = [group.memory(part) for group in groups for part in _parts(group)]
     scale = ByteScale(sizes + [size for _, size, _ in papers])
     for group in groups:
-        values, colour = group.values(metric), look(group)["color"]
+        values, colour = group.values(metric), _look(group)["color"]
         mean, (total, formula) = fmean(values), (scale.place(group.memory(p)) for p in PARTS)
         if group.has_formula:
             axes.plot([formula, total], [mean, mean], color=colour, lw=0.8, alpha=0.5)
-            axes.plot(formula, mean, **look(group), mfc="white", ms=8)
-        axes.errorbar(total, mean, spread(values), **look(group), ms=6, lw=1, zorder=3)
+            axes.plot(formula, mean, **_look(group), mfc="white", ms=8)
+        axes.errorbar(total, mean, spread(values), **_look(group), ms=6, lw=1, zorder=3)
     for group, size, accuracy in papers:
-        axes.plot(scale.place(size), accuracy, color=look(group)["color"], marker="*", ms=12)
+        axes.plot(scale.place(size), accuracy, color=_look(group)["color"], marker="*", ms=12)
     scale.draw(axes, upright=False)
     axes.set_xlabel("Memory after the last task (log scale)")
-    percent_axis(axes, f"{METRICS[metric]} (%)")
+    _percent_axis(axes, f"{METRICS[metric]} (%)")
     return figure
 
 
 def memory_over_tasks(results: Results, groups: Sequence[Group]) -> Figure:
-    figure = new_figure(3.1, line_legend(groups))
+    figure = new_figure(3.1, _line_legend(groups))
     sizes = {
         (part, group.index): np.mean(
             [[getattr(m, part) for m in own] for own in group.values("memory_by_task") if own], 0
@@ -157,33 +194,12 @@ def memory_over_tasks(results: Results, groups: Sequence[Group]) -> Figure:
         for group in groups:
             if part in _parts(group):
                 places = [scale.place(size) for size in sizes[part, group.index]]
-                axes.plot(results.tasks, places, **line_look(group))
+                axes.plot(results.tasks, places, **_line_look(group))
         scale.draw(axes, upright=True)
-        axes.set(title=PARTS[part], xlabel="After task", xticks=whole_ticks(results.tasks, 7))
+        axes.set(title=PARTS[part], xlabel="After task", xticks=_whole_ticks(results.tasks, 7))
         axes.grid(axis="y")
     figure.axes[0].set_ylabel("Memory (log scale)")
     return figure
-
-
-def _parts(group: Group) -> list[str]:
-    return list(PARTS) if group.has_formula else ["total"]
-
-
-COLOUR = {"upsampled": COLOURS[4], "learned": COLOURS[0], "random": COLOURS[3]}
-KINDS: dict[str, Entry] = {
-    "dense": ("True frames", {"color": "#555555", "marker": "o", "ms": 2.5}),
-    "sparse": ("Stored frames", {"color": COLOUR["upsampled"], "marker": "s", "mfc": "none"}),
-    "learned": (DISTANCES["learned"], {"color": COLOUR["learned"], "marker": "+", "ms": 5}),
-    "random": (DISTANCES["random"], {"color": COLOUR["random"], "marker": "D", "mfc": "none"}),
-    "before": (
-        "Prompt before training",
-        {"color": COLOURS[1], "marker": "v", "mfc": "none", "ms": 9},
-    ),
-    "after": (
-        "Prompt after training",
-        {"color": COLOURS[2], "marker": "^", "mfc": "none", "ms": 9},
-    ),
-}
 
 
 def distances(groups: Sequence[Group]) -> Figure:
@@ -214,3 +230,56 @@ def tsne(points: Points, title: str) -> Figure:
     axes.set(xticks=[], yticks=[], title=label(title))
     axes.spines[:].set(visible=True, color="#cccccc")
     return figure
+
+
+def _parts(group: Group) -> list[str]:
+    return list(PARTS) if group.has_formula else ["total"]
+
+
+def _look(group: Group) -> dict[str, Any]:
+    """Return a method's colour and marker, which are the same in every plot."""
+    index = group.index
+    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+
+
+def _line_look(group: Group) -> dict[str, Any]:
+    """Return a method's line style. Hollow markers keep overlapping lines visible."""
+    size = 6 if len(group.runs[0].task_sizes) <= 12 else 3.5
+    return _look(group) | {"mfc": "none", "ms": size, "lw": 1.3}
+
+
+def _line_legend(groups: Sequence[Group]) -> list[Entry]:
+    return [(group.name, _line_look(group)) for group in groups]
+
+
+def _draw_seeds(axes: Axes, x: Sequence[float], seeds: Floats, group: Group) -> None:
+    """Plot the mean of `seeds` (seeds, points), with a band of one standard deviation."""
+    mean, colour = seeds.mean(0), _look(group)["color"]
+    axes.plot(x, mean, **_line_look(group))
+    if len(seeds) > 1:
+        deviation = seeds.std(0, ddof=1)
+        low, high = np.clip([mean - deviation, mean + deviation], 0, 100)
+        if len(x) == 1:
+            axes.vlines(x, low, high, color=colour, lw=1)
+        else:
+            axes.fill_between(x, low, high, color=colour, alpha=0.12, lw=0)
+
+
+def _whole_ticks(values: Sequence[float], most: int = 10) -> list[float]:
+    """Return a tick for every value if there are few, or else round numbers in their range."""
+    if len(values) <= most:
+        return [round(value) for value in values]
+    ticks = MaxNLocator(most - 2, integer=True, steps=[1, 2, 5, 10]).tick_values(
+        values[0], values[-1]
+    )
+    return [float(tick) for tick in ticks if values[0] <= tick <= values[-1]]
+
+
+def _percent_axis(axes: Axes, title: str) -> None:
+    """Fit the y axis to the values, with no tick outside 0 to 100."""
+    low, high = np.clip(axes.dataLim.intervaly, 0, 100)
+    margin = max(2.0, 0.08 * (high - low))
+    axes.set(ylabel=title, ylim=(low - margin, high + margin))
+    ticks = MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]).tick_values(*axes.get_ylim())
+    axes.set_yticks([t for t in ticks if max(0, low - margin) <= t <= min(100, high + margin)])
+    axes.grid(axis="y")

@@ -1,6 +1,7 @@
 """Reading the results of one bench or several, with their runs grouped by name."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +15,6 @@ from pydantic import ValidationError
 from reelkeep.core.arrays import Floats
 from reelkeep.core.errors import DataError
 from reelkeep.core.text import printable
-from reelkeep.report.pages import for_file
 from reelkeep.research.bench.files import FORMAT_VERSION, RESULTS
 from reelkeep.research.bench.results import (
     PublishedFigure,
@@ -268,3 +268,9 @@ def _escaped(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_escaped, value))
     return printable(value) if isinstance(value, str) else value
+
+
+def for_file(number: int, name: str) -> str:
+    """Return a safe file name. The number separates names that would otherwise become the same."""
+    words = re.findall(r"[a-z0-9]+", name.lower())
+    return "-".join([str(number), *words])[:40].rstrip("-")

@@ -4,20 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reelkeep.core.errors import install_command
-from reelkeep.report.pages import Table
-from reelkeep.report.plots import CLASSES_SHOWN, Plot, accuracy, confusions, plot_style, rendered
+from reelkeep.report.plots import CLASSES_SHOWN, Plot, plot_style, rendered
 from reelkeep.research.report import tables
 from reelkeep.research.report.plots import (
     against_accuracy,
+    confusions,
     distances,
     matrix,
     memory_over_tasks,
     of_each_task,
     over_tasks,
+    per_class,
     starred,
     tsne,
 )
 from reelkeep.research.report.results import Group, Results
+from reelkeep.research.report.table_files import Table
 
 VIEWS = {
     "retrieval": "true and retrieved frames (the paper's Figure 5)",
@@ -124,7 +126,7 @@ def _classes(results: Results) -> Section | None:
     count, shown = len(results.classes), CLASSES_SHOWN
     hardest = f"the {shown} hardest of {count} classes" if count > shown else "each class"
     among = f", among the {shown} classes of its most frequent mistakes" * (count > shown)
-    plots = [rendered("per-class", f"Final accuracy of {hardest}.", accuracy(results))]
+    plots = [rendered("per-class", f"Final accuracy of {hardest}.", per_class(results))]
     plots += [
         rendered(
             f"confusions-{group.file_name}",

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from reelkeep.core.text import printable
-from reelkeep.report.pages import Column, Table
 from reelkeep.research.bench.results import MemoryFigures, trained_parameters
 from reelkeep.research.report.results import METRICS, Group, Results
+from reelkeep.research.report.table_files import Column, Table
 
 NAME, TASK = Column("Method", "text"), Column("Task", "count")
 MEMORY = Column("Memory, total", "bytes"), Column("Memory, paper's formula", "bytes")

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 from statistics import fmean
 
-from reelkeep.core.errors import DataError
+from reelkeep.core.errors import Command, DataError, Option, Remedy
 from reelkeep.core.files import atomic_write
 from reelkeep.core.text import byte_size, counted
-from reelkeep.report.pages import filled
+from reelkeep.report.pages import fill_template
 from reelkeep.research.bench.files import PLOTS, REPORT, RESULTS, TABLES, WRITTEN, discard_written
 from reelkeep.research.bench.results import mean_and_spread, spread, trained_parameters
 from reelkeep.research.report import tables
@@ -19,6 +19,56 @@ LEFT_OUT = {
     "missing": "Videos that are listed but missing",
     "empty_segments": "Empty segments",
 }
+
+
+def write_report(folder: Path, benches: Sequence[Path] = ()) -> Path:
+    """Write report.html, plots/ and tables/, and return the page's path.
+
+    They show the results.json of each of the `benches`, or else the folder's own.
+    """
+    if (folder / RESULTS).exists() and {each.resolve() for each in benches} - {folder.resolve()}:
+        raise DataError(
+            "it holds a bench with its own report.",
+            Remedy("Give another {}.", Option("out")),
+            input=folder,
+        )
+    results = read_results(*benches or [folder])
+    parts = sections(results)
+    summary, published = tables.summary(results), tables.published(results)
+    details = [tables.runs(results), tables.settings(results)]
+    page = fill_template(
+        "report.html",
+        "reelkeep.research.report",
+        title=title(results),
+        facts=facts(results),
+        finding=finding(results),
+        warnings=warnings(results),
+        results=results,
+        summary=summary,
+        published=published,
+        sections=parts,
+        details=details,
+    )
+
+    plot_files: dict[str, bytes] = {}
+    table_files: dict[str, bytes] = {}
+    for plot in (plot for part in parts for plot in part.plots):
+        plot_files |= {f"{plot.name}.svg": plot.svg, f"{plot.name}.png": plot.png}
+    for table in summary, published, *details, *(table for part in parts for table in part.tables):
+        if table.rows:
+            table_files[f"{table.name}.csv"] = table.csv().encode()
+            table_files[f"{table.name}.tex"] = table.latex().encode()
+    try:
+        _replace_files(folder / PLOTS, plot_files)
+        _replace_files(folder / TABLES, table_files)
+        _write(folder / REPORT, page.encode())
+    except OSError as error:
+        raise DataError(
+            f"cannot be written: {error.strerror}.",
+            Remedy("Copy results.json to an empty folder, and run {} on that.", Command("report")),
+            input=error.filename2 or error.filename or folder,
+        ) from None
+    return folder / REPORT
 
 
 def title(results: Results) -> str:
@@ -79,53 +129,6 @@ def warnings(results: Results) -> list[str]:
     if len({frozenset(group.values("seed")) for group in results.groups}) > 1:
         lines.append("The methods did not all run on the same seeds, so their class orders differ.")
     return lines
-
-
-def write_report(folder: Path, benches: Sequence[Path] = ()) -> Path:
-    """Write report.html, plots/ and tables/, and return the page's path.
-
-    They show the results.json of each of the `benches`, or else the folder's own.
-    """
-    if (folder / RESULTS).exists() and {each.resolve() for each in benches} - {folder.resolve()}:
-        raise DataError(
-            "it holds a bench with its own report.", "Give another --out.", input=folder
-        )
-    results = read_results(*benches or [folder])
-    parts = sections(results)
-    summary, published = tables.summary(results), tables.published(results)
-    details = [tables.runs(results), tables.settings(results)]
-    page = filled(
-        "report.html",
-        title=title(results),
-        facts=facts(results),
-        finding=finding(results),
-        warnings=warnings(results),
-        results=results,
-        summary=summary,
-        published=published,
-        sections=parts,
-        details=details,
-    )
-
-    plot_files: dict[str, bytes] = {}
-    table_files: dict[str, bytes] = {}
-    for plot in (plot for part in parts for plot in part.plots):
-        plot_files |= {f"{plot.name}.svg": plot.svg, f"{plot.name}.png": plot.png}
-    for table in summary, published, *details, *(table for part in parts for table in part.tables):
-        if table.rows:
-            table_files[f"{table.name}.csv"] = table.csv().encode()
-            table_files[f"{table.name}.tex"] = table.latex().encode()
-    try:
-        _replace_files(folder / PLOTS, plot_files)
-        _replace_files(folder / TABLES, table_files)
-        _write(folder / REPORT, page.encode())
-    except OSError as error:
-        raise DataError(
-            f"cannot be written: {error.strerror}.",
-            "Copy results.json to an empty folder, and run `reelkeep report` on that.",
-            input=error.filename2 or error.filename or folder,
-        ) from None
-    return folder / REPORT
 
 
 def _replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
