@@ -51,9 +51,11 @@ from reelkeep.core.results import (
 from reelkeep.core.version import VERSION
 
 if TYPE_CHECKING:
+    from reelkeep.data.check import CheckReport, Finding
     from reelkeep.inference.export.run import Export
     from reelkeep.learner import Learner
     from reelkeep.model.classifier import MethodSettings, Needs
+    from reelkeep.operations import Extraction, Revision, SavedModel, check, extract
     from reelkeep.research.methods.base import Method
     from reelkeep.research.methods.task import Task
     from reelkeep.video.reader import read_frames
@@ -61,6 +63,7 @@ if TYPE_CHECKING:
 __version__ = VERSION
 __all__ = [
     "BackboneError",
+    "CheckReport",
     "ClassMetrics",
     "ClassScore",
     "ClipInfo",
@@ -70,6 +73,8 @@ __all__ = [
     "Event",
     "EventMetrics",
     "Export",
+    "Extraction",
+    "Finding",
     "GroupMetrics",
     "HeldOut",
     "LearnReport",
@@ -88,6 +93,8 @@ __all__ = [
     "ReelkeepError",
     "RejectionMetrics",
     "Removal",
+    "Revision",
+    "SavedModel",
     "ScoreBin",
     "ScoredRecording",
     "Segment",
@@ -101,17 +108,26 @@ __all__ = [
     "UnusableClipsError",
     "VideoError",
     "WatchEvent",
+    "check",
+    "extract",
     "read_frames",
 ]
 
 # Imported on first use, so that the command line's help needs none of the heavy libraries.
 _LAZY = {
+    "CheckReport": "reelkeep.data.check",
     "Export": "reelkeep.inference.export.run",
+    "Extraction": "reelkeep.operations",
+    "Finding": "reelkeep.data.check",
     "Learner": "reelkeep.learner",
     "Method": "reelkeep.research.methods.base",
     "MethodSettings": "reelkeep.model.classifier",
     "Needs": "reelkeep.model.classifier",
+    "Revision": "reelkeep.operations",
+    "SavedModel": "reelkeep.operations",
     "Task": "reelkeep.research.methods.task",
+    "check": "reelkeep.operations",
+    "extract": "reelkeep.operations",
     "read_frames": "reelkeep.video.reader",
 }
 

@@ -17,18 +17,36 @@ def model(cli, tmp_path):
     return tmp_path / "model"
 
 
+LISTING_MODULES = """
+import atexit, sys
+from reelkeep.cli.main import main
+atexit.register(lambda: print(*sys.modules))
+main()
+"""
+
+
 def imported_by(*arguments):
-    command = [sys.executable, "-X", "importtime", "-m", "reelkeep", *arguments]
-    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
-    return {line.rpartition("|")[2].strip() for line in lines}
+    command = [sys.executable, "-c", LISTING_MODULES, *arguments]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return set(printed.splitlines()[-1].split())
 
 
-def test_light_commands_load_no_heavy_library(model, tmp_path):
+def test_commands_load_only_what_they_need(model, tmp_path):
     assert not {"torch", "av", "numpy"} & imported_by("learn", "--help")
+    assert "torch" not in imported_by("--help")
     assert "torch" not in imported_by("info", model)
     assert "torch" not in imported_by("check", write_classes(tmp_path / "clips", ["red"]))
-    learning = imported_by("learn", model, write_features(tmp_path / "d.npz", {"d": 2}))
-    assert "torch" in learning and "transformers" not in learning
+    data = write_features(tmp_path / "d.npz", {"d": 2})
+    for command in "learn", "predict":
+        modules = imported_by(command, model, data)
+        assert not {"torch", "transformers", "jinja2", "reelkeep.research"} & modules
+        assert sum(name.startswith("reelkeep.cli") for name in modules) <= 8
+
+
+def test_help_lists_the_research_commands_and_a_typo_finds_them(cli):
+    assert {"learn", "bench", "report", "cache"} <= set(cli("--help").out.split())
+    assert "--increment" in cli("bench", "-h").out
+    assert "Did you mean 'bench'" in cli("bensh", code=2).err
 
 
 def test_learn_takes_train_and_evaluate_takes_test(cli, model, tmp_path):

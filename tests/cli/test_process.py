@@ -35,7 +35,7 @@ runpy.run_module("reelkeep", run_name="__main__")
 """
 
 
-@pytest.mark.parametrize("module", ["typer", "pydantic", "numpy", "torch"])
+@pytest.mark.parametrize("module", ["typer", "pydantic", "numpy"])
 def test_ctrl_c_during_start_up_gives_one_line(module, tmp_path):
     data = write_features(tmp_path / "f.npz", {"a": 1})
     command = [sys.executable, "-c", INTERRUPTED_IMPORT, module, "learn", tmp_path / "m", data]
@@ -64,7 +64,7 @@ def test_idle_threads_hardly_spin_unless_the_user_has_chosen(chosen, spins, tmp_
     plain = {name: value for name, value in os.environ.items() if "OMP_" not in name}
     data = write_features(tmp_path / "f.npz", {"a": 1})
     run = subprocess.run(
-        [*REELKEEP, "learn", tmp_path / "m", data],
+        [*REELKEEP, "learn", tmp_path / "m", data, "--method", "finetune", "--set", "epochs=1"],
         env=plain | chosen | {"OMP_DISPLAY_ENV": "VERBOSE"},
         capture_output=True,
         text=True,

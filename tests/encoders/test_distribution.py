@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from reelkeep import BackboneError
-from reelkeep.cli.data import with_ray_address
+from reelkeep.cli.app import with_ray_address
 from reelkeep.data.clips import Clip
 from reelkeep.encoders.cluster_workers import Ledger, Worker, unpack
 from reelkeep.encoders.views import View

@@ -1,9 +1,11 @@
 """The routes that change a model."""
 
+import logging
 from pathlib import Path
 
 from reelkeep import Learner
-from reelkeep.serve.wording import for_client
+from reelkeep.core.errors import Command, ModelError, Option, Remedy
+from reelkeep.serve.wording import ClientWording
 from support.samples import contents, write_recording
 from support.serving import serving
 
@@ -84,9 +86,16 @@ def test_messages_have_no_server_path_and_no_command_line(model, clips, tiny):
         "The model has a class 'blue' already.",
         "The model has no class 'a. --b `c`'.",
     ]
-    refused = "It failed.\nCheck your connection, or give --backbone a folder that holds its files."
-    assert for_client(refused, model) == "It failed.\nCheck your connection."
-    full = f"{model}: cannot be saved: No space left. Make room, and run the command again."
-    assert for_client(full, model) == (
-        "The model's folder: cannot be saved: No space left. Make room, and try again."
-    )
+
+
+def test_a_client_is_told_only_the_remedies_that_it_can_follow():
+    wording, heard = ClientWording(Path("model")), []
+    operators = Remedy("Give {} a folder.", Option("backbone")), Remedy("Run {}.", Command("pull"))
+    clients = Remedy("Give a longer {}.", Option("window"))
+    error = ModelError("cannot be read.", *operators, clients, "Make room.", input=Path("model"))
+    told = "The model's folder: cannot be read. Give a longer window. Make room."
+    assert wording.error(error) == told
+    with wording.warnings_to(heard.append):
+        logging.getLogger("reelkeep.any").warning("It is --slow. %s %s", clients, operators[0])
+        logging.getLogger("reelkeep.any").warning("%s", error)
+    assert heard == ["It is --slow. Give a longer window.", told]

@@ -9,6 +9,7 @@ from http.client import HTTPConnection
 
 import uvicorn
 
+from reelkeep import SavedModel
 from reelkeep.serve.app import make_app
 from reelkeep.serve.guard import Access
 from reelkeep.serve.model import ServedModel
@@ -62,7 +63,7 @@ def serving(
     **settings,
 ):
     """`host` only decides the rules: the socket is always on loopback."""
-    model = ServedModel(path, None, backbone and str(backbone), settings, "auto")
+    model = ServedModel(SavedModel(path), None, backbone and str(backbone), settings, "auto")
     app = make_app(model, Access.of(host, token, names, read_only, most), metrics)
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none"))
     with socket.create_server(("127.0.0.1", port)) as listener:

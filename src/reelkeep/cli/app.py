@@ -2,32 +2,108 @@
 
 import io
 import logging
+import re
 import sys
+from collections.abc import Iterator, Mapping
 from copy import copy
+from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
-from reelkeep.cli import corrections, evaluate, learn, predict
-from reelkeep.cli.data import cache_app, check, extract, with_ray_address
-from reelkeep.cli.learn import demo
-from reelkeep.cli.models import export, info, merge, pull, push, serve
 from reelkeep.cli.options import COMMAND_LINE
-from reelkeep.cli.predict import watch
 from reelkeep.core.errors import ReelkeepError, SettingsError
 from reelkeep.core.ranks import rank
 from reelkeep.core.text import printable, without_passwords
 from reelkeep.core.version import VERSION
-from reelkeep.model.registry import RESEARCH, has_research
 
-# What becomes of a flag that is given twice. Typer alone would keep only the last value.
-# An option that is declared as a list collects all its values. Any other must not be given two.
+COMMANDS = {
+    "demo": "reelkeep.cli.learn:demo",
+    "learn": "reelkeep.cli.learn:learn",
+    "predict": "reelkeep.cli.predict:predict",
+    "watch": "reelkeep.cli.predict:watch",
+    "evaluate": "reelkeep.cli.evaluate:evaluate",
+    "info": "reelkeep.cli.models:info",
+    "clips": "reelkeep.cli.corrections:clips",
+    "undo": "reelkeep.cli.corrections:undo",
+    "forget": "reelkeep.cli.corrections:forget",
+    "rename": "reelkeep.cli.corrections:rename",
+    "merge": "reelkeep.cli.models:merge",
+    "push": "reelkeep.cli.models:push",
+    "pull": "reelkeep.cli.models:pull",
+    "serve": "reelkeep.cli.models:serve",
+    "export": "reelkeep.cli.models:export",
+    "check": "reelkeep.cli.data:check",
+    "extract": "reelkeep.cli.data:extract",
+    "cache": "reelkeep.cli.data:cache_app",
+}
+RESEARCH_COMMANDS = {
+    "bench": "reelkeep.research.cli:bench",
+    "report": "reelkeep.research.cli:report",
+}
+RAY = "--ray"
+ADDRESS = re.compile(r"local|auto|ray://.+|[^/\\]+:\d+")
+OUT_OF_MEMORY = "The memory ran out. Free some, or give fewer or narrower features at a time."
+NOT_IN_LIGHT_INSTALL = (
+    "huggingface_hub",
+    "jinja2",
+    "matplotlib",
+    "onnxscript",
+    "tokenizers",
+    "torch",
+    "transformers",
+)
 
 
-class StrictCommand(TyperCommand):
-    """A command that refuses different values for an option that holds one."""
+def run(arguments: list[str]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Results in a file or pipe are UTF-8 in every locale. A terminal keeps its own encoding.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+    log, messages = logging.getLogger("reelkeep"), _Messages()
+    log.addHandler(messages)
+    log.setLevel(logging.INFO)
+    try:
+        app(with_ray_address(arguments), prog_name="reelkeep")
+    except ReelkeepError as error:
+        _fail(COMMAND_LINE.error(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+    except ModuleNotFoundError as error:
+        if (package := (error.name or "").partition(".")[0]) not in NOT_IN_LIGHT_INSTALL:
+            raise
+        _fail(
+            f"This needs {package}, which is not installed. The light install runs predict and "
+            "watch on an export. For the rest: pip install reelkeep"
+        )
+    except MemoryError:
+        _fail(OUT_OF_MEMORY)
+    except RuntimeError as error:
+        if "DefaultCPUAllocator" in str(error):  # torch has no error type for this.
+            _fail(OUT_OF_MEMORY)
+        if not isinstance(error, getattr(sys.modules.get("torch"), "OutOfMemoryError", ())):
+            raise
+        _fail(
+            "The GPU ran out of memory. Free some, or use --device cpu. Training inside the "
+            "encoder needs less with --set clips_at_once=1."
+        )
+    finally:
+        log.removeHandler(messages)
+
+
+def with_ray_address(arguments: list[str]) -> list[str]:
+    """Typer has no option whose value may be left out, so a bare --ray gets its default here."""
+    following = [*arguments[1:], ""]
+    return [
+        f"{RAY}=local" if argument == RAY and not ADDRESS.fullmatch(after) else argument
+        for argument, after in zip(arguments, following, strict=False)
+    ]
+
+
+class _StrictCommand(TyperCommand):
+    """Refuses different values for an option that holds one. Typer would keep only the last."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         rest = super().parse_args(ctx, list(args))  # Help and usage errors come first.
@@ -54,33 +130,30 @@ def _contradiction(flag: str, opposites: list[str]) -> str:
     return f"{flag} is given more than once, with different values. It takes only one."
 
 
-OUT_OF_MEMORY = "The memory ran out. Free some, or give fewer or narrower features at a time."
-NOT_IN_LIGHT_INSTALL = (
-    "huggingface_hub",
-    "jinja2",
-    "matplotlib",
-    "onnxscript",
-    "tokenizers",
-    "torch",
-    "transformers",
-)
+class _LazyCommands(Mapping[str, Any]):
+    """Imports a command's module only when that command is asked for."""
 
+    def __init__(self) -> None:
+        self._places = COMMANDS | (RESEARCH_COMMANDS if find_spec("reelkeep.research") else {})
 
-RESEARCH_COMMANDS = "bench", "report"
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __getitem__(self, name: str) -> Any:
+        command = resolve_name(self._places[name])
+        if isinstance(command, typer.Typer):
+            return typer.main.get_command(command)
+        alone = typer.Typer(add_completion=False, rich_markup_mode=None)
+        alone.command(cls=_StrictCommand)(command)
+        return typer.main.get_command(alone)
 
 
 class _Commands(TyperGroup):
-    """The research wing's commands are imported only when they are asked for."""
-
-    def list_commands(self, ctx: Any) -> list[str]:
-        return [*super().list_commands(ctx), *(RESEARCH_COMMANDS if has_research() else ())]
-
-    def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        if cmd_name not in RESEARCH_COMMANDS or not has_research():
-            return super().get_command(ctx, cmd_name)
-        alone = typer.Typer(add_completion=False, rich_markup_mode=None)
-        alone.command(cls=StrictCommand)(resolve_name(f"{RESEARCH}.cli:{cmd_name}"))
-        return typer.main.get_command(alone)
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options | {"commands": _LazyCommands()})
 
     def invoke(self, ctx: Any) -> Any:
         """A usage error quotes the argument, which may be a camera's URL in the wrong place."""
@@ -100,27 +173,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    demo,
-    learn.learn,
-    predict.predict,
-    watch,
-    evaluate.evaluate,
-    info,
-    corrections.clips,
-    corrections.undo,
-    corrections.forget,
-    corrections.rename,
-    merge,
-    push,
-    pull,
-    serve,
-    export,
-    check,
-    extract,
-):
-    app.command(cls=StrictCommand)(command)
-app.add_typer(cache_app, name="cache")
 
 
 def _print_version(asked: bool) -> None:
@@ -152,45 +204,6 @@ class _Messages(logging.Handler):
             file=sys.stderr,
             flush=True,
         )
-
-
-_MESSAGES = _Messages()
-
-
-def run(arguments: list[str]) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # Results in a file or pipe are UTF-8 in every locale. A terminal keeps its own encoding.
-        encoding = None if sys.stdout.isatty() else "utf-8"
-        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
-    log = logging.getLogger("reelkeep")
-    log.addHandler(_MESSAGES)
-    log.setLevel(logging.INFO)
-    try:
-        app(with_ray_address(arguments), prog_name="reelkeep")
-    except ReelkeepError as error:
-        _fail(COMMAND_LINE.error(error))
-    except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
-    except ModuleNotFoundError as error:
-        if (package := (error.name or "").partition(".")[0]) not in NOT_IN_LIGHT_INSTALL:
-            raise
-        _fail(
-            f"This needs {package}, which is not installed. The light install runs predict and "
-            "watch on an export. For the rest: pip install reelkeep"
-        )
-    except MemoryError:
-        _fail(OUT_OF_MEMORY)
-    except RuntimeError as error:
-        if "DefaultCPUAllocator" in str(error):  # torch has no error type for this.
-            _fail(OUT_OF_MEMORY)
-        if not isinstance(error, getattr(sys.modules.get("torch"), "OutOfMemoryError", ())):
-            raise
-        _fail(
-            "The GPU ran out of memory. Free some, or use --device cpu. Training inside the "
-            "encoder needs less with --set clips_at_once=1."
-        )
-    finally:
-        log.removeHandler(_MESSAGES)
 
 
 def _fail(message: str) -> None:

@@ -1,9 +1,12 @@
+"""The commands that correct a model: undo, forget, clips and rename."""
+
 from dataclasses import astuple
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+import reelkeep
 from reelkeep.cli import options
 from reelkeep.cli.output import knowledge, print_json, print_moves, print_removal, print_table
 from reelkeep.core.errors import SettingsError
@@ -23,9 +26,7 @@ FeaturesFrom = Annotated[
 
 def undo(model: options.ModelPath) -> None:
     """Take back the last `learn`, `rename`, `merge` or `clips --move`. One step is kept."""
-    from reelkeep.learner import Learner
-
-    knows = knowledge(Learner.undo(model).info())
+    knows = knowledge(reelkeep.Learner.undo(model).info())
     print(printable(f"Took back the last change. {model} knows {knows}."))
 
 
@@ -61,8 +62,6 @@ def forget(
     device: options.Device = "auto",
 ) -> None:
     """Remove classes, clips or a group, with what is stored of them. This cannot be undone."""
-    from reelkeep.learner import Learner
-
     if sum(map(bool, [names, clips, group])) != 1:
         raise SettingsError(
             "Say what to forget in one way: CLASS..., --clips or --group.",
@@ -70,9 +69,10 @@ def forget(
         )
     if (inexact and not names) or (data and clips):
         raise SettingsError("--inexact goes with CLASS, and --from with CLASS or --group.")
-    _require_model(model)
     settings = options.parse_settings(assignments)
-    with Learner.open(model, method, backbone, settings=settings, device=device) as learner:
+    with reelkeep.Learner.open(
+        model, method, backbone, settings=settings, device=device, create=False
+    ) as learner:
         for name in dict.fromkeys(names or []):
             learner.forget(name, data=data or (), inexact=inexact)
         removals = (
@@ -102,15 +102,12 @@ def clips(
     as_json: options.Json = False,
 ) -> None:
     """List a model's clips. Or --remove ID..., or --move ID... --to CLASS."""
-    from reelkeep.learner import Learner
-
     if not (ids or remove or move or data or to is not None):
-        _print_clips(Learner.load(model).clips(), as_json)
+        _print_clips(reelkeep.Learner.load(model).clips(), as_json)
         return
     if not ids or remove == move or move != (to is not None):
-        raise SettingsError("To change clips, give --remove ID..., or --move ID...", "--to CLASS.")
-    _require_model(model)
-    with Learner.open(model) as learner:
+        raise SettingsError("To change clips, give --remove ID..., or --move ID... --to CLASS.")
+    with reelkeep.Learner.open(model, create=False) as learner:
         if to is None:
             result: Removal | list[Move] = learner.remove_clips(ids, data=data or ())
         else:
@@ -126,15 +123,6 @@ def clips(
         print(printable(f"These clips are in {to} already."))
 
 
-def _print_clips(listing: list[ClipInfo], as_json: bool) -> None:
-    if as_json:
-        for clip in listing:
-            print_json(clip)
-    else:
-        rows = (["-" if cell is None else cell for cell in astuple(clip)] for clip in listing)
-        print_table(["id", "name", "label", "group", "task"], rows, left=4)
-
-
 def rename(
     model: options.ModelPath,
     old: Annotated[str, Argument(help="The class's name.")],
@@ -144,19 +132,17 @@ def rename(
     ] = False,
 ) -> None:
     """Give a class another name, or join it to another class."""
-    from reelkeep.learner import Learner
-
-    _require_model(model)
-    with Learner.open(model) as learner:
+    with reelkeep.Learner.open(model, create=False) as learner:
         before = len(learner.classes)
         learner.rename(old, new, merge=merge)
     done = "Joined" if len(learner.classes) < before else "Renamed"
     print(printable(f"{done} {old} to {new}."))
 
 
-def _require_model(model: Path) -> None:
-    """Refuse a missing model, for which `Learner.open` would start a new one."""
-    from reelkeep.model.folder import ModelFolder
-    from reelkeep.model.manifest import read_manifest
-
-    read_manifest(ModelFolder(model).path)
+def _print_clips(listing: list[ClipInfo], as_json: bool) -> None:
+    if as_json:
+        for clip in listing:
+            print_json(clip)
+    else:
+        rows = (["-" if cell is None else cell for cell in astuple(clip)] for clip in listing)
+        print_table(["id", "name", "label", "group", "task"], rows, left=4)

@@ -1,22 +1,19 @@
 """The commands that work on data without a model: check, extract and cache."""
 
-import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Option
 
+import reelkeep
 from reelkeep.cli import options
 from reelkeep.cli.output import print_json, print_table
-from reelkeep.core.errors import DataError, SettingsError
-from reelkeep.core.progress import choose_progress
-from reelkeep.core.ranks import rank, rank_count, under_torchrun
+from reelkeep.core.errors import SettingsError
+from reelkeep.core.ranks import rank, under_torchrun
 from reelkeep.core.text import byte_size, counted, printable
 
-if TYPE_CHECKING:
-    from reelkeep.core.settings import FeatureSettings
-    from reelkeep.data.sources import DataSet
+cache_app = typer.Typer(name="cache", add_completion=False, rich_markup_mode=None)
 
 
 def check(
@@ -40,21 +37,19 @@ def check(
 
     Exits with 2 only if a clip is unusable.
     """
-    from reelkeep.core.settings import DEFAULT_FRAMES, DEFAULT_PRESET, FeatureSettings
-    from reelkeep.data.check import check_data
-    from reelkeep.data.reading import Reading
-    from reelkeep.data.sources import open_data
-    from reelkeep.video.rendering import Rendering
-
-    asked = options.parse_settings(assignments, region=region)
-    settings = FeatureSettings.resolve(DEFAULT_PRESET, asked, "check")
+    settings = options.parse_settings(assignments, region=region)
     if backbone and not picture:
         raise SettingsError("--backbone goes with --picture.", "Add that, or leave it out.")
-    clips = open_data(data, reading=Reading(videos, tier, fps, gaps))
-    if picture:
-        _draw(clips, settings, backbone, picture)
-    rendering = Rendering(None, settings.region, settings.levels)
-    report = check_data(clips, settings.frames or DEFAULT_FRAMES, choose_progress(True), rendering)
+    report = reelkeep.check(
+        data,
+        picture=picture,
+        backbone=backbone,
+        settings=settings,
+        videos=videos,
+        tier=tier,
+        fps=fps,
+        gaps=gaps,
+    )
     unusable = [problem for problem in report.problems if problem.kind == "unusable"]
     if as_json:
         print_json(report)
@@ -77,30 +72,6 @@ def check(
             print(printable(f"Wrote {picture}."))
     if unusable:
         raise typer.Exit(2)
-
-
-def _draw(data: "DataSet", settings: "FeatureSettings", backbone: str | None, path: Path) -> None:
-    from reelkeep.core.files import require_writable
-    from reelkeep.data.clips import ClipSet
-    from reelkeep.report.contact_sheet import draw_contact_sheet, previewer
-
-    if not isinstance(data, ClipSet):
-        raise DataError("features hold no pictures.", "Leave out --picture.", input=data.source)
-    require_writable(path, "picture", ".png")
-    draw_contact_sheet([c for c in data.clips if not c.fault], previewer(settings, backbone), path)
-
-
-RAY = "--ray"
-ADDRESS = re.compile(r"local|auto|ray://.+|[^/\\]+:\d+")
-
-
-def with_ray_address(arguments: list[str]) -> list[str]:
-    """Typer has no option whose value may be left out, so a bare --ray gets its default here."""
-    following = [*arguments[1:], ""]
-    return [
-        f"{RAY}=local" if argument == RAY and not ADDRESS.fullmatch(after) else argument
-        for argument, after in zip(arguments, following, strict=False)
-    ]
 
 
 def extract(
@@ -133,36 +104,30 @@ def extract(
     skip_bad: options.SkipBad = False,
 ) -> None:
     """Encode clips into a feature file, which the other commands take in their place."""
-    from reelkeep.data.reading import Reading
-    from reelkeep.encoders.cluster import Cluster
-    from reelkeep.encoders.resolve import Asked
-    from reelkeep.encoders.source import FeatureSource
-    from reelkeep.model.extract import extract_to_file, source_to_extract
-
     if workers and not ray:
         raise SettingsError("--workers goes with --ray.", "Add that, or leave it out.")
     with under_torchrun(device) as own_device:
-        if ray and rank_count() > 1:
-            raise SettingsError("Ray and torchrun each share out the clips.", "Use one of them.")
-        settings = options.parse_settings(assignments, speed, region)
-        source = FeatureSource(
-            *source_to_extract(model, settings),
-            asked=Asked(backbone, set(settings)),
+        written = reelkeep.extract(
+            data,
+            out,
+            backbone=backbone,
+            model=model,
+            settings=options.parse_settings(assignments, speed, region),
+            ray=ray,
+            workers=workers,
+            skip_bad=skip_bad,
+            videos=videos,
+            tier=tier,
+            fps=fps,
+            gaps=gaps,
             device=own_device,
-            use_cache=not no_cache,
-            progress=choose_progress(True),
-            cluster=Cluster(ray, workers) if ray else None,
-            video_defaults=True,
+            cache=not no_cache,
         )
-        features = extract_to_file(source, data, out, skip_bad, Reading(videos, tier, fps, gaps))
         if rank():
             return
-    print(printable(f"Wrote {counted(len(features), 'clip')} of {features.shape} to {out}."))
-    if features.problems:
-        print(f"Skipped {counted(len(features.problems), 'unusable clip')}.")
-
-
-cache_app = typer.Typer(rich_markup_mode=None)
+    print(printable(f"Wrote {counted(written.clips, 'clip')} of {written.shape} to {out}."))
+    if written.problems:
+        print(f"Skipped {counted(len(written.problems), 'unusable clip')}.")
 
 
 @cache_app.callback(invoke_without_command=True)

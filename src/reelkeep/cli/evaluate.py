@@ -1,8 +1,11 @@
+"""The command evaluate."""
+
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
+import reelkeep
 from reelkeep.cli import options
 from reelkeep.cli.output import print_json, print_table
 from reelkeep.core.errors import SettingsError
@@ -53,9 +56,7 @@ def evaluate(
     from reelkeep.core.files import require_writable
     from reelkeep.data.reading import Reading
     from reelkeep.data.sources import open_data
-    from reelkeep.learner import Learner
-    from reelkeep.model.hub import local_folder, shown_name
-    from reelkeep.model.manifest import read_manifest
+    from reelkeep.model.hub import shown_name
     from reelkeep.model.rejection import REJECT_RATE
 
     if not timeline and (window, stride) != (None, None):
@@ -68,9 +69,10 @@ def evaluate(
         )
     reject = options.parse_rejection(reject, reject_rate)
     settings = options.parse_settings(assignments)
-    digest = read_manifest(folder := local_folder(model)).current
-    learner = Learner.load(
-        folder,
+    saved = reelkeep.SavedModel.fetch(model)
+    digest = saved.revision().current
+    learner = reelkeep.Learner.load(
+        saved.path,
         method=method,
         backbone=backbone,
         settings=settings,

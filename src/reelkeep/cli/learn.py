@@ -5,16 +5,28 @@ from typing import Annotated
 
 from typer import Option
 
+import reelkeep
 from reelkeep.cli import options
 from reelkeep.cli.output import knowledge, per_class, print_json, print_moves, print_table
 from reelkeep.core.progress import choose_progress
 from reelkeep.core.ranks import rank, under_torchrun
 from reelkeep.core.results import LearnReport
 from reelkeep.core.text import byte_size, counted, printable, shortened
-from reelkeep.model.registry import DEFAULT_METHOD
 
 FEW_CLIPS = 20
 MOST_SUSPECTS_SHOWN = 40
+ABOUT = """\
+Each task is a pair of actions that go through the same poses, so no single frame tells them apart.
+Neither method sees a task's videos again. gist, the default, sums up each class. finetune trains
+one classifier on task after task, and so forgets."""
+NEXT_STEPS = """\
+These clips are synthetic, and easier than real footage. For your own, make a folder for each
+action, such as clips/week1/wave/, and run:
+
+  reelkeep check clips/week1
+  reelkeep learn model clips/week1
+  reelkeep learn model clips/week2
+  reelkeep predict model new.mp4"""
 
 
 def learn(
@@ -22,7 +34,7 @@ def learn(
     data: options.DataPath,
     method: Annotated[
         str | None,
-        Option(help=f"A new model uses {DEFAULT_METHOD}. `bench --help` lists the others."),
+        Option(help="A new model uses gist. `bench --help` lists the others."),
     ] = None,
     backbone: options.Backbone = None,
     speed: options.Speed = None,
@@ -59,11 +71,9 @@ def learn(
     as_json: options.Json = False,
 ) -> None:
     """Learn one task: the clips of DATA that are new to MODEL, which is made if need be."""
-    from reelkeep.learner import Learner
-
     with (
         under_torchrun(device) as own_device,
-        Learner.open(
+        reelkeep.Learner.open(
             model,
             method,
             backbone,
@@ -98,6 +108,28 @@ def learn(
         print(f"The model keeps the features of {info.kept_features} of its {clips}.")
     memory = byte_size(info.memory.total)
     print(printable(f"{model} knows {knowledge(info)}, with {memory} of memory."))
+
+
+def demo(
+    out: Annotated[
+        Path, Option(metavar="DIR", help="Where the clips, the model and the plot go.")
+    ] = Path("reelkeep-demo"),
+    backbone: options.Backbone = None,
+    device: options.Device = "auto",
+) -> None:
+    """Learn synthetic actions that differ by movement, and see what each method forgets."""
+    from reelkeep.demo.run import CLIPS, MODEL, PLOT, run_demo
+
+    courses = run_demo(out, backbone, device, choose_progress(True))
+    print("Accuracy on the test clips of all classes learned so far:\n")
+    classes = next(iter(courses.values())).accuracies
+    rows = (
+        [method, *(f"{step:.0f}%" for step in each.accuracies.values()), byte_size(each.memory)]
+        for method, each in courses.items()
+    )
+    print_table(["method", *(f"{count} classes" for count in classes), "memory"], rows)
+    written = f"Plot:  {out / PLOT}\nClips: {out / CLIPS}\nModel: {out / MODEL}"
+    print("", ABOUT, "", printable(written, keep="\n"), "", NEXT_STEPS, sep="\n")
 
 
 def _print_counts(report: LearnReport) -> None:
@@ -141,39 +173,3 @@ def _print_cross_validation(report: LearnReport) -> None:
         if hidden := len(report.suspects) - len(shown):
             print(f"There are {hidden} more, which --json lists.")
         print("Watch these clips. Correct any wrong label, and learn again.\n")
-
-
-ABOUT = """\
-Each task is a pair of actions that go through the same poses, so no single frame tells them apart.
-Neither method sees a task's videos again. gist, the default, sums up each class. finetune trains
-one classifier on task after task, and so forgets."""
-NEXT_STEPS = """\
-These clips are synthetic, and easier than real footage. For your own, make a folder for each
-action, such as clips/week1/wave/, and run:
-
-  reelkeep check clips/week1
-  reelkeep learn model clips/week1
-  reelkeep learn model clips/week2
-  reelkeep predict model new.mp4"""
-
-
-def demo(
-    out: Annotated[
-        Path, Option(metavar="DIR", help="Where the clips, the model and the plot go.")
-    ] = Path("reelkeep-demo"),
-    backbone: options.Backbone = None,
-    device: options.Device = "auto",
-) -> None:
-    """Learn synthetic actions that differ by movement, and see what each method forgets."""
-    from reelkeep.demo.run import CLIPS, MODEL, PLOT, run_demo
-
-    courses = run_demo(out, backbone, device, choose_progress(True))
-    print("Accuracy on the test clips of all classes learned so far:\n")
-    classes = next(iter(courses.values())).accuracies
-    rows = (
-        [method, *(f"{step:.0f}%" for step in each.accuracies.values()), byte_size(each.memory)]
-        for method, each in courses.items()
-    )
-    print_table(["method", *(f"{count} classes" for count in classes), "memory"], rows)
-    written = f"Plot:  {out / PLOT}\nClips: {out / CLIPS}\nModel: {out / MODEL}"
-    print("", ABOUT, "", printable(written, keep="\n"), "", NEXT_STEPS, sep="\n")

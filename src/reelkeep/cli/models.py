@@ -8,17 +8,18 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+import reelkeep
 from reelkeep.cli import options
 from reelkeep.cli.output import knowledge, print_json, print_table
 from reelkeep.core.errors import ModelError, SettingsError, import_extra
 from reelkeep.core.text import byte_size, counted, printable
 
+OnHub = Annotated[str, Argument(metavar="hf://OWNER/NAME", help="The model's place on the hub.")]
+
 
 def info(model: options.ModelToRead, as_json: options.Json = False) -> None:
     """Show a model's method, classes, tasks, settings and memory."""
-    from reelkeep.learner import Learner
-
-    about = Learner.load(model).info()
+    about = reelkeep.Learner.load(model).info()
     if as_json:
         print_json(about)
         return
@@ -62,26 +63,24 @@ def merge(
     device: options.Device = "auto",
 ) -> None:
     """Join models into the one that learning all their clips would give."""
-    from reelkeep.learner import Learner
-    from reelkeep.model.folder import ModelFolder
-
     if len(models) < 2:
         raise SettingsError("Give at least two models to merge.")
-    if ModelFolder(out).holds_model() and out.resolve() not in [each.resolve() for each in models]:
+    if reelkeep.SavedModel(out).exists() and out.resolve() not in [
+        each.resolve() for each in models
+    ]:
         raise ModelError(
             "it holds another model.", "Merge that too, or name a new folder.", input=out
         )
     settings = options.parse_settings(assignments)
-    learner, *others = (Learner.load(each, settings=settings, device=device) for each in models)
+    learner, *others = (
+        reelkeep.Learner.load(each, settings=settings, device=device) for each in models
+    )
     for other in others:
         learner.merge(other, join_groups=join_groups)
     learner.save(out)
     info = learner.info()
     clips = counted(sum(info.clips.values()), "clip")
     print(printable(f"Merged {len(models)} models. {out} knows {knowledge(info)}, with {clips}."))
-
-
-OnHub = Annotated[str, Argument(metavar="hf://OWNER/NAME", help="The model's place on the hub.")]
 
 
 def push(
@@ -97,32 +96,22 @@ def push(
     yes: Annotated[bool, Option("--yes", help="Upload without asking.")] = False,
 ) -> None:
     """Say what a model holds of its clips, and upload it to the Hugging Face hub, in private."""
-    from reelkeep.learner import Learner
-
-    learner, confirm = Learner.load(model), None if yes else _ask
+    learner, confirm = reelkeep.Learner.load(model), None if yes else _ask
     revision = learner.push(name, public=public, keep_features=keep_features, confirm=confirm)
     print(printable(f"Uploaded {revision}, {'for everyone' if public else 'in private'}."))
-
-
-def _ask(question: str) -> bool:
-    if not sys.stdin.isatty():
-        raise SettingsError("Nothing was uploaded.", "Add --yes to upload without being asked.")
-    return typer.confirm(question, err=True)
 
 
 def pull(
     name: OnHub, folder: Annotated[Path, Argument(metavar="MODEL", help="A new or empty folder.")]
 ) -> None:
     """Copy a model from the Hugging Face hub to a folder, where it can go on learning."""
-    from reelkeep.learner import Learner
-    from reelkeep.model.folder import ModelFolder
     from reelkeep.model.hub import hub_name
 
     if hub_name(name) is None:
         raise ModelError("give the model to download as hf://OWNER/NAME.", input=name)
-    if ModelFolder(folder).holds_model():
+    if reelkeep.SavedModel(folder).exists():
         raise ModelError("it holds a model already.", "Name a new folder.", input=folder)
-    learner = Learner.load(name)
+    learner = reelkeep.Learner.load(name)
     learner.save(folder)
     print(printable(f"Downloaded {name}. {folder} knows {knowledge(learner.info())}."))
 
@@ -137,11 +126,10 @@ def export(
     assignments: options.Assignments = None,
 ) -> None:
     """Write one ONNX model from frames to scores, its description, and an example that runs it."""
-    from reelkeep.learner import Learner
     from reelkeep.model.hub import hub_name
 
     settings = options.parse_settings(assignments)
-    learner = Learner.load(model, method=method, backbone=backbone, settings=settings)
+    learner = reelkeep.Learner.load(model, method=method, backbone=backbone, settings=settings)
     named = model if model.name not in ("", "..") else model.resolve()
     if on_hub := hub_name(model):
         named = Path(Path(on_hub.repository).name)
@@ -181,7 +169,7 @@ def serve(
     for module in "fastapi", "uvicorn", "python_multipart":
         import_extra(module, "serve", "serve")
     from reelkeep.inference.monitoring import PredictionMetrics
-    from reelkeep.model.hub import hub_name, local_folder
+    from reelkeep.model.hub import hub_name
     from reelkeep.serve.app import run_server
     from reelkeep.serve.guard import Access
     from reelkeep.serve.model import ServedModel
@@ -190,5 +178,11 @@ def serve(
     access = Access.of(host, token, allow_host or [], read_only, max_upload * 2**20)
     settings = options.parse_settings(assignments, speed)
     counters = PredictionMetrics() if metrics else None
-    served = ServedModel(local_folder(model), method, backbone, settings, device)
+    served = ServedModel(reelkeep.SavedModel.fetch(model), method, backbone, settings, device)
     run_server(served, access, host, port, counters)
+
+
+def _ask(question: str) -> bool:
+    if not sys.stdin.isatty():
+        raise SettingsError("Nothing was uploaded.", "Add --yes to upload without being asked.")
+    return typer.confirm(question, err=True)

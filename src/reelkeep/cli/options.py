@@ -1,4 +1,4 @@
-"""Arguments and flags that several commands share."""
+"""The arguments and flags that several commands share, and how messages spell them."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -10,8 +10,12 @@ from reelkeep.core import errors
 from reelkeep.core.errors import SettingsError, Wording
 from reelkeep.encoders.registry import ALIASES
 
+FLAGS = {"data": "from", "path": "out"}  # The arguments whose flags have other names.
+
 
 class CommandLineWording(Wording):
+    """Spells a remedy's terms as flags and commands."""
+
     def term(self, term: errors.Term) -> str:
         match term:
             case errors.Option(name, value):
@@ -25,7 +29,6 @@ class CommandLineWording(Wording):
                 return f"`reelkeep {name} {self.term(option)}`" if option else f"`reelkeep {name}`"
 
 
-FLAGS = {"data": "from", "path": "out"}  # The arguments whose flags have other names.
 COMMAND_LINE = CommandLineWording()
 
 

@@ -1,5 +1,8 @@
 """Printing results. Names and paths are the user's text: never markup, never control codes."""
 
+import csv
+import html
+import io
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
@@ -7,7 +10,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from reelkeep.core.results import ModelInfo, Move, Removal
+from reelkeep.core.results import ModelInfo, Move, Removal, Timeline
 from reelkeep.core.text import counted, listed, printable, shortened
 
 
@@ -50,3 +53,30 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: i
         print(
             "  ".join(cell + gap if n < left else gap + cell for n, (cell, gap) in pairs).rstrip()
         )
+
+
+def clock(seconds: float) -> str:
+    minutes, milliseconds = divmod(round(1000 * seconds), 60_000)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
+
+
+def as_csv(timeline: Timeline, header: bool) -> str:
+    from reelkeep.report.pages import for_csv
+
+    text = io.StringIO()
+    rows = csv.writer(text, lineterminator="\n")
+    if header:
+        rows.writerow(["input", "start", "end", "label", "score"])
+    for part in timeline.segments:
+        name, label = (for_csv(printable(each)) for each in (timeline.input, part.label))
+        rows.writerow([name, part.start, part.end, label, f"{part.score:.3f}"])
+    return text.getvalue()
+
+
+def as_webvtt(timeline: Timeline) -> str:
+    cues = (
+        f"\n{clock(part.start)} --> {clock(part.end)}\n"
+        f"{html.escape(printable(part.label), quote=False)} ({part.score:.2f})\n"
+        for part in timeline.segments
+    )
+    return "WEBVTT\n" + "".join(cues)

@@ -11,46 +11,18 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, BinaryIO
+from typing import Annotated, BinaryIO
 
 from typer import Argument, Option
 
+import reelkeep
 from reelkeep.cli import options
-from reelkeep.cli.options import parse_settings
-from reelkeep.cli.output import print_json, print_table
+from reelkeep.cli.output import as_csv, as_webvtt, clock, print_json, print_table
 from reelkeep.core.errors import DataError, SettingsError, VideoError
 from reelkeep.core.results import Timeline
 from reelkeep.core.text import printable
 
-if TYPE_CHECKING:
-    from reelkeep.inference.export.run import Export
-    from reelkeep.learner import Learner
-
-
-def load_for_prediction(
-    model: Path,
-    method: str | None,
-    backbone: str | None,
-    assignments: list[str] | None,
-    device: str,
-    cache: bool = True,
-) -> "Learner | Export":
-    if model.suffix.lower() == ".onnx" and not model.is_dir() and model.parts[0] != "hf:":
-        from reelkeep.inference.export.run import Export
-
-        if method or backbone or assignments or device not in ("auto", "cpu"):
-            raise SettingsError(
-                "an export runs as it is, on the CPU.",
-                "Leave out --method, --backbone, --set and --device.",
-                input=model,
-            )
-        return Export(model)
-    from reelkeep.learner import Learner
-
-    settings = parse_settings(assignments)
-    return Learner.load(
-        model, method=method, backbone=backbone, settings=settings, device=device, cache=cache
-    )
+log = logging.getLogger(__name__)
 
 
 class Format(StrEnum):
@@ -58,50 +30,6 @@ class Format(StrEnum):
     JSON = "json"
     CSV = "csv"
     VTT = "vtt"
-
-
-def show_timelines(
-    inputs: Sequence[Path],
-    timeline_of: Callable[[Path], Timeline],
-    form: Format,
-    picture: Path | None,
-    skip_bad: bool,
-) -> None:
-    from reelkeep.report.timeline import as_csv, as_webvtt, clock
-
-    if len(inputs) > 1 and (picture or form is Format.VTT):
-        raise SettingsError("A picture or a WebVTT file shows one recording.", "Give one input.")
-    if picture:
-        from reelkeep.report.timeline_plot import SUFFIXES, draw_timeline
-
-        if picture.suffix.lower() not in SUFFIXES:
-            raise SettingsError(f"--picture must end in {', '.join(SUFFIXES)}.", input=picture)
-    done = 0
-    for path in inputs:
-        try:
-            timeline = timeline_of(path)
-        except VideoError as error:
-            if not skip_bad:
-                raise
-            logging.getLogger(__name__).warning("Skipped %s", error)
-            continue
-        if form is Format.JSON:
-            print_json(timeline)
-        elif form is Format.CSV:
-            print(as_csv(timeline, header=not done), end="")
-        elif form is Format.VTT:
-            print(as_webvtt(timeline), end="")
-        else:
-            print("\n" * bool(done) + printable(timeline.input))
-            rows = (
-                [s.label, clock(s.start), clock(s.end), f"{s.score:.3f}"] for s in timeline.segments
-            )
-            print_table(["label", "start", "end", "score"], rows)
-        if picture:
-            draw_timeline(timeline, picture)
-        done += 1
-    if not done:
-        raise DataError("None of the inputs can be used.")
 
 
 def predict(
@@ -157,9 +85,9 @@ def predict(
     reject = options.parse_rejection(reject, reject_rate)
     rate = REJECT_RATE if reject_rate is None else reject_rate
 
-    learner = load_for_prediction(model, method, backbone, assignments, device, not no_cache)
+    learner = _load(model, method, backbone, assignments, device, not no_cache)
     if timeline:
-        show_timelines(
+        _show_timelines(
             inputs,
             lambda path: learner.timeline(
                 path, window=window, stride=stride, reject=reject, reject_rate=rate
@@ -228,7 +156,6 @@ def watch(
 ) -> None:
     """Watch a camera or a stream, and print a line whenever an action starts or ends."""
     from reelkeep.model.rejection import REJECT_RATE
-    from reelkeep.report.timeline import clock
     from reelkeep.site.webhook import Webhook
 
     if re.match(r"(rtsp|http)s?:|[^/]+:[^/]+@", str(model), re.IGNORECASE) and not model.exists():
@@ -237,7 +164,7 @@ def watch(
         raise SettingsError("--events must name a file that ends in .jsonl.", input=events)
     reject = options.parse_rejection(reject, reject_rate)
     hook, stop = webhook and Webhook(webhook), threading.Event()
-    watched = load_for_prediction(model, method, backbone, assignments, device).watch(
+    watched = _load(model, method, backbone, assignments, device).watch(
         source,
         window=window,
         stride=stride,
@@ -263,6 +190,70 @@ def watch(
             print(line if as_json else "\t".join(cells), flush=True)
 
 
+def _load(
+    model: Path,
+    method: str | None,
+    backbone: str | None,
+    assignments: list[str] | None,
+    device: str,
+    cache: bool = True,
+) -> "reelkeep.Learner | reelkeep.Export":
+    if model.suffix.lower() == ".onnx" and not model.is_dir() and model.parts[0] != "hf:":
+        if method or backbone or assignments or device not in ("auto", "cpu"):
+            raise SettingsError(
+                "an export runs as it is, on the CPU.",
+                "Leave out --method, --backbone, --set and --device.",
+                input=model,
+            )
+        return reelkeep.Export(model)
+    settings = options.parse_settings(assignments)
+    return reelkeep.Learner.load(
+        model, method=method, backbone=backbone, settings=settings, device=device, cache=cache
+    )
+
+
+def _show_timelines(
+    inputs: Sequence[Path],
+    timeline_of: Callable[[Path], Timeline],
+    form: Format,
+    picture: Path | None,
+    skip_bad: bool,
+) -> None:
+    if len(inputs) > 1 and (picture or form is Format.VTT):
+        raise SettingsError("A picture or a WebVTT file shows one recording.", "Give one input.")
+    if picture:
+        from reelkeep.report.timeline_plot import SUFFIXES, draw_timeline
+
+        if picture.suffix.lower() not in SUFFIXES:
+            raise SettingsError(f"--picture must end in {', '.join(SUFFIXES)}.", input=picture)
+    done = 0
+    for path in inputs:
+        try:
+            timeline = timeline_of(path)
+        except VideoError as error:
+            if not skip_bad:
+                raise
+            log.warning("Skipped %s", error)
+            continue
+        if form is Format.JSON:
+            print_json(timeline)
+        elif form is Format.CSV:
+            print(as_csv(timeline, header=not done), end="")
+        elif form is Format.VTT:
+            print(as_webvtt(timeline), end="")
+        else:
+            print("\n" * bool(done) + printable(timeline.input))
+            rows = (
+                [s.label, clock(s.start), clock(s.end), f"{s.score:.3f}"] for s in timeline.segments
+            )
+            print_table(["label", "start", "end", "score"], rows)
+        if picture:
+            draw_timeline(timeline, picture)
+        done += 1
+    if not done:
+        raise DataError("None of the inputs can be used.")
+
+
 def _opened_to_append(path: Path) -> BinaryIO:
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.open("ab", buffering=0)
@@ -273,7 +264,7 @@ def _append(file: BinaryIO, line: str) -> None:
     try:
         file.write(f"{line}\n".encode())
     except OSError as error:
-        logging.getLogger(__name__).warning("%s lacks an event: %s.", file.name, error.strerror)
+        log.warning("%s lacks an event: %s.", file.name, error.strerror)
 
 
 @contextmanager

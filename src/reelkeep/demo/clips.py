@@ -1,4 +1,7 @@
-"""The demo's actions, and rendering them as video files."""
+"""The demo's actions, and rendering them as video files.
+
+Each action draws one moment, `t` from 0 to 1, on a square of side 1.
+"""
 
 import colorsys
 import math
@@ -13,9 +16,25 @@ from PIL import Image, ImageDraw
 from reelkeep.core.progress import Progress
 from reelkeep.data.clips import Clip, ClipSet
 
-# The demo's actions. Each draws one moment, `t` from 0 to 1, on a square of side 1.
+SIDE, RATE, FRAMES = 224, 12, 24
+CLIPS_PER_CLASS = {"train": 8, "test": 4}
 
 Point = tuple[float, float]
+
+
+def render_clips(folder: Path, progress: Progress) -> ClipSet:
+    """Write SPLIT/CLASS/N.mp4, the same on every run."""
+    clips = [
+        Clip(folder / split / action / f"{number + 1}.mp4", action, split)
+        for split, count in CLIPS_PER_CLASS.items()
+        for action in ACTIONS
+        for number in range(count)
+    ]
+    with progress.stage("Rendering clips", len(clips)) as advance:
+        for seed, clip in enumerate(clips):
+            _render(clip, np.random.default_rng(seed))
+            advance()
+    return ClipSet(str(folder), tuple(clips))
 
 
 @dataclass(frozen=True)
@@ -109,25 +128,6 @@ PAIRS = (
 ACTIONS: dict[str, Callable[[Pen, float], None]] = {
     action.__name__: action for pair in PAIRS for action in pair
 }
-
-
-SIDE, RATE, FRAMES = 224, 12, 24
-CLIPS_PER_CLASS = {"train": 8, "test": 4}
-
-
-def render_clips(folder: Path, progress: Progress) -> ClipSet:
-    """Write SPLIT/CLASS/N.mp4, the same on every run."""
-    clips = [
-        Clip(folder / split / action / f"{number + 1}.mp4", action, split)
-        for split, count in CLIPS_PER_CLASS.items()
-        for action in ACTIONS
-        for number in range(count)
-    ]
-    with progress.stage("Rendering clips", len(clips)) as advance:
-        for seed, clip in enumerate(clips):
-            _render(clip, np.random.default_rng(seed))
-            advance()
-    return ClipSet(str(folder), tuple(clips))
 
 
 def _render(clip: Clip, random: np.random.Generator) -> None:

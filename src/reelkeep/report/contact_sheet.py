@@ -15,7 +15,7 @@ from reelkeep.core.arrays import Pixels, uniform_frames
 from reelkeep.core.errors import DataError, VideoError
 from reelkeep.core.files import atomic_write
 from reelkeep.core.machine import ordered_map
-from reelkeep.core.progress import choose_progress
+from reelkeep.core.progress import Progress
 from reelkeep.core.settings import DEFAULT_FRAMES, FeatureSettings, SourceSpec
 from reelkeep.core.spec import Framing, Preprocessing
 from reelkeep.core.text import printable
@@ -39,11 +39,13 @@ class _UsualFitting(NamedTuple):
     preprocessing: Preprocessing = USUAL_INPUT
 
 
-def previewer(settings: FeatureSettings, backbone: str | None) -> Callable[[Clip], Pixels]:
+def previewer(
+    settings: FeatureSettings, backbone: str, progress: Progress
+) -> Callable[[Clip], Pixels]:
     """Of A+B, the smaller input is shown. Without a backbone, nothing is downloaded."""
     if backbone:
         source = SourceSpec(settings=settings, backbone=backbone)
-        encoders = resolve_for_video(source, choose_progress(True)).encoders
+        encoders = resolve_for_video(source, progress).encoders
         spec = min(encoders, key=lambda spec: spec.preprocessing.size)
         return lambda clip: render(clip, View(), spec)
 

@@ -20,21 +20,95 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from reelkeep.core.errors import ModelBusyError, ReelkeepError, SettingsError
 from reelkeep.core.text import printable, shortened
 from reelkeep.inference.monitoring import PredictionMetrics
-from reelkeep.model.manifest import read_manifest
 from reelkeep.serve.guard import Access, Guard, refused
 from reelkeep.serve.model import ServedModel
 from reelkeep.serve.routes import add_model_routes, add_prediction_routes
 from reelkeep.serve.uploads import allow_open_files, delete_abandoned
-from reelkeep.serve.wording import for_client
 
 log = logging.getLogger(__name__)
 
 # Pages and monitors ask for these all the time. They are logged when their status changes.
 POLLED = {"/health", "/metrics", "/api/model", "/api/progress"}
 PAGE_PARTS = ".js", ".css"  # The line for the page itself stands for these.
+MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 
 
-class RequestLog:
+def run_server(
+    model: ServedModel, access: Access, host: str, port: int, metrics: PredictionMetrics | None
+) -> None:
+    """Print the page's address, and serve until interrupted."""
+    if access.read_only:
+        model.saved.revision()  # This refuses a missing model, which nobody could teach.
+    elif not model.saved.exists():
+        log.info("%s is no model yet. The first class that you teach makes it.", model.saved.path)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise SettingsError(
+            f"Cannot listen on {host} port {port}: {error.strerror}.",
+            "Try another --port or --host.",
+        ) from None
+    shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    address = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/"
+    # A browser never sends the URL's fragment; the page's script sends the token as a header.
+    print(address + (f"#token={quote(access.token, '')}" if access.token else ""), flush=True)
+    if not access.loopback:
+        log.warning("This is plain HTTP. Beyond a network that you trust, put TLS in front of it.")
+    allow_open_files()
+    config = uvicorn.Config(make_app(model, access, metrics), log_level="warning", ws="none")
+    with listener:
+        uvicorn.Server(config).run([listener])
+
+
+def make_app(
+    model: ServedModel, access: Access, metrics: PredictionMetrics | None = None
+) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        delete_abandoned()
+        yield
+        await run_in_threadpool(model.close)
+
+    # FastAPI's own documentation pages load from a CDN.
+    app = FastAPI(openapi_url=None, redirect_slashes=False, lifespan=lifespan)
+    app.add_middleware(Guard, access=access)
+    app.add_middleware(_RequestLog, token=access.token)  # It is outermost, and so sees refusals.
+    for file in (resources.files(__package__) / "page").iterdir():
+        if kind := MEDIA_TYPES.get(PurePath(file.name).suffix):
+            route = "/" if file.name == "index.html" else f"/{file.name}"
+            app.get(route)(_static(file.read_bytes(), kind))
+    add_model_routes(app, model, access)
+    add_prediction_routes(app, model, metrics)
+
+    @app.exception_handler(HTTPException)
+    def refuse(_: Request, error: HTTPException) -> Response:
+        return refused(error)
+
+    @app.exception_handler(ReelkeepError)
+    def explain(_: Request, error: ReelkeepError) -> Response:
+        status = 409 if isinstance(error, ModelBusyError) else 400
+        return refused(HTTPException(status, model.wording.error(error)))
+
+    @app.exception_handler(ClientDisconnect)
+    def give_up(_: Request, __: ClientDisconnect) -> Response:
+        return refused(HTTPException(400, "The upload was cancelled."))
+
+    @app.api_route("/health", methods=["GET", "HEAD"])
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.get("/metrics")
+    def exposition() -> Response:
+        if metrics is None:
+            raise HTTPException(404, "Metrics are off. Start the server with --metrics.")
+        content, kind = metrics.exposition()
+        return Response(content, media_type=kind)
+
+    return app
+
+
+class _RequestLog:
     """Logs no header, query or body, since those hold the token and the user's names."""
 
     def __init__(self, app: ASGIApp, token: str | None) -> None:
@@ -73,83 +147,5 @@ class RequestLog:
         log.info("%s %s %d %.0f ms", now, printable(shortened(request)), status, 1000 * seconds)
 
 
-MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
-
-
-def make_app(
-    model: ServedModel, access: Access, metrics: PredictionMetrics | None = None
-) -> FastAPI:
-    @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        delete_abandoned()
-        yield
-        await run_in_threadpool(model.close)
-
-    # FastAPI's own documentation pages load from a CDN.
-    app = FastAPI(openapi_url=None, redirect_slashes=False, lifespan=lifespan)
-    app.add_middleware(Guard, access=access)
-    app.add_middleware(RequestLog, token=access.token)  # It is outermost, and so sees refusals.
-    for file in (resources.files(__package__) / "page").iterdir():
-        if kind := MEDIA_TYPES.get(PurePath(file.name).suffix):
-            route = "/" if file.name == "index.html" else f"/{file.name}"
-            app.get(route)(_static(file.read_bytes(), kind))
-    add_model_routes(app, model, access)
-    add_prediction_routes(app, model, metrics)
-
-    @app.exception_handler(HTTPException)
-    def refuse(_: Request, error: HTTPException) -> Response:
-        return refused(error)
-
-    @app.exception_handler(ReelkeepError)
-    def explain(_: Request, error: ReelkeepError) -> Response:
-        status = 409 if isinstance(error, ModelBusyError) else 400
-        return refused(HTTPException(status, for_client(error, model.path)))
-
-    @app.exception_handler(ClientDisconnect)
-    def give_up(_: Request, __: ClientDisconnect) -> Response:
-        return refused(HTTPException(400, "The upload was cancelled."))
-
-    @app.api_route("/health", methods=["GET", "HEAD"])
-    async def health() -> dict[str, str]:
-        return {"status": "ok"}
-
-    @app.get("/metrics")
-    def exposition() -> Response:
-        if metrics is None:
-            raise HTTPException(404, "Metrics are off. Start the server with --metrics.")
-        content, kind = metrics.exposition()
-        return Response(content, media_type=kind)
-
-    return app
-
-
 def _static(content: bytes, kind: str) -> Callable[[], Response]:
     return lambda: Response(content, media_type=kind)
-
-
-def run_server(
-    model: ServedModel, access: Access, host: str, port: int, metrics: PredictionMetrics | None
-) -> None:
-    """Print the page's address, and serve until interrupted."""
-    if access.read_only:
-        read_manifest(model.path)
-    elif model.manifest() is None:
-        log.info("%s is no model yet. The first class that you teach makes it.", model.path)
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        raise SettingsError(
-            f"Cannot listen on {host} port {port}: {error.strerror}.",
-            "Try another --port or --host.",
-        ) from None
-    shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    address = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/"
-    # A browser never sends the URL's fragment; the page's script sends the token as a header.
-    print(address + (f"#token={quote(access.token, '')}" if access.token else ""), flush=True)
-    if not access.loopback:
-        log.warning("This is plain HTTP. Beyond a network that you trust, put TLS in front of it.")
-    allow_open_files()
-    config = uvicorn.Config(make_app(model, access, metrics), log_level="warning", ws="none")
-    with listener:
-        uvicorn.Server(config).run([listener])

@@ -7,74 +7,34 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
+from reelkeep import Learner, Revision, SavedModel
 from reelkeep.core.errors import ModelBusyError, ModelError, ReelkeepError, UnusableClipsError
 from reelkeep.core.files import digest
-from reelkeep.core.text import counted, listed
 from reelkeep.data.clips import class_name
-from reelkeep.learner import Learner
-from reelkeep.model.files import read_record, read_snapshot
-from reelkeep.model.folder import ModelFolder
-from reelkeep.model.manifest import Manifest, read_manifest
-from reelkeep.model.record import Record
 from reelkeep.model.registry import DEFAULT_METHOD
 from reelkeep.serve.teaching import Configuration, LearnRequest, Teaching
-from reelkeep.serve.wording import for_client, warnings_to
+from reelkeep.serve.wording import ClientWording
 
 log = logging.getLogger(__name__)
 
 
-def describe_change(before: Record, after: Record) -> str:
-    """Return a phrase such as `teaching the new class “waving” (5 clips)`."""
-    clips_before = {entry.name: len(entry.clips) for entry in before.classes}
-    gone = [name for name in before.names if name not in after.names]
-    parts = []
-    for entry in after.classes:
-        name = entry.name
-        if name not in clips_before and entry.former and entry.former[-1] in gone:
-            gone.remove(name := entry.former[-1])
-            parts.append(f"renaming “{name}” to “{entry.name}”")
-        added = len(entry.clips) - clips_before.get(name, 0)
-        clips = counted(abs(added), "clip")
-        if name not in clips_before:
-            parts.append(f"teaching the new class “{name}” ({clips})")
-        elif added > 0:
-            parts.append(f"adding {clips} to “{entry.name}”")
-        elif added < 0:
-            parts.append(f"taking {clips} from “{entry.name}”")
-    parts += [f"removing the class “{name}”" for name in gone]
-    return listed(parts) or "a change that kept every class's name and number of clips"
+TEACHINGS_KEPT = 100
 
 
 @dataclass(frozen=True)
 class ModelState:
-    """A learner, and what clients are told beside its `info`. A new model has no manifest."""
+    """A learner, and the state of the folder that it came from. A new model has no revision."""
 
     learner: Learner
-    manifest: Manifest | None = None
-    can_reject: bool = False
-    clip_seconds: float | None = None
+    revision: Revision | None = None
     last_change: str | None = None
 
-    @classmethod
-    def of(cls, learner: Learner, path: Path, manifest: Manifest) -> Self:
-        current, last_change = read_snapshot(path, manifest.current), None
-        if manifest.previous:
-            with suppress(ModelError):  # A damaged undo copy must not stop predictions.
-                before = read_record(path, manifest.previous)
-                last_change = describe_change(before, current.record)
-        can_reject = not current.familiarity.uncalibrated_reason
-        return cls(learner, manifest, can_reject, current.record.median_seconds, last_change)
 
-
-def revision_of(manifest: Manifest | None) -> str:
-    """Return a text that changes whenever the model or its undo copy does."""
-    return digest(manifest.current, manifest.previous) if manifest else "new"
-
-
-TEACHINGS_KEPT = 100
+def revision_text(revision: Revision | None) -> str:
+    """Return the text by which clients name a revision."""
+    return digest(revision.current, revision.previous) if revision else "new"
 
 
 class ServedModel:
@@ -85,13 +45,13 @@ class ServedModel:
 
     def __init__(
         self,
-        path: Path,
+        saved: SavedModel,
         method: str | None,
         backbone: str | None,
         settings: Mapping[str, Any],
         device: str,
     ) -> None:
-        self.path = path
+        self.saved, self.wording = saved, ClientWording(saved.path)
         self.configuration = Configuration(method, backbone, settings, device)
         self._teachings = deque([Teaching()], TEACHINGS_KEPT)
         self._teacher: threading.Thread | None = None
@@ -99,14 +59,14 @@ class ServedModel:
         self._starting = threading.Lock()
         self._state = self._load()
 
-    def manifest(self) -> Manifest | None:
-        return read_manifest(self.path) if ModelFolder(self.path).holds_model() else None
+    def revision(self) -> Revision | None:
+        return self.saved.revision() if self.saved.exists() else None
 
     def state(self) -> ModelState:
         """Return the current state. Requests that hold an earlier one finish with that one."""
-        if self._state.manifest != self.manifest():
+        if self._state.revision != self.revision():
             with self._loading:
-                if self._state.manifest != self.manifest():
+                if self._state.revision != self.revision():
                     self._state = self._load()
         return self._state
 
@@ -135,11 +95,11 @@ class ServedModel:
 
     def undo(self, revision: str | None) -> str | None:
         """Take back the last change, and return its description."""
-        with self._change(revision) as folder:
+        with self._change(revision):
             change = None
             with suppress(ReelkeepError):  # An undo may be what makes the model usable again.
                 change = self.state().last_change
-            folder.undo()
+            self.saved.undo()
         return change
 
     def rename(self, old: str, new: str, revision: str | None) -> None:
@@ -148,9 +108,9 @@ class ServedModel:
 
     def forget(self, name: str, revision: str | None) -> None:
         """Remove a class. The only class takes the model with it, so that a new one can start."""
-        with self._change(revision) as folder:
+        with self._change(revision):
             if self.taught().classes == [class_name(name)]:
-                folder.delete_model()
+                self.saved.delete()
             else:
                 with self._open(self.configuration) as learner:
                     learner.forget(name)
@@ -165,17 +125,15 @@ class ServedModel:
     def _teach(self, request: LearnRequest, begun: Future[Teaching]) -> None:
         number, uploads = self._teachings[-1].number + 1, request.uploads
         teaching = Teaching(number, request.label, "running", "Starting", id=request.id)
-
-        def reworded(message: Exception | str) -> str:
-            return uploads.named(for_client(message, self.path))
-
         try:
             with self._change(), self._open(self._configured(request), teaching) as learner:
                 self._teachings.append(teaching)
                 self._teacher = threading.current_thread()
                 begun.set_result(teaching)
-                with warnings_to(lambda text: teaching.warnings.append(reworded(text))):
-                    report = learner.learn(request.clips(self.state().clip_seconds))
+                with self.wording.warnings_to(
+                    lambda text: teaching.warnings.append(uploads.named(text))
+                ):
+                    report = learner.learn(request.clips(learner.clip_seconds))
             suspects = (replace(each, input=uploads.named(each.input)) for each in report.suspects)
             teaching.report = replace(report, suspects=tuple(suspects))
             with suppress(ReelkeepError):  # It is saved. The next request reports any failure.
@@ -185,11 +143,11 @@ class ServedModel:
                 uploads.delete()
                 begun.set_exception(error)
             elif isinstance(error, ReelkeepError):
-                teaching.error = reworded(error)
+                teaching.error = uploads.named(self.wording.error(error))
                 if isinstance(error, UnusableClipsError):
                     teaching.unusable = uploads.positions({each.input for each in error.problems})
                 else:  # The client is not told the remedies that are the operator's.
-                    log.warning("Teaching %r failed: %s", request.label, uploads.named(str(error)))
+                    log.warning("Teaching %r failed: %s", request.label, uploads.named_error(error))
             else:
                 log.exception("Teaching %r failed: %r", request.label, error)
                 teaching.error = "An internal error; the server's log has it."
@@ -198,7 +156,7 @@ class ServedModel:
             teaching.state = "done" if teaching.report else "failed"
 
     def _configured(self, request: LearnRequest) -> Configuration:
-        if request.choices and self.manifest():
+        if request.choices and self.revision():
             raise ModelError(
                 "The model has a class already, which settled its region.",
                 "Teach again without choosing one.",
@@ -209,34 +167,34 @@ class ServedModel:
         self, configuration: Configuration, progress: Teaching | bool = False
     ) -> AbstractContextManager[Learner]:
         options: dict[str, Any] = configuration.options | {"progress": progress}
-        return Learner.open(self.path, configuration.method, **options)
+        return Learner.open(self.saved.path, configuration.method, **options)
 
     @contextmanager
-    def _change(self, revision: str | None = None) -> Iterator[ModelFolder]:
+    def _change(self, revision: str | None = None) -> Iterator[None]:
         if not self._changing.acquire(blocking=False):
             raise ModelBusyError("The model is busy with another change.", "Try again after it.")
         try:
-            with (folder := ModelFolder(self.path)).writing():
-                if revision not in (None, revision_of(self.manifest())):
+            with self.saved.locked():
+                if revision not in (None, revision_text(self.revision())):
                     raise ModelBusyError(
                         "The model was changed elsewhere in the meantime, so nothing was done.",
                         "Look at its classes, and try again.",
                     )
-                yield folder
+                yield
         finally:
             self._changing.release()
 
     def _load(self) -> ModelState:
         method, options = self.configuration.method, self.configuration.options
-        while manifest := self.manifest():
+        while revision := self.revision():
             try:
-                learner = Learner.load(self.path, method=method, progress=False, **options)
-                state = ModelState.of(learner, self.path, manifest)
+                learner = Learner.load(self.saved.path, method=method, progress=False, **options)
+                state = ModelState(learner, revision, self.saved.last_change())
             except ModelError:
-                if self.manifest() == manifest:
+                if self.revision() == revision:
                     raise
             else:
-                if self.manifest() == manifest:  # Otherwise a writer saved meanwhile: load again.
+                if self.revision() == revision:  # Otherwise a writer saved meanwhile: load again.
                     learner.prepare()
                     return state
         return ModelState(Learner(method or DEFAULT_METHOD, progress=False, **options))

@@ -18,12 +18,13 @@ from reelkeep.core.errors import ReelkeepError
 from reelkeep.core.results import ModelInfo
 from reelkeep.inference.monitoring import PredictionMetrics
 from reelkeep.serve.guard import Access
-from reelkeep.serve.model import ServedModel, revision_of
+from reelkeep.serve.model import ServedModel, revision_text
 from reelkeep.serve.teaching import LearnRequest
 from reelkeep.serve.uploads import MOST_FILES, Fields, Uploads
-from reelkeep.serve.wording import for_client, warnings_to
 from reelkeep.video.reader import centres, sample_clip
 from reelkeep.video.rendering import Rendering
+
+THUMBNAIL_SIDE = 120
 
 Json = dict[str, Any]
 Form = Annotated[Fields, Depends(Fields.of)]
@@ -34,12 +35,12 @@ def add_model_routes(app: FastAPI, model: ServedModel, access: Access) -> None:
     def about() -> Json:
         state = model.state()
         return asdict(state.learner.info()) | {
-            "revision": revision_of(state.manifest),
-            "can_undo": bool(state.manifest and state.manifest.previous),
+            "revision": revision_text(state.revision),
+            "can_undo": bool(state.revision and state.revision.previous),
             "last_change": state.last_change,
-            "can_reject": state.can_reject,
-            "clip_seconds": state.clip_seconds,
-            "choices": [] if state.manifest else model.configuration.open_choices,
+            "can_reject": state.learner.can_reject,
+            "clip_seconds": state.learner.clip_seconds,
+            "choices": [] if state.revision else model.configuration.open_choices,
             "read_only": access.read_only,
             "max_upload": access.most_bytes,
             "max_files": MOST_FILES,
@@ -77,9 +78,6 @@ def add_model_routes(app: FastAPI, model: ServedModel, access: Access) -> None:
         return about()
 
 
-THUMBNAIL_SIDE = 120
-
-
 def add_prediction_routes(
     app: FastAPI, model: ServedModel, metrics: PredictionMetrics | None
 ) -> None:
@@ -88,12 +86,12 @@ def add_prediction_routes(
         try:
             ((path, name),) = uploads.names.items()
             heard: list[str] = []
-            with warnings_to(heard.append):
+            with model.wording.warnings_to(heard.append):
                 answer = await run_in_threadpool(work, path, uploads.fields)
-            warnings = [uploads.named(for_client(text, model.path)) for text in heard]
+            warnings = list(map(uploads.named, heard))
             return answer | {"input": name, "warnings": warnings}
         except ReelkeepError as error:
-            raise HTTPException(400, uploads.named(for_client(error, model.path))) from None
+            raise HTTPException(400, uploads.named(model.wording.error(error))) from None
         finally:
             uploads.delete()
 

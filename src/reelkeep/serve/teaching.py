@@ -1,4 +1,4 @@
-"""A request to teach a class, and its progress."""
+"""A request to teach a class, what the server was started with, and the teaching's progress."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -18,6 +18,7 @@ from reelkeep.data.ranges import tidy
 from reelkeep.serve.uploads import Uploads
 from reelkeep.video.reader import duration_seconds, range_length
 
+MOST_ID_CHARACTERS = 64
 CHOICES = ("region",)  # These are settings of the features.
 
 
@@ -43,9 +44,6 @@ class Configuration:
 
     def with_choices(self, choices: Mapping[str, str]) -> Self:
         return replace(self, settings={**choices, **self.settings})
-
-
-MOST_ID_CHARACTERS = 64
 
 
 @dataclass(frozen=True)

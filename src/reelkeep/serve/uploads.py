@@ -17,10 +17,13 @@ from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from reelkeep.core.errors import DataError, SettingsError
+from reelkeep.core.errors import DataError, ReelkeepError, SettingsError
 from reelkeep.core.text import counted
 from reelkeep.data.clips import class_name
 
+MOST_FILES = 500  # Each holds a file open while it arrives.
+OPEN_FILES = 4096
+PREFIX, LOCK = "reelkeep-upload-", "in-use"
 MOST_FIELDS = 16
 MOST_NAME_CHARACTERS = 200
 SWITCHES = {"true": True, "1": True, "false": False, "0": False}
@@ -50,11 +53,6 @@ class Fields(dict[str, str]):
                 f"Name the class in the field {key}, in 1 to {MOST_NAME_CHARACTERS} characters."
             )
         return name
-
-
-MOST_FILES = 500  # Each holds a file open while it arrives.
-OPEN_FILES = 4096
-PREFIX, LOCK = "reelkeep-upload-", "in-use"
 
 
 class Uploads:
@@ -105,6 +103,11 @@ class Uploads:
         """Replace the temporary paths in a text by the names of the uploaded files."""
         ours = re.escape(str(Path(self._folder.name) / "upload-")) + r"\d+"
         return re.sub(ours, lambda match: self.names[Path(match[0])], text)
+
+    def named_error(self, error: ReelkeepError) -> ReelkeepError:
+        """Return the error with the names of the uploaded files, and its remedies unworded."""
+        about = error.input and self.named(error.input)
+        return ReelkeepError(self.named(error.cause), *error.remedies, input=about)
 
     def positions(self, inputs: Container[str]) -> list[int]:
         """Return the positions in the request, from 0, of the files with these temporary paths."""
