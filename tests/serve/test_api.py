@@ -5,13 +5,11 @@ import socket
 import subprocess
 import sys
 import tempfile
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import pytest
 
-from reelkeep.model import learn as learning
 from reelkeep.model.folder import ModelFolder
 from reelkeep.serve.guard import Access
 from reelkeep.serve.uploads import Uploads
@@ -27,19 +25,13 @@ def uploads(tmp_path, monkeypatch):
     return folder
 
 
-def test_predictions_during_a_learn_get_the_old_or_the_new_answer(model, clips, tiny, monkeypatch):
-    probe, go, real = clips / "green/0.mp4", threading.Event(), learning.calibrated
-
-    def held_back(*given):
-        assert go.wait(300), "The first predictions did not end while the learn was under way."
-        return real(*given)
-
-    monkeypatch.setattr(learning, "calibrated", held_back)
+def test_predictions_during_a_learn_get_the_old_or_the_new_answer(model, clips, tiny, gate):
+    probe = clips / "green/0.mp4"
     with serving(model, tiny) as client:
 
         def predict(number):
             if number == 60:
-                go.set()
+                gate.set()
             if number == 192:
                 client.finished()
             status, answer = client.ask("/api/predict", [probe])

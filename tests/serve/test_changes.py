@@ -82,7 +82,7 @@ def test_messages_have_no_server_path_and_no_command_line(model, clips, tiny):
             client.ask("/api/forget", [], label="a. --b `c`")[1]["error"],
         ]
     assert said == [
-        "There is nothing to undo.",
+        "There is nothing to undo. One step is kept, but not before the first task or a removal.",
         "The model has a class 'blue' already.",
         "The model has no class 'a. --b `c`'.",
     ]

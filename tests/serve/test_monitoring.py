@@ -34,7 +34,7 @@ def test_the_log_has_each_request_but_no_token_no_control_code_and_little_pollin
         assert client.ask("/page.js")[0] == 200
         client.ask("/%23token=secret%1b%0a")
         assert "--metrics" in client.ask("/metrics", headers=TOKEN)[1]["error"]
-    lines = [each.getMessage() for each in caplog.records if each.name.endswith("request_log")]
+    lines = [each.getMessage() for each in caplog.records if each.name == "reelkeep.serve.app"]
     assert [" ".join(line.split(" ")[1:-2]) for line in lines] == [
         "127.0.0.1 GET /api/model 200",
         "127.0.0.1 GET /api/model 401",

@@ -37,12 +37,11 @@ COMMANDS = {
     "export": "reelkeep.cli.models:export",
     "check": "reelkeep.cli.data:check",
     "extract": "reelkeep.cli.data:extract",
-    "cache": "reelkeep.cli.data:cache_app",
-}
-RESEARCH_COMMANDS = {
     "bench": "reelkeep.research.cli:bench",
     "report": "reelkeep.research.cli:report",
+    "cache": "reelkeep.cli.data:cache_app",
 }
+RESEARCH = "reelkeep.research"  # It may be absent, and then so are its commands.
 RAY = "--ray"
 ADDRESS = re.compile(r"local|auto|ray://.+|[^/\\]+:\d+")
 OUT_OF_MEMORY = "The memory ran out. Free some, or give fewer or narrower features at a time."
@@ -134,7 +133,11 @@ class _LazyCommands(Mapping[str, Any]):
     """Imports a command's module only when that command is asked for."""
 
     def __init__(self) -> None:
-        self._places = COMMANDS | (RESEARCH_COMMANDS if find_spec("reelkeep.research") else {})
+        self._places = {
+            name: place
+            for name, place in COMMANDS.items()
+            if not place.startswith(RESEARCH) or find_spec(RESEARCH)
+        }
 
     def __len__(self) -> int:
         return len(self._places)
@@ -153,7 +156,8 @@ class _LazyCommands(Mapping[str, Any]):
 
 class _Commands(TyperGroup):
     def __init__(self, **options: Any) -> None:
-        super().__init__(**options | {"commands": _LazyCommands()})
+        options["commands"] = _LazyCommands()
+        super().__init__(**options)
 
     def invoke(self, ctx: Any) -> Any:
         """A usage error quotes the argument, which may be a camera's URL in the wrong place."""
