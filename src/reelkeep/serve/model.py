@@ -19,7 +19,6 @@ from reelkeep.serve.wording import ClientWording
 
 log = logging.getLogger(__name__)
 
-
 TEACHINGS_KEPT = 100
 
 

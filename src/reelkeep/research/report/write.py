@@ -39,10 +39,10 @@ def write_report(folder: Path, benches: Sequence[Path] = ()) -> Path:
     page = fill_template(
         "report.html",
         "reelkeep.research.report",
-        title=title(results),
-        facts=facts(results),
+        title=_title(results),
+        facts=_facts(results),
         finding=finding(results),
-        warnings=warnings(results),
+        warnings=_warnings(results),
         results=results,
         summary=summary,
         published=published,
@@ -71,14 +71,14 @@ def write_report(folder: Path, benches: Sequence[Path] = ()) -> Path:
     return folder / REPORT
 
 
-def title(results: Results) -> str:
+def _title(results: Results) -> str:
     setup = results.setup
     # PureWindowsPath splits at both kinds of slash, wherever the results were made.
     data = setup.protocol or PureWindowsPath(setup.data).name or setup.data
     return f"{setup.ablation.title}, on {data}" if setup.ablation else data
 
 
-def facts(results: Results) -> dict[str, str]:
+def _facts(results: Results) -> dict[str, str]:
     setup, sizes = results.setup, results.runs[0].task_sizes
     seeds = dict.fromkeys(run.seed for run in results.runs)
     backbones = dict.fromkeys(run.backbone or setup.backbone for run in results.runs)
@@ -119,7 +119,7 @@ def finding(results: Results) -> str:
     )
 
 
-def warnings(results: Results) -> list[str]:
+def _warnings(results: Results) -> list[str]:
     setup = results.setup
     lines = setup.warnings + [
         f"{what}, left out: {count:,}."
