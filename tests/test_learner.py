@@ -63,7 +63,7 @@ def test_all_unusable_clips_are_listed_before_any_is_encoded(tiny, clips, odd, e
         shutil.copy(odd[0] / name, clips / "red")
     (clips / "red/link.mp4").symlink_to(clips / "nowhere")
     learner = Learner(backbone=tiny)
-    with pytest.raises(UnusableClipsError, match="--skip-bad") as error:
+    with pytest.raises(UnusableClipsError, match="`skip_bad=True`") as error:
         learner.learn(clips)
     assert [p.input for p in error.value.problems] == [
         str(clips / "red" / n) for n in [*bad, "link.mp4"]
@@ -194,7 +194,7 @@ class TestFeatureSpec:
             np.savez(tmp_path / "bare.npz", features=arrays["features"], labels=arrays["labels"])
         with Learner.open(tmp_path / "model") as learner:
             learner.learn(tmp_path / "bare.npz")
-        with pytest.raises(ModelError, match="--backbone"):
+        with pytest.raises(ModelError, match="`backbone`"):
             learner.predict(clips)
         named = Learner.load(tmp_path / "model", backbone=tiny, settings={"framing": "crop"})
         expected = [p.top for p in learner.predict(tmp_path / "bare.npz")]
@@ -223,7 +223,7 @@ class TestFeatureSpec:
         with Learner.open(tmp_path / "model", backbone=here) as learner:
             learner.learn(clips)
         there = here.rename(tmp_path / "there")
-        with pytest.raises(BackboneError, match="--backbone"):
+        with pytest.raises(BackboneError, match="`backbone`"):
             Learner.load(tmp_path / "model", cache=False).predict(clips)
         moved = Learner.load(tmp_path / "model", backbone=there, cache=False)
         assert moved.predict(clips) == learner.predict(clips)

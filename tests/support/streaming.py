@@ -1,4 +1,4 @@
-"""A real RTSP server on loopback, and playing a file to it or to a pipe in real time."""
+"""RTSP and HTTP servers on loopback, and playing a file to RTSP or to a pipe in real time."""
 
 import json
 import shutil
@@ -7,6 +7,7 @@ import subprocess
 import threading
 import time
 from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import av
 
@@ -78,3 +79,29 @@ def playing(path, target, form, **options):
     finally:
         stop.set()
         thread.join()
+
+
+@contextmanager
+def http_server(answer):
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            with suppress(OSError):
+                answer(self)
+
+        do_POST = do_GET
+
+        def reply(self, status, **headers):
+            self.send_response(status)
+            for name, value in headers.items():
+                self.send_header(name.replace("_", "-"), value)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield f"http://me:{PASSWORD}@127.0.0.1:{server.server_port}/a?key={PASSWORD}"
+        finally:
+            server.shutdown()

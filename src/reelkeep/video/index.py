@@ -113,11 +113,11 @@ def frame_index(path: Path, unread: Video | None = None) -> FrameIndex:
 
 def outline(video: Video) -> FrameIndex:
     """Index only the two ends of a long file, or all of any other. `video` must still be unread."""
-    if index := cached_index(video.path):
+    if index := _cached_index(video.path):
         return index
     declared = declared_seconds(video)
     promised = declared or (video.container.duration or 0) / av.time_base
-    if promised < LONG_SECONDS or not video.is_in("mov", "matroska") or is_shuffled(video):
+    if promised < LONG_SECONDS or not video.is_in("mov", "matroska") or _is_shuffled(video):
         return frame_index(video.path, video)
     survey = _Survey(video)
     survey.read_past(-math.inf)
@@ -205,7 +205,7 @@ def declared_seconds(video: Video) -> float | None:
     return None
 
 
-def is_shuffled(video: Video) -> bool:
+def _is_shuffled(video: Video) -> bool:
     """Return whether the headers show that decoded frames will carry each other's timestamps."""
     codec = video.stream.codec_context
     # AVI stores only the order of decoding; packed B-frames keep that fault when remuxed.
@@ -215,7 +215,7 @@ def is_shuffled(video: Video) -> bool:
     return video.is_in("mpeg")
 
 
-def cached_index(path: Path) -> FrameIndex | None:
+def _cached_index(path: Path) -> FrameIndex | None:
     return next(iter(_slot(path)), None)
 
 
@@ -248,7 +248,7 @@ def _scan(video: Video, packets: Packets) -> FrameIndex:
     restarts = (np.diff(shown) * tick < -RESTART_SECONDS) & (is_key[1:] == 1)
     no_clock = bool((shown == MISSING).any() or restarts.any())
     no_clock |= bool((np.diff(decoded[decoded != MISSING]) * tick < -0.5).any())
-    shuffled = is_shuffled(video)
+    shuffled = _is_shuffled(video)
     if no_clock:
         lengths = np.where(lengths > 0, lengths, usual)
         shown = np.cumsum(lengths) - lengths

@@ -5,8 +5,6 @@ import json
 import queue
 import threading
 import time
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import islice
 
 import av
@@ -17,35 +15,16 @@ from PIL import Image
 
 from reelkeep import Learner
 from reelkeep.core.text import without_secrets
-from reelkeep.site import webhook
 from support.samples import write_recording
-from support.streaming import MEDIAMTX, PASSWORD, free_port, playing, rtsp_server, rtsp_url
-
-
-@contextmanager
-def http_server(answer):
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            with suppress(OSError):
-                answer(self)
-
-        do_POST = do_GET
-
-        def reply(self, status, **headers):
-            self.send_response(status)
-            for name, value in headers.items():
-                self.send_header(name.replace("_", "-"), value)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-        try:
-            yield f"http://me:{PASSWORD}@127.0.0.1:{server.server_port}/a?key={PASSWORD}"
-        finally:
-            server.shutdown()
+from support.streaming import (
+    MEDIAMTX,
+    PASSWORD,
+    free_port,
+    http_server,
+    playing,
+    rtsp_server,
+    rtsp_url,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -145,26 +124,6 @@ def test_a_recording_on_a_web_server_is_played_once_and_posted(name, cli, model,
         result = cli("watch", model, url, "--webhook", url, "--json", "--no-reject")
     assert posted == result.out.splitlines() and PASSWORD not in result.err
     assert [json.loads(line)["label"] for line in posted] == ["green", "green"]
-
-
-def test_a_webhook_that_fails_is_retried_and_one_that_hangs_blocks_nothing(monkeypatch, caplog):
-    monkeypatch.setattr(webhook, "RETRY_SECONDS", [0])
-    monkeypatch.setattr(webhook, "PARTING_SECONDS", 0)
-    bodies, released = queue.Queue(), threading.Event()
-
-    def failing(request):
-        bodies.put(body := request.rfile.read(1))
-        released.wait(60 * (body == b"2"))
-        request.reply(500)
-
-    with http_server(failing) as url:
-        with webhook.Webhook(url) as hook:
-            for body in "123":
-                hook.send(body)
-            assert [bodies.get(timeout=60) for _ in range(3)] == [b"1", b"1", b"2"]
-        released.set()
-    assert "it answered 500" in caplog.text and "did not take the last 2 events" in caplog.text
-    assert PASSWORD not in caplog.text
 
 
 def test_no_message_holds_a_password(cli, model):

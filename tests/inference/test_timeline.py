@@ -12,8 +12,6 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from reelkeep import Learner
-from reelkeep.inference.predictor import Decision
-from reelkeep.inference.smoothing import majority_filter
 from reelkeep.inference.windows import slide
 from reelkeep.research.contract import Clips
 from support.samples import write_classes, write_recording
@@ -126,15 +124,6 @@ def test_a_longer_recording_needs_no_more_memory(scene, tmp_path):
 
     frames_of_a_minute = 60 * 8 * 32 * 32 * 3
     assert peak(75) - peak(15) < frames_of_a_minute / 3
-
-
-@pytest.mark.parametrize(
-    ("given", "meant"),
-    [("", ""), ("a", "a"), ("aaa?aaa", "aaaaaaa"), ("aaa?bbb", "aaaabbb"), ("aaabbbaaa",) * 2],
-)
-def test_slivers_are_absorbed_and_cuts_stay(given, meant):
-    decisions = majority_filter((Decision(label, False, 1) for label in given), reach=2)
-    assert "".join(decision.label for decision in decisions) == meant
 
 
 @pytest.mark.parametrize(

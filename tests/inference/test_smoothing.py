@@ -1,13 +1,35 @@
+"""From overlapping windows to one label per frame, in a recording and on a stream."""
+
 from itertools import groupby, pairwise, product
+from types import SimpleNamespace
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from reelkeep.inference.predictor import Decision, WindowPrediction
-from reelkeep.inference.smoothing import decoded
+from reelkeep.inference.smoothing import (
+    ONLINE_LAG_WINDOWS,
+    decoded,
+    majority_filter,
+    smoothed,
+    smoothed_online,
+)
 from reelkeep.inference.transitions import TransitionModel, viterbi
 from reelkeep.inference.windows import Window
+
+NAMES, LENGTH = ["sit", "walk"], 8
+TRANSITIONS = TransitionModel(np.array([20.0, 20.0]), 1 - np.eye(2))
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [("", ""), ("a", "a"), ("aaa?aaa", "aaaaaaa"), ("aaa?bbb", "aaaabbb"), ("aaabbbaaa",) * 2],
+)
+def test_slivers_are_absorbed_and_cuts_stay(given, meant):
+    decisions = majority_filter((Decision(label, False, 1) for label in given), reach=2)
+    assert "".join(decision.label for decision in decisions) == meant
 
 
 @given(st.integers(0, 1000), st.integers(0, 6))
@@ -68,3 +90,25 @@ def test_the_scores_of_unknown_windows_name_no_frame():
         "unknown",
         "a",
     ]
+
+
+def windows_of(truth, stride):
+    for start in range(0, len(truth) - LENGTH + 1, stride):
+        features = np.eye(2)[truth[start : start + LENGTH]]
+        scores = features.mean(0)
+        decision = Decision(NAMES[scores.argmax()], False, scores.max())
+        yield WindowPrediction(Window(start, features, [None] * LENGTH), decision, scores)
+
+
+@pytest.mark.parametrize("transitions", [None, TRANSITIONS])
+@pytest.mark.parametrize("stride", [1, 4])
+def test_decisions_are_the_timelines_and_come_soon_after_their_frames(transitions, stride):
+    backend = SimpleNamespace(transitions=transitions)
+    predictor = SimpleNamespace(names=NAMES, window_frames=LENGTH, backend=backend)
+    truth, seen = [0] * 70 + [1] * 21 + [0] * 29, []
+    stream = (seen.append(each) or each for each in windows_of(truth, stride))
+    live = [(each.label, seen[-1].window.start) for each in smoothed_online(stream, predictor, 0.5)]
+    offline = [each.label for each in smoothed(windows_of(truth, stride), predictor, 0.5)]
+    assert [label for label, _ in live] == offline and len(offline) == len(truth)
+    lags = [start + LENGTH - 1 - frame for frame, (_, start) in enumerate(live)]
+    assert max(lags) < ONLINE_LAG_WINDOWS * LENGTH + max(stride, 2)
