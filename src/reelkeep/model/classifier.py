@@ -44,7 +44,7 @@ class Needs(NamedTuple):
 
 
 class MethodSettings(Settings):
-    """The base class of a method's settings. Each pydantic field is a `--set` key.
+    """The base class of a method's settings. Each pydantic field is one setting.
 
     A field declared with `frozen=True` cannot change once a model has been started. The fields'
     defaults are the default preset. Overriding the methods below is optional.
