@@ -1,4 +1,8 @@
-"""A bench's results: their metrics, the schema of results.json, and its tables."""
+"""A bench's results: the schema of results.json, a run's metrics, and tables of runs.
+
+A table has one row per method or variant, with the mean and the spread over seeds. Nothing here
+loads torch.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,42 +14,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 from reelkeep.core.text import byte_size
 
-# Metrics of a run. Row i of a matrix holds the accuracies on tasks 0 to i after task i.
-
 Matrix = Sequence[Sequence[float]]
-
-
-def step_accuracies(matrix: Matrix, weights: Sequence[int]) -> list[float]:
-    """Return the accuracy after each task.
-
-    With test clip counts as `weights`, it is the accuracy over the clips of all tasks so far.
-    """
-    return [float(np.average(row, weights=weights[: len(row)])) for row in matrix]
-
-
-def backward_forgetting(matrix: Matrix, weights: Sequence[int]) -> float:
-    """Return accuracy when learned minus final accuracy, averaged over all tasks but the last."""
-    drops = [matrix[task][task] - matrix[-1][task] for task in range(len(matrix) - 1)]
-    return float(np.average(drops, weights=weights[:-1])) if drops else 0.0
-
-
-def average_accuracy(matrix: Matrix, weights: Sequence[int] | None = None) -> float:
-    """Return the mean of the tasks' final accuracies. vCLIMB weights them by class count."""
-    return float(np.average(matrix[-1], weights=weights))
-
-
-def average_incremental_accuracy(matrix: Matrix, test_clips: Sequence[int]) -> float:
-    """Return TCD's metric: the mean of the step accuracies, including the base step."""
-    return float(np.mean(step_accuracies(matrix, test_clips)))
-
-
-def confusions(truth: Sequence[str], guesses: Sequence[str]) -> list[tuple[str, str, int]]:
-    """Return the confusion matrix's non-zero cells as (true class, predicted class, clips)."""
-    cells = Counter(zip(truth, guesses, strict=True))
-    return [(true, guess, count) for (true, guess), count in sorted(cells.items())]
-
-
-# The schema of results.json. Keys that a later release may add are ignored.
+"""Row i holds the accuracies on tasks 0 to i after task i."""
 
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Size = Annotated[float, Field(ge=0, lt=2**63)]
@@ -53,6 +23,7 @@ Percent = Annotated[float, Field(ge=0, le=100.001)]  # A mean may round to just 
 Points = dict[
     Literal["dense", "sparse", "learned", "random", "before", "after"], list[tuple[float, float]]
 ]
+
 Metric = Literal[
     "final_accuracy",
     "average_incremental_accuracy",
@@ -60,8 +31,24 @@ Metric = Literal[
     "average_accuracy_unweighted",
 ]
 
+HEADER = (
+    "method",
+    "final %",
+    "avg. incremental %",
+    "forgetting",
+    "memory",
+    "by paper",
+    "parameters",
+    "seconds",
+)
+
+TEXT_HEADER = ("method", "final %", "zero-shot %", "selector %")
+PUBLISHED_HEADER = ("method", "metric", "ours %", "published %", "source")
+
 
 class Part(BaseModel):
+    """A part of results.json. Keys that a later release may add are ignored."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
@@ -184,12 +171,80 @@ class ResultsFile(Part):
         return self
 
 
-HEADER = (
-    *("method", "final %", "avg. incremental %", "forgetting"),
-    *("memory", "by paper", "parameters", "seconds"),
-)
-TEXT_HEADER = ("method", "final %", "zero-shot %", "selector %")
-PUBLISHED_HEADER = ("method", "metric", "ours %", "published %", "source")
+def step_accuracies(matrix: Matrix, weights: Sequence[int]) -> list[float]:
+    """Return the accuracy after each task.
+
+    With test clip counts as `weights`, it is the accuracy over the clips of all tasks so far.
+    """
+    return [float(np.average(row, weights=weights[: len(row)])) for row in matrix]
+
+
+def backward_forgetting(matrix: Matrix, weights: Sequence[int]) -> float:
+    """Return accuracy when learned minus final accuracy, averaged over all tasks but the last."""
+    drops = [matrix[task][task] - matrix[-1][task] for task in range(len(matrix) - 1)]
+    return float(np.average(drops, weights=weights[:-1])) if drops else 0.0
+
+
+def average_accuracy(matrix: Matrix, weights: Sequence[int] | None = None) -> float:
+    """Return the mean of the tasks' final accuracies. vCLIMB weights them by class count."""
+    return float(np.average(matrix[-1], weights=weights))
+
+
+def average_incremental_accuracy(matrix: Matrix, test_clips: Sequence[int]) -> float:
+    """Return TCD's metric: the mean of the step accuracies, including the base step."""
+    return float(np.mean(step_accuracies(matrix, test_clips)))
+
+
+def confusions(truth: Sequence[str], guesses: Sequence[str]) -> list[tuple[str, str, int]]:
+    """Return the confusion matrix's non-zero cells as (true class, predicted class, clips)."""
+    cells = Counter(zip(truth, guesses, strict=True))
+    return [(true, guess, count) for (true, guess), count in sorted(cells.items())]
+
+
+def summary_rows(runs: Sequence[Run]) -> list[list[str]]:
+    rows = []
+    for name, own in _by_name(runs).items():
+        total, paper = (
+            fmean(getattr(run.memory, part) for run in own) for part in ("total", "paper")
+        )
+        rows.append(
+            [
+                name,
+                mean_and_spread([run.final_accuracy for run in own]),
+                mean_and_spread([run.average_incremental_accuracy for run in own]),
+                mean_and_spread([run.backward_forgetting for run in own]),
+                byte_size(total),
+                byte_size(paper) if formula_applies(own[0].method, total, paper) else "-",
+                "-" if (count := trained_parameters(own)) is None else f"{count:,.0f}",
+                f"{fmean(run.seconds for run in own):.1f}",
+            ]
+        )
+    return rows
+
+
+def text_rows(runs: Sequence[Run]) -> list[list[str]]:
+    """Return the rows under TEXT_HEADER, for the methods that use a text encoder."""
+    rows = []
+    for name, own in _by_name([r for r in runs if r.zero_shot_accuracy is not None]).items():
+        keys = "final_accuracy", "zero_shot_accuracy", "selector_accuracy"
+        columns = ([getattr(run, key) for run in own] for key in keys)
+        rows.append([name, *("-" if None in each else mean_and_spread(each) for each in columns)])
+    return rows
+
+
+def beside_published(runs: Sequence[Run], metric: str) -> tuple[Sequence[str], list[list[str]]]:
+    """Return a header and one row per method or variant, comparing it with the paper.
+
+    Each row uses the metric of its published figure, or `metric` if it has none.
+    """
+    rows = []
+    for name, own in _by_name(runs).items():
+        figure = own[0].published
+        shown = figure.metric if figure else metric
+        ours = mean_and_spread([getattr(run, shown) for run in own])
+        theirs = [str(figure.accuracy), figure.source] if figure else ["-", "-"]
+        rows.append([name, shown, ours, *theirs])
+    return PUBLISHED_HEADER, rows
 
 
 def spread(values: Sequence[float]) -> float | None:
@@ -217,54 +272,8 @@ def trained_parameters(runs: Sequence[Run]) -> float | None:
     return fmean(known) if known else None
 
 
-def text_rows(runs: Sequence[Run]) -> list[list[str]]:
-    """Return the rows under TEXT_HEADER, for the methods that use a text encoder."""
-    rows = []
-    for name, own in _by_name([r for r in runs if r.zero_shot_accuracy is not None]).items():
-        keys = "final_accuracy", "zero_shot_accuracy", "selector_accuracy"
-        columns = ([getattr(run, key) for run in own] for key in keys)
-        rows.append([name, *("-" if None in each else mean_and_spread(each) for each in columns)])
-    return rows
-
-
 def _by_name(runs: Sequence[Run]) -> dict[str, list[Run]]:
     groups: dict[str, list[Run]] = {}
     for run in runs:
         groups.setdefault(run.name, []).append(run)
     return groups
-
-
-def summary_rows(runs: Sequence[Run]) -> list[list[str]]:
-    rows = []
-    for name, own in _by_name(runs).items():
-        total, paper = (
-            fmean(getattr(run.memory, part) for run in own) for part in ("total", "paper")
-        )
-        rows.append(
-            [
-                name,
-                mean_and_spread([run.final_accuracy for run in own]),
-                mean_and_spread([run.average_incremental_accuracy for run in own]),
-                mean_and_spread([run.backward_forgetting for run in own]),
-                byte_size(total),
-                byte_size(paper) if formula_applies(own[0].method, total, paper) else "-",
-                "-" if (count := trained_parameters(own)) is None else f"{count:,.0f}",
-                f"{fmean(run.seconds for run in own):.1f}",
-            ]
-        )
-    return rows
-
-
-def beside_published(runs: Sequence[Run], metric: str) -> tuple[Sequence[str], list[list[str]]]:
-    """Return a header and one row per method or variant, comparing it with the paper.
-
-    Each row uses the metric of its published figure, or `metric` if it has none.
-    """
-    rows = []
-    for name, own in _by_name(runs).items():
-        figure = own[0].published
-        shown = figure.metric if figure else metric
-        ours = mean_and_spread([getattr(run, shown) for run in own])
-        theirs = [str(figure.accuracy), figure.source] if figure else ["-", "-"]
-        rows.append([name, shown, ours, *theirs])
-    return PUBLISHED_HEADER, rows

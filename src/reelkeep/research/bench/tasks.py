@@ -37,6 +37,8 @@ from reelkeep.research.bench.results import (
 log = logging.getLogger(__name__)
 
 CHECKPOINTS = "checkpoints"
+OnTask = Callable[[str, int, int, float, dict[str, int]], None]
+"""Called with the run's name and seed, the task's number from 1, its step accuracy and memory."""
 
 
 @dataclass(frozen=True)
@@ -82,13 +84,32 @@ class RunCheckpoint:
             self._folder.parent.rmdir()
 
 
-OnTask = Callable[[str, int, int, float, dict[str, int]], None]
-"""Called with the run's name and seed, the task's number from 1, its step accuracy and memory."""
+class TensorBoardLog:
+    """Each name and seed is one TensorBoard run below `folder`. The step is the task's number."""
 
+    def __init__(self, folder: Path) -> None:
+        import_extra("tensorboard", "tensorboard", "Logging to TensorBoard")
+        self._folder = folder
+        self._writers: dict[tuple[str, int], Any] = {}
 
-def of_classes(data: FeatureSet, names: list[str]) -> FeatureSet:
-    wanted = set(names)
-    return data.select([row for row, label in enumerate(data.labels) if label in wanted])
+    def __call__(
+        self, name: str, seed: int, task: int, accuracy: float, memory: Mapping[str, int]
+    ) -> None:
+        if (name, seed) not in self._writers:
+            from torch.utils.tensorboard import SummaryWriter
+
+            # `purge_step` hides what an earlier bench in this folder logged from this task on.
+            run = self._folder / _file_name(name) / f"seed-{seed}"
+            self._writers[name, seed] = SummaryWriter(str(run), purge_step=task)
+        writer = self._writers[name, seed]
+        writer.add_scalar("accuracy", accuracy, task)
+        for part, size in memory.items():
+            writer.add_scalar(f"memory_mib/{part}", size / 2**20, task)
+        writer.flush()
+
+    def close(self) -> None:
+        while self._writers:
+            self._writers.popitem()[1].close()
 
 
 def run_tasks(
@@ -154,16 +175,21 @@ def run_tasks(
         "fingerprint": checkpoint.fingerprint if checkpoint else "",
         "backbone": record.source.backbone,
         "selector_accuracy": selector_accuracy(model, *tests),
-        "zero_shot_accuracy": zero_shot_accuracy(model, tests),
+        "zero_shot_accuracy": _zero_shot_accuracy(model, tests),
     }
     return Run.model_validate(fields)
+
+
+def of_classes(data: FeatureSet, names: list[str]) -> FeatureSet:
+    wanted = set(names)
+    return data.select([row for row, label in enumerate(data.labels) if label in wanted])
 
 
 def _guesses(model: Model, tests: list[FeatureSet]) -> list[list[str]]:
     return [best_labels(model, clips) for clips in tests]
 
 
-def zero_shot_accuracy(model: Model, tests: list[FeatureSet]) -> float | None:
+def _zero_shot_accuracy(model: Model, tests: list[FeatureSet]) -> float | None:
     if not method_settings(model.record).needs().text:
         return None
     chunks = (clips.features[rows] for clips in tests for rows in in_chunks(np.arange(len(clips))))
@@ -173,37 +199,9 @@ def zero_shot_accuracy(model: Model, tests: list[FeatureSet]) -> float | None:
     return accuracy([label for clips in tests for label in clips.labels], guesses)
 
 
-def file_name(name: str) -> str:
+def _file_name(name: str) -> str:
     """Return a safe file name. One that had to be changed gets a hash, to keep it unique."""
     plain = "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:40].rstrip("-")
     if name and plain == name:
         return name
     return f"{plain}_{hashlib.sha256(name.encode(errors='backslashreplace')).hexdigest()[:8]}"
-
-
-class TensorBoardLog:
-    """Each name and seed is one TensorBoard run below `folder`. The step is the task's number."""
-
-    def __init__(self, folder: Path) -> None:
-        import_extra("tensorboard", "tensorboard", "Logging to TensorBoard")
-        self._folder = folder
-        self._writers: dict[tuple[str, int], Any] = {}
-
-    def __call__(
-        self, name: str, seed: int, task: int, accuracy: float, memory: Mapping[str, int]
-    ) -> None:
-        if (name, seed) not in self._writers:
-            from torch.utils.tensorboard import SummaryWriter
-
-            # `purge_step` hides what an earlier bench in this folder logged from this task on.
-            run = self._folder / file_name(name) / f"seed-{seed}"
-            self._writers[name, seed] = SummaryWriter(str(run), purge_step=task)
-        writer = self._writers[name, seed]
-        writer.add_scalar("accuracy", accuracy, task)
-        for part, size in memory.items():
-            writer.add_scalar(f"memory_mib/{part}", size / 2**20, task)
-        writer.flush()
-
-    def close(self) -> None:
-        while self._writers:
-            self._writers.popitem()[1].close()
