@@ -4,14 +4,18 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints-dev.txt
 UV := UV_PYTHON_DOWNLOADS=never $(BIN)/uv --quiet
 PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(PYTEST_ARGS)
+NOT_QUICK := research serve/test_page.py
 WITHOUT_TORCH := tests/core tests/video tests/data
 # Compiling only the modules that get imported is minutes quicker than compiling all on install.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint install test-without-torch test-newest test-lowest
+.PHONY: demo quick test lint install test-without-torch test-newest test-lowest
 
 demo: .venv/package-installed
 	$(BIN)/reelkeep demo
+
+quick: lint
+	OMP_NUM_THREADS=1 $(BIN)/$(PYTEST) --quiet -m "not (slow or hub or shared)" $(NOT_QUICK:%=--ignore tests/%)
 
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/$(PYTEST)
