@@ -45,15 +45,6 @@ RESEARCH = "reelkeep.research"  # It may be absent, and then so are its commands
 RAY = "--ray"
 ADDRESS = re.compile(r"local|auto|ray://.+|[^/\\]+:\d+")
 OUT_OF_MEMORY = "The memory ran out. Free some, or give fewer or narrower features at a time."
-NOT_IN_LIGHT_INSTALL = (
-    "huggingface_hub",
-    "jinja2",
-    "matplotlib",
-    "onnxscript",
-    "tokenizers",
-    "torch",
-    "transformers",
-)
 
 
 def run(arguments: list[str]) -> None:
@@ -71,7 +62,7 @@ def run(arguments: list[str]) -> None:
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
     except ModuleNotFoundError as error:
-        if (package := (error.name or "").partition(".")[0]) not in NOT_IN_LIGHT_INSTALL:
+        if not _is_dependency(package := (error.name or "").partition(".")[0]):
             raise
         _fail(
             f"This needs {package}, which is not installed. The light install runs predict and "
@@ -208,6 +199,13 @@ class _Messages(logging.Handler):
             file=sys.stderr,
             flush=True,
         )
+
+
+def _is_dependency(package: str) -> bool:
+    from importlib.metadata import requires
+
+    always = (line for line in requires("reelkeep") or () if "extra ==" not in line)
+    return package in (re.split("[<>=]", line)[0].replace("-", "_") for line in always)
 
 
 def _fail(message: str) -> None:

@@ -13,7 +13,6 @@ import onnx
 import pytest
 
 from reelkeep import Export, Learner, ModelError, read_frames
-from reelkeep.cli.app import NOT_IN_LIGHT_INSTALL
 from reelkeep.inference.export import example
 from support.odd_videos import set_matrix
 from support.samples import write_classes, write_recording, write_video
@@ -94,7 +93,9 @@ def test_an_export_warns_as_its_model_does_if_it_can_reject_little(cli, scene, t
 
 def lightly(*commands):
     """Run commands where only the light install's packages can be imported."""
-    heavy = ",".join(NOT_IN_LIGHT_INSTALL)
+    project = tomllib.loads((Path(__file__).parents[3] / "pyproject.toml").read_text())
+    left_out = project["tool"]["hatch"]["metadata"]["hooks"]["custom"]["beyond-light"]
+    heavy = ",".join(line.partition(">")[0].replace("-", "_") for line in left_out)
     return [sys.executable, "-c", LIGHT, heavy, json.dumps(commands, default=str)]
 
 
@@ -125,15 +126,7 @@ def test_the_server_predicts_without_torch(scene, red_clip):
     assert prediction["label"] == timeline["segments"][0]["label"] == "red"
 
 
-def test_the_light_install_lists_the_rest_and_says_what_it_lacks(scene, red_clip, tiny):
-    root = Path(__file__).parents[3]
-    project = tomllib.loads((root / "pyproject.toml").read_text())["project"]
-    extras = project["optional-dependencies"]
-    full = {*project["dependencies"], *extras["metrics"]}
-    lines = (root / "requirements-light.txt").read_text().splitlines()
-    light = {line for line in lines if not line.startswith("#")}
-    left_out = {line.partition(">")[0].replace("-", "_") for line in full - light}
-    assert light < full and left_out == set(NOT_IN_LIGHT_INSTALL)
+def test_the_light_install_says_what_it_lacks(scene, red_clip, tiny):
     command = lightly(["learn", scene / "new", red_clip.parents[1], "--backbone", tiny])
     assert (
         "which is not installed" in subprocess.run(command, capture_output=True, text=True).stderr
