@@ -18,7 +18,7 @@ import transformers
 
 from reelkeep.core.settings import FeatureSettings, SourceSpec
 from reelkeep.data.clips import Clip, ClipSet
-from reelkeep.encoders.registry import FAMILIES
+from reelkeep.encoders.registry import family_named
 from reelkeep.encoders.source import FeatureSource
 
 CLIPS = {("cpu", "exact"): 16, ("cpu", "int8"): 32, ("cuda", "exact"): 512}
@@ -33,7 +33,7 @@ def random_backbones(folder):
     square = {"size": {"shortest_edge": 292}, "crop_size": {"height": 256, "width": 256}}
     for name, model, processor in ("xclip", xclip, {"size": 224}), ("vjepa2", vjepa2, square):
         model.save_pretrained(folder / name)
-        (folder / name / FAMILIES[name].processor_config[0]).write_text(json.dumps(processor))
+        (folder / name / family_named(name).processor_config[0]).write_text(json.dumps(processor))
     return f"{folder / 'xclip'}+{folder / 'vjepa2'}"
 
 

@@ -353,7 +353,7 @@ VIA = "an export of VIA.* a list with the columns"
         ("l.json", '{"project": {"vid_list": ["1"]}, "file": {"1": {"fname": "a.mp4"}}}', VIA),
         ("l.json", '{"_via_settings": {}, "_via_img_metadata": {}}', VIA),
         ("a.txt", "1.000000\t3.000000\t\n", "line 1: no label"),
-        ("l.xlsx", "PK", "a spreadsheet.* save it as CSV"),
+        ("l.xlsx", "PK", "a spreadsheet.* Save it as CSV"),
         ("l.boris", "{}", "a BORIS project.* aggregated"),
     ],
 )

@@ -91,6 +91,8 @@ def messy_list(seed):
         text.write(title + ending * r.randint(1, 2))
     quoting = r.choice([csv.QUOTE_MINIMAL, csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
     csv.writer(text, delimiter=delimiter, lineterminator=ending, quoting=quoting).writerows(rows)
+    if (encoding, ending) == ("cp1252", "\r"):  # This is Excel's "CSV (Macintosh)".
+        encoding = "mac_roman"
     return unicodedata.normalize(form, text.getvalue()).encode(encoding), meant
 
 
@@ -179,6 +181,7 @@ def test_times_that_can_be_read_in_one_way(root, rows, spans):
         ("id,path,label\n1,a.mp4,x,good", "line 2: more than 3 values"),
         ("path,label,t0,t1\na.mp4,x,1.5,2", "line 1: the column 't0' may be the start"),
         (b"\xef\xbb\xbfa.mp4,x\na.mp4,\xe9", "line 2: damaged text"),
+        ("a.mp4,x\na.mp4,\u3001".encode("shift_jis"), "line 2: not UTF-8 or Windows-1252"),
         ("a.mp4,x".encode("utf-16")[:-1], "line 1: damaged text"),
         ("\u4f60\u597d".encode("utf-16") + b"a", "line 1: damaged text"),
     ],
@@ -269,7 +272,7 @@ def test_a_list_past_a_limit_is_refused_unparsed(tmp_path):
 
 @pytest.mark.parametrize("top", ["", "path,label\n", "My clips\n\npath,label\n"])
 def test_the_limit_counts_clips_exactly(top, tmp_path, monkeypatch):
-    for module in "columns", "tables":
+    for module in "rows", "tables":
         monkeypatch.setattr(f"reelkeep.data.lists.{module}.MOST_CLIPS", 300)
     rows = [f"{number}.mp4,a\n" for number in range(301)]
     (path := tmp_path / "long.csv").write_text(top + "".join(rows[1:]) + ",\n\n")
@@ -279,11 +282,18 @@ def test_the_limit_counts_clips_exactly(top, tmp_path, monkeypatch):
         open_data(path)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_an_empty_file_is_empty_in_every_encoding(encoding, tmp_path, caplog):
     (tmp_path / "empty.csv").write_bytes("".encode(encoding))
     assert read_text(tmp_path / "empty.csv") == ""
     assert not caplog.records
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_short_accented_names_are_read_as_written(encoding, tmp_path):
+    for name in "é", "été", "ação", "día", "à-côté", "90°", "½", "€5":
+        (tmp_path / "l.csv").write_bytes(f"a.mp4,{name}".encode(encoding))
+        assert read_text(tmp_path / "l.csv") == f"a.mp4,{name}"
 
 
 @pytest.mark.parametrize("title", ["group", "Group ID", "GROUP_NAME", "Gruppe"])

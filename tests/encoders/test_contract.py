@@ -21,7 +21,7 @@ from reelkeep.encoders.registry import FAMILIES
 from reelkeep.inference.windows import encoded_windows
 from reelkeep.testing.tiny import SIZE, save_tiny_backbone
 from support.samples import spec_of, write_video
-from support.toy_family import ToyFamily, save_toy_backbone
+from support.toy_family import save_toy_backbone
 
 PATCHES = 3  # Of the tiny V-JEPA 2's four, so that every path has to choose.
 
@@ -101,7 +101,7 @@ def case(request, tmp_path_factory):
     noisy = weights | {key: each + 0.1 * torch.randn_like(each) for key, each in floats.items()}
     safetensors.torch.save_file(noisy, folder / "model.safetensors", {"format": "pt"})
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(FAMILIES, "toy", ToyFamily())  # The registry line.
+        patch.setitem(FAMILIES, "toy", "support.toy_family:ToyFamily")  # The registry line.
         settings = {"patches": PATCHES} if name == "vjepa2" else {}
         spec, random = spec_of(folder, frames=None, **settings), np.random.default_rng(0)
         clips, streams = [], []

@@ -1,11 +1,15 @@
 """The backbone and the speed that a new model gets without flags."""
 
+import json
+import subprocess
+import sys
+
 import pytest
 import torch
 
 from reelkeep import Learner
 from reelkeep.core.settings import FeatureSettings, SourceSpec
-from reelkeep.encoders.resolve import Asked, with_video_defaults
+from reelkeep.encoders.resolve import Asked, _has_gpu_driver, with_video_defaults
 from support.samples import STORED, write_classes
 
 PAIR = "xclip+vjepa2"
@@ -60,6 +64,27 @@ def test_a_model_started_from_a_feature_file_keeps_its_spec(cli, defaults, tmp_p
     cli("learn", model := tmp_path / "model", tmp_path / "image.npz")
     cli("learn", model, write_classes(tmp_path / "more", ["green"], [0]))
     assert made_by(model) == (image, "exact", 1)
+
+
+LEARN_AND_PREDICT = """
+import json, sys
+from reelkeep import Learner
+from reelkeep.encoders import resolve
+resolve.DEFAULT_BACKBONE, clips = sys.argv[1:]
+(learner := Learner()).learn(clips)
+learner.predict(clips)
+print(json.dumps(list(sys.modules)))
+"""
+
+
+@pytest.mark.skipif(_has_gpu_driver(), reason="torch is asked whether the GPU works")
+def test_the_default_needs_no_torch_and_no_other_family_once_converted(defaults, tmp_path):
+    Learner().learn(write_classes(tmp_path / "first", ["red", "blue"], [0]))
+    clips = write_classes(tmp_path / "clips", ["red", "green"], [1])
+    command = [sys.executable, "-c", LEARN_AND_PREDICT, defaults[0], clips]
+    loaded = set(json.loads(subprocess.check_output(command)))
+    spared = "data.lists", "data.labelling", "encoders.families.siglip"
+    assert not loaded & {"torch", *(f"reelkeep.{name}" for name in spared)}
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

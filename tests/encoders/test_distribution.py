@@ -27,7 +27,7 @@ KILLED_WORKERS = """
 import os, signal, sys
 from contextlib import suppress
 from reelkeep.cli.main import main
-from reelkeep.features import cluster
+from reelkeep.encoders import cluster
 
 notes, driver = sys.argv[1], os.getpid()
 

@@ -122,7 +122,7 @@ def test_a_model_keeps_its_weights_when_others_appear(own, added, tiny, clips, t
 def test_another_family_is_refused_before_its_download(name, fetched, hub, tiny, clips, tmp_path):
     learn(tiny, clips, tmp_path / "m")
     hub.served = save_tiny_backbone("vit", tmp_path / "vit")
-    with pytest.raises(DataError, match=r"it is a vit model, but .* a clip model"):
+    with pytest.raises(DataError, match=r"is a vit model, but .* a clip model"):
         Learner.load(tmp_path / "m", backbone=name).predict(clips)
     assert hub.fetched == fetched
 

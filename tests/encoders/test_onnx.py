@@ -14,9 +14,7 @@ import transformers
 from reelkeep.core.errors import BackboneError
 from reelkeep.core.files import ChecksummedStore
 from reelkeep.encoders.encoder import load_pretrained
-from reelkeep.encoders.onnx import image_encoder as convert
-from reelkeep.encoders.onnx import image_encoder as merging
-from reelkeep.encoders.onnx import runtime
+from reelkeep.encoders.onnx import image_encoder, runtime
 from reelkeep.encoders.onnx.graph import Graph
 from reelkeep.encoders.onnx.runtime import import_onnxruntime, load_onnx_encoder
 from reelkeep.testing.tiny import SIZE, VISION, WIDTH
@@ -76,8 +74,8 @@ def spec(tmp_path_factory):
 
 @pytest.fixture
 def conversions(monkeypatch):
-    calls, real = [], convert.convert
-    monkeypatch.setattr(convert, "convert", lambda *given: calls.append(1) or real(*given))
+    calls, real = [], image_encoder.convert
+    monkeypatch.setattr(image_encoder, "convert", lambda *given: calls.append(1) or real(*given))
     return calls
 
 
@@ -120,7 +118,7 @@ def test_outlying_channels_cost_no_precision(tmp_path):
 def test_tokens_join_the_most_important_of_their_kind():
     tokens = np.array([[1, 0], [1, 0.1], [0, 1], [0.1, 1], [1, -0.1]])
     graph = Graph(1)
-    groups = merging.choose_groups(graph, tokens, np.array([9.0, 8, 1, 2, 7]), 2)
+    groups = image_encoder.choose_groups(graph, tokens, np.array([9.0, 8, 1, 2, 7]), 2)
     model = graph.finish(graph("Reshape", groups, [1, -1]))
     session = import_onnxruntime().InferenceSession(model)
     (found,) = session.run(None, {graph.frame: np.zeros((1, 1, 3), np.uint8)})
@@ -130,7 +128,7 @@ def test_tokens_join_the_most_important_of_their_kind():
 @pytest.mark.parametrize("depth", [1, 2, 12, 27, 40])
 @pytest.mark.parametrize("patches", [1, 49, 196])
 def test_any_backbone_keeps_ever_fewer_tokens_but_some(patches, depth):
-    left = merging.tokens_left(patches, depth)
+    left = image_encoder.tokens_left(patches, depth)
     assert all(0 <= block < depth for block in left)
     counts = [patches, *(left[block] for block in sorted(left))]
     assert 1 <= counts[-1] <= max(patches / 4, 1)
@@ -170,7 +168,7 @@ def test_exact_has_no_quick_encoder(spec):
 
 def test_an_unknown_activation_is_refused(tmp_path):
     spec = backbone(tmp_path, "ViTModel", {"hidden_act": "mish"})
-    with pytest.raises(BackboneError, match=r"mish.*--speed exact"):
+    with pytest.raises(BackboneError, match=r"mish.*`speed=exact`"):
         load_onnx_encoder(at("int8", spec), None)
 
 

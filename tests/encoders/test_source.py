@@ -17,12 +17,12 @@ from reelkeep.model.rejection import unit
 from reelkeep.testing.tiny import WIDTH
 from reelkeep.testing.toy import write_features
 from support.samples import write_classes, write_recording
-from support.toy_family import ToyFamily, save_toy_backbone
+from support.toy_family import save_toy_backbone
 
 
 @pytest.fixture
 def toy(tmp_path, monkeypatch):
-    monkeypatch.setitem(FAMILIES, "toy", ToyFamily())
+    monkeypatch.setitem(FAMILIES, "toy", "support.toy_family:ToyFamily")
     return save_toy_backbone(tmp_path / "toy")
 
 

@@ -133,7 +133,7 @@ def test_a_conversion_that_would_change_the_features_is_refused(folders, monkeyp
 
     monkeypatch.setattr("reelkeep.encoders.onnx.levelling._level_channels", unbalanced)
     spec = describe(str(folders["vjepa2"]), FeatureSettings(speed="int8"))
-    with pytest.raises(ReelkeepError, match=r"changes its features\). Use --speed exact"):
+    with pytest.raises(ReelkeepError, match=r"changes its features\). Use .*`speed=exact`"):
         load_onnx_encoder(spec, None)
 
 

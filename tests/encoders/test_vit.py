@@ -16,7 +16,7 @@ from reelkeep.encoders.backbone import Backbone
 from reelkeep.encoders.describe import geometry, known_geometry
 from reelkeep.encoders.encoder import load_pretrained
 from reelkeep.encoders.families.base import ImageFamily
-from reelkeep.encoders.registry import FAMILIES
+from reelkeep.encoders.registry import FAMILIES, family_named
 from reelkeep.testing.tiny import SIZE, WIDTH, save_tiny_backbone
 from support.samples import spec_of
 
@@ -34,7 +34,7 @@ def backbone_of(name):
 
 @pytest.fixture(
     scope="module",
-    params=[name for name, family in FAMILIES.items() if isinstance(family, ImageFamily)],
+    params=[name for name in FAMILIES if isinstance(family_named(name), ImageFamily)],
 )
 def encoder(request, tmp_path_factory):
     folder = save_tiny_backbone(request.param, tmp_path_factory.mktemp(request.param))

@@ -46,7 +46,7 @@ def use(cli, tiny, monkeypatch):
         other = "--backbone", tiny, "--out", folder / "other.npz"
         cli("extract", data, *other, "--set", "framing=pad", "--set", "views=1")
         with monkeypatch.context() as earlier:
-            earlier.setattr("reelkeep.encoders.source.PIPELINE_VERSION", 1)
+            earlier.setattr("reelkeep.encoders.cache.PIPELINE_VERSION", 1)
             cli("extract", data, *other)
 
     return run

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 from reelkeep.core.results import Problem, Timeline
 
-# What `evaluate` returns. Figures are in percent, and scores from 0 to 1.
-
 
 @dataclass(frozen=True)
 class ClassMetrics:
@@ -142,9 +140,6 @@ class Evaluation:
     calibration_error: float | None
     rejection: RejectionMetrics | None
     learned_from: int
-
-
-# The results of scoring timelines against labels. Shares are in percent.
 
 
 @dataclass(frozen=True)

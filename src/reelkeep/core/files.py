@@ -26,6 +26,11 @@ DIGITS = 24
 # Among a million clips of one class, two collide with a chance of 3 in 100 million.
 CLIP_DIGITS = 16
 
+TEMPORARY_GLOB = ".reelkeep-*.tmp"
+RETRY_SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 1)
+
+PIECE_BYTES = 2**20
+
 
 def digest(*parts: object) -> str:
     """Return a short hash of any JSON-serialisable values."""
@@ -38,10 +43,6 @@ def arrays_hash(arrays: Arrays) -> str:
         content.update(f"{name} {values.dtype} {values.shape}".encode())
         content.update(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
     return content.hexdigest()
-
-
-TEMPORARY_GLOB = ".reelkeep-*.tmp"
-RETRY_SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 1)
 
 
 @contextmanager
@@ -85,17 +86,6 @@ def sync_folder(folder: Path) -> None:
         _sync(descriptor)
     finally:
         os.close(descriptor)
-
-
-def _sync(descriptor: int) -> None:
-    try:
-        os.fsync(descriptor)
-    except OSError as error:  # Some network file systems, such as SMB, cannot sync.
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):
-            raise
-
-
-PIECE_BYTES = 2**20
 
 
 class ChecksummedStore:
@@ -160,3 +150,11 @@ def require_writable(out: Path, option: str, suffix: str) -> None:
         tempfile.TemporaryFile(dir=out.parent).close()
     except OSError as error:
         raise DataError(f"cannot be written: {error.strerror}.", input=out) from None
+
+
+def _sync(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    except OSError as error:  # Some network file systems, such as SMB, cannot sync.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):
+            raise

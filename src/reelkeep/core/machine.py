@@ -14,6 +14,10 @@ from typing import TypeVar
 # The files that hold the CPU quota and its period, in cgroup v2 and v1.
 LAYOUTS = {"": ["cpu.max"], "cpu": ["cpu.cfs_quota_us", "cpu.cfs_period_us"]}
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+MOST_WORKERS = 8
+
 
 def usable_cores() -> int:
     seen = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -40,17 +44,6 @@ def quotas(root: Path) -> list[int]:
     return found
 
 
-def _groups(root: Path) -> Iterator[tuple[Path, list[str]]]:
-    with suppress(OSError, ValueError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            own = Path(path.lstrip("/"))
-            for controller in LAYOUTS.keys() & controllers.split(","):
-                # A container may see its own group at the top, whatever its path says.
-                for group in own, *own.parents:
-                    yield root / "sys/fs/cgroup" / controller / group, LAYOUTS[controller]
-
-
 def memory_bytes() -> float:
     """Return the machine's memory, or the process's own limit (`ulimit -v`) if that is lower."""
     if sys.platform == "win32":
@@ -60,11 +53,6 @@ def memory_bytes() -> float:
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     limit, _ = resource.getrlimit(resource.RLIMIT_AS)
     return physical if limit == resource.RLIM_INFINITY else min(physical, limit)
-
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-MOST_WORKERS = 8
 
 
 def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -102,3 +90,14 @@ def one_at_a_time(work: Callable[[Item], Result]) -> Callable[[Item], Result]:
     """
     thread = lasting_pool(1)
     return lambda item: thread().submit(work, item).result()
+
+
+def _groups(root: Path) -> Iterator[tuple[Path, list[str]]]:
+    with suppress(OSError, ValueError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            own = Path(path.lstrip("/"))
+            for controller in LAYOUTS.keys() & controllers.split(","):
+                # A container may see its own group at the top, whatever its path says.
+                for group in own, *own.parents:
+                    yield root / "sys/fs/cgroup" / controller / group, LAYOUTS[controller]

@@ -1,6 +1,6 @@
 """This process's rank in distributed training. A single process is rank 0 of 1.
 
-Other ranks count only inside `working_with`, so a program that uses torch.distributed for its own
+Other ranks count only inside `under_torchrun`, so a program that uses torch.distributed for its own
 ends may call reelkeep on one rank alone.
 """
 
@@ -20,15 +20,45 @@ Value = TypeVar("Value")
 
 _group: ContextVar[Any] = ContextVar("group", default=None)
 
+# One rank may wait while another encodes its share of a large data set.
+PATIENCE = timedelta(days=1)
+
 
 @contextmanager
-def working_with(distributed: Any) -> Iterator[None]:
-    """Work with the other ranks. `distributed` is `torch.distributed`, already initialised."""
-    token = _group.set(distributed)
+def under_torchrun(device: str) -> Iterator[str]:
+    """Join torchrun's process group, if there is one, and yield this process's device."""
+    if int(os.environ.get("WORLD_SIZE", 1)) < 2 or "TORCHELASTIC_RUN_ID" not in os.environ:
+        yield device
+        return
+    import torch
+    from torch import distributed
+
+    on_gpu = device in ("auto", "cuda") and torch.cuda.is_available()
+    if on_gpu:
+        if (own := int(os.environ["LOCAL_RANK"])) >= (gpus := torch.cuda.device_count()):
+            raise SettingsError(
+                "Each rank needs a GPU.",
+                f"Set torchrun's `nproc-per-node` to {gpus}.",
+            )
+        torch.cuda.set_device(device := f"cuda:{own}")
+    if ours := not distributed.is_initialized():
+        # Every optimiser imports this. If it were imported after the group is made, its default
+        # arguments would keep the group alive.
+        import torch.distributed.nn.functional
+
+        # With both backends, features and other objects are exchanged without using a GPU.
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=PATIENCE)
     try:
-        yield
-    finally:
-        _group.reset(token)
+        with _working_with(distributed):
+            yield "cpu" if device == "auto" else device
+    except BaseException:
+        # Leave only at exit, after the error is printed. With NCCL, never: it would wait for the
+        # other ranks, which are waiting for this one.
+        if ours and not on_gpu:
+            atexit.register(_leave_after_error)
+        raise
+    if ours:
+        _leave()
 
 
 def rank() -> int:
@@ -70,45 +100,14 @@ def require_agreement(subject: str, values: Callable[[], object]) -> None:
             )
 
 
-# One rank may wait while another encodes its share of a large data set.
-PATIENCE = timedelta(days=1)
-
-
 @contextmanager
-def under_torchrun(device: str) -> Iterator[str]:
-    """Join torchrun's process group, if there is one, and yield this process's device."""
-    if int(os.environ.get("WORLD_SIZE", 1)) < 2 or "TORCHELASTIC_RUN_ID" not in os.environ:
-        yield device
-        return
-    import torch
-    from torch import distributed
-
-    on_gpu = device in ("auto", "cuda") and torch.cuda.is_available()
-    if on_gpu:
-        if (own := int(os.environ["LOCAL_RANK"])) >= (gpus := torch.cuda.device_count()):
-            raise SettingsError(
-                "Each rank needs a GPU.",
-                f"Set torchrun's `nproc-per-node` to {gpus}.",
-            )
-        torch.cuda.set_device(device := f"cuda:{own}")
-    if ours := not distributed.is_initialized():
-        # Every optimiser imports this. If it were imported after the group is made, its default
-        # arguments would keep the group alive.
-        import torch.distributed.nn.functional
-
-        # With both backends, features and other objects are exchanged without using a GPU.
-        distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=PATIENCE)
+def _working_with(distributed: Any) -> Iterator[None]:
+    """Work with the other ranks. `distributed` is `torch.distributed`, already initialised."""
+    token = _group.set(distributed)
     try:
-        with working_with(distributed):
-            yield "cpu" if device == "auto" else device
-    except BaseException:
-        # Leave only at exit, after the error is printed. With NCCL, never: it would wait for the
-        # other ranks, which are waiting for this one.
-        if ours and not on_gpu:
-            atexit.register(_leave_after_error)
-        raise
-    if ours:
-        _leave()
+        yield
+    finally:
+        _group.reset(token)
 
 
 def _leave_after_error() -> None:

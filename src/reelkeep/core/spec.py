@@ -1,4 +1,8 @@
-"""The feature spec: everything that decides which features one encoder gives for a clip."""
+"""The feature spec: everything that decides which features one encoder gives for a clip.
+
+The streams of several encoders are kept joined, as one array, so that every method can use any
+encoders. Joining loses only each vector's length.
+"""
 
 import json
 import math
@@ -209,15 +213,11 @@ def shape_of(encoders: Sequence[FeatureSpec]) -> FeatureShape:
     return joined_shape([shape for spec in encoders for shape in spec.stream_shapes])
 
 
-# Several streams as one array, and back. These work on NumPy arrays and torch tensors alike.
-# Features are kept joined, so that every method can use any encoders. Joining loses only each
-# vector's length.
-
-
 def aligned(stream: Any, shape: FeatureShape) -> Any:
     """Prepare a stream (..., steps, width) for its place in features of `shape`.
 
     Its vectors are scaled to length 1, and its steps repeated. A single stream stays as it is.
+    Like `split_streams`, it works on NumPy arrays and torch tensors alike.
     """
     if len(shape.streams) == 1:
         return stream

@@ -38,14 +38,82 @@ MOST_INFLATION = 100
 FREELY_INFLATED_FEATURE_BYTES = 2**28
 FREELY_INFLATED_TEXT_BYTES = 2**31
 
+# The large arrays, and what each of their axes counts.
 AXES = {
     "features": ("clips", "frames", "width"),
     "views": ("clips", "views", "frames", "width"),
 }
 SCALAR_KEYS = ("spec", "format_version")
 
+FORMAT_VERSION = 2
+SPECS: TypeAdapter[FeatureSpec | list[FeatureSpec]] = TypeAdapter(FeatureSpec | list[FeatureSpec])
+Rows = Floats | StoredRows  # A file gives no computed rows.
+# No other program's file has arrays of these names. Together, they give each clip's `Place`.
+PLACES, PIECES = "reelkeep_places", "reelkeep_pieces"
+PLACE: TypeAdapter[Place | None] = TypeAdapter(Place | None)
+COLUMNS = ("ids", "labels", "splits", "hashes", "groups", "seconds", PLACES, PIECES)
+OTHER_KEYS = (*COLUMNS, *SCALAR_KEYS)
+# Encoders give values below a few hundred. Far larger ones overflow when they are squared.
+LARGEST_VALUE = 1e9
 
-def check_sizes(headers: Mapping[str, Header], file_bytes: int) -> None:
+
+def read_feature_file(path: Path) -> FeatureSet:
+    """Read a feature file and check every value. A large file's features then stay on disk."""
+    try:
+        return _parse(str(path), *_load(path))
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise DataError(f"damaged ({error}).", "Write it again.", input=path) from None
+    except ValueError as error:
+        raise DataError(f"{error}.", input=path) from None
+    except MemoryError:
+        raise DataError(
+            "too large for the free memory.", "Write it with numpy.savez, uncompressed.", input=path
+        ) from None
+
+
+def write_feature_file(path: Path, data: FeatureSet) -> None:
+    arrays: dict[str, Any] = {"format_version": FORMAT_VERSION, "features": data.features[:]}
+    columns = {"ids": data.ids, "labels": data.labels, "splits": data.splits, "hashes": data.hashes}
+    columns["groups"] = data.groups
+    arrays |= {key: np.array(values) for key, values in columns.items() if any(values)}
+    if data.views.shape[1]:
+        arrays["views"] = data.views[:]
+    if any(data.seconds):
+        arrays["seconds"] = np.array(data.seconds)
+    if any(data.places):
+        arrays[PLACES] = np.array([json.dumps(place and place[:3]) for place in data.places])
+        arrays[PIECES] = np.array([json.dumps(place and place[3:]) for place in data.places])
+    if specs := data.encoders:
+        arrays["spec"] = SPECS.dump_json(list(specs) if specs[1:] else specs[0]).decode()
+    with atomic_write(path) as file:
+        np.savez(file, **arrays)
+
+
+def _load(path: Path) -> tuple[dict[str, Rows], Arrays]:
+    with path.open("rb") as file:
+        # NumPy detects the format from the first bytes, and would load a bare .npy of any size.
+        if file.read(2) != b"PK" or not zipfile.is_zipfile(file):
+            raise ValueError("not a NumPy .npz archive, or cut off; write it again")
+    with np.load(path, allow_pickle=False) as archive:
+        members = {key: f"{key}.npy" for key in (*AXES, *OTHER_KEYS)}
+        members = {key: name for key, name in members.items() if name in archive.zip.namelist()}
+        headers = {key: read_header(archive.zip, name) for key, name in members.items()}
+        if "groups" in headers and headers["groups"].dtype.hasobject:
+            log.warning("%s: its groups are not used: save them with .astype(str).", path)
+            del headers["groups"], members["groups"]
+        _check_sizes(headers, path.stat().st_size)
+        try:
+            bulk: dict[str, Rows] = {
+                key: StoredRows.open(path, header) or archive[members[key]]
+                for key, header in headers.items()
+                if key in AXES
+            }
+            return bulk, {key: archive[members[key]] for key in OTHER_KEYS if key in members}
+        except ValueError as error:
+            raise ValueError(f"damaged ({error}); write it again") from None
+
+
+def _check_sizes(headers: Mapping[str, Header], file_bytes: int) -> None:
     """Raise ValueError for arrays that are past a limit, or are not what they claim to be."""
     for key, header in headers.items():
         stored = min(header.entry.compress_size, file_bytes)
@@ -103,75 +171,6 @@ def _check_shape(key: str, header: Header) -> None:
         raise ValueError(
             f"{key!r} holds text over the limit of {MOST_TEXT_CHARACTERS:,} characters; shorten it"
         )
-
-
-FORMAT_VERSION = 2
-SPECS: TypeAdapter[FeatureSpec | list[FeatureSpec]] = TypeAdapter(FeatureSpec | list[FeatureSpec])
-Rows = Floats | StoredRows  # A file gives no computed rows.
-BULK_KEYS = ("features", "views")
-# No other program's file has arrays of these names. Together, they give each clip's `Place`.
-PLACES, PIECES = "reelkeep_places", "reelkeep_pieces"
-PLACE: TypeAdapter[Place | None] = TypeAdapter(Place | None)
-COLUMNS = ("ids", "labels", "splits", "hashes", "groups", "seconds", PLACES, PIECES)
-OTHER_KEYS = (*COLUMNS, "spec", "format_version")
-# Encoders give values below a few hundred. Far larger ones overflow when they are squared.
-LARGEST_VALUE = 1e9
-
-
-def write_feature_file(path: Path, data: FeatureSet) -> None:
-    arrays: dict[str, Any] = {"format_version": FORMAT_VERSION, "features": data.features[:]}
-    columns = {"ids": data.ids, "labels": data.labels, "splits": data.splits, "hashes": data.hashes}
-    columns["groups"] = data.groups
-    arrays |= {key: np.array(values) for key, values in columns.items() if any(values)}
-    if data.views.shape[1]:
-        arrays["views"] = data.views[:]
-    if any(data.seconds):
-        arrays["seconds"] = np.array(data.seconds)
-    if any(data.places):
-        arrays[PLACES] = np.array([json.dumps(place and place[:3]) for place in data.places])
-        arrays[PIECES] = np.array([json.dumps(place and place[3:]) for place in data.places])
-    if specs := data.encoders:
-        arrays["spec"] = SPECS.dump_json(list(specs) if specs[1:] else specs[0]).decode()
-    with atomic_write(path) as file:
-        np.savez(file, **arrays)
-
-
-def read_feature_file(path: Path) -> FeatureSet:
-    """Read a feature file and check every value. A large file's features then stay on disk."""
-    try:
-        return _parse(str(path), *_load(path))
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise DataError(f"damaged ({error}).", "Write it again.", input=path) from None
-    except ValueError as error:
-        raise DataError(f"{error}.", input=path) from None
-    except MemoryError:
-        raise DataError(
-            "too large for the free memory.", "Write it with numpy.savez, uncompressed.", input=path
-        ) from None
-
-
-def _load(path: Path) -> tuple[dict[str, Rows], Arrays]:
-    with path.open("rb") as file:
-        # NumPy detects the format from the first bytes, and would load a bare .npy of any size.
-        if file.read(2) != b"PK" or not zipfile.is_zipfile(file):
-            raise ValueError("not a NumPy .npz archive, or cut off; write it again")
-    with np.load(path, allow_pickle=False) as archive:
-        members = {key: f"{key}.npy" for key in BULK_KEYS + OTHER_KEYS}
-        members = {key: name for key, name in members.items() if name in archive.zip.namelist()}
-        headers = {key: read_header(archive.zip, name) for key, name in members.items()}
-        if "groups" in headers and headers["groups"].dtype.hasobject:
-            log.warning("%s: its groups are not used: save them with .astype(str).", path)
-            del headers["groups"], members["groups"]
-        check_sizes(headers, path.stat().st_size)
-        try:
-            bulk: dict[str, Rows] = {
-                key: StoredRows.open(path, header) or archive[members[key]]
-                for key, header in headers.items()
-                if key in BULK_KEYS
-            }
-            return bulk, {key: archive[members[key]] for key in OTHER_KEYS if key in members}
-        except ValueError as error:
-            raise ValueError(f"damaged ({error}); write it again") from None
 
 
 def _parse(source: str, bulk: dict[str, Rows], arrays: Arrays) -> FeatureSet:

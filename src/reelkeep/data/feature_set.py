@@ -47,16 +47,6 @@ class Header(NamedTuple):
         return self.entry.compress_type != zipfile.ZIP_STORED
 
 
-def read_header(archive: zipfile.ZipFile, name: str) -> Header:
-    try:
-        with archive.open(name) as member:
-            declared = HEADER_READERS[np.lib.format.read_magic(member)](member)
-            return Header(archive.getinfo(name), *declared, member.tell())
-    except (KeyError, ValueError, RuntimeError):  # RuntimeError: encrypted, or unknown compression.
-        key = name.removesuffix(".npy")
-        raise ValueError(f"{key!r} is damaged, or not a NumPy array; write it again") from None
-
-
 class _OpenFile:
     """Keeps a file open, so that reads go on from the same file even if its path is replaced."""
 
@@ -148,15 +138,6 @@ class ComputedRows:
 Rows = Floats | StoredRows | ComputedRows
 
 
-def subset(rows: Rows, chosen: list[int]) -> Rows:
-    return rows[chosen] if isinstance(rows, np.ndarray) else replace(rows, rows=rows.rows[chosen])
-
-
-def mapped(function: Callable[[Floats], Floats], rows: Rows) -> Rows:
-    """Apply a function that keeps the shape to rows as they are read, so that none are copied."""
-    return ComputedRows(lambda chosen: function(rows[chosen]), rows.shape[1:], np.arange(len(rows)))
-
-
 @dataclass(frozen=True)
 class FeatureSet:
     """Encoded clips, one row per clip. An empty label or split means none.
@@ -212,6 +193,25 @@ class FeatureSet:
             given_groups=tuple(self.given_groups[row] for row in rows if self.given_groups),
             places=tuple(self.places[row] for row in rows if self.places),
         )
+
+
+def read_header(archive: zipfile.ZipFile, name: str) -> Header:
+    try:
+        with archive.open(name) as member:
+            declared = HEADER_READERS[np.lib.format.read_magic(member)](member)
+            return Header(archive.getinfo(name), *declared, member.tell())
+    except (KeyError, ValueError, RuntimeError):  # RuntimeError: encrypted, or unknown compression.
+        key = name.removesuffix(".npy")
+        raise ValueError(f"{key!r} is damaged, or not a NumPy array; write it again") from None
+
+
+def subset(rows: Rows, chosen: list[int]) -> Rows:
+    return rows[chosen] if isinstance(rows, np.ndarray) else replace(rows, rows=rows.rows[chosen])
+
+
+def mapped(function: Callable[[Floats], Floats], rows: Rows) -> Rows:
+    """Apply a function that keeps the shape to rows as they are read, so that none are copied."""
+    return ComputedRows(lambda chosen: function(rows[chosen]), rows.shape[1:], np.arange(len(rows)))
 
 
 def rows_by_class(data: FeatureSet) -> dict[str, Ints]:

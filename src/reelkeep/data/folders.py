@@ -1,6 +1,7 @@
-"""Folders of class folders, with or without train/ and test/ above them."""
+"""Finding the clips in folders: class folders, with or without train/ and test/ above them."""
 
 import logging
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -31,6 +32,8 @@ SIDECAR_SUFFIXES = {
     *(".boris", ".aup3", ".ods"),
 }
 SIDECAR_NAMES = {"readme", "license", "licence", "n_frames", "icon\r"}
+LIST_SUFFIXES = {".csv", ".tsv", ".txt", ".list", ".lst"}
+EXPORT_SUFFIXES = {".json", ".xml", ".eaf", ".zip"}
 OUTSIDE_SPLITS = "outside its class's split folders; move it into one"
 PROXY_SUFFIX = ".lrf"  # A drone's small copy of the video with the same name.
 # Subfolders with such names sort a class's clips by person or session, and are no classes.
@@ -39,29 +42,6 @@ PERSON_OR_SESSION = re.compile(
     r"|session|ses|take|trial|day|cam|camera)[ _-]?\d+",
     re.IGNORECASE,
 )
-
-
-def is_hidden(name: str) -> bool:
-    """Return whether an entry found in a folder is a hidden file or system clutter."""
-    return name.startswith(".") or name.lower() in CLUTTER
-
-
-def is_sidecar(path: Path) -> bool:
-    return path.name.lower() in SIDECAR_NAMES or path.suffix.lower() in SIDECAR_SUFFIXES
-
-
-def is_clutter(path: Path) -> bool:
-    """Return whether a path that the user listed is a hidden file or lies in system clutter.
-
-    Hidden folders do not count, since a real clip may well lie below one such as ~/.cache.
-    """
-    in_clutter = not CLUTTER.isdisjoint(map(str.lower, path.parts))
-    return in_clutter or (path.name.startswith(".") and not path.is_dir())
-
-
-def is_model(folder: Path) -> bool:
-    """Return whether a folder is a reelkeep model, as opposed to a folder of clips."""
-    return (folder / "model.json").is_file() and (folder / "snapshots").is_dir()
 
 
 def read_class_folders(root: Path) -> list[Clip]:
@@ -109,6 +89,39 @@ def find_clips(
         cause = f"{files[0].name} is taken for a video" if files else "it has clips below it"
         log.warning("%s: its own pictures are left out, because %s", folder, cause)
     yield from clips or [Clip(folder)] * (pictures > 0)
+
+
+def is_hidden(name: str) -> bool:
+    """Return whether an entry found in a folder is a hidden file or system clutter."""
+    return name.startswith(".") or name.lower() in CLUTTER
+
+
+def is_sidecar(path: Path) -> bool:
+    return path.name.lower() in SIDECAR_NAMES or path.suffix.lower() in SIDECAR_SUFFIXES
+
+
+def is_clutter(path: Path) -> bool:
+    """Return whether a path that the user listed is a hidden file or lies in system clutter.
+
+    Hidden folders do not count, since a real clip may well lie below one such as ~/.cache.
+    """
+    in_clutter = not CLUTTER.isdisjoint(map(str.lower, path.parts))
+    return in_clutter or (path.name.startswith(".") and not path.is_dir())
+
+
+def is_model(folder: Path) -> bool:
+    """Return whether a folder is a reelkeep model, as opposed to a folder of clips."""
+    return (folder / "model.json").is_file() and (folder / "snapshots").is_dir()
+
+
+def possible_exports(folder: Path, depth: int | None = None) -> Iterator[Path]:
+    """Yield the files with an export's or a table's extension, at most `depth` folders down."""
+    suffixes = EXPORT_SUFFIXES | LIST_SUFFIXES
+    for name, inner, files in os.walk(folder):
+        deeper = depth is None or len(Path(name).relative_to(folder).parts) < depth
+        inner[:] = sorted(each for each in inner if deeper and not is_hidden(each))
+        paths = (Path(name, each) for each in files if not is_hidden(each))
+        yield from sorted((p for p in paths if p.suffix.lower() in suffixes), key=natural_key)
 
 
 def _without_stills(entries: list[Path]) -> list[Path]:

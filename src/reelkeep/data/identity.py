@@ -1,14 +1,19 @@
-"""Computing each clip's content hash, which does not depend on its path, and its length."""
+"""What is found out about clips before they are encoded: their hash, length and soundness.
+
+A clip's hash is that of its content, and does not depend on its path.
+"""
 
 import hashlib
 import math
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from reelkeep.core.arrays import Pixels
+from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.errors import VideoError
 from reelkeep.core.files import CLIP_DIGITS
 from reelkeep.core.machine import ordered_map
@@ -18,6 +23,21 @@ from reelkeep.data.clips import Clip, ClipSet
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.video.frame_folder import frame_files
 from reelkeep.video.reader import duration_seconds, unreadable
+from reelkeep.video.rendering import Rendering
+
+FEWEST_RANGES_SURVEYED = 4
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The result of test decoding a clip.
+
+    A `fault` makes the clip unusable. With `damage`, a part of it can still be used.
+    """
+
+    fault: str | None = None
+    damage: str | None = None
+    doubts: tuple[str, ...] = ()
 
 
 def identify(clips: ClipSet, progress: Progress) -> ClipSet:
@@ -46,6 +66,61 @@ def identify(clips: ClipSet, progress: Progress) -> ClipSet:
     return replace(clips, clips=tuple(map(identified, clips.clips)))
 
 
+def try_clips(
+    clips: Sequence[Clip], positions: Floats, rendering: Rendering, progress: Progress
+) -> list[Verdict]:
+    """Test each clip by decoding its frames at `positions`, or by a survey of its file's ranges."""
+    ranges = defaultdict(list)
+    for row, clip in enumerate(clips):
+        if clip.is_range and not clip.fault:
+            ranges[clip.path].append(row)
+    shared = [rows for rows in ranges.values() if len(rows) >= FEWEST_RANGES_SURVEYED]
+
+    def survey(rows: list[int]) -> dict[int, Verdict]:
+        from reelkeep.video.survey import survey_ranges
+
+        times = [(clips[row].start_seconds, clips[row].end_seconds) for row in rows]
+        found = zip(
+            rows, survey_ranges(clips[rows[0]].path, times, positions, rendering), strict=True
+        )
+        return {row: Verdict(doubts=doubts) for row, doubts in found if doubts is not None}
+
+    def sampled(row: int) -> dict[int, Verdict]:
+        if fault := clips[row].fault:
+            return {row: Verdict(fault)}
+        try:
+            sample = clips[row].sample(positions, rendering)
+        except VideoError as error:
+            return {row: Verdict(error.problem.cause)}
+        return {row: Verdict(None, sample.damage, sample.doubts)}
+
+    verdicts: dict[int, Verdict] = {}
+    rest = (row for row in range(len(clips)) if row not in verdicts)
+    with progress.stage("Checking clips", len(clips)) as advance:
+        for found in chain(ordered_map(survey, shared), ordered_map(sampled, rest)):
+            verdicts |= found
+            for _ in found:
+                advance()
+    return [verdicts[row] for row in range(len(clips))]
+
+
+def with_lengths(data: FeatureSet) -> FeatureSet:
+    """Add the clips' lengths and places, which set a timeline's window and its smoothing."""
+    if not data.clips:
+        return data
+    seconds = tuple(_clip_seconds(data.clips))
+    return replace(data, seconds=seconds, places=tuple(map(_place, data.clips, seconds)))
+
+
+def places_of(data: ClipSet | FeatureSet) -> list[Place | None]:
+    """Return where each identified clip lies in its recording. Only a time range has a place."""
+    if isinstance(data, FeatureSet):
+        return list(data.places or [None] * len(data))
+    ranges = [clip for clip in data.clips if clip.is_range]
+    places = map(_place, ranges, _clip_seconds(ranges))
+    return [next(places) if clip.is_range else None for clip in data.clips]
+
+
 def _content(path: Path) -> str | VideoError:
     try:
         return " ".join(map(_file_hash, frame_files(path) if path.is_dir() else [path]))
@@ -64,23 +139,6 @@ def _file_hash(path: Path) -> str:
         raise VideoError(path, "not a regular file")
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def with_lengths(data: FeatureSet) -> FeatureSet:
-    """Add the clips' lengths and places, which set a timeline's window and its smoothing."""
-    if not data.clips:
-        return data
-    seconds = tuple(_clip_seconds(data.clips))
-    return replace(data, seconds=seconds, places=tuple(map(_place, data.clips, seconds)))
-
-
-def places_of(data: ClipSet | FeatureSet) -> list[Place | None]:
-    """Return where each identified clip lies in its recording. Only a time range has a place."""
-    if isinstance(data, FeatureSet):
-        return list(data.places or [None] * len(data))
-    ranges = [clip for clip in data.clips if clip.is_range]
-    places = map(_place, ranges, _clip_seconds(ranges))
-    return [next(places) if clip.is_range else None for clip in data.clips]
 
 
 def _place(clip: Clip, seconds: float) -> Place | None:

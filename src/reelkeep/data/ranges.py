@@ -28,10 +28,8 @@ from reelkeep.video.reader import reading, without_clock
 
 log = logging.getLogger(__name__)
 
-
-def tidy(seconds: float) -> float:
-    """Round away the error of floats, so that the same time is always the same clip."""
-    return round(float(seconds), 6)
+LONGEST_FRAME_SECONDS = 2  # A video is not indexed for a range that has more of it than this.
+ROUNDING_SECONDS = 0.001  # Tools write times in whole milliseconds.
 
 
 class FrameClock:
@@ -100,8 +98,9 @@ class FrameClock:
         return self._edges[path]
 
 
-LONGEST_FRAME_SECONDS = 2  # A video is not indexed for a range that has more of it than this.
-ROUNDING_SECONDS = 0.001  # Tools write times in whole milliseconds.
+def tidy(seconds: float) -> float:
+    """Round away the error of floats, so that the same time is always the same clip."""
+    return round(float(seconds), 6)
 
 
 def shorter_than_a_frame(clips: Sequence[Clip]) -> set[int]:

@@ -1,4 +1,7 @@
-"""Opening whatever a user gives as data, as a set of clips or of features."""
+"""Opening whatever a user gives as data, as a set of clips or of features.
+
+The readers of lists, exports and feature files are imported only for such a file.
+"""
 
 import logging
 import os
@@ -13,19 +16,17 @@ from reelkeep.core.arrays import Pixels
 from reelkeep.core.errors import DataError, Option, Remedy
 from reelkeep.core.text import listed
 from reelkeep.data.clips import Clip, ClipSet, class_name, paths_and_arrays
-from reelkeep.data.feature_files import read_feature_file
 from reelkeep.data.feature_set import FeatureSet
-from reelkeep.data.folders import find_clips, is_clutter, is_hidden, is_model, read_class_folders
-from reelkeep.data.gaps import with_gaps
-from reelkeep.data.labelling.exports import read_exports
-from reelkeep.data.labelling.files import (
+from reelkeep.data.folders import (
     EXPORT_SUFFIXES,
-    looks_like_export,
+    LIST_SUFFIXES,
+    find_clips,
+    is_clutter,
+    is_hidden,
+    is_model,
     possible_exports,
-    refuse_unread_export,
+    read_class_folders,
 )
-from reelkeep.data.lists.reader import read_list
-from reelkeep.data.lists.tables import LIST_SUFFIXES
 from reelkeep.data.reading import AS_IT_IS, PathLike, Reading
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,17 @@ KINDS = (
     "a folder of class folders, a list file (.csv, .tsv, .txt), a labelling tool's export "
     "(.json, .xml, .eaf) or a feature file (.npz)"
 )
+SPREADSHEET = "this is a spreadsheet, which is not read.", "Save it as CSV, and give that instead."
+# The cause and the remedy for files that are often taken for data, by their extension.
+UNREAD_KINDS = {
+    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods", ".numbers"], SPREADSHEET),
+    ".boris": (
+        "this is a BORIS project, which is not read.",
+        "Export its aggregated events as TSV.",
+    ),
+    ".aup3": ("this is an Audacity project, which is not read.", "Export its labels as text."),
+    ".pfsx": ("this holds ELAN's preferences.", "Give the .eaf file beside it instead."),
+}
 
 
 def open_data(data: Data, need_labels: bool = True, reading: Reading = AS_IT_IS) -> DataSet:
@@ -118,17 +130,27 @@ def _in_folder(folder: Path, reading: Reading) -> ClipSet:
     """Read class folders, unless there are none or the options are those for exports."""
     clips = [] if reading.given else read_class_folders(folder)
     if any(clip.label for clip in clips):
-        nearby = islice(possible_exports(folder, depth=2), MOST_FILES_TRIED)
-        if stray := next(filter(looks_like_export, nearby), None):
-            log.warning(
-                "%s is not read, and the folders' names are taken for the classes. %s",
-                stray,
-                Remedy("To read the exports instead, give {}.", Option("videos", str(folder))),
-            )
-    elif exported := read_exports(folder, reading):
-        return _labelled(folder, exported, reading)
+        _warn_of_stray_export(folder)
+    else:
+        from reelkeep.data.labelling.exports import read_exports
+
+        if exported := read_exports(folder, reading):
+            return _labelled(folder, exported, reading)
     _refuse_options(folder, reading)
     return ClipSet(str(folder), tuple(clips))
+
+
+def _warn_of_stray_export(folder: Path) -> None:
+    if not (nearby := list(islice(possible_exports(folder, depth=2), MOST_FILES_TRIED))):
+        return
+    from reelkeep.data.labelling.files import looks_like_export
+
+    if stray := next(filter(looks_like_export, nearby), None):
+        log.warning(
+            "%s is not read, and the folders' names are taken for the classes. %s",
+            stray,
+            Remedy("To read the exports instead, give {}.", Option("videos", str(folder))),
+        )
 
 
 def _listed(
@@ -136,8 +158,18 @@ def _listed(
 ) -> DataSet | None:
     suffix = path.suffix.lower()
     if suffix == ".npz":
+        from reelkeep.data.feature_files import read_feature_file
+
         _refuse_options(path, reading)
         return read_feature_file(path)
+    if suffix in UNREAD_KINDS:
+        raise DataError(*UNREAD_KINDS[suffix], input=path)
+    if suffix not in LIST_SUFFIXES | EXPORT_SUFFIXES:
+        return None
+    from reelkeep.data.labelling.exports import read_exports
+    from reelkeep.data.labelling.files import looks_like_export, refuse_unread_export
+    from reelkeep.data.lists.reader import read_list
+
     refuse_unread_export(path, reading)
     if looks_like_export(path) or (suffix in EXPORT_SUFFIXES and not partly_labelled):
         return _labelled(path, read_exports(path, reading), reading)
@@ -153,6 +185,8 @@ def _listed(
 def _labelled(source: Path, clips: list[Clip], reading: Reading) -> ClipSet:
     """Label the gaps if that is asked, or else leave out the recordings that have no label."""
     if reading.gaps is not None:
+        from reelkeep.data.gaps import with_gaps
+
         filled = with_gaps(clips, label := class_name(reading.gaps), reading.whole_gaps)
         return ClipSet(str(source), tuple(filled), background=label)
     labelled = {clip.path for clip in clips if clip.label}

@@ -14,6 +14,10 @@ from reelkeep.encoders.families.blocks import Block
 
 MLP_SCALE = 0.5
 
+# Tokens x width x layers whose activations are kept for the backward pass: four clips of eight
+# frames in a ViT-B/16, with room for prompts. Past it, each block is computed again instead.
+KEPT_VALUES = 4 * 8 * 240 * 768 * 12
+
 
 def bottleneck(width: int, inner: int) -> nn.Sequential:
     """Its output starts at zero, so a new adapter changes nothing."""
@@ -59,16 +63,6 @@ class Adapter(nn.Module):
             adapter = cls(width, len(downs[0]), len(downs), frames)
         adapter.load_state_dict({k: torch.tensor(v) for k, v in arrays.items()}, assign=True)
         return adapter.requires_grad_(False).eval()
-
-
-def _swap(tokens: Tensor, group: int) -> Tensor:
-    """(clips x group, other, width) -> (clips x other, group, width)."""
-    return tokens.reshape(-1, group, *tokens.shape[1:]).transpose(1, 2).flatten(0, 1)
-
-
-# Tokens x width x layers whose activations are kept for the backward pass: four clips of eight
-# frames in a ViT-B/16, with room for prompts. Past it, each block is computed again instead.
-KEPT_VALUES = 4 * 8 * 240 * 768 * 12
 
 
 def encode_with(
@@ -120,6 +114,11 @@ class AdaptedEncoder(Encoder):
 
     def forward(self, clips: Tensor) -> list[Tensor]:
         return [encode_with(self.encoder, clips, adapter=self.adapter)]
+
+
+def _swap(tokens: Tensor, group: int) -> Tensor:
+    """(clips x group, other, width) -> (clips x other, group, width)."""
+    return tokens.reshape(-1, group, *tokens.shape[1:]).transpose(1, 2).flatten(0, 1)
 
 
 def _for_each_frame(values: Tensor, frames: int) -> Tensor:

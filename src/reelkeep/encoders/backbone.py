@@ -21,7 +21,7 @@ from reelkeep.encoders.describe import geometry, require_text
 from reelkeep.encoders.encoder import mixed_precision
 from reelkeep.encoders.families.base import ImageFamily
 from reelkeep.encoders.hub import checkpoint_of, require_tokenizer
-from reelkeep.encoders.registry import FAMILIES
+from reelkeep.encoders.registry import family_named
 
 if TYPE_CHECKING:
     from reelkeep.encoders.encoder import PretrainedEncoder
@@ -33,7 +33,7 @@ class TextEncoder:
 
     def __init__(self, checkpoint: Checkpoint, family: str) -> None:
         require_tokenizer(checkpoint)
-        own = FAMILIES[family]
+        own = family_named(family)
         assert isinstance(own, ImageFamily) and own.text_model
         self._model = checkpoint.load(own.text_model).eval()
         del self._model.vision_model

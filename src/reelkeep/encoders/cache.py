@@ -5,6 +5,8 @@ settings that made it. Empty files beside the entries, its tags, tie the clip to
 its group.
 """
 
+import hashlib
+import json
 import os
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
@@ -17,7 +19,8 @@ from reelkeep.core.arrays import Floats
 from reelkeep.core.files import CLIP_DIGITS, DIGITS, TEMPORARY_GLOB, ChecksummedStore, digest
 from reelkeep.core.spec import FeatureSpec
 from reelkeep.data.clips import Clip
-from reelkeep.encoders.onnx.kept import GRAPH_GLOB
+from reelkeep.encoders.onnx.runtime import GRAPH_GLOB
+from reelkeep.encoders.views import View
 
 # Raise this whenever reading, framing or augmenting starts to give other pixels.
 PIPELINE_VERSION = 4
@@ -45,6 +48,12 @@ def cache_folder() -> Path:
 def graph_folder() -> Path:
     """Converted encoders hold nothing of any clip, so they are kept even if features are not."""
     return cache_folder() / GRAPHS
+
+
+def cache_key(spec: FeatureSpec, clip_hash: str, view: View, precision: str) -> str:
+    """Each encoder is cached apart, so A+B reuses the features of A."""
+    parts = [PIPELINE_VERSION, spec.identity(), clip_hash, str(view), precision]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 def group_tag(name: str) -> str:

@@ -24,8 +24,8 @@ def describe(backbone: str, settings: FeatureSettings, weights: str | None = Non
     """Make the spec of one backbone. `weights` is the hash to prefer if it has several formats."""
     checkpoint = find_checkpoint(backbone, weights)
     with _reading_config(backbone):
-        family = FAMILIES[name := _family_in(checkpoint.folder, backbone)]
-        require_speed(backbone, family, settings.speed)
+        family = family_named(name := _family_in(checkpoint.folder, backbone))
+        _require_speed(backbone, family, settings.speed)
         sizes = family.geometry(checkpoint.folder)
         layout, setup = family.layout(sizes, settings), family.preprocessing(checkpoint.folder)
         if layout.size:  # A crop keeps the same share of the frame at every size.
@@ -53,9 +53,9 @@ def describe(backbone: str, settings: FeatureSettings, weights: str | None = Non
 def check_settings(backbone: str, settings: FeatureSettings) -> None:
     """Refuse settings that A or A+B cannot use, as far as that is known without a download."""
     sizes = {name: known_geometry(name) for name in split_backbones(backbone)}
-    families = {name: FAMILIES[family_of(name)] for name, known in sizes.items() if known}
+    families = {name: family_named(family_of(name)) for name, known in sizes.items() if known}
     for name, family in families.items():
-        require_speed(name, family, settings.speed)
+        _require_speed(name, family, settings.speed)
     offered = []
     for name, known in sizes.items():
         if known is None:
@@ -63,13 +63,6 @@ def check_settings(backbone: str, settings: FeatureSettings) -> None:
         layout = families[name].layout(known, settings)
         offered.append(layout._asdict() | {"size": layout.size or known.side})
     require_used(backbone, settings, offered)
-
-
-def require_speed(backbone: str, family: Family, speed: Speed) -> None:
-    if speed not in family.speeds:
-        raise SettingsError(
-            f"{backbone} has no speed {speed}.", f"Use {' or '.join(family.speeds)}."
-        )
 
 
 def require_used(
@@ -88,7 +81,7 @@ def require_used(
 def family_of(backbone: str) -> str:
     """Name a backbone's family. At most its config.json is downloaded for that."""
     if hub_name(backbone) in KNOWN_CHECKPOINTS:
-        return KNOWN_CHECKPOINTS[hub_name(backbone)][0]
+        return KNOWN_CHECKPOINTS[hub_name(backbone)].family
     with _reading_config(backbone):
         return _family_in(config_folder(backbone), backbone)
 
@@ -100,11 +93,11 @@ def geometry(spec: FeatureSpec) -> Geometry:
 def known_geometry(backbone: str) -> Geometry | None:
     """Return the sizes of a single backbone, or None if finding them would take a download."""
     if hub_name(backbone) in KNOWN_CHECKPOINTS:
-        return KNOWN_CHECKPOINTS[hub_name(backbone)][1].geometry
+        return family_named(family_of(backbone)).known_sizes[hub_name(backbone)]
     if not Path(backbone).is_dir():
         return None
     with _reading_config(backbone):
-        return FAMILIES[family_of(backbone)].geometry(Path(backbone))
+        return family_named(family_of(backbone)).geometry(Path(backbone))
 
 
 def known_shape(backbone: str, settings: FeatureSettings) -> FeatureShape | None:
@@ -113,7 +106,7 @@ def known_shape(backbone: str, settings: FeatureSettings) -> FeatureShape | None
     for name in split_backbones(backbone):
         if (sizes := known_geometry(name)) is None:
             return None
-        frames, streams, *_ = FAMILIES[family_of(name)].layout(sizes, settings)
+        frames, streams, *_ = family_named(family_of(name)).layout(sizes, settings)
         declared = [FeatureShape(stream.steps, stream.width) for stream in streams]
         shapes += declared or [FeatureShape(frames, sizes.width)]
     return joined_shape(shapes)
@@ -127,10 +120,18 @@ def require_text(backbone: str, sizes: Geometry, purpose: str) -> None:
         )
 
 
+def _require_speed(backbone: str, family: Family, speed: Speed) -> None:
+    if speed not in family.speeds:
+        raise SettingsError(
+            f"{backbone} has no speed {speed}.", f"Use {' or '.join(family.speeds)}."
+        )
+
+
 def _family_in(folder: Path, backbone: str) -> str:
     kind = read_config(folder).get("model_type")
-    for name, family in FAMILIES.items():
-        if kind in family.model_types:
+    # Most families are named after their model type, so that one alone needs to be imported.
+    for name in sorted(FAMILIES, key=lambda name: not str(kind).startswith(name)):
+        if kind in family_named(name).model_types:
             return name
     raise BackboneError(
         f"Backbone {backbone} is a {kind} model.", f"Supported: {', '.join(FAMILIES)}."

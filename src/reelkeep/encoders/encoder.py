@@ -20,6 +20,9 @@ from reelkeep.encoders.families.blocks import Parts
 from reelkeep.encoders.hub import checkpoint_of
 from reelkeep.encoders.registry import family_for
 
+_in_use: "WeakValueDictionary[tuple[Any, ...], PretrainedEncoder]" = WeakValueDictionary()
+_changing_threads = Lock()
+
 
 def choose_device(name: str) -> torch.device:
     """`auto` takes CUDA, then MPS, then the CPU."""
@@ -86,9 +89,6 @@ class PretrainedEncoder(Encoder):
         return [stream.float() for stream in streams]
 
 
-_in_use: WeakValueDictionary[tuple[Any, ...], PretrainedEncoder] = WeakValueDictionary()
-
-
 def load_pretrained(spec: FeatureSpec, device: torch.device) -> PretrainedEncoder:
     """Load exactly the weights that `spec` names. The result is shared, so never change it."""
     family_for(spec)  # This refuses before any download.
@@ -100,9 +100,6 @@ def load_pretrained(spec: FeatureSpec, device: torch.device) -> PretrainedEncode
             encoder = PretrainedEncoder(checkpoint, spec).requires_grad_(False).eval().to(device)
         _in_use[key] = encoder
     return encoder
-
-
-_changing_threads = Lock()
 
 
 def has_threads_of_its_own() -> bool:

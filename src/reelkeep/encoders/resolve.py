@@ -1,6 +1,9 @@
 """Working out a feature source from what is stored, what the user asked for, and the data."""
 
+import ctypes
+import os
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from reelkeep.core.errors import (
@@ -28,6 +31,8 @@ from reelkeep.encoders.registry import DEFAULT_BACKBONE, IMAGE_BACKBONE, hub_nam
 
 # The settings that a user may state for features of unknown origin, along with their backbone.
 DECLARABLE = {"framing", "speed", "region", "levels"}
+NVIDIA_DRIVER = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
+AMD_DRIVER = Path("/dev/kfd")
 
 
 class Asked(NamedTuple):
@@ -61,19 +66,6 @@ def with_video_defaults(source: SourceSpec, asked: Asked, device: str) -> Source
     return source.changed(backbone=backbone)
 
 
-def _hub_names(backbone: str) -> set[str]:
-    return set(map(hub_name, split_backbones(backbone)))
-
-
-def _is_gpu(device: str) -> bool:
-    """MPS counts only if it is named, since `exact` is not known to be quicker on it."""
-    if device != "auto":
-        return device != "cpu"
-    from reelkeep.encoders.encoder import choose_device
-
-    return choose_device(device).type == "cuda"
-
-
 def resolve_for_video(source: SourceSpec, progress: Progress) -> SourceSpec:
     """Give a source its encoders, if it has none yet."""
     if source.encoders:
@@ -91,7 +83,7 @@ def resolve_for_video(source: SourceSpec, progress: Progress) -> SourceSpec:
     backbone = source.backbone or IMAGE_BACKBONE
     check_settings(backbone, source.settings)
     download_backbones(split_backbones(backbone), progress)
-    encoders = describe_all(source, backbone)
+    encoders = _describe_all(source, backbone)
     require_used(backbone, source.settings, [spec.sizes for spec in encoders])
     _require_shape(source, shape_of(encoders), f"Backbone {_joined_names(encoders)}")
     return _adopted(source, encoders)
@@ -135,21 +127,6 @@ def resolve_for_file(source: SourceSpec, asked: Asked, data: FeatureSet) -> Sour
     return resolved.with_settings(adapter=adapted)
 
 
-def describe_all(source: SourceSpec, backbone: str) -> tuple[FeatureSpec, ...]:
-    """Describe each backbone of A+B. For features of unknown origin, image encoders get one frame
-    per step."""
-    settings, shape = source.settings, source.shape
-
-    def described(settings: FeatureSettings) -> tuple[FeatureSpec, ...]:
-        names = split_backbones(backbone)
-        return tuple(describe(name, settings, source.text_weights) for name in names)
-
-    encoders = described(settings)
-    if shape and shape != shape_of(encoders) and all(spec.per_frame for spec in encoders):
-        return described(settings.model_copy(update={"frames": source.frames}))
-    return encoders
-
-
 def text_spec(source: SourceSpec, purpose: str) -> FeatureSpec:
     """Return the spec of the backbone whose text encoder fits the source's features."""
     if source.settings.adapter:
@@ -160,7 +137,7 @@ def text_spec(source: SourceSpec, purpose: str) -> FeatureSpec:
         )
     if source.backbone is None:
         raise unknown_origin(purpose)
-    spec, *others = source.encoders or describe_all(source, source.backbone)
+    spec, *others = source.encoders or _describe_all(source, source.backbone)
     if others:
         raise SettingsError(
             f"{purpose} needs a single backbone with a text encoder, not {source.backbone}.",
@@ -186,6 +163,45 @@ def unknown_origin(purpose: str) -> DataError:
         "origin is unknown.",
         Remedy("Name it with {}, such as siglip or clip.", Option("backbone")),
     )
+
+
+def _hub_names(backbone: str) -> set[str]:
+    return set(map(hub_name, split_backbones(backbone)))
+
+
+def _is_gpu(device: str) -> bool:
+    """MPS counts only if it is named, since `exact` is not known to be quicker on it."""
+    if device != "auto":
+        return device != "cpu"
+    if not _has_gpu_driver():  # Importing torch takes seconds, and int8 runs without it.
+        return False
+    from reelkeep.encoders.encoder import choose_device
+
+    return choose_device(device).type == "cuda"
+
+
+def _has_gpu_driver() -> bool:
+    """torch calls the GPUs of both NVIDIA and AMD `cuda`."""
+    try:
+        ctypes.CDLL(NVIDIA_DRIVER)
+    except OSError:
+        return AMD_DRIVER.exists()
+    return True
+
+
+def _describe_all(source: SourceSpec, backbone: str) -> tuple[FeatureSpec, ...]:
+    """Describe each backbone of A+B. For features of unknown origin, image encoders get one frame
+    per step."""
+    settings, shape = source.settings, source.shape
+
+    def described(settings: FeatureSettings) -> tuple[FeatureSpec, ...]:
+        names = split_backbones(backbone)
+        return tuple(describe(name, settings, source.text_weights) for name in names)
+
+    encoders = described(settings)
+    if shape and shape != shape_of(encoders) and all(spec.per_frame for spec in encoders):
+        return described(settings.model_copy(update={"frames": source.frames}))
+    return encoders
 
 
 def _joined_names(encoders: Sequence[FeatureSpec]) -> str:

@@ -1,4 +1,8 @@
-"""A clip as the encoder sees it: fitted into a square, in its plain view or an augmented one."""
+"""A clip as the encoder sees it: fitted into a square, in its plain view or an augmented one.
+
+Frames are fitted here, with Pillow, because transformers' processors resize differently depending
+on whether torchvision is installed.
+"""
 
 import math
 from collections.abc import Sequence
@@ -15,9 +19,15 @@ from reelkeep.data.clips import Clip
 from reelkeep.video.reader import centres
 from reelkeep.video.rendering import Rendering
 
-# Fitting a frame of any shape into the encoder's square.
-# This is done here, with Pillow, because transformers' processors resize differently depending on
-# whether torchvision is installed.
+SCALES = 1, 0.875, 0.75, 0.66
+# A crop's width and height, as shares of the frame. They are at most one scale apart.
+CROPS = [(a, b) for n, a in enumerate(SCALES) for b in SCALES[max(n - 1, 0) : n + 2]]
+
+SMALLEST_AREA = 0.5
+MOST_STRETCH = 4 / 3
+MOST_COLOUR_CHANGE = 0.3
+ENHANCERS = (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
+HELD_BYTES = 2**29
 
 
 class Fitting(Protocol):
@@ -28,6 +38,32 @@ class Fitting(Protocol):
 
     @property
     def preprocessing(self) -> Preprocessing: ...
+
+
+@dataclass(frozen=True)
+class View:
+    """View 0 is the plain one. The others depend only on the clip's content and their number."""
+
+    number: int = 0
+    mirrored: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.number}{'-mirrored' * self.mirrored}"
+
+
+class Frames(NamedTuple):
+    """A clip's frames. Unless they are `fitted`, they still have the video's shape."""
+
+    pictures: list[Pixels]
+    fitted: bool = False
+    damage: str | None = None
+    doubts: tuple[str, ...] = ()
+
+    def fit(self, spec: FeatureSpec) -> Pixels:
+        """uint8 of shape (frames, size, size, 3)."""
+        if self.fitted:
+            return np.stack(self.pictures)
+        return np.stack([fit_frame(Image.fromarray(picture), spec) for picture in self.pictures])
 
 
 def scaled_size(width: int, height: int, spec: Fitting) -> tuple[int, int]:
@@ -48,11 +84,6 @@ def fit_frame(image: Image.Image, spec: Fitting) -> Pixels:
     image = image.resize((width, height), Image.Resampling(spec.preprocessing.resample))
     left, top = int((width - size) / 2), int((height - size) / 2)
     return np.asarray(image.crop((left, top, left + size, top + size)))
-
-
-SCALES = 1, 0.875, 0.75, 0.66
-# A crop's width and height, as shares of the frame. They are at most one scale apart.
-CROPS = [(a, b) for n, a in enumerate(SCALES) for b in SCALES[max(n - 1, 0) : n + 2]]
 
 
 def jittered(
@@ -80,42 +111,9 @@ def jittered(
     return clip[:, :, ::-1].copy() if mirror and random.random() < 0.5 else clip
 
 
-SMALLEST_AREA = 0.5
-MOST_STRETCH = 4 / 3
-MOST_COLOUR_CHANGE = 0.3
-ENHANCERS = (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
-HELD_BYTES = 2**29
-
-
-@dataclass(frozen=True)
-class View:
-    """View 0 is the plain one. The others depend only on the clip's content and their number."""
-
-    number: int = 0
-    mirrored: bool = False
-
-    def __str__(self) -> str:
-        return f"{self.number}{'-mirrored' * self.mirrored}"
-
-
 def augmented_views(count: int, flip: bool) -> list[View]:
     """With `flip`, every other view is mirrored."""
     return [View(number, flip and number % 2 == 1) for number in range(1, count + 1)]
-
-
-class Frames(NamedTuple):
-    """A clip's frames. Unless they are `fitted`, they still have the video's shape."""
-
-    pictures: list[Pixels]
-    fitted: bool = False
-    damage: str | None = None
-    doubts: tuple[str, ...] = ()
-
-    def fit(self, spec: FeatureSpec) -> Pixels:
-        """uint8 of shape (frames, size, size, 3)."""
-        if self.fitted:
-            return np.stack(self.pictures)
-        return np.stack([fit_frame(Image.fromarray(picture), spec) for picture in self.pictures])
 
 
 def rendering_for(*specs: FeatureSpec) -> Rendering:
@@ -146,19 +144,6 @@ def sample_view(clip: Clip, view: View, spec: FeatureSpec) -> Frames:
         return np.asarray(ImageOps.mirror(image) if view.mirrored else image)
 
     return Frames([augment(frame) for frame in frames], fitted=True)
-
-
-def _random_frames(clip: Clip, spec: FeatureSpec, random: np.random.Generator) -> list[Pixels]:
-    positions = (np.arange(spec.frames) + random.random(spec.frames)) / spec.frames
-    return clip.sample(positions, rendering_for(spec)).frames
-
-
-def _random_box(width: int, height: int, random: np.random.Generator) -> tuple[int, int, int, int]:
-    area, stretch = random.uniform(SMALLEST_AREA, 1), MOST_STRETCH ** random.uniform(-1, 1)
-    across = min(math.ceil(width * math.sqrt(area * stretch)), width)
-    down = min(math.ceil(height * math.sqrt(area / stretch)), height)
-    left, top = int(random.integers(width - across + 1)), int(random.integers(height - down + 1))
-    return left, top, left + across, top + down
 
 
 class ClipFrames:
@@ -197,3 +182,16 @@ class ClipFrames:
             if (len(self._held) + 1) * frames.nbytes <= self._room:
                 self._held[key] = frames
         return frames
+
+
+def _random_frames(clip: Clip, spec: FeatureSpec, random: np.random.Generator) -> list[Pixels]:
+    positions = (np.arange(spec.frames) + random.random(spec.frames)) / spec.frames
+    return clip.sample(positions, rendering_for(spec)).frames
+
+
+def _random_box(width: int, height: int, random: np.random.Generator) -> tuple[int, int, int, int]:
+    area, stretch = random.uniform(SMALLEST_AREA, 1), MOST_STRETCH ** random.uniform(-1, 1)
+    across = min(math.ceil(width * math.sqrt(area * stretch)), width)
+    down = min(math.ceil(height * math.sqrt(area / stretch)), height)
+    left, top = int(random.integers(width - across + 1)), int(random.integers(height - down + 1))
+    return left, top, left + across, top + down

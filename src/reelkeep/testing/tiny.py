@@ -9,7 +9,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, processors
 
-from reelkeep.encoders.registry import FAMILIES
+from reelkeep.encoders.registry import family_named
 
 SIZE, WIDTH = 32, 24
 TOWER = {
@@ -37,7 +37,7 @@ def save_tiny_backbone(
         embeddings.token_embedding.weight.detach()[len(TOKENS) - 1] = 0
         _save_tokenizer(folder)
     model.to(dtype).save_pretrained(folder)
-    (folder / FAMILIES[family].processor_config[0]).write_text(json.dumps(processor))
+    (folder / family_named(family).processor_config[0]).write_text(json.dumps(processor))
     return folder
 
 

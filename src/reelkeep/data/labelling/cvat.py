@@ -21,9 +21,54 @@ from reelkeep.data.labelling.recording import (
 
 log = logging.getLogger(__name__)
 
+FRAME_NAME = re.compile(r"frame_(-?\d+)(\.\w+)?")
+ATTRIBUTE_UNSET = ("", "__undefined__")
+FOR_IMAGES = "export it as 'CVAT for images'"
+
+
+def read_cvat(path: Path, elements: Iterable[Element], tier: str | None) -> list[Recording]:
+    """The class is a track's or tag's label. With `tier`, it is the attribute of that name."""
+    meta = Element("meta")
+    tasks: dict[str, _Labels] = {}
+    attributes: Counter[str] = Counter()
+    count = 0
+    for element in elements:
+        if element.tag == "meta":
+            if tasks:
+                raise ValueError("its <meta> is not above all its labels; export it again")
+            meta = element
+            tasks = {key: _Labels(task, tier) for key, task in _read_tasks(meta).items()}
+        elif element.tag in ("track", "image"):
+            tasks = tasks or {"": _Labels(_Task([]), tier)}
+            own = tasks[element.attrib["task_id"] if len(tasks) > 1 else next(iter(tasks))]
+            require_few_stretches(count := count + own.add(element))
+            attributes.update(each.get("name", "") for each in element.iter("attribute"))
+    if not tasks:
+        raise NotAnExportError
+    if tier is not None:
+        declared = (each.findtext("name", "") for each in meta.iter("attribute"))
+        choose_tier(dict.fromkeys(declared, 0) | attributes, tier)
+    videos = _of_videos(path, list(tasks.values()))
+    if not any(own.shown for own in videos) and not attributes[tier or ""]:
+        _refuse_lost_tags(meta)
+    recordings = _recordings(path, videos, tier)
+    labels = {stretch.label for each in recordings for stretch in each.stretches}
+    if tier is None and len(labels) == 1 and attributes:
+        log.warning(
+            "%s: its only label is %r. %s",
+            path,
+            *labels,
+            Remedy(
+                "If an attribute holds the action, give {}, such as {!r}.",
+                Option("tier"),
+                next(iter(attributes)),
+            ),
+        )
+    return recordings
+
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class _Task:
     """A task or a job. It shows every `step`th frame of its video, from `first` to `last`.
 
     A project's export adds `offset` to each frame's number. `mode` is `interpolation` for a video,
@@ -57,7 +102,7 @@ class Task:
         )
 
 
-def read_tasks(meta: Element) -> dict[str, Task]:
+def _read_tasks(meta: Element) -> dict[str, _Task]:
     """Return the tasks by their ids.
 
     In a project, frame numbers run on from task to task within a subset, in the order of the ids.
@@ -70,7 +115,7 @@ def read_tasks(meta: Element) -> dict[str, Task]:
         subset, size = task.findtext("subset", "").strip(), _number(task, "size")
         filtered = re.search(r"step\s*=\s*([1-9]\d*)", task.findtext("frame_filter", ""))
         first, step = _number(task, "start_frame"), int(filtered[1]) if filtered else 1
-        tasks[task.findtext("id", "").strip()] = Task(
+        tasks[task.findtext("id", "").strip()] = _Task(
             [name for name in names if name],
             subset,
             task.findtext("mode", "").strip(),
@@ -87,56 +132,10 @@ def _number(task: Element, tag: str) -> int:
     return int(task.findtext(tag, "").strip() or 0)
 
 
-FRAME_NAME = re.compile(r"frame_(-?\d+)(\.\w+)?")
-ATTRIBUTE_UNSET = ("", "__undefined__")
-FOR_IMAGES = "export it as 'CVAT for images'"
-
-
-def read_cvat(path: Path, elements: Iterable[Element], tier: str | None) -> list[Recording]:
-    """The class is a track's or tag's label. With `tier`, it is the attribute of that name."""
-    meta = Element("meta")
-    tasks: dict[str, _Labels] = {}
-    attributes: Counter[str] = Counter()
-    count = 0
-    for element in elements:
-        if element.tag == "meta":
-            if tasks:
-                raise ValueError("its <meta> is not above all its labels; export it again")
-            meta = element
-            tasks = {key: _Labels(task, tier) for key, task in read_tasks(meta).items()}
-        elif element.tag in ("track", "image"):
-            tasks = tasks or {"": _Labels(Task([]), tier)}
-            own = tasks[element.attrib["task_id"] if len(tasks) > 1 else next(iter(tasks))]
-            require_few_stretches(count := count + own.add(element))
-            attributes.update(each.get("name", "") for each in element.iter("attribute"))
-    if not tasks:
-        raise NotAnExportError
-    if tier is not None:
-        declared = (each.findtext("name", "") for each in meta.iter("attribute"))
-        choose_tier(dict.fromkeys(declared, 0) | attributes, tier)
-    videos = _of_videos(path, list(tasks.values()))
-    if not any(own.shown for own in videos) and not attributes[tier or ""]:
-        _refuse_lost_tags(meta)
-    recordings = _recordings(path, videos, tier)
-    labels = {stretch.label for each in recordings for stretch in each.stretches}
-    if tier is None and len(labels) == 1 and attributes:
-        log.warning(
-            "%s: its only label is %r. %s",
-            path,
-            *labels,
-            Remedy(
-                "If an attribute holds the action, give {}, such as {!r}.",
-                Option("tier"),
-                next(iter(attributes)),
-            ),
-        )
-    return recordings
-
-
 class _Labels:
     """What is labelled in one task, in the frame numbers of its video."""
 
-    def __init__(self, task: Task, tier: str | None) -> None:
+    def __init__(self, task: _Task, tier: str | None) -> None:
         self.task, self._tier = task, tier
         self.of_pictures = task.mode == "annotation"
         self.shown: set[int] = set()

@@ -16,6 +16,9 @@ OFFSET_TITLE = "timeoffsets"  # That is, "Time offset (s)".
 
 Event = dict[str, str]  # A row's cells by their bare titles, and its `line`.
 
+AUDACITY_COLUMNS = {"start": 0, "end": 1, "label": 2}
+FREQUENCIES = "\\"  # Audacity starts a line with this to give the label above it a range of pitch.
+
 
 def boris_header(rows: Sequence[Row]) -> int | None:
     """Return the index of the header. Older versions describe the observation above it."""
@@ -44,6 +47,43 @@ def read_boris(rows: Sequence[Row], header: int) -> list[Recording]:
         raise NothingLabelledError("it holds no events.", "Code the observation in BORIS.")
     playlist = {name for title, name in above if title == "player1"}
     return [_recording(name, events, playlist) for name, events in observations.items()]
+
+
+def is_label_track(rows: Sequence[Row]) -> bool:
+    sample = _table(rows[:SAMPLE_LINES])
+    if not sample or any(has_video_ending(cell) for row in sample for cell in row.cells):
+        return False
+    if _titled_columns(sample[0]):
+        return True
+    timed = sum(is_time(row.cell(0)) and is_time(row.cell(1)) for row in sample)
+    labels = {row.cell(2) for row in sample} - {""}
+    # Three numbers may also be a sensor's readings, or a frame folder's name, length and class.
+    measured = all(map(is_time, labels)) and not all(map(str.isdecimal, labels))
+    whole = all(cell.isdecimal() for row in sample for cell in row.cells)
+    narrow = any(row.cells[2:] for row in sample) and not any(any(r.cells[3:]) for r in sample)
+    return timed > len(sample) / 2 and narrow and not (measured or whole)
+
+
+def read_label_track(rows: Sequence[Row]) -> list[Recording]:
+    rows = _table(rows)
+    titled = _titled_columns(rows[0])
+    start, end, label = ((titled or AUDACITY_COLUMNS)[name] for name in AUDACITY_COLUMNS)
+    width = len(rows[0].cells) if titled else len(AUDACITY_COLUMNS)
+    body = rows[bool(titled) :]
+    doubtful = doubtful_marks((row.cell(at) for row in body for at in (start, end)), False)
+    stretches = []
+    for row in body:
+        try:
+            times = seconds(row.cell(start), doubtful), seconds(row.cell(end), doubtful)
+            if any(row.cells[width:]):
+                raise ValueError("too many values; put quotes round a label with the delimiter")
+            if row.cell(label):
+                stretches.append(Stretch(row.cell(label), *times))
+            elif times[0] != times[1]:
+                raise ValueError("no label; add it, or remove the row")
+        except ValueError as error:
+            raise ValueError(f"line {row.line}: {error}") from None
+    return [Recording([], stretches)]
 
 
 def _recording(observation: str, events: list[Event], playlist: set[str]) -> Recording:
@@ -116,47 +156,6 @@ def _time(event: Event, title: str) -> float:
     if time is None:
         raise ValueError(f"line {event['line']}: a time is missing; add it, or remove the row")
     return time
-
-
-AUDACITY_COLUMNS = {"start": 0, "end": 1, "label": 2}
-FREQUENCIES = "\\"  # Audacity starts a line with this to give the label above it a range of pitch.
-
-
-def is_label_track(rows: Sequence[Row]) -> bool:
-    sample = _table(rows[:SAMPLE_LINES])
-    if not sample or any(has_video_ending(cell) for row in sample for cell in row.cells):
-        return False
-    if _titled_columns(sample[0]):
-        return True
-    timed = sum(is_time(row.cell(0)) and is_time(row.cell(1)) for row in sample)
-    labels = {row.cell(2) for row in sample} - {""}
-    # Three numbers may also be a sensor's readings, or a frame folder's name, length and class.
-    measured = all(map(is_time, labels)) and not all(map(str.isdecimal, labels))
-    whole = all(cell.isdecimal() for row in sample for cell in row.cells)
-    narrow = any(row.cells[2:] for row in sample) and not any(any(r.cells[3:]) for r in sample)
-    return timed > len(sample) / 2 and narrow and not (measured or whole)
-
-
-def read_label_track(rows: Sequence[Row]) -> list[Recording]:
-    rows = _table(rows)
-    titled = _titled_columns(rows[0])
-    start, end, label = ((titled or AUDACITY_COLUMNS)[name] for name in AUDACITY_COLUMNS)
-    width = len(rows[0].cells) if titled else len(AUDACITY_COLUMNS)
-    body = rows[bool(titled) :]
-    doubtful = doubtful_marks((row.cell(at) for row in body for at in (start, end)), False)
-    stretches = []
-    for row in body:
-        try:
-            times = seconds(row.cell(start), doubtful), seconds(row.cell(end), doubtful)
-            if any(row.cells[width:]):
-                raise ValueError("too many values; put quotes round a label with the delimiter")
-            if row.cell(label):
-                stretches.append(Stretch(row.cell(label), *times))
-            elif times[0] != times[1]:
-                raise ValueError("no label; add it, or remove the row")
-        except ValueError as error:
-            raise ValueError(f"line {row.line}: {error}") from None
-    return [Recording([], stretches)]
 
 
 def _table(rows: Sequence[Row]) -> list[Row]:

@@ -9,10 +9,10 @@ from pathlib import Path
 from reelkeep.core.errors import DataError, Option, Remedy
 from reelkeep.core.text import counted, listed
 from reelkeep.data.clips import Clip, class_name
+from reelkeep.data.folders import possible_exports
 from reelkeep.data.labelling.files import (
     faults_of,
     looks_like_export,
-    possible_exports,
     read_recordings,
     refuse_unread_export,
 )

@@ -1,7 +1,6 @@
-"""Finding the files that labelling tools export, and giving each to the reader of its tool."""
+"""Recognising the files that labelling tools export, and giving each to the reader of its tool."""
 
 import json
-import os
 import re
 import zipfile
 import zlib
@@ -13,7 +12,7 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import DefusedXmlException
 
 from reelkeep.core.errors import DataError
-from reelkeep.data.folders import is_hidden
+from reelkeep.data.folders import EXPORT_SUFFIXES, LIST_SUFFIXES
 from reelkeep.data.labelling.cvat import read_cvat
 from reelkeep.data.labelling.elan import read_elan
 from reelkeep.data.labelling.event_tables import (
@@ -29,13 +28,11 @@ from reelkeep.data.labelling.recording import (
     choose_tier,
     require_few_stretches,
 )
-from reelkeep.data.labelling.unread import BY_SUFFIX, unread_json, unread_table
+from reelkeep.data.labelling.unread import unread_json, unread_table
 from reelkeep.data.labelling.xml_files import open_xml
-from reelkeep.data.lists.tables import LIST_SUFFIXES, first_rows, read_table, read_text
+from reelkeep.data.lists.tables import first_rows, read_table, read_text
 from reelkeep.data.reading import Reading
-from reelkeep.video.frame_folder import natural_key
 
-EXPORT_SUFFIXES = {".json", ".xml", ".eaf", ".zip"}
 MARKS = re.compile(
     r'<ANNOTATION_DOCUMENT|<annotations>|annotations\.xml|"(from_name|was_cancelled|inner_id'
     r'|annotation_id)"|"annotations": ?\[\]'
@@ -45,16 +42,6 @@ GIVE_AN_EXPORT = (
     "Give Label Studio's JSON, 'CVAT for video' or 'CVAT for images', ELAN's .eaf, or a list with "
     "the columns path, label, start and end."
 )
-
-
-def possible_exports(folder: Path, depth: int | None = None) -> Iterator[Path]:
-    """Yield the files with an export's or a table's extension, at most `depth` folders down."""
-    suffixes = EXPORT_SUFFIXES | LIST_SUFFIXES
-    for name, inner, files in os.walk(folder):
-        deeper = depth is None or len(Path(name).relative_to(folder).parts) < depth
-        inner[:] = sorted(each for each in inner if deeper and not is_hidden(each))
-        paths = (Path(name, each) for each in files if not is_hidden(each))
-        yield from sorted((p for p in paths if p.suffix.lower() in suffixes), key=natural_key)
 
 
 def looks_like_export(path: Path) -> bool:
@@ -67,7 +54,7 @@ def looks_like_export(path: Path) -> bool:
 
 def refuse_unread_export(path: Path, reading: Reading) -> None:
     """Raise DataError, with what to give instead, for a known kind of file that is not read."""
-    cause = BY_SUFFIX.get(suffix := path.suffix.lower())
+    cause, suffix = None, path.suffix.lower()
     if suffix == ".json" and not looks_like_export(path):
         cause = unread_json(_head(path))
     elif suffix in LIST_SUFFIXES:

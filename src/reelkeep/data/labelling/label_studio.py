@@ -30,62 +30,6 @@ FPS_FIELDS = "fps", "framerate", "frame_rate"
 VIDEO_TAG = re.compile(r"<Video\s[^>]*>", re.IGNORECASE)
 FRAME_RATE = re.compile(r"""\bframerate\s*=\s*["']([^"']*)""", re.IGNORECASE)
 
-
-def per_second(rate: Any) -> float:
-    """Label Studio takes a rate below 1 for the seconds that a frame lasts."""
-    try:
-        if 0 < (number := float(rate)) < math.inf:
-            return number if number >= 1 else round(1 / number, 6)
-    except ValueError:
-        pass
-    raise DataError(
-        f"a task's frame rate is {rate!r}.", Remedy("Give the right one as {}.", Option("fps"))
-    )
-
-
-def configured_rate(config: str, data: Mapping[str, Any]) -> float | None:
-    """Read the rate from the labelling interface, which only some exports include."""
-    if not (tag := VIDEO_TAG.search(config)):
-        return None
-    written = found[1].lower() if (found := FRAME_RATE.search(tag[0])) else ""
-    return per_second((data.get(written[1:]) if written[:1] == "$" else written) or DEFAULT_FPS)
-
-
-def measured_rate(values: Iterable[Mapping[str, Any]]) -> float | None:
-    """A box gives the time of each keyframe, or the video's length in both frames and seconds."""
-    for value in values:
-        if timed := [each for each in value.get("sequence") or () if each.get("time")]:
-            return per_second(round(timed[-1]["frame"] / timed[-1]["time"], 3))
-        if value.get("framesCount") and value.get("duration"):
-            return per_second(round(value["framesCount"] / value["duration"], 3))
-    return None
-
-
-def field_rate(data: Mapping[str, Any]) -> float | None:
-    return next((per_second(data[key]) for key in FPS_FIELDS if data.get(key)), None)
-
-
-def assumed_rate(stretches: Sequence[Stretch], video_fps: float | None) -> float:
-    """Choose among the likely rates, if it matters little which of them is right."""
-    rates = [DEFAULT_FPS, TEMPLATE_FPS, *([video_fps] if video_fps else [])]
-    ends = (each.end + 1 if each.end is not None else each.start or 0 for each in stretches)
-    last = max(ends, default=0)
-    if (doubt := round(last / min(rates) - last / max(rates), 6)) > MOST_DOUBT_SECONDS:
-        own = f", and the video has {video_fps:.4g}" if video_fps else ""
-        raise DataError(
-            f"it does not say at what rate Label Studio counted frames. The default is "
-            f"{DEFAULT_FPS} a second, the video template sets {TEMPLATE_FPS}{own}, which puts "
-            f"frame {last:.0f} up to {doubt:.1f} s apart.",
-            Remedy(
-                "Give the frameRate of the Video tag in the project's labelling interface as {}, "
-                "or {} if it has none.",
-                Option("fps"),
-                Option("fps", DEFAULT_FPS),
-            ),
-        )
-    return median_low(rates)
-
-
 Json = dict[str, Any]
 
 
@@ -121,7 +65,7 @@ def read_label_studio(
         )
     chosen = choose_tier(counts, tier) or ""
 
-    measured = [measured_rate(each.get("value", {}) for each in results) for _, results in done]
+    measured = [_measured_rate(each.get("value", {}) for each in results) for _, results in done]
     # One Video tag serves the whole project, so the boxes of some tasks tell the rate of the rest.
     rates = set(filter(None, measured))
     shared = rates.pop() if len(rates) == 1 else None
@@ -132,8 +76,8 @@ def read_label_studio(
         data = {key.lower(): value for key, value in task["data"].items()}
         rate = None
         if in_frames := any(each.in_frames for each in own[chosen]):
-            rate = per_second(fps) if fps else configured_rate(task.get("config", ""), data)
-            rate = rate or own_rate or field_rate(data) or shared
+            rate = _per_second(fps) if fps else _configured_rate(task.get("config", ""), data)
+            rate = rate or own_rate or _field_rate(data) or shared
         split, group = (str(data.get(key) or "") for key in ("split", "group"))
         shown = next(
             (each.get("to_name", "") for each in results if each.get("from_name") == chosen), ""
@@ -141,6 +85,27 @@ def read_label_studio(
         names, unknown = _names(path, data, shown.lower()), in_frames and not rate
         recordings.append(Recording(names, own[chosen], split, group, rate, unknown, chosen))
     return recordings
+
+
+def assumed_rate(stretches: Sequence[Stretch], video_fps: float | None) -> float:
+    """Choose among the likely rates, if it matters little which of them is right."""
+    rates = [DEFAULT_FPS, TEMPLATE_FPS, *([video_fps] if video_fps else [])]
+    ends = (each.end + 1 if each.end is not None else each.start or 0 for each in stretches)
+    last = max(ends, default=0)
+    if (doubt := round(last / min(rates) - last / max(rates), 6)) > MOST_DOUBT_SECONDS:
+        own = f", and the video has {video_fps:.4g}" if video_fps else ""
+        raise DataError(
+            f"it does not say at what rate Label Studio counted frames. The default is "
+            f"{DEFAULT_FPS} a second, the video template sets {TEMPLATE_FPS}{own}, which puts "
+            f"frame {last:.0f} up to {doubt:.1f} s apart.",
+            Remedy(
+                "Give the frameRate of the Video tag in the project's labelling interface as {}, "
+                "or {} if it has none.",
+                Option("fps"),
+                Option("fps", DEFAULT_FPS),
+            ),
+        )
+    return median_low(rates)
 
 
 def _tiers(tasks: list[list[Json]]) -> tuple[list[defaultdict[str, list[Stretch]]], list[str]]:
@@ -172,6 +137,40 @@ def _tiers(tasks: list[list[Json]]) -> tuple[list[defaultdict[str, list[Stretch]
                 labelled_boxes.add(result.get("id"))
         tiers.append(own)
     return tiers, sorted(ignored)
+
+
+def _per_second(rate: Any) -> float:
+    """Label Studio takes a rate below 1 for the seconds that a frame lasts."""
+    try:
+        if 0 < (number := float(rate)) < math.inf:
+            return number if number >= 1 else round(1 / number, 6)
+    except ValueError:
+        pass
+    raise DataError(
+        f"a task's frame rate is {rate!r}.", Remedy("Give the right one as {}.", Option("fps"))
+    )
+
+
+def _configured_rate(config: str, data: Mapping[str, Any]) -> float | None:
+    """Read the rate from the labelling interface, which only some exports include."""
+    if not (tag := VIDEO_TAG.search(config)):
+        return None
+    written = found[1].lower() if (found := FRAME_RATE.search(tag[0])) else ""
+    return _per_second((data.get(written[1:]) if written[:1] == "$" else written) or DEFAULT_FPS)
+
+
+def _measured_rate(values: Iterable[Mapping[str, Any]]) -> float | None:
+    """A box gives the time of each keyframe, or the video's length in both frames and seconds."""
+    for value in values:
+        if timed := [each for each in value.get("sequence") or () if each.get("time")]:
+            return _per_second(round(timed[-1]["frame"] / timed[-1]["time"], 3))
+        if value.get("framesCount") and value.get("duration"):
+            return _per_second(round(value["framesCount"] / value["duration"], 3))
+    return None
+
+
+def _field_rate(data: Mapping[str, Any]) -> float | None:
+    return next((_per_second(data[key]) for key in FPS_FIELDS if data.get(key)), None)
 
 
 def _as_task(entry: Any) -> Json:

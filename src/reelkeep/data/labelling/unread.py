@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
-from reelkeep.data.lists.columns import MOST_CELLS_TRIED
 from reelkeep.data.lists.headers import named_columns
 from reelkeep.data.lists.paths import ListPaths, has_video_ending
+from reelkeep.data.lists.rows import MOST_CELLS_TRIED
 from reelkeep.data.lists.tables import Row, is_time
 from reelkeep.data.splits import splits_among
 
@@ -22,13 +22,7 @@ VIA = (
     "this is an export of VIA, the VGG Image Annotator, which is not read; export its temporal "
     "segments as CSV, and make that a list with the columns path, label, start and end"
 )
-SPREADSHEET = "this is a spreadsheet, which is not read; save it as CSV, and give that instead"
-BY_SUFFIX = {
-    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods", ".numbers"], SPREADSHEET),
-    ".boris": "this is a BORIS project, which is not read; export its aggregated events as TSV",
-    ".aup3": "this is an Audacity project, which is not read; export its labels as text",
-    ".pfsx": "this holds ELAN's preferences; give the .eaf file beside it instead",
-}
+
 VIA_JSON = re.compile(r'"(_via_\w+|vid_list|fid_list|fname|av|file_attributes)"\s*:')
 VIA_TABLE = re.compile(
     r"Exported using VGG Image Annotator|metadata_id\W+file_list|region_shape_attributes"

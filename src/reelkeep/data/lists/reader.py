@@ -9,9 +9,10 @@ from reelkeep.core.errors import DataError, Option, Remedy
 from reelkeep.core.text import counted
 from reelkeep.data.clips import Clip, class_name
 from reelkeep.data.folders import is_clutter
-from reelkeep.data.lists.columns import find_layout, list_rows
+from reelkeep.data.lists.columns import find_layout
 from reelkeep.data.lists.headers import FRAME_COLUMNS
 from reelkeep.data.lists.paths import ListPaths
+from reelkeep.data.lists.rows import list_rows
 from reelkeep.data.lists.tables import CONTROL, doubtful_marks, seconds
 from reelkeep.data.ranges import FrameClock, shorter_than_a_frame
 from reelkeep.data.splits import split_in

@@ -1,6 +1,5 @@
-"""Delimited text as spreadsheets and scripts save it."""
+"""Delimited text, and the times in its cells, as spreadsheets and scripts save them."""
 
-import codecs
 import csv
 import logging
 import os
@@ -12,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from bs4.dammit import EncodingDetector, UnicodeDammit
+from ftfy import guess_bytes
 
 from reelkeep.core.errors import DataError
 from reelkeep.core.text import byte_size
@@ -20,7 +19,6 @@ from reelkeep.data.clips import MOST_CLIPS
 
 log = logging.getLogger(__name__)
 
-LIST_SUFFIXES = {".csv", ".tsv", ".txt", ".list", ".lst"}
 MOST_LIST_BYTES = 2**30
 DELIMITERS = "\t;,|"
 SAMPLE_LINES = 200
@@ -28,6 +26,16 @@ COMMENT = re.compile(r"\s*(# |```)")
 CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 EXCEL_DELIMITER = re.compile(r'"?sep=(.)"?[\s;,]*', re.IGNORECASE)
 LAST_LINE = "\0"
+CODE_PAGES = {"sloppy-windows-1252": "Windows-1252", "macroman": "Mac Roman"}  # By ftfy's names.
+MISREAD_MARK = "\xef\xbb\xbf"  # The byte-order mark of UTF-8, read as Windows-1252.
+UNASSIGNED = re.compile(r"[\x80-\x9f]")  # What the bytes that Windows-1252 lacks are read as.
+
+CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d*)?)", re.ASCII)
+SECONDS = re.compile(r"(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d\d?)?", re.ASCII)
+GROUPED = re.compile(r"([1-9]\d{0,2}([,. '])\d{3}(?:\2\d{3})*)(?!\2)([.,]\d+)?", re.ASCII)
+EITHER_WAY = re.compile(r"[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
+UNIT = re.compile(r"(?<=\d) ?(s|secs?|seconds?)$")
+LONGEST_TEXT = 40
 
 
 class Row(NamedTuple):
@@ -56,10 +64,6 @@ def first_rows(text: str) -> list[Row]:
     return sample_rows(lines, _best_delimiter(lines, DELIMITERS + " "))
 
 
-def _best_delimiter(lines: Sequence[str], delimiters: str) -> str:
-    return max(delimiters, key=lambda delimiter: agreement(sample_rows(lines, delimiter)))
-
-
 def require_list_size(path: Path) -> None:
     if (size := path.stat().st_size) > MOST_LIST_BYTES:
         raise DataError(
@@ -70,27 +74,25 @@ def require_list_size(path: Path) -> None:
 
 
 def read_text(path: Path) -> str:
-    """Read UTF-8, UTF-16 or Windows-1252 text, with every kind of line end as a newline."""
+    """Read UTF-8, UTF-16 or a Western code page, with every kind of line end as a newline."""
     require_list_size(path)
-    content, marked = EncodingDetector.strip_byte_order_mark(path.read_bytes())
-    if content in (b"", codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        return ""
-    # Latin-1 never fails, which keeps the library from guessing.
-    decoded = UnicodeDammit(content, [marked or "utf-8", "cp1252", "latin-1"])
-    text = re.sub("\r\n?", "\n", decoded.unicode_markup or "").replace("\ufeff", "")
-    if (encoding := decoded.original_encoding) != (marked or "utf-8"):
-        lines = enumerate(text.split("\n"), 1)
-        number, line = next(((n, t) for n, t in lines if not t.isascii()), (1, ""))
-        if marked or encoding == "latin-1" or "\0" in text:
-            cause = "damaged text" if marked else "not UTF-8 or Windows-1252"
-            raise DataError(f"{cause}.", "Save it as CSV in UTF-8.", input=f"{path}, line {number}")
-        warning = "not UTF-8, so read as Windows-1252: %r. If that is wrong, save it as UTF-8."
-        log.warning("%s, line %d: " + warning, path, number, line[:80])
+    try:
+        text, encoding = guess_bytes(path.read_bytes())
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start].decode(error.encoding)
+        raise _not_text(path, before.count("\n") + 1, "damaged text") from None
+    text = re.sub("\r\n?", "\n", text).replace("\ufeff", "")
     if (at := text.find("\0")) >= 0:
-        number = text.count("\n", 0, at) + 1
-        raise DataError(
-            "not text (a zero byte).", "Save it as CSV in UTF-8.", input=f"{path}, line {number}"
-        )
+        raise _not_text(path, text.count("\n", 0, at) + 1, "not text (a zero byte)")
+    if code_page := CODE_PAGES.get(encoding):
+        lines = enumerate(text.removeprefix(MISREAD_MARK).split("\n"), 1)
+        number, line = next((number, line) for number, line in lines if not line.isascii())
+        if text.startswith(MISREAD_MARK):
+            raise _not_text(path, number, "damaged text")
+        if UNASSIGNED.search(text):
+            raise _not_text(path, number, f"not UTF-8 or {code_page}")
+        warning = "%s, line %d: not UTF-8, so read as %s: %r. If that is wrong, save it as UTF-8."
+        log.warning(warning, path, number, code_page, line[:80])
     return text
 
 
@@ -155,39 +157,6 @@ def agreement(rows: Sequence[Row]) -> int:
     return max(Counter(len(row.cells) for row in rows if len(row.cells) > 1).values(), default=0)
 
 
-def _rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
-    ended = (line + "\n" for line in lines)
-    reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=delimiter != " ")
-    line = 1
-    for cells in reader:
-        if any(stripped := [cell.strip() for cell in cells]):
-            yield Row(line, stripped)
-        line = reader.line_num + 1
-
-
-def _without_padding(rows: list[Row]) -> list[Row]:
-    """Drop the empty cells that come from aligning columns with several spaces.
-
-    They are kept where they fill a row to the table's width, since a program writes an empty cell
-    as two spaces.
-    """
-    widths = Counter(len(row.cells) for row in rows)
-    width = max(widths, key=lambda width: (widths[width], width), default=0)
-    exact = any(len(row.cells) == row.filled == width for row in rows)
-    return [
-        row if exact and len(row.cells) == width else Row(row.line, list(filter(None, row.cells)))
-        for row in rows
-    ]
-
-
-CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d*)?)", re.ASCII)
-SECONDS = re.compile(r"(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d\d?)?", re.ASCII)
-GROUPED = re.compile(r"([1-9]\d{0,2}([,. '])\d{3}(?:\2\d{3})*)(?!\2)([.,]\d+)?", re.ASCII)
-EITHER_WAY = re.compile(r"[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
-UNIT = re.compile(r"(?<=\d) ?(s|secs?|seconds?)$")
-LONGEST_TEXT = 40
-
-
 def is_time(text: str) -> bool:
     return _value(_plain(text)) is not None
 
@@ -220,6 +189,39 @@ def seconds(text: str, doubtful: str) -> float | None:
     if (value := _value(plain)) is None:
         raise ValueError(f"{text!r} is not a time; write seconds, mm:ss or hh:mm:ss, or nothing")
     return value
+
+
+def _best_delimiter(lines: Sequence[str], delimiters: str) -> str:
+    return max(delimiters, key=lambda delimiter: agreement(sample_rows(lines, delimiter)))
+
+
+def _not_text(path: Path, line: int, cause: str) -> DataError:
+    return DataError(f"{cause}.", "Save it as CSV in UTF-8.", input=f"{path}, line {line}")
+
+
+def _rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    ended = (line + "\n" for line in lines)
+    reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    line = 1
+    for cells in reader:
+        if any(stripped := [cell.strip() for cell in cells]):
+            yield Row(line, stripped)
+        line = reader.line_num + 1
+
+
+def _without_padding(rows: list[Row]) -> list[Row]:
+    """Drop the empty cells that come from aligning columns with several spaces.
+
+    They are kept where they fill a row to the table's width, since a program writes an empty cell
+    as two spaces.
+    """
+    widths = Counter(len(row.cells) for row in rows)
+    width = max(widths, key=lambda width: (widths[width], width), default=0)
+    exact = any(len(row.cells) == row.filled == width for row in rows)
+    return [
+        row if exact and len(row.cells) == width else Row(row.line, list(filter(None, row.cells)))
+        for row in rows
+    ]
 
 
 def _plain(text: str) -> str:

@@ -23,15 +23,6 @@ IMAGENET_STD: Colour = (0.229, 0.224, 0.225)
 BILINEAR, BICUBIC = 2, 3  # Pillow's numbers for these filters.
 
 
-class Published(NamedTuple):
-    """A well-known checkpoint. Its sizes let plans and refusals do without a download."""
-
-    hub_name: str
-    alias: str | None
-    geometry: Geometry
-    trained_with: str | None = None  # The benchmark data set whose labels it was trained with.
-
-
 class Layout(NamedTuple):
     """What an encoder is given and gives. An image encoder leaves out `streams`."""
 
@@ -47,7 +38,8 @@ class Family(ABC):
 
     model_types: ClassVar[tuple[str, ...]]
     pooling: ClassVar[str]
-    published: ClassVar[tuple[Published, ...]] = ()
+    # The sizes of the registry's checkpoints, with which plans and refusals need no download.
+    known_sizes: ClassVar[Mapping[str, Geometry]] = {}
     speeds: ClassVar[tuple[Speed, ...]] = ("exact", "int8")
     resample: ClassVar[int] = BILINEAR
     mean: ClassVar[Colour] = (0.5, 0.5, 0.5)

@@ -1,7 +1,7 @@
 """CLIP. A frame's feature is the class token after the last LayerNorm, before the projection."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from reelkeep.core.spec import FeatureSpec, Geometry
 from reelkeep.encoders.checkpoint import Checkpoint
@@ -10,7 +10,6 @@ from reelkeep.encoders.families.base import (
     CLIP_MEAN,
     CLIP_STD,
     ImageFamily,
-    Published,
     read_config,
 )
 
@@ -24,10 +23,10 @@ class ClipFamily(ImageFamily):
     model_types = ("clip", "clip_vision_model")
     pooling, text_model = "class-token", "CLIPModel"
     resample, mean, std = BICUBIC, CLIP_MEAN, CLIP_STD
-    published = (
-        Published("openai/clip-vit-base-patch16", "clip", Geometry(768, 12, 224, 512)),
-        Published(PIVOT_BACKBONE, None, Geometry(768, 12, 224, 512)),
-    )
+    known_sizes: ClassVar = {
+        "openai/clip-vit-base-patch16": Geometry(768, 12, 224, 512),
+        PIVOT_BACKBONE: Geometry(768, 12, 224, 512),
+    }
 
     def geometry(self, folder: Path) -> Geometry:
         config = read_config(folder)

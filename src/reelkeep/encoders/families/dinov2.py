@@ -1,10 +1,10 @@
 """DINOv2. A frame's feature is the class token after the last LayerNorm."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from reelkeep.core.spec import FeatureSpec, Geometry
 from reelkeep.encoders.checkpoint import Checkpoint
-from reelkeep.encoders.families.base import BICUBIC, CLIP_MEAN, CLIP_STD, ImageFamily, Published
+from reelkeep.encoders.families.base import BICUBIC, CLIP_MEAN, CLIP_STD, ImageFamily
 
 if TYPE_CHECKING:
     from reelkeep.encoders.families.blocks import Parts
@@ -14,7 +14,7 @@ class Dinov2Family(ImageFamily):
     model_types, pooling = ("dinov2",), "class-token"
     # It uses BiT's image processor, whose defaults are CLIP's.
     resample, mean, std = BICUBIC, CLIP_MEAN, CLIP_STD
-    published = (Published("facebook/dinov2-small", "dinov2-small", Geometry(384, 12, 224, 0)),)
+    known_sizes: ClassVar = {"facebook/dinov2-small": Geometry(384, 12, 224, 0)}
 
     def load(self, checkpoint: Checkpoint, spec: FeatureSpec) -> Any:
         return checkpoint.load("Dinov2Model")

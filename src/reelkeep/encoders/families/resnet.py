@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from reelkeep.core.settings import DEFAULT_FRAMES, FeatureSettings
 from reelkeep.core.spec import FeatureSpec, Geometry, Preprocessing
 from reelkeep.encoders.checkpoint import Checkpoint
-from reelkeep.encoders.families.base import BICUBIC, Family, Layout, Published, read_config
+from reelkeep.encoders.families.base import BICUBIC, Family, Layout, read_config
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -39,10 +39,10 @@ def _geometry(
 class ResNetFamily(Family):
     model_types, pooling, speeds = ("resnet",), "mean", ("exact",)
     resample = BICUBIC
-    published = (
-        Published("microsoft/resnet-50", "resnet-50", _geometry(WIDE, bottleneck=True)),
-        Published("microsoft/resnet-34", "resnet-34", _geometry(NARROW, bottleneck=False)),
-    )
+    known_sizes: ClassVar = {
+        "microsoft/resnet-50": _geometry(WIDE, bottleneck=True),
+        "microsoft/resnet-34": _geometry(NARROW, bottleneck=False),
+    }
 
     def geometry(self, folder: Path) -> Geometry:
         config = read_config(folder)

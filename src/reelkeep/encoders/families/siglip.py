@@ -1,14 +1,13 @@
 """SigLIP. It has no class token: a frame's feature is the output of its attention pooling."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from reelkeep.core.spec import FeatureSpec, Geometry
 from reelkeep.encoders.checkpoint import Checkpoint
 from reelkeep.encoders.families.base import (
     BICUBIC,
     ImageFamily,
-    Published,
     read_config,
 )
 
@@ -20,9 +19,7 @@ class SiglipFamily(ImageFamily):
     model_types = ("siglip", "siglip_vision_model")
     pooling, text_model, resample = "attention", "SiglipModel", BICUBIC
     pads_text = True  # It reads its last token, and was trained on text padded to the full length.
-    published = (
-        Published("google/siglip-base-patch16-224", "siglip", Geometry(768, 12, 224, 768)),
-    )
+    known_sizes: ClassVar = {"google/siglip-base-patch16-224": Geometry(768, 12, 224, 768)}
 
     def geometry(self, folder: Path) -> Geometry:
         sizes, with_text = super().geometry(folder), read_config(folder)["model_type"] == "siglip"

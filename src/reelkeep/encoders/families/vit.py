@@ -1,10 +1,10 @@
 """ViT. A frame's feature is the class token; classification checkpoints have no pooling layer."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from reelkeep.core.spec import FeatureSpec, Geometry
 from reelkeep.encoders.checkpoint import Checkpoint
-from reelkeep.encoders.families.base import ImageFamily, Published
+from reelkeep.encoders.families.base import ImageFamily
 
 if TYPE_CHECKING:
     from reelkeep.encoders.families.blocks import Parts
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 class VitFamily(ImageFamily):
     model_types, pooling = ("vit",), "class-token"
-    published = (Published("google/vit-base-patch16-224", "vit", Geometry(768, 12, 224, 0)),)
+    known_sizes: ClassVar = {"google/vit-base-patch16-224": Geometry(768, 12, 224, 0)}
 
     def load(self, checkpoint: Checkpoint, spec: FeatureSpec) -> Any:
         return checkpoint.load("ViTModel", add_pooling_layer=False)

@@ -10,7 +10,7 @@ tolerates since it was trained on masked clips. Each step gives two streams:
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from reelkeep.core.errors import SettingsError
 from reelkeep.core.settings import FeatureSettings
@@ -21,7 +21,6 @@ from reelkeep.encoders.families.base import (
     IMAGENET_STD,
     Family,
     Layout,
-    Published,
     read_config,
 )
 
@@ -37,14 +36,9 @@ class Vjepa2Family(Family):
     model_types, pooling = ("vjepa2",), "block-deviation+step-attention"
     mean, std = IMAGENET_MEAN, IMAGENET_STD
     processor_config = "video_preprocessor_config.json", "video_processor"
-    published = (
-        Published(
-            "facebook/vjepa2-vitl-fpc16-256-ssv2",
-            "vjepa2",
-            Geometry(1024, 24, 256, 0, FRAMES),
-            "ssv2",
-        ),
-    )
+    known_sizes: ClassVar = {
+        "facebook/vjepa2-vitl-fpc16-256-ssv2": Geometry(1024, 24, 256, 0, FRAMES)
+    }
 
     def geometry(self, folder: Path) -> Geometry:
         config = read_config(folder)

@@ -5,7 +5,7 @@ separates classes less well than the class tokens do.
 """
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from reelkeep.core.settings import FeatureSettings
 from reelkeep.core.spec import FeatureSpec, Geometry, Stream
@@ -15,7 +15,6 @@ from reelkeep.encoders.families.base import (
     IMAGENET_STD,
     Family,
     Layout,
-    Published,
     read_config,
 )
 
@@ -28,14 +27,7 @@ FRAMES = 8
 class XclipFamily(Family):
     model_types, pooling = ("xclip",), "class-token"
     mean, std = IMAGENET_MEAN, IMAGENET_STD
-    published = (
-        Published(
-            "microsoft/xclip-base-patch32",
-            "xclip",
-            Geometry(768, 12, 224, 0, FRAMES),
-            "kinetics400",
-        ),
-    )
+    known_sizes: ClassVar = {"microsoft/xclip-base-patch32": Geometry(768, 12, 224, 0, FRAMES)}
 
     def geometry(self, folder: Path) -> Geometry:
         config = read_config(folder)

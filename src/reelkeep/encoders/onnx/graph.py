@@ -1,4 +1,8 @@
-"""Writing an ONNX graph from a backbone's weights, one plain layer at a time."""
+"""Writing an ONNX graph from a backbone's weights, one plain layer at a time.
+
+Weights are read as plain arrays, in one form for all families. They are float64, so that what is
+folded into them rounds to the same float32 on every machine. Tokens are (tokens, width).
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +22,17 @@ CONTRIB = "com.microsoft"  # ONNX Runtime's own fused operators.
 
 Value = str
 Operand = Value | NDArray[Any] | float | list[int]
+
+# Without VNNI, x86 adds pairs of products in 16 bits: 2 * 255 * 64 is the most that fits.
+LARGEST_WEIGHT = 64
+
+ACTIVATIONS = {
+    "gelu": ("Gelu", {}),
+    "gelu_new": ("FastGelu", {}),
+    "gelu_pytorch_tanh": ("FastGelu", {}),
+    "quick_gelu": ("QuickGelu", {"alpha": 1.702}),
+    "silu": ("QuickGelu", {"alpha": 1.0}),
+}
 
 
 class Graph:
@@ -62,10 +77,6 @@ class Graph:
         name = f"constant_{len(constants)}"
         constants.append(numpy_helper.from_array(array, name))
         return name
-
-
-# A backbone's weights as plain arrays, in one form for all families.
-# They are float64, so that what is folded into them rounds to the same float32 on every machine.
 
 
 @dataclass(frozen=True)
@@ -133,24 +144,6 @@ def read_patches(encoder: PretrainedEncoder, size: int) -> Patches:
     return Patches(side, size // side, weight, offsets)
 
 
-def _linears(module: nn.Module) -> list[nn.Linear]:
-    return [each for each in module.modules() if isinstance(each, nn.Linear)]
-
-
-# The plain layers of a transformer, written into a graph. Tokens are (tokens, width).
-
-# Without VNNI, x86 adds pairs of products in 16 bits: 2 * 255 * 64 is the most that fits.
-LARGEST_WEIGHT = 64
-
-ACTIVATIONS = {
-    "gelu": ("Gelu", {}),
-    "gelu_new": ("FastGelu", {}),
-    "gelu_pytorch_tanh": ("FastGelu", {}),
-    "quick_gelu": ("QuickGelu", {"alpha": 1.702}),
-    "silu": ("QuickGelu", {"alpha": 1.0}),
-}
-
-
 def layer_norm(graph: Graph, tokens: Value, norm: Norm) -> Value:
     return graph("LayerNormalization", tokens, norm.gain, norm.bias, epsilon=norm.epsilon)
 
@@ -191,3 +184,7 @@ def activate(graph: Graph, tokens: Value, activation: str) -> Value:
         )
     operator, attributes = ACTIVATIONS[activation]
     return graph(operator, tokens, domain=CONTRIB, **attributes)
+
+
+def _linears(module: nn.Module) -> list[nn.Linear]:
+    return [each for each in module.modules() if isinstance(each, nn.Linear)]

@@ -1,4 +1,8 @@
-"""Converting an image encoder to the ONNX graph that encodes one frame, at `int8` or `fast`."""
+"""Converting an image encoder to the ONNX graph that encodes one frame, at `int8` or `fast`.
+
+Patch embedding and pooling are little work, so they stay in float32. At `fast`, some blocks merge
+the tokens that are alike.
+"""
 
 import math
 from typing import Any
@@ -32,10 +36,65 @@ from reelkeep.encoders.onnx.graph import (
     token_scales,
 )
 
-# Patch embedding and pooling. They are little work, so they stay in float32.
+# From this twelfth of the depth on, this share of the patches' tokens is left.
+SHARES = {1: 0.72, 3: 0.51, 5: 0.33, 8: 0.2}
+FARTHEST = 2.0  # The largest cosine distance.
 
 
-def embed(graph: Graph, patches: Patches, setup: Preprocessing) -> Value:
+def convert(spec: FeatureSpec, done: Percentage) -> bytes:
+    encoder, size = load_pretrained(spec, torch.device("cpu")), spec.preprocessing.size
+    parts, activation = encoder.parts, part(encoder.model, "config.hidden_act")
+    graph, patches = Graph(size), read_patches(encoder, size)
+    merges = tokens_left(patches.across**2, len(parts.blocks)) if spec.speed == "fast" else {}
+
+    tokens, sizes = _embed(graph, patches, spec.preprocessing), None
+    if not isinstance(parts.first_norm, nn.Identity):
+        tokens = layer_norm(graph, tokens, read_norm(parts.first_norm))
+    for number, (for_attention, for_mlp) in enumerate(measure_blocks(encoder, size)):
+        block = parts.blocks[number]
+        # Of the last block's work, only that on the class token reaches the feature.
+        first_only = block is parts.blocks[-1] and parts.pooling is None
+        attended, attention = _attend(graph, tokens, sizes, block, for_attention, first_only)
+        tokens = graph("Add", graph("Slice", tokens, [0], [1]) if first_only else tokens, attended)
+        if number in merges and not first_only:
+            normed = layer_norm(graph, tokens, read_norm(block.mlp_norm))
+            before, count = sizes or np.ones(len(patches.offsets)), merges[number]
+            tokens, sizes = _merge(
+                graph, tokens, before, normed, attention, count, patches.class_tokens
+            )
+        tokens = graph("Add", tokens, _mlp(graph, tokens, block, for_mlp, activation))
+        done.reach(100 * (number + 1) / len(parts.blocks))
+    tokens = layer_norm(graph, tokens, read_norm(parts.last_norm))
+    if parts.pooling is not None:
+        tokens = _pool(graph, tokens, sizes, parts.pooling, activation)
+    return graph.finish(tokens)
+
+
+def tokens_left(patches: int, depth: int) -> dict[int, int]:
+    """The blocks that merge, and how many of the patches' tokens each leaves."""
+    return {start * depth // 12: math.ceil(share * patches) for start, share in SHARES.items()}
+
+
+def choose_groups(graph: Graph, normed: Value, importance: Value, count: int) -> Value:
+    """Returns (count, tokens), with a one where a token belongs to a group.
+
+    A token leads a group if it is important and unlike every token that is more important.
+    The others join the leader that is most like them.
+    """
+    unit = graph("LpNormalization", normed)
+    distances = graph("Sub", 1.0, graph("Gemm", unit, unit, transB=1))
+    ranks = _ranks(graph, importance)
+    outranked = graph("Greater", graph("Unsqueeze", ranks, [1]), ranks)
+    apart = graph("ReduceMin", graph("Where", outranked, distances, FARTHEST), [1], keepdims=0)
+    _, leaders = graph.several(2, "TopK", graph("Mul", apart, graph("Sqrt", importance)), [count])
+    nearest = graph("ArgMin", graph("Gather", distances, leaders), keepdims=0)
+    # Of two identical leaders each keeps itself, or a group would be empty.
+    numbers = np.arange(count, dtype=np.int64)
+    groups = graph("ScatterElements", nearest, leaders, numbers)
+    return graph.to_float(graph("Equal", numbers[:, None], groups))
+
+
+def _embed(graph: Graph, patches: Patches, setup: Preprocessing) -> Value:
     side, across = patches.side, patches.across
     pixels = graph("Slice", graph.frame, [0, 0], [across * side] * 2)
     pixels = graph("Reshape", pixels, [across, side, across, side * 3])
@@ -46,7 +105,7 @@ def embed(graph: Graph, patches: Patches, setup: Preprocessing) -> Value:
     return graph("Add", graph("Pad", tokens, [patches.class_tokens, 0, 0, 0]), patches.offsets)
 
 
-def pool(graph: Graph, tokens: Value, sizes: Value | None, head: Any, activation: str) -> Value:
+def _pool(graph: Graph, tokens: Value, sizes: Value | None, head: Any, activation: str) -> Value:
     """SigLIP's attention pooling. Its query is fixed, so no token needs to be projected.
 
     The query is folded into the keys' weights, and values are projected after they are averaged.
@@ -67,7 +126,7 @@ def pool(graph: Graph, tokens: Value, sizes: Value | None, head: Any, activation
     return graph("Add", pooled, float_linear(graph, hidden, read_outer(head.mlp)))
 
 
-def attend(
+def _attend(
     graph: Graph,
     tokens: Value,
     sizes: Value | None,
@@ -94,7 +153,7 @@ def attend(
     return int8_linear(graph, mixed, read_outer(block.output), scales), attention
 
 
-def mlp(graph: Graph, tokens: Value, block: Block, channels: Channels, activation: str) -> Value:
+def _mlp(graph: Graph, tokens: Value, block: Block, channels: Channels, activation: str) -> Value:
     """What the MLP adds to every token."""
     norm, inner = even_out(read_norm(block.mlp_norm), read_inner(block.mlp), channels)
     outer = read_outer(block.mlp)
@@ -110,42 +169,13 @@ def mlp(graph: Graph, tokens: Value, block: Block, channels: Channels, activatio
     return int8_linear(graph, hidden, outer, scales)
 
 
-# From this twelfth of the depth on, this share of the patches' tokens is left.
-SHARES = {1: 0.72, 3: 0.51, 5: 0.33, 8: 0.2}
-FARTHEST = 2.0  # The largest cosine distance.
-
-
-def tokens_left(patches: int, depth: int) -> dict[int, int]:
-    """The blocks that merge, and how many of the patches' tokens each leaves."""
-    return {start * depth // 12: math.ceil(share * patches) for start, share in SHARES.items()}
-
-
-def attention_received(graph: Graph, attention: Value) -> Value:
+def _attention_received(graph: Graph, attention: Value) -> Value:
     """(heads, queries, keys) -> (keys,). A token that one head needs counts as needed."""
     by_head = graph("ReduceSum", attention, [1], keepdims=0)
     return graph("Add", graph("ReduceL2", by_head, [0], keepdims=0), 1e-12)
 
 
-def choose_groups(graph: Graph, normed: Value, importance: Value, count: int) -> Value:
-    """Returns (count, tokens), with a one where a token belongs to a group.
-
-    A token leads a group if it is important and unlike every token that is more important.
-    The others join the leader that is most like them.
-    """
-    unit = graph("LpNormalization", normed)
-    distances = graph("Sub", 1.0, graph("Gemm", unit, unit, transB=1))
-    ranks = _ranks(graph, importance)
-    outranked = graph("Greater", graph("Unsqueeze", ranks, [1]), ranks)
-    apart = graph("ReduceMin", graph("Where", outranked, distances, FARTHEST), [1], keepdims=0)
-    _, leaders = graph.several(2, "TopK", graph("Mul", apart, graph("Sqrt", importance)), [count])
-    nearest = graph("ArgMin", graph("Gather", distances, leaders), keepdims=0)
-    # Of two identical leaders each keeps itself, or a group would be empty.
-    numbers = np.arange(count, dtype=np.int64)
-    groups = graph("ScatterElements", nearest, leaders, numbers)
-    return graph.to_float(graph("Equal", numbers[:, None], groups))
-
-
-def merge(
+def _merge(
     graph: Graph,
     tokens: Value,
     sizes: Operand,
@@ -160,7 +190,7 @@ def merge(
         return graph("Slice", value, [0], [spared]), graph("Slice", value, [spared], [2**31])
 
     (first_tokens, tokens), (first_sizes, sizes) = split(tokens), split(sizes)
-    importance = split(attention_received(graph, attention))[1]
+    importance = split(_attention_received(graph, attention))[1]
     groups = choose_groups(graph, split(normed)[1], importance, count)
     shares = graph("LpNormalization", graph("Mul", groups, importance), p=1)
     return (
@@ -174,32 +204,3 @@ def _ranks(graph: Graph, values: Value) -> Value:
     length = graph("Shape", values)
     _, order = graph.several(2, "TopK", values, length)
     return graph.several(2, "TopK", order, length, largest=0)[1]
-
-
-def convert(spec: FeatureSpec, done: Percentage) -> bytes:
-    encoder, size = load_pretrained(spec, torch.device("cpu")), spec.preprocessing.size
-    parts, activation = encoder.parts, part(encoder.model, "config.hidden_act")
-    graph, patches = Graph(size), read_patches(encoder, size)
-    merges = tokens_left(patches.across**2, len(parts.blocks)) if spec.speed == "fast" else {}
-
-    tokens, sizes = embed(graph, patches, spec.preprocessing), None
-    if not isinstance(parts.first_norm, nn.Identity):
-        tokens = layer_norm(graph, tokens, read_norm(parts.first_norm))
-    for number, (for_attention, for_mlp) in enumerate(measure_blocks(encoder, size)):
-        block = parts.blocks[number]
-        # Of the last block's work, only that on the class token reaches the feature.
-        first_only = block is parts.blocks[-1] and parts.pooling is None
-        attended, attention = attend(graph, tokens, sizes, block, for_attention, first_only)
-        tokens = graph("Add", graph("Slice", tokens, [0], [1]) if first_only else tokens, attended)
-        if number in merges and not first_only:
-            normed = layer_norm(graph, tokens, read_norm(block.mlp_norm))
-            before, count = sizes or np.ones(len(patches.offsets)), merges[number]
-            tokens, sizes = merge(
-                graph, tokens, before, normed, attention, count, patches.class_tokens
-            )
-        tokens = graph("Add", tokens, mlp(graph, tokens, block, for_mlp, activation))
-        done.reach(100 * (number + 1) / len(parts.blocks))
-    tokens = layer_norm(graph, tokens, read_norm(parts.last_norm))
-    if parts.pooling is not None:
-        tokens = pool(graph, tokens, sizes, parts.pooling, activation)
-    return graph.finish(tokens)

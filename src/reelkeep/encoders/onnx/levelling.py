@@ -1,4 +1,13 @@
-"""Preparing an encoder's linear layers for 8 bits, with one layer's weight in memory at a time."""
+"""Preparing an encoder's linear layers for 8 bits, without changing its float32 results.
+
+ONNX Runtime gives all of a product's input one scale, and transformers have channels and tokens
+that are far larger than the rest. A LayerNorm's output has outlying channels, and an activation's
+or attention's output has outlying tokens.
+
+Only one layer's weight is in memory at a time. transformers maps a checkpoint into memory as a
+whole, so a weight that has been read through it stays until the model goes. A weight that is read
+from the file by itself goes after its use.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -15,11 +24,10 @@ from torch.nn.functional import linear
 
 from reelkeep.encoders.checkpoint import Checkpoint
 
-# Running an encoder with one linear layer's weight in memory at a time.
-# transformers maps a checkpoint into memory as a whole, so a weight that has been read through it
-# stays until the model goes. A weight that is read from the file by itself goes after its use.
-
 ReadWeight = Callable[[], Tensor]
+
+FEWEST_TOKENS = 16  # Fewer tokens say too little about each channel's spread.
+MOST_VALUES_HELD = 2**16  # Well above the size up to which an export folds a weight's values.
 
 
 @dataclass(frozen=True)
@@ -63,21 +71,6 @@ def streamed(readers: Mapping[Any, ReadWeight], layer_done: Callable[[], None]) 
             hooks.enter_context(layer.register_forward_pre_hook(read))
             hooks.enter_context(layer.register_forward_hook(release))
         yield
-
-
-def _read(file: Path, key: str) -> Tensor:
-    with safe_open(file, "pt") as stored:
-        weight: Tensor = stored.get_tensor(key)
-    return weight.float()
-
-
-# Preparing an encoder's linear layers for 8 bits, without changing its float32 results.
-# ONNX Runtime gives all of a product's input one scale, and transformers have channels
-# and tokens that are far larger than the rest. A LayerNorm's output has outlying channels, and an
-# activation's or attention's output has outlying tokens.
-
-FEWEST_TOKENS = 16  # Fewer tokens say too little about each channel's spread.
-MOST_VALUES_HELD = 2**16  # Well above the size up to which an export folds a weight's values.
 
 
 class Input(NamedTuple):
@@ -163,6 +156,12 @@ def level(
             parent, _, own = names[layer].rpartition(".")
             setattr(encoder.get_submodule(parent), own, product)
     return products
+
+
+def _read(file: Path, key: str) -> Tensor:
+    with safe_open(file, "pt") as stored:
+        weight: Tensor = stored.get_tensor(key)
+    return weight.float()
 
 
 def _level_channels(

@@ -6,6 +6,8 @@ import importlib
 import json
 import logging
 import os
+import zlib
+from itertools import count
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -13,17 +15,19 @@ from typing import Any
 import numpy as np
 
 from reelkeep.core.arrays import EncodeClip, Floats, Pixels
+from reelkeep.core.files import ChecksummedStore, checksum
 from reelkeep.core.machine import lasting_pool, one_at_a_time, usable_cores, within_quota
 from reelkeep.core.progress import Percentage, Progress
 from reelkeep.core.spec import FeatureSpec
-from reelkeep.encoders.onnx.kept import GRAPH_GLOB, KeptGraphs
 
 log = logging.getLogger(__name__)
-
 
 # Raise this whenever conversion starts to give other features.
 RECIPE = 1
 VIDEO_FIELDS = {"frames", "pooling", "block", "patches"}  # These shape a video encoder's graph.
+GRAPH_GLOB = "*.graph"
+UNUSED_FIELD = 15 << 3 | 2  # Protocol Buffers' tag for bytes in field 15. Their length follows it.
+SKIPPED = bytes([UNUSED_FIELD, 2])
 
 
 def graph_name(spec: FeatureSpec) -> str:
@@ -98,7 +102,7 @@ def load_onnx_encoder(
 def converted_graph(
     spec: FeatureSpec, folder: Path | None, progress: Progress | None = None
 ) -> bytes:
-    kept = folder and KeptGraphs(folder)
+    kept = folder and _KeptGraphs(folder)
     graph = kept.read(graph_name(spec)) if kept else None
     if graph is None:
         graph = _convert(spec, progress or Progress())
@@ -107,11 +111,47 @@ def converted_graph(
     return graph
 
 
+def cpu_session(graph: bytes | Path, threads: int | None = None) -> Any:
+    runtime = import_onnxruntime()
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = threads or _threads()
+    # Spinning threads would take cores from the decoders and from the other encoders.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+
+class _KeptGraphs:
+    """Keeps graphs in a form in which ONNX Runtime can open the file itself.
+
+    Given bytes, ONNX Runtime copies them twice and holds on to them, which costs hundreds of
+    megabytes. A kept file ends with four bytes of checksum, though. So the graph is padded such
+    that those read as one more field of the model, of a number that ONNX does not use and that
+    every reader skips.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._store = ChecksummedStore(folder, "The converted encoder cannot be kept in %s: %s.")
+
+    def read(self, name: str) -> bytes | None:
+        return self._store.read(name)
+
+    def file(self, name: str) -> Path | None:
+        """Return the graph's file, if it is whole and is an ONNX model to its last byte."""
+        ending = self._store.verify(name)
+        return self._store.folder / name if ending and ending.startswith(SKIPPED) else None
+
+    def write(self, name: str, graph: bytes) -> None:
+        so_far = zlib.crc32(graph)
+        paddings = (bytes([UNUSED_FIELD, 4]) + number.to_bytes(4) for number in count())
+        padding = next(each for each in paddings if checksum([each], so_far).startswith(SKIPPED))
+        self._store.write(name, graph, padding)
+
+
 def _to_load(spec: FeatureSpec, folder: Path | None, progress: Progress) -> bytes | Path:
     """Return the graph's file where there is one, since that loads in less memory."""
     if folder is None:
         return _convert(spec, progress)
-    kept, name = KeptGraphs(folder), graph_name(spec)
+    kept, name = _KeptGraphs(folder), graph_name(spec)
     if file := kept.file(name):
         return file
     graph = converted_graph(spec, folder, progress)
@@ -130,15 +170,6 @@ def _convert(spec: FeatureSpec, progress: Progress) -> bytes:
         graph = quantise(spec, Percentage(advance))
     gc.collect()  # Tracing leaves the torch model in reference cycles.
     return graph
-
-
-def cpu_session(graph: bytes | Path, threads: int | None = None) -> Any:
-    runtime = import_onnxruntime()
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = threads or _threads()
-    # Spinning threads would take cores from the decoders and from the other encoders.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
 def _threads() -> int:

@@ -1,4 +1,9 @@
-"""Converting any encoder to int8: it is levelled, exported by torch, and then quantised."""
+"""Converting any encoder to int8: it is levelled, exported by torch, and then quantised.
+
+The float32 weights of its matrix products are never in memory together. The products are written as
+ONNX Runtime's dynamic quantiser writes them. That quantiser itself loops over a weight's columns in
+Python, which takes most of a minute for V-JEPA 2.
+"""
 
 import io
 
@@ -15,6 +20,7 @@ from reelkeep.core.spec import FeatureSpec
 from reelkeep.encoders.encoder import PretrainedEncoder
 from reelkeep.encoders.hub import checkpoint_of
 from reelkeep.encoders.onnx.calibration import drawn_clip
+from reelkeep.encoders.onnx.graph import LARGEST_WEIGHT
 from reelkeep.encoders.onnx.levelling import (
     ReadWeight,
     StreamedCheckpoint,
@@ -24,11 +30,33 @@ from reelkeep.encoders.onnx.levelling import (
 )
 from reelkeep.encoders.onnx.tracing import CLIP_OPSET, TracingError, trace
 
-# A matrix product in 8 bits, as ONNX Runtime's dynamic quantiser writes it.
-# That quantiser loops over a weight's columns in Python, which takes most of a minute for V-JEPA 2.
-
-LARGEST_WEIGHT = 64  # Without VNNI, x86 overflows with weights of all 8 bits.
 PARTS = "quantized", "scale", "zero_point"
+
+INPUT = "clip"
+
+
+def quantise(spec: FeatureSpec, done: Percentage) -> bytes:
+    """Return a graph from one uint8 clip (frames, size, size, 3) to its streams (steps, width)."""
+    try:
+        model, weights = _export(spec, done)
+    except TracingError as error:
+        cause = f"{spec.backbone} cannot be converted ({error})."
+        raise BackboneError(cause, Remedy("Use {}.", Setting("speed", "exact"))) from None
+    # Keyed by output, since products that share an input each bring the node that quantises it.
+    nodes: dict[str, onnx.NodeProto] = {}
+    quantised: dict[str, ReadWeight] = {}
+    for node in model.graph.node:
+        if node.op_type == "MatMul" and node.input[1] in weights:
+            quantised[node.input[1]] = weights[node.input[1]]
+            nodes |= {each.output[0]: each for each in int8_nodes(node)}
+        else:
+            nodes[node.output[0]] = node
+    # A small weight that is left has been folded into a constant, and no node reads it.
+    if any(name in weights for node in nodes.values() for name in node.input) or not quantised:
+        raise BackboneError(f"This torch exports {spec.backbone} without its weights' names.")
+    del model.graph.node[:], model.graph.value_info[:]
+    model.graph.node.extend(nodes.values())
+    return _with_weights(model, quantised, done.until(100, len(quantised)))
 
 
 def int8_nodes(product: NodeProto) -> list[NodeProto]:
@@ -55,12 +83,6 @@ def int8_constants(name: str, weight: Floats) -> list[TensorProto]:
     return list(map(numpy_helper.from_array, arrays, (f"{name}_{part}" for part in PARTS)))
 
 
-# Converting any encoder to int8: it is levelled, torch exports it, and its products are replaced.
-# The float32 weights of those products are never in memory together.
-
-INPUT = "clip"
-
-
 class _OneClip(nn.Module):
     def __init__(self, encoder: nn.Module) -> None:
         super().__init__()
@@ -68,30 +90,6 @@ class _OneClip(nn.Module):
 
     def forward(self, clip: Tensor) -> tuple[Tensor, ...]:
         return tuple(stream[0] for stream in self.encoder(clip[None]))
-
-
-def quantise(spec: FeatureSpec, done: Percentage) -> bytes:
-    """Return a graph from one uint8 clip (frames, size, size, 3) to its streams (steps, width)."""
-    try:
-        model, weights = _export(spec, done)
-    except TracingError as error:
-        cause = f"{spec.backbone} cannot be converted ({error})"
-        raise BackboneError(f"{cause}.", Remedy("Use {}.", Setting("speed", "exact"))) from None
-    # Keyed by output, since products that share an input each bring the node that quantises it.
-    nodes: dict[str, onnx.NodeProto] = {}
-    quantised: dict[str, ReadWeight] = {}
-    for node in model.graph.node:
-        if node.op_type == "MatMul" and node.input[1] in weights:
-            quantised[node.input[1]] = weights[node.input[1]]
-            nodes |= {each.output[0]: each for each in int8_nodes(node)}
-        else:
-            nodes[node.output[0]] = node
-    # A small weight that is left has been folded into a constant, and no node reads it.
-    if any(name in weights for node in nodes.values() for name in node.input) or not quantised:
-        raise BackboneError(f"This torch exports {spec.backbone} without its weights' names.")
-    del model.graph.node[:], model.graph.value_info[:]
-    model.graph.node.extend(nodes.values())
-    return _with_weights(model, quantised, done.until(100, len(quantised)))
 
 
 @torch.no_grad()

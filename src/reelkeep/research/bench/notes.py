@@ -96,7 +96,7 @@ def _seen_labels(dataset: BenchDataset, entrants: Sequence[Entrant]) -> Iterator
         known, title = KNOWN_CHECKPOINTS.get(hub_name(name)), DATASETS[protocol.dataset].title
         # Fine-tuned checkpoints are named like microsoft/xclip-base-patch16-ucf-2-shot.
         named = re.search(NAMED_AFTER[protocol.dataset], Path(name).name.lower())
-        trained_with = known[1].trained_with if known else named and protocol.dataset
+        trained_with = known.trained_with if known else named and protocol.dataset
         if trained_with == protocol.dataset:
             yield (
                 f"{name} was trained with the labels of {title}, so no class is new to it. "

@@ -14,7 +14,7 @@ from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import DataSet
 from reelkeep.encoders.describe import family_of, known_geometry
 from reelkeep.encoders.families.base import ImageFamily
-from reelkeep.encoders.registry import FAMILIES, IMAGE_BACKBONE
+from reelkeep.encoders.registry import IMAGE_BACKBONE, family_named
 from reelkeep.encoders.resolve import Asked
 from reelkeep.encoders.source import FeatureSource
 from reelkeep.model.configure import check_requirements, checked_seed, new_record, require_video
@@ -183,7 +183,7 @@ def _can_run(entrant: Entrant) -> bool:
         return False
     if not known_geometry(backbone) or record.source.settings.adapter:
         return False
-    transformer = isinstance(FAMILIES[family_of(backbone)], ImageFamily)
+    transformer = isinstance(family_named(family_of(backbone)), ImageFamily)
     return transformer and record.source.settings.speed == "exact"
 
 
