@@ -7,6 +7,7 @@ module below is internal and may change.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from reelkeep.core import VERSION
 from reelkeep.core.errors import (
     BackboneError,
     DataError,
@@ -48,7 +49,6 @@ from reelkeep.core.results import (
     Timeline,
     WatchEvent,
 )
-from reelkeep.core.version import VERSION
 
 if TYPE_CHECKING:
     from reelkeep.data.check import CheckReport, Finding

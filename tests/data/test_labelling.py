@@ -287,3 +287,8 @@ def test_label_studio_labels_belong_to_the_video_that_they_were_made_on(videos, 
     path = exports.label_studio(tmp_path / "a.json", {"front.mp4": ROWS}, fps=FPS, video2=NAME)
     path.write_text(path.read_text().replace('"from_name"', '"to_name": "video2", "from_name"'))
     assert {clip.path.name for clip in read(path, videos)} == {NAME}
+
+
+def test_the_command_line_names_the_flag_for_videos_that_are_elsewhere(cli, tmp_path):
+    (path := tmp_path / "a.txt").write_text("1.0\t3.0\twave\n")
+    assert "1 video cannot be located. Give --videos" in cli("check", path, code=2).err

@@ -14,10 +14,10 @@ import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from reelkeep.cli.options import COMMAND_LINE
+from reelkeep.core import VERSION
 from reelkeep.core.errors import ReelkeepError, SettingsError
 from reelkeep.core.ranks import rank
 from reelkeep.core.text import printable, without_passwords
-from reelkeep.core.version import VERSION
 
 COMMANDS = {
     "demo": "reelkeep.cli.learn:demo",

@@ -8,6 +8,7 @@ import numpy as np
 from reelkeep.core.arrays import Floats
 
 TOUCHING_SECONDS = 1e-3  # Timelines and labelling tools round their times to this.
+SHORTEST_GAP_SECONDS = 1  # A shorter gap is taken for the slack between two labels.
 
 
 class Place(NamedTuple):

@@ -13,14 +13,13 @@ from statistics import median
 import numpy as np
 
 from reelkeep.core.errors import Option, Remedy, VideoError
-from reelkeep.core.spans import Spans
+from reelkeep.core.spans import SHORTEST_GAP_SECONDS, Spans
 from reelkeep.data.clips import Clip
 from reelkeep.data.ranges import tidy
 from reelkeep.video.reader import duration_seconds
 
 log = logging.getLogger(__name__)
 
-SHORTEST_GAP_SECONDS = 1  # A shorter one is taken for the slack between two labels.
 USUAL_PIECE_SECONDS = 4  # For a recording in which nothing is labelled.
 # A recording gives this many pieces at most, or as many as it has labelled stretches.
 MOST_PIECES = 20

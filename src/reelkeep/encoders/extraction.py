@@ -9,12 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from reelkeep.core.arrays import Floats
-from reelkeep.core.errors import (
-    BackboneError,
-    Command,
-    Remedy,
-    UnusableClipsError,
-)
+from reelkeep.core.errors import BackboneError, Command, Remedy, UnusableClipsError
 from reelkeep.core.progress import Progress
 from reelkeep.core.ranks import from_all_ranks, rank, rank_count
 from reelkeep.core.results import Problem
@@ -25,10 +20,7 @@ from reelkeep.data.clips import ClipSet
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.identity import try_clips
 from reelkeep.encoders.cache import FeatureCache, cache_key
-from reelkeep.encoders.encoding import (
-    Encoding,
-    reference_precision,
-)
+from reelkeep.encoders.encoding import Encoding, reference_precision
 from reelkeep.encoders.views import View, rendering_for
 from reelkeep.video.reader import centres
 

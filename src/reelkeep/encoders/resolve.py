@@ -6,14 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from reelkeep.core.errors import (
-    DataError,
-    ModelError,
-    Option,
-    Remedy,
-    Setting,
-    SettingsError,
-)
+from reelkeep.core.errors import DataError, ModelError, Option, Remedy, Setting, SettingsError
 from reelkeep.core.progress import Progress
 from reelkeep.core.settings import FeatureSettings, SourceSpec
 from reelkeep.core.spec import FeatureShape, FeatureSpec, other_features, shape_of

@@ -7,13 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reelkeep.core.arrays import Arrays
-from reelkeep.core.errors import (
-    Command,
-    DataError,
-    ModelError,
-    Option,
-    Remedy,
-)
+from reelkeep.core.errors import Command, DataError, ModelError, Option, Remedy
 from reelkeep.core.files import arrays_hash
 from reelkeep.core.progress import Progress
 from reelkeep.core.ranks import require_agreement
@@ -24,11 +18,7 @@ from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.identity import identify
 from reelkeep.data.sources import DataSet
 from reelkeep.encoders.cache import FeatureCache, cache_folder, cache_key
-from reelkeep.encoders.encoding import (
-    Encoding,
-    LocalEncoding,
-    possible_precisions,
-)
+from reelkeep.encoders.encoding import Encoding, LocalEncoding, possible_precisions
 from reelkeep.encoders.extraction import Extraction, usable_clips
 from reelkeep.encoders.resolve import (
     Asked,

@@ -9,9 +9,8 @@ import numpy as np
 
 from reelkeep.core.arrays import Floats
 from reelkeep.core.files import CLIP_DIGITS, digest
-from reelkeep.core.spans import TOUCHING_SECONDS, Place, Spans, lengths
+from reelkeep.core.spans import SHORTEST_GAP_SECONDS, TOUCHING_SECONDS, Place, Spans, lengths
 from reelkeep.data.clips import ClipSet
-from reelkeep.data.gaps import SHORTEST_GAP_SECONDS
 from reelkeep.data.identity import places_of
 from reelkeep.data.sources import DataSet
 from reelkeep.model.record import Example, LearnedClip, Record

@@ -10,12 +10,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
+from reelkeep.core import VERSION
 from reelkeep.core.errors import DataError, VideoError
 from reelkeep.core.evaluation import Evaluation, TimelineEvaluation
 from reelkeep.core.files import atomic_write
 from reelkeep.core.results import ModelInfo
 from reelkeep.core.text import counted, listed, printable
-from reelkeep.core.version import VERSION
 from reelkeep.data.clips import Clip, ClipSet
 from reelkeep.data.sources import DataSet
 from reelkeep.inference.evaluate import wilson_interval

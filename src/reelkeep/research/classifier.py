@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
+from reelkeep.core import VERSION
 from reelkeep.core.arrays import Floats, FramesOf, Ints
 from reelkeep.core.files import arrays_hash, digest
 from reelkeep.core.progress import Progress
 from reelkeep.core.results import Memory
-from reelkeep.core.version import VERSION
 from reelkeep.data.feature_set import Rows
 from reelkeep.encoders.backbone import Backbone
 from reelkeep.encoders.encoder import choose_device

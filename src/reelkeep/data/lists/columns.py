@@ -19,12 +19,7 @@ from reelkeep.data.lists.headers import (
 )
 from reelkeep.data.lists.paths import ListPaths, has_video_ending
 from reelkeep.data.lists.rows import MOST_CELLS_TRIED
-from reelkeep.data.lists.tables import (
-    SAMPLE_LINES,
-    Row,
-    is_time,
-    seconds,
-)
+from reelkeep.data.lists.tables import SAMPLE_LINES, Row, is_time, seconds
 from reelkeep.data.splits import splits_among
 
 log = logging.getLogger(__name__)

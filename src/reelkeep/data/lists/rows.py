@@ -5,9 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from reelkeep.data.clips import MOST_CLIPS
-from reelkeep.data.lists.headers import (
-    named_columns,
-)
+from reelkeep.data.lists.headers import named_columns
 from reelkeep.data.lists.paths import ListPaths, has_video_ending
 from reelkeep.data.lists.tables import (
     DELIMITERS,

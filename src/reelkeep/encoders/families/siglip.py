@@ -5,11 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from reelkeep.core.spec import FeatureSpec, Geometry
 from reelkeep.encoders.checkpoint import Checkpoint
-from reelkeep.encoders.families.base import (
-    BICUBIC,
-    ImageFamily,
-    read_config,
-)
+from reelkeep.encoders.families.base import BICUBIC, ImageFamily, read_config
 
 if TYPE_CHECKING:
     from reelkeep.encoders.families.blocks import Parts

@@ -10,13 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from reelkeep.core.settings import FeatureSettings
 from reelkeep.core.spec import FeatureSpec, Geometry, Stream
 from reelkeep.encoders.checkpoint import Checkpoint
-from reelkeep.encoders.families.base import (
-    IMAGENET_MEAN,
-    IMAGENET_STD,
-    Family,
-    Layout,
-    read_config,
-)
+from reelkeep.encoders.families.base import IMAGENET_MEAN, IMAGENET_STD, Family, Layout, read_config
 
 if TYPE_CHECKING:
     from torch import Tensor

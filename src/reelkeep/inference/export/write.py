@@ -12,10 +12,10 @@ from onnx import TensorProto, compose, helper
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from reelkeep.core import VERSION
 from reelkeep.core.errors import Command, DataError, ModelError, Remedy
 from reelkeep.core.files import atomic_write
 from reelkeep.core.spec import FeatureSpec, aligned, shape_of
-from reelkeep.core.version import VERSION
 from reelkeep.encoders.cache import graph_folder
 from reelkeep.encoders.encoding import LocalEncoding
 from reelkeep.encoders.onnx.graph import CONTRIB, OPSET

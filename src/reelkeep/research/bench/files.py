@@ -12,9 +12,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
+from reelkeep.core import VERSION
 from reelkeep.core.errors import ModelBusyError
 from reelkeep.core.files import atomic_write, move
-from reelkeep.core.version import VERSION
 from reelkeep.research.bench.results import Run
 
 log = logging.getLogger(__name__)

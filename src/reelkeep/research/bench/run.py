@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from reelkeep.core import VERSION
 from reelkeep.core.arrays import in_chunks
 from reelkeep.core.errors import DataError
 from reelkeep.core.files import digest
 from reelkeep.core.progress import Progress
 from reelkeep.core.ranks import from_first_rank, rank
 from reelkeep.core.settings import SourceSpec
-from reelkeep.core.version import VERSION
 from reelkeep.data.clips import ClipSet
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import DataSet, take_split

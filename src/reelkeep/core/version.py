@@ -1,3 +1,0 @@
-"""The release of reelkeep."""
-
-VERSION = "0.1.0"
