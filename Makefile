@@ -39,18 +39,18 @@ test-newest: install
 	$(UV) pip install --python .venv-newest --upgrade --editable '.[all,test]'
 	OMP_NUM_THREADS=1 .venv-newest/bin/$(PYTEST)
 
-# The lower bounds in pyproject.toml. PYTHON should be the oldest supported one.
+# The lower bounds in pyproject.toml and requirements-light.txt. PYTHON should be the oldest supported.
 test-lowest: install
 	$(UV) venv --clear --python $(BIN)/python .venv-lowest
 	$(UV) pip install --python .venv-lowest --resolution lowest-direct --editable '.[all,test]'
 	OMP_NUM_THREADS=1 .venv-lowest/bin/$(PYTEST)
 
-.venv/package-installed: pyproject.toml constraints-dev.txt
+.venv/package-installed: pyproject.toml hatch_build.py requirements-light.txt constraints-dev.txt
 	$(PYTHON) -m venv .venv
 	$(PIP) --editable .
 	touch $@
 
-.venv/tools-installed: pyproject.toml constraints-dev.txt
+.venv/tools-installed: pyproject.toml hatch_build.py requirements-light.txt constraints-dev.txt
 	$(PYTHON) -m venv .venv
 	$(PIP) --editable '.[dev]'
 	touch .venv/package-installed $@

@@ -1,7 +1,5 @@
 """The arguments and flags that several commands share, and how messages spell them."""
 
-import logging
-from copy import copy
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from reelkeep.core import errors
-from reelkeep.core.errors import ReelkeepError, SettingsError, Wording
+from reelkeep.core.errors import SettingsError, Wording
 from reelkeep.encoders.registry import ALIASES
 
 FLAGS = {"data": "from", "path": "out"}  # The arguments whose flags have other names.
@@ -29,15 +27,6 @@ class CommandLineWording(Wording):
                 return f"--set {name}{'' if value is None else f'={value}'}".rstrip()
             case errors.Command(name, option):
                 return f"`reelkeep {name} {self.term(option)}`" if option else f"`reelkeep {name}`"
-
-    def log_message(self, record: logging.LogRecord) -> str:
-        """Word the errors among the message's arguments too."""
-        if isinstance(given := record.args, tuple):
-            record = copy(record)
-            record.args = tuple(
-                self.error(each) if isinstance(each, ReelkeepError) else each for each in given
-            )
-        return super().log_message(record)
 
 
 COMMAND_LINE = CommandLineWording()

@@ -74,13 +74,15 @@ class Wording:
         return "" if None in parts else remedy.template.format(*parts)
 
     def log_message(self, record: logging.LogRecord) -> str:
-        """Format a logged message. A remedy is one of its arguments."""
+        """Format a logged message. Its arguments may be remedies and errors."""
         if not (record.args and isinstance(record.args, tuple)):
             return record.getMessage()
-        arguments = (
-            self.remedy(each) if isinstance(each, Remedy) else each for each in record.args
-        )
-        return (str(record.msg) % tuple(arguments)).rstrip()
+        return (str(record.msg) % tuple(map(self._argument, record.args))).rstrip()
+
+    def _argument(self, value: object) -> object:
+        if isinstance(value, ReelkeepError):
+            return self.error(value)
+        return self.remedy(value) if isinstance(value, Remedy) else value
 
     def error(self, error: "ReelkeepError") -> str:
         cause = error.cause if error.input is None else f"{error.input}: {error.cause}"

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from copy import copy
 from pathlib import Path
 
 from reelkeep.core.errors import Option, ReelkeepError, Term, UnusableClipsError, Wording
@@ -33,15 +32,6 @@ class ClientWording(Wording):
             cause = "T" + cause[1:] if cause.startswith("the") else f"The model's folder: {cause}"
             error = ReelkeepError(cause, *error.remedies)
         return super().error(error)
-
-    def log_message(self, record: logging.LogRecord) -> str:
-        """Word the errors among the message's arguments too."""
-        if isinstance(given := record.args, tuple):
-            record = copy(record)
-            record.args = tuple(
-                self.error(each) if isinstance(each, ReelkeepError) else each for each in given
-            )
-        return super().log_message(record)
 
     @contextmanager
     def warnings_to(self, hear: Callable[[str], None]) -> Iterator[None]:
