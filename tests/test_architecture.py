@@ -59,6 +59,7 @@ def test_learning_and_predicting_load_no_torch_no_research_and_few_modules(foota
     assert len(ours) <= MOST_MODULES, sorted(ours)
 
 
+@pytest.mark.slow
 def test_the_engineers_commands_work_without_the_research_wing(footage):
     without = shutil.ignore_patterns("research", "__pycache__")
     shutil.copytree(Path(reelkeep.__file__).parent, footage / "source/reelkeep", ignore=without)

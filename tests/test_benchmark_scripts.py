@@ -37,6 +37,7 @@ def test_points_lost_are_counted_on_what_extract_writes(cli, tiny, tmp_path, mon
     assert "| 50.00 | 50.00 ± 0.00 | 25.00 |" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_movement_table_scores_held_out_sources(tiny, tmp_path, monkeypatch, capfd):
     for split, seeds in ("train", range(4)), ("test", range(4, 6)):
         write_classes(tmp_path / "ucf16" / split, ["red", "blue"], seeds)

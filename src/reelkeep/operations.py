@@ -134,6 +134,11 @@ def extract(
     """
     from reelkeep.encoders.cluster import Cluster
 
+    if workers and not ray:
+        raise SettingsError(
+            "Workers are only for Ray.",
+            Remedy("Give {} too, or leave out {}.", Option("ray"), Option("workers")),
+        )
     if ray and rank_count() > 1:
         raise SettingsError("Ray and torchrun each share out the clips.", "Use one of them.")
     source = FeatureSource(

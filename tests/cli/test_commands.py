@@ -101,6 +101,7 @@ def test_class_names_stay_text(cli, tmp_path):
     assert cli("info", tmp_path / "m", "--json").json["classes"] == sorted(names)
 
 
+@pytest.mark.slow
 def test_check_counts_clips_and_names_problems(cli, odd, tmp_path):
     clips = write_classes(tmp_path / "clips/train", ["red", "blue"]).parent
     write_classes(clips / "test", ["red"], [7])
@@ -116,6 +117,7 @@ def test_check_counts_clips_and_names_problems(cli, odd, tmp_path):
     assert "8 usable clips, 1 unusable" in cli("check", clips, code=2).out
 
 
+@pytest.mark.slow
 def test_skip_bad_counts_what_it_skips(cli, tiny, tmp_path):
     clips = write_classes(tmp_path / "clips", ["red", "blue"])
     (clips / "red/bad.mp4").touch()

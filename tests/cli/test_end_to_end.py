@@ -42,6 +42,7 @@ def test_four_commands_teach_eight_actions_whose_videos_are_then_deleted(tmp_pat
     assert min(result["per_class"].values()) > 0
 
 
+@pytest.mark.slow
 def test_the_demo_encodes_each_clip_once_and_leaves_a_plot_and_a_model(
     cli, tiny, tmp_path, encoded
 ):

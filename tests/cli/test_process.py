@@ -60,6 +60,7 @@ def test_redirected_results_are_utf_8_in_any_locale(tmp_path):
 
 @linux
 @pytest.mark.parametrize(("chosen", "spins"), [({}, 1000), ({"OMP_WAIT_POLICY": "PASSIVE"}, 0)])
+@pytest.mark.slow
 def test_idle_threads_hardly_spin_unless_the_user_has_chosen(chosen, spins, tmp_path):
     plain = {name: value for name, value in os.environ.items() if "OMP_" not in name}
     data = write_features(tmp_path / "f.npz", {"a": 1})
@@ -91,6 +92,7 @@ def test_memory_that_runs_out_later_gets_one_line(library, cli, tmp_path, monkey
     assert "The memory ran out" in cli("learn", tmp_path / "m", data, code=2).err
 
 
+@pytest.mark.slow
 def test_scoring_needs_no_memory_for_clips_times_classes(tmp_path):
     classes, random = 400, np.random.default_rng(0)
     for name, clips in ("train", classes + 1), ("test", 10_000):

@@ -31,6 +31,7 @@ def test_rows_on_disk_are_the_rows_in_memory(tmp_path, dtype, order):
     np.testing.assert_array_equal(ours.views[[1]], theirs.views[[1]])
 
 
+@pytest.mark.slow
 def test_learning_holds_a_fraction_of_the_file(tmp_path):
     pytest.importorskip("torch")
     features, labels = toy_features({f"c{i}": 50 for i in range(80)}, frames=32, width=64)

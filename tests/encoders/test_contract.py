@@ -146,6 +146,7 @@ def test_the_timeline_path(case):
     np.testing.assert_allclose([each.features for each in windows[::2]], case.features, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_export_path(case, tmp_path):
     learner = Learner(backbone=case.spec.backbone, settings={"sharpness": 3} | case.settings)
     learner.learn(case.data)

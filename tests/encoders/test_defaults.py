@@ -48,6 +48,7 @@ def made_by(model):
     return info.backbone, info.settings["speed"], info.kept_features
 
 
+@pytest.mark.slow
 def test_gist_and_extract_get_the_video_encoders_and_other_methods_do_not(cli, defaults, tmp_path):
     (video, image), clips = defaults, write_classes(tmp_path / "clips", ["red", "blue"], [0])
     cli("learn", tmp_path / "gist", clips, "--device", "cpu")
@@ -78,6 +79,7 @@ print(json.dumps(list(sys.modules)))
 
 
 @pytest.mark.skipif(_has_gpu_driver(), reason="torch is asked whether the GPU works")
+@pytest.mark.slow
 def test_the_default_needs_no_torch_and_no_other_family_once_converted(defaults, tmp_path):
     Learner().learn(write_classes(tmp_path / "first", ["red", "blue"], [0]))
     clips = write_classes(tmp_path / "clips", ["red", "green"], [1])

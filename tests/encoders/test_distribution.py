@@ -137,6 +137,7 @@ def test_an_address_without_a_cluster_is_refused(address, cause, cli, tiny, tmp_
     assert "Ray cannot be reached" in said and cause in said
 
 
+@pytest.mark.slow
 def test_ray_gives_one_processs_features_though_its_workers_are_killed(
     cli, tiny, tmp_path, cache_folder
 ):
@@ -195,6 +196,7 @@ def run_two_ranks(folder, script, *arguments):
     return subprocess.run(command, env=loopback, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_two_ranks_make_the_updates_of_one_process(cli, tiny, tiny_resnet, tmp_path):
     clips = Clips(tmp_path, tiny)
     tasks = clips.write({"a": 3, "b": 2}, 0), clips.write({"c": 1}, 1)
@@ -248,6 +250,7 @@ def test_two_ranks_make_the_updates_of_one_process(cli, tiny, tiny_resnet, tmp_p
     assert one["runs"][0]["confusions"] == two["runs"][0]["confusions"]
 
 
+@pytest.mark.slow
 def test_ranks_that_fail_say_why_and_free_their_group(tiny, tmp_path):
     clips = Clips(tmp_path, tiny).write({"a": 3, "b": 2}, 0)
     wild = as_flags(SETTINGS["l2p"] | {"learning_rate": 1e38})
@@ -258,6 +261,7 @@ def test_ranks_that_fail_say_why_and_free_their_group(tiny, tmp_path):
     assert set(run.stdout.split()) == {"freed"}, run.stderr
 
 
+@pytest.mark.slow
 def test_ranks_that_crash_free_their_group(tmp_path):
     run = run_two_ranks(tmp_path, WATCH + CRASH)
     assert run.returncode and "KeyError: 'unforeseen'" in run.stderr, run.stderr

@@ -123,6 +123,7 @@ def test_unknown_names_list_the_known_ones():
 
 
 @pytest.mark.parametrize("status", [403, None])
+@pytest.mark.slow
 def test_a_hub_that_refuses_or_hangs_up_gets_a_clear_error(tmp_path, status):
     class Hub(BaseHTTPRequestHandler):
         def do_GET(self):

@@ -51,6 +51,7 @@ def test_a_streamed_weight_is_there_only_while_its_layer_runs():
 
 
 @pytest.mark.parametrize("family", ["xclip", "vjepa2"])
+@pytest.mark.slow
 def test_streaming_the_weights_changes_no_bit(family, tmp_path, monkeypatch):
     """The reference takes its weights from the loaded model, and holds all of them."""
     folder = save_tiny_backbone(family, tmp_path / family)

@@ -72,6 +72,7 @@ def test_several_encoders_are_cached_apart_and_joined(toy, tiny, clips, cli, enc
     np.testing.assert_allclose(both, np.dstack([unit(first), unit(second).repeat(2, 1)]), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_model_of_several_encoders_does_the_daily_jobs(toy, tiny, clips, cli, tmp_path):
     model, file = tmp_path / "model", tmp_path / "f.npz"
     cli("learn", model, clips, "--backbone", f"{tiny}+{toy}", "--set", "frames=4")

@@ -64,7 +64,7 @@ def test_a_model_keeps_its_speed(extract, cli, tiny, tmp_path):
     command = ["learn", tmp_path / "other", "--speed", "fast"]
     assert "its speed is exact, not fast" in cli(*command, tmp_path / "f.npz", code=2).err
     command += [clips, "--backbone", tiny, "--method", "l2p"]
-    assert "needs --speed exact" in cli(*command, code=2).err
+    assert "Use --speed exact" in cli(*command, code=2).err
 
 
 @pytest.fixture

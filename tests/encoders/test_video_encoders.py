@@ -91,6 +91,7 @@ def test_a_setting_that_does_not_fit_is_refused_first(
         Learner(backbone=backbone, settings=settings).learn(clips)
 
 
+@pytest.mark.slow
 def test_int8_is_close_to_exact_and_is_what_gets_exported(both, clips, cli, cache_folder, tmp_path):
     def extract(speed):
         cli("extract", clips, "--out", tmp_path / "f.npz", "--backbone", both, "--speed", speed)
@@ -115,6 +116,7 @@ def test_int8_is_close_to_exact_and_is_what_gets_exported(both, clips, cli, cach
 
 
 @pytest.mark.parametrize("frames", [4, 32])  # With 32, the export folds a weight into a constant.
+@pytest.mark.slow
 def test_int8_picks_the_patches_that_exact_does(folders, frames):
     clip = drawn_clip(64, frames)
     settings = FeatureSettings(size=64, frames=frames, patches=8, speed="int8")

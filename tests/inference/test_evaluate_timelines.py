@@ -131,6 +131,7 @@ def test_the_picture_of_a_check_shows_only_the_region(room, tiny, cli, tmp_path)
     assert green("--region", "0,0,0.4,1", "--backbone", tiny) == pytest.approx(1, abs=0.01)
 
 
+@pytest.mark.slow
 def test_an_export_applies_the_region_and_levels(room, tiny, tmp_path):
     pytest.importorskip("onnxscript")
     learner = Learner(backbone=tiny, settings={"region": (0, 0, 0.5, 1), "levels": "10,220"})

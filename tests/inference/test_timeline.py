@@ -110,6 +110,7 @@ def test_adapters_and_prompts_encode_each_window(method, settings, scene, tiny):
     assert (timeline.segments[0].label, timeline.segments[-1].label) == ("red", "green")
 
 
+@pytest.mark.slow
 def test_a_longer_recording_needs_no_more_memory(scene, tmp_path):
     learner = Learner.load(scene[0])
     learner.timeline(scene[1])
@@ -135,6 +136,7 @@ def test_a_longer_recording_needs_no_more_memory(scene, tmp_path):
         ("a.avi", "of its 30.0 s can be read", 10),
     ],
 )
+@pytest.mark.slow
 def test_a_hole_in_a_recording_is_reported_and_the_rest_is_read(
     name, said, last_start, cli, scene, tmp_path
 ):

@@ -41,6 +41,7 @@ def ranges(learner):
     ],
     ids=["boundary", "action in a gap", "row deleted", "split and relabelled", "no gap left"],
 )
+@pytest.mark.slow
 def test_a_corrected_list_gives_the_clean_model(rows, way, cli, listed, tiny, tmp_path):
     def learn(name, rows):
         data = [listed(rows), "--gaps", "idle", "--backbone", tiny, "--no-cache"]

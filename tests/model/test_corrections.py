@@ -64,6 +64,7 @@ STEPS = st.lists(st.tuples(st.sampled_from(VERBS), SOME_CLIPS), min_size=1, max_
 
 @settings(max_examples=80)
 @given(st.booleans(), SOME_CLIPS, STEPS)
+@pytest.mark.slow
 def test_any_sequence_of_corrections_equals_one_clean_learn(tmp_path_factory, keep, held, steps):
     """Without `keep`, the features come from the files that the model was taught from."""
     folder, learner = tmp_path_factory.mktemp("sequence"), Learner()
@@ -411,6 +412,7 @@ def test_clips_are_removed_from_a_version_1_model_which_then_gets_groups(tmp_pat
 
 @pytest.mark.skipif(os.name == "nt", reason="uses POSIX signals")
 @pytest.mark.parametrize("change", ["remove", "relabel", "merge"])
+@pytest.mark.slow
 def test_a_kill_during_a_correction_leaves_the_old_model_or_the_new(change, cli, tmp_path):
     model, site, probe = tmp_path / "model", tmp_path / "site", write(tmp_path / "p.npz", true(23))
     cli("learn", model, write(tmp_path / "t.npz", true(*range(12))), "--keep-features")

@@ -53,6 +53,7 @@ def use(cli, tiny, monkeypatch):
 
 
 @pytest.mark.parametrize("person", ["p1", "p3"])
+@pytest.mark.slow
 def test_the_cache_is_as_if_a_person_had_never_been_in_it(person, cli, listed, use, tmp_path):
     use(tmp_path / "clean", listed(person))
     use(tmp_path, listed())
@@ -140,6 +141,7 @@ def test_entries_without_a_folder_are_used_and_erased_but_for_the_models_own(
 
 @pytest.mark.skipif(os.name == "nt", reason="uses POSIX signals")
 @pytest.mark.parametrize("flags", [[], ["--no-keep-features"]])
+@pytest.mark.slow
 def test_running_a_killed_forget_again_finishes_it(flags, cli, listed, tiny, tmp_path, monkeypatch):
     monkeypatch.setenv("REELKEEP_CACHE", str(tmp_path / "cache"))
     cli("learn", tmp_path / "model", listed("c"), "--backbone", tiny, *flags)

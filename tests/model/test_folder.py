@@ -84,6 +84,7 @@ for line in sys.stdin:
 
 @posix
 @pytest.mark.parametrize("first_save", [True, False])
+@pytest.mark.slow
 def test_a_kill_at_any_step_of_saving_leaves_a_whole_model(model, tmp_path, first_save, request):
     add_class(model, "c")
     new = shutil.copytree(model, tmp_path / "new")
@@ -126,6 +127,7 @@ main(sys.argv[1:])
 
 
 @posix
+@pytest.mark.slow
 def test_a_rerun_reuses_the_clips_encoded_before_a_kill(tmp_path, tiny, cli, encoded):
     clips = write_classes(tmp_path / "clips", ["red", "blue"])
     command = ["learn", tmp_path / "model", clips, "--backbone", tiny]
@@ -136,6 +138,7 @@ def test_a_rerun_reuses_the_clips_encoded_before_a_kill(tmp_path, tiny, cli, enc
 
 
 @posix
+@pytest.mark.slow
 def test_a_write_that_the_system_cuts_short_leaves_the_old_model(model, tmp_path):
     import resource
 

@@ -26,6 +26,7 @@ INSIDE_SCORES = json.loads((INSIDE / "scores.json").read_text())
 
 
 @pytest.mark.parametrize("name", SCORES)
+@pytest.mark.slow
 def test_a_version_1_model_predicts_as_it_did_and_goes_on(name, tmp_path):
     model = shutil.copytree(V1 / "models" / name, tmp_path / "model")
     with Learner.open(model) as learner:

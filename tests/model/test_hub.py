@@ -45,6 +45,7 @@ def model(cli, tmp_path):
     return tmp_path / "model"
 
 
+@pytest.mark.slow
 def test_a_push_is_asked_for_private_and_without_the_undo_copy(hub, model, cli, tmp_path):
     said = hub.run("push", model, NAME, "--keep-features", code=2)
     assert "features and the file names of 9 clips" in said and "names of 2 groups" in said
@@ -70,6 +71,7 @@ def test_a_terminal_is_asked(hub, model):
         assert bool(hub.repositories) == (code == 0)
 
 
+@pytest.mark.slow
 def test_a_pulled_model_learns_on_and_replaces_the_pushed_one(hub, model, cli, tmp_path):
     flags = "--yes", "--public", "--keep-features"
     first = hub.run("push", model, NAME, *flags).split()[1].rstrip(",")
@@ -84,6 +86,7 @@ def test_a_pulled_model_learns_on_and_replaces_the_pushed_one(hub, model, cli, t
         assert list(json.loads(hub.run("info", name, "--json"))["groups"]) == groups
 
 
+@pytest.mark.slow
 def test_a_push_goes_only_where_it_was_meant_to(hub, model):
     hub.repositories["gym/open"] = repository(False)
     hub.repositories["gym/other"] = repository(True, **{"config.json": b"{}"})
@@ -94,6 +97,7 @@ def test_a_push_goes_only_where_it_was_meant_to(hub, model):
     assert "not a reelkeep model" in hub.run("info", "hf://gym/other", code=2)
 
 
+@pytest.mark.slow
 def test_video_commands_take_a_model_on_the_hub(hub, cli, tiny, tmp_path):
     clips = write_classes(tmp_path / "clips", ["red", "blue"])
     cli("learn", tmp_path / "model", clips, "--backbone", tiny)

@@ -25,6 +25,7 @@ def uploads(tmp_path, monkeypatch):
     return folder
 
 
+@pytest.mark.slow
 def test_predictions_during_a_learn_get_the_old_or_the_new_answer(model, clips, tiny, gate):
     probe = clips / "green/0.mp4"
     with serving(model, tiny) as client:

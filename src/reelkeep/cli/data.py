@@ -104,8 +104,6 @@ def extract(
     skip_bad: options.SkipBad = False,
 ) -> None:
     """Encode clips into a feature file, which the other commands take in their place."""
-    if workers and not ray:
-        raise SettingsError("--workers goes with --ray.", "Add that, or leave it out.")
     with under_torchrun(device) as own_device:
         written = reelkeep.extract(
             data,

@@ -46,6 +46,9 @@ class Remedy:
     def __str__(self) -> str:
         return PYTHON.remedy(self)
 
+    def __repr__(self) -> str:
+        return repr(str(self))
+
 
 class Wording:
     """Words remedies for a Python programmer. Other front ends override `term`."""
@@ -110,9 +113,9 @@ class ReelkeepError(Exception):
     """
 
     def __init__(self, cause: str, *remedies: Remedy | str, input: object = None) -> None:
-        super().__init__(cause)
         self.cause, self.remedies = cause, remedies
         self.input = None if input is None else str(input)
+        super().__init__(str(self))
 
     def __str__(self) -> str:
         return PYTHON.error(self)

@@ -49,7 +49,10 @@ class Worker:
             for place, result in self._encoding.run(self._work(start)):
                 yield _row(start + place, result)
         except Exception as error:
-            cause = str(error) if isinstance(error, ReelkeepError) else repr(error)
+            cause = repr(error)
+            if isinstance(error, ReelkeepError):  # The worker cannot word terms for the front end.
+                plain = (remedy for remedy in error.remedies if isinstance(remedy, str))
+                cause = str(ReelkeepError(error.cause, *plain, input=error.input))
             yield _row(
                 start, Encoded(), f"The Ray worker on {socket.gethostname()} failed: {cause}"
             )

@@ -4,11 +4,13 @@ A new family is a file in `families` and a line here. It is imported when it is 
 """
 
 from pkgutil import resolve_name
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from reelkeep.core.errors import BackboneError
-from reelkeep.core.spec import FeatureSpec
-from reelkeep.encoders.families.base import Family
+
+if TYPE_CHECKING:  # The command line reads the aliases, and its help loads no NumPy.
+    from reelkeep.core.spec import FeatureSpec
+    from reelkeep.encoders.families.base import Family
 
 DEFAULT_BACKBONE = "xclip+vjepa2"  # The default of gist and of `extract`.
 IMAGE_BACKBONE = "siglip"  # The default of the other methods and of the bench.
@@ -51,14 +53,14 @@ def hub_name(backbone: str) -> str:
     return ALIASES.get(backbone, backbone)
 
 
-def family_named(name: str) -> Family:
+def family_named(name: str) -> "Family":
     if name not in FAMILIES:
         raise BackboneError(f"This reelkeep cannot run {name} backbones.", "Upgrade reelkeep.")
     family: Family = resolve_name(FAMILIES[name])()
     return family
 
 
-def family_for(spec: FeatureSpec) -> Family:
+def family_for(spec: "FeatureSpec") -> "Family":
     """Return the family that gives this spec's features, and never one that pools otherwise."""
     family = family_named(spec.family)
     if spec.pooling != family.pooling:

@@ -179,12 +179,6 @@ class Classifier(ABC, Generic[S]):
     device: str = "cpu"
     state: State = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        if self.device not in ("auto", "cpu"):  # One that is not there is refused now.
-            from reelkeep.encoders.encoder import choose_device
-
-            choose_device(self.device)
-
     @property
     def shape(self) -> FeatureShape:
         assert self.source.shape is not None

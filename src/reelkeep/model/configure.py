@@ -102,8 +102,8 @@ def check_requirements(record: Record, data: DataSet | None) -> None:
         inside = f"{method if needs.frames else 'An adapter'} is trained inside the encoder"
         if source.settings.speed != "exact":
             raise SettingsError(
-                f"{inside}, which no quicker speed allows.",
-                Remedy("It needs {}.", Setting("speed", "exact")),
+                f"{inside}, so it cannot use the speed {source.settings.speed}.",
+                Remedy("Use {}.", Setting("speed", "exact")),
             )
         if source.encoders[1:] or any(spec.streams for spec in source.encoders):
             raise SettingsError(f"{inside}, so it needs one image backbone, not {source.backbone}.")

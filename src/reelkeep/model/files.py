@@ -200,6 +200,3 @@ def _class(entry: Json, tasks: list[int]) -> Json:
         "former": entry.get("former", []),
         "unmatched_seconds": [] if matched else seconds,
     }
-
-
-# Snapshot files. Each is named by its SHA-256, so it never changes and damage is detected.

@@ -169,7 +169,7 @@ class Forgetting(NamedTuple):
                         "Give {} their list again with a column `group`, or name the clips with "
                         "{}.",
                         Command("learn"),
-                        Option("clips"),
+                        Command("forget", Option("clips")),
                     ),
                 )
             if not tagged:

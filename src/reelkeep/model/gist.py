@@ -77,15 +77,13 @@ class GistSettings(MethodSettings):
         return Memory(statistics=statistics_bytes(sum(map(len, tasks)), shape))
 
 
-# gist's stored statistics as classifiers. Nothing here needs torch.
-
-
 class Gist(AdditiveClassifier[GistSettings]):
     """Its state has one part of `ClassStatistics` for each stream."""
 
     settings_type = GistSettings
 
     def learned(self, clips: TrainingClips, resuming: Resuming | None = None) -> Self:
+        self._require_device()
         return self.changed(added=[clips])
 
     def changed(
@@ -121,6 +119,7 @@ class Gist(AdditiveClassifier[GistSettings]):
         return Memory(statistics=stored_bytes(*self.state.values()))
 
     def prepare(self) -> None:
+        self._require_device()
         self._in_float64  # noqa: B018
 
     def torch_module(self) -> "nn.Module":
@@ -133,6 +132,13 @@ class Gist(AdditiveClassifier[GistSettings]):
         if not self.state:
             return [ClassStatistics.empty(each.width) for each in self.shape.streams]
         return [ClassStatistics.from_arrays(self.state[name]) for name in part_names(self.shape)]
+
+    def _require_device(self) -> None:
+        """gist needs no device, but one that was named and is not there is refused all the same."""
+        if self.device not in ("auto", "cpu"):
+            from reelkeep.encoders.encoder import choose_device
+
+            choose_device(self.device)
 
     def _holding(self, statistics: list["ClassStatistics"]) -> Self:
         parts = zip(part_names(self.shape), statistics, strict=True)

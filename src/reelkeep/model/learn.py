@@ -163,10 +163,9 @@ def _suggest_video_encoders(held_out: dict[str, HeldOut]) -> None:
     if clips and right / clips < POOR_ACCURACY:
         log.warning(
             "Cross-validation got only %.0f%% right, with a backbone that sees single frames. If "
-            "these classes differ by movement, keep the videos, and learn a new model with the "
-            "video encoders. %s",
+            "these classes differ by movement, keep the videos. %s",
             right / clips,
-            Remedy("Give it {}.", Option("backbone", DEFAULT_BACKBONE)),
+            Remedy("Then learn a new model with {}.", Option("backbone", DEFAULT_BACKBONE)),
         )
 
 

@@ -88,7 +88,8 @@ class LiveSource:
             raise VideoError(
                 "the source" if mistyped else name,
                 f"{(error.strerror or 'not found').lower()}.",
-                "Give a file, a camera's number, a URL such as rtsp://HOST/PATH, or -.",
+                "Give a file, a camera's number, a URL such as rtsp://HOST/PATH, or - for "
+                "standard input.",
             ) from None
         if stat.S_ISFIFO(mode):
             return cls("pipe", name, f"file:{name}")

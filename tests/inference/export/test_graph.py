@@ -20,6 +20,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("method", CASES)
+@pytest.mark.slow
 def test_the_example_gives_the_labels_and_scores_of_predict(method, cli, tiny, tmp_path):
     model, clips = tmp_path / "model", write_classes(tmp_path / "clips", ["red", "blue"])
     cli("learn", model, clips, "--method", method, "--backbone", tiny, *as_flags(CASES[method]))

@@ -80,6 +80,7 @@ def test_a_stored_export_without_the_features_output_gives_the_same_timeline(sce
     assert stored.timeline(scene / "story.mp4") == new.timeline(scene / "story.mp4")
 
 
+@pytest.mark.slow
 def test_an_export_warns_as_its_model_does_if_it_can_reject_little(cli, scene, tiny, tmp_path):
     clips = write_classes(tmp_path / "alike", ["#f00000", "#f00001", "#f00100"])
     (learner := Learner(backbone=tiny)).learn(clips)
@@ -106,6 +107,7 @@ def red_clip(scene, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["model", "model.onnx"])
+@pytest.mark.slow
 def test_commands_need_only_the_light_dependencies(scene, red_clip, name):
     given = scene / name, red_clip, "--no-reject", "--json"
     command = lightly(["predict", *given], ["predict", *given, "--timeline"], ["watch", *given])

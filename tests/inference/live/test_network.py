@@ -33,6 +33,7 @@ def no_proxy(monkeypatch):
 
 
 @pytest.mark.skipif(not MEDIAMTX, reason="needs the RTSP server mediamtx on the PATH")
+@pytest.mark.slow
 def test_killing_the_rtsp_server_loses_only_the_gap(cli, model, tmp_path, caplog):
     port, stop, found = free_port(), threading.Event(), queue.Queue()
     events = Learner.load(model).watch(rtsp_url(port), reject=False, wait=True, stop=stop)
@@ -56,6 +57,7 @@ def test_killing_the_rtsp_server_loses_only_the_gap(cli, model, tmp_path, caplog
     assert f"rtsp://127.0.0.1:{port}: " in caplog.text and PASSWORD not in caplog.text
 
 
+@pytest.mark.slow
 def test_motion_jpeg_goes_by_the_time_of_arrival_and_is_reconnected(model):
     colours = iter(["red", "blue"])
 

@@ -39,6 +39,7 @@ def piped(folder, content):
     return fifo
 
 
+@pytest.mark.slow
 def test_a_file_gives_the_events_of_its_timeline_on_every_output(cli, model, tmp_path):
     video, log = write_recording(tmp_path / "a.mp4", {"red": 2, "white": 2}), tmp_path / "e.jsonl"
     log.write_text('"earlier"\n')
@@ -63,6 +64,7 @@ def test_a_pipe_survives_clock_jumps_and_size_changes(model, tmp_path):
     assert events[-1].time == pytest.approx(4, abs=0.5)
 
 
+@pytest.mark.slow
 def test_a_slow_encoder_skips_windows_and_keeps_the_times(model, tmp_path, monkeypatch):
     seen, real = [], Predictor.predict_window
 
@@ -110,6 +112,7 @@ def test_noise_is_no_movement_but_a_small_or_slow_change_is():
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.slow
 def test_a_signal_ends_the_open_event_while_the_pipe_is_silent(model, tmp_path, number):
     command = [sys.executable, "-m", "reelkeep", "watch", f"{model}.onnx", "-", "--no-reject"]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
