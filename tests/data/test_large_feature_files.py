@@ -44,7 +44,7 @@ def test_learning_holds_a_fraction_of_the_file(tmp_path):
     accuracy = learner.evaluate(tmp_path / "f.npz").accuracy
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert accuracy == 100 and peak < features.nbytes / 2
+    assert accuracy == 100 and peak < features.nbytes / 3
 
 
 def test_damage_and_nan_are_found_before_any_work(tmp_path):

@@ -22,6 +22,7 @@ SPLIT_NAMES = {
     **dict.fromkeys(["val", "valid", "validation", "dev", "eval"], "val"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
+HELD_OUT_SPLITS = ("val", "test")
 
 
 def class_name(text: str) -> str:

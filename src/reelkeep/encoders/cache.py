@@ -118,7 +118,8 @@ class FeatureCache:
         return [
             folder
             for folder in self.folder.glob(CLIP_FOLDERS)
-            if folder.name in clips or any(file.name in tags for file in folder.glob("*"))
+            if folder.name in clips
+            or (tags and any(file.name in tags for file in folder.glob("*")))
         ]
 
     def erase(self, clips: Collection[str], tags: Collection[str], spared: Collection[str]) -> None:

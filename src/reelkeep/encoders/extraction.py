@@ -16,7 +16,7 @@ from reelkeep.core.results import Problem
 from reelkeep.core.settings import SourceSpec
 from reelkeep.core.spec import FeatureSpec, join_streams, shape_of
 from reelkeep.core.text import counted
-from reelkeep.data.clips import ClipSet
+from reelkeep.data.clips import HELD_OUT_SPLITS, ClipSet
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.identity import try_clips
 from reelkeep.encoders.cache import FeatureCache, cache_key
@@ -60,7 +60,7 @@ class Extraction:
         """Test and validation clips are not augmented: they repeat their plain view."""
         clips, features = self._clips, self._features
         faults = {row: clip.fault for row, clip in enumerate(clips.clips) if clip.fault}
-        held_out = [split in ("val", "test") for split in clips.splits]
+        held_out = [split in HELD_OUT_SPLITS for split in clips.splits]
         jobs = [
             (row, view)
             for row in range(rank(), len(clips), rank_count())

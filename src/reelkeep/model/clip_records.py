@@ -10,7 +10,7 @@ from reelkeep.core.errors import Command, DataError, Option, Remedy
 from reelkeep.core.files import CLIP_DIGITS
 from reelkeep.core.results import TaskInfo
 from reelkeep.core.text import counted, listed
-from reelkeep.data.clips import ClipSet, class_name
+from reelkeep.data.clips import HELD_OUT_SPLITS, ClipSet, class_name
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.names import lookalikes
 from reelkeep.data.sources import DataSet
@@ -211,8 +211,8 @@ def require_one_label_each(data: DataSet) -> None:
     first: dict[str, tuple[str, str]] = {}
     conflicts = []
     rows = zip(data.splits, data.hashes, data.ids, data.labels, strict=True)
-    for split, full, name, label in sorted(rows, key=lambda row: row[0] in ("val", "test")):
-        if full and label and split not in ("val", "test"):
+    for split, full, name, label in sorted(rows, key=lambda row: row[0] in HELD_OUT_SPLITS):
+        if full and label and split not in HELD_OUT_SPLITS:
             first.setdefault(full, (name, label))
         if label and (other := first.get(full)) and other[1] != label:
             same = "also" if name == other[0] else f"the same clip as {name}, which is"

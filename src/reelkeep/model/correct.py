@@ -86,7 +86,7 @@ def _moved(clip: LearnedClip) -> LearnedClip:
 def with_clips_moved(
     model: Model, given: list[DataSet], ids: list[str], to: str
 ) -> tuple[Model, tuple[Move, ...]]:
-    model.additive("relabel clips")
+    model.require_additive("relabel clips")
     record = model.record
     if not (to := class_name(to)):
         raise DataError("A class name is empty.")

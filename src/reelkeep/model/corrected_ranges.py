@@ -10,7 +10,7 @@ import numpy as np
 from reelkeep.core.arrays import Floats
 from reelkeep.core.files import CLIP_DIGITS, digest
 from reelkeep.core.spans import SHORTEST_GAP_SECONDS, TOUCHING_SECONDS, Place, Spans, lengths
-from reelkeep.data.clips import ClipSet
+from reelkeep.data.clips import HELD_OUT_SPLITS, ClipSet
 from reelkeep.data.identity import places_of
 from reelkeep.data.sources import DataSet
 from reelkeep.model.record import Example, LearnedClip, Record
@@ -47,7 +47,7 @@ class GivenRanges:
         for row, (full, label, split) in enumerate(
             zip(data.hashes, data.labels, data.splits, strict=True)
         ):
-            place, held_out = places[row], split in ("val", "test")
+            place, held_out = places[row], split in HELD_OUT_SPLITS
             if clips and not (clips[row].is_range or held_out):
                 recording = clips[row].file_hash[:CLIP_DIGITS]
                 place = Place(recording, 0, math.inf) if recording in in_ranges else None

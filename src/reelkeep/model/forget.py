@@ -90,7 +90,7 @@ class Forgetting(NamedTuple):
 
     def given_clips(self) -> Removed:
         """Remove the given clips whatever their labels, with the ranges that lie mostly in them."""
-        self.model.additive("remove clips")
+        self.model.require_additive("remove clips")
         record = self.model.record
         clips = [clip for data in self.given if isinstance(data, ClipSet) for clip in data.clips]
         gone = {clip: _recording_named(record, clip) for clip in clips if clip.fault}
@@ -140,7 +140,7 @@ class Forgetting(NamedTuple):
         return removed._replace(report=replace(removed.report, not_learned=len(hashes - known)))
 
     def clips_with_ids(self, ids: Sequence[str]) -> Removed:
-        self.model.additive("remove clips")
+        self.model.require_additive("remove clips")
         record = self.model.record
         erased = self.resumed.clips - {clip.short_hash for _, clip in record.examples}
         examples = examples_with_ids(record, [each for each in ids if each not in erased])
@@ -148,7 +148,7 @@ class Forgetting(NamedTuple):
 
     def group(self, name: str) -> Removed:
         """Remove a group's clips. One that only has test clips is erased from the cache alone."""
-        self.model.additive("remove clips")
+        self.model.require_additive("remove clips")
         record = self.model.record
         groups, name = {clip.group for _, clip in record.examples if clip.group}, class_name(name)
         asked = Erasure(tags=set(map(group_tag, plain_names(name))))

@@ -31,7 +31,8 @@ def rounded(features: Floats) -> Floats:
     largest = np.abs(features).max(-1, keepdims=True)
     fits = (HALF_RANGE[0] <= largest) & (largest <= HALF_RANGE[1])
     with np.errstate(over="ignore"):
-        return np.where(fits, features.astype(np.float16), features).astype(np.float32)
+        half = features.astype(np.float16)
+    return np.where(fits, half, features).astype(np.float32, copy=False)
 
 
 def compact(features: Floats) -> Floats:

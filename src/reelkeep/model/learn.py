@@ -54,8 +54,8 @@ class Choices(NamedTuple):
 def learn_from(model: Model, data: DataSet, choices: Choices) -> tuple[Model, LearnReport]:
     """Resolve the source, encode the training clips that are new, and let the classifier learn."""
     offered, known = take_split(data, "train"), model.record.names
-    if choices.keep_features and not model.is_additive:
-        model.additive("use kept features")
+    if choices.keep_features:
+        model.require_additive("use kept features")
     require_video(model.record, offered)
     source = model.source.resolved_for(offered)
     source.require_views(offered)

@@ -55,7 +55,7 @@ def merged(first: Site, second: Site, join_groups: bool) -> Site:
     """Add the second model to the first. Its tasks come after the first's."""
     ours, theirs, name = first.model, second.model, second.origin or "The other model"
     for each in ours, theirs:
-        each.additive("be merged")
+        each.require_additive("be merged")
     _require_same_source(ours.record.source, theirs.record.source, name)
     _require_same_settings(ours.record, theirs.record, name)
     _require_same_labels(ours.record, theirs.record, name)

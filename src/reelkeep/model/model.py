@@ -69,8 +69,8 @@ class Model:
     def is_additive(self) -> bool:
         return is_additive(self.record.method)
 
-    def additive(self, action: str) -> AdditiveClassifier[Any]:
-        """Return the classifier, or refuse the `action` if single clips cannot be taken out."""
+    def require_additive(self, action: str) -> None:
+        """Refuse the `action` if single clips cannot be taken out."""
         if not self.is_additive:
             raise SettingsError(
                 f"{self.record.method} cannot {action}: only {DEFAULT_METHOD} keeps sums, from "
@@ -80,6 +80,10 @@ class Model:
                     Option("method", DEFAULT_METHOD),
                 ),
             )
+
+    def additive(self, action: str) -> AdditiveClassifier[Any]:
+        """Return the classifier for an `action` that `require_additive` allows."""
+        self.require_additive(action)
         assert isinstance(self.classifier, AdditiveClassifier)
         return self.classifier
 
