@@ -32,6 +32,7 @@ from reelkeep.inference.evaluate import best_labels
 FOLDS, TASKS = 5, 4
 REVERSED_FRAMES = 32  # Twice as many as any encoder samples, so that the copies stay small.
 SETS = {
+    "hall8-first": "hall8-first.csv",
     "handwash12": "handwash12/*/*/*.mp4",
     "depth20-first": "depth20/*/*/*_e01.mp4",
     "ceiling9": "ceiling9/segments.csv",
@@ -114,7 +115,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("keep", type=Path)
-    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS)[:4])
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS)[:5])
     parser.add_argument("--backbones", nargs="+", default=["xclip", "vjepa2", "xclip+vjepa2"])
     parser.add_argument("--speed", default="int8")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")

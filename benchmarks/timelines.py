@@ -26,13 +26,13 @@ from reelkeep.inference.evaluate_timelines import Labelled, score_timelines
 from reelkeep.inference.predictor import ModelBackend, Predictor
 from reelkeep.inference.smoothing import smoothed, voted
 from reelkeep.inference.timeline import sample_times
-from reelkeep.inference.windows import Window, encoded_windows
+from reelkeep.inference.windows import Window, encoded_windows, window_length
 from reelkeep.video.reader import stream_frames
 
 
 def windows_of(path: Path, source: FeatureSource, seconds: float, stride: int, kept: Path):
     """Return a recording's windows `stride` frames apart, and the seconds between its frames."""
-    frames = source.spec.frames
+    frames = window_length(source.encoders)
     times, duration = sample_times(path, seconds, frames)
     if not kept.exists():
         read = stream_frames(path, times, rendering_for(*source.encoders))
@@ -42,7 +42,7 @@ def windows_of(path: Path, source: FeatureSource, seconds: float, stride: int, k
         np.savez(kept, starts=starts, features=features)
     with np.load(kept) as arrays:
         pairs = zip(arrays["starts"].tolist(), arrays["features"], strict=True)
-        return [Window(*pair, [None] * frames) for pair in pairs], duration / len(times)
+        return [Window(*pair, []) for pair in pairs], duration / len(times)
 
 
 def as_timeline(decisions, step: float) -> Timeline:
@@ -76,9 +76,9 @@ def main():
     if not (kept := arguments.keep / f"{stem}.npz").exists():
         features = source.features(source.identify(clips), augment=False, skip_bad=False)
         write_feature_file(kept, with_lengths(features))
-    data, frames = read_feature_file(kept), source.spec.frames
+    data, frames = read_feature_file(kept), window_length(source.encoders)
     seconds = arguments.window or float(np.median(data.seconds))
-    per_frame = all(spec.per_frame for spec in source.encoders)
+    per_frame = all(spec.reuses_frames for spec in source.encoders)
     stride = arguments.stride or (1 if per_frame else frames // 2)
     paths = np.array([clip.path for clip in clips.clips])
     rows = {"a vote of nearby frames": [], "durations and transitions": []}

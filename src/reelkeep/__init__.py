@@ -33,6 +33,7 @@ from reelkeep.core.evaluation import (
     TimelineEvaluation,
 )
 from reelkeep.core.results import (
+    CameraReport,
     ClassScore,
     ClipInfo,
     HeldOut,
@@ -63,6 +64,7 @@ if TYPE_CHECKING:
 __version__ = VERSION
 __all__ = [
     "BackboneError",
+    "CameraReport",
     "CheckReport",
     "ClassMetrics",
     "ClassScore",

@@ -11,6 +11,7 @@ from reelkeep.core.evaluation import Evaluation, TimelineEvaluation
 from reelkeep.core.progress import choose_progress
 from reelkeep.core.ranks import from_all_ranks, from_first_rank, rank
 from reelkeep.core.results import (
+    CameraReport,
     ClipInfo,
     LearnReport,
     Memory,
@@ -19,6 +20,7 @@ from reelkeep.core.results import (
     Removal,
 )
 from reelkeep.core.settings import DEFAULT_PRESET
+from reelkeep.data.clips import class_name
 from reelkeep.data.reading import PathLike, Reading
 from reelkeep.data.sources import (
     Data,
@@ -307,6 +309,41 @@ class Learner(PredictionMethods):
         """
         return self._go_on_from(self._forgetting(open_inputs(data)).group(name))
 
+    def calibrate(self, data: Inputs, camera: str, *, skip_bad: bool = False) -> CameraReport:
+        """Store a camera's offset and threshold, which its name then selects in predicting.
+
+        Args:
+            data: A few unlabelled minutes from that camera, as for `predict`. Recordings are cut
+                into windows.
+            camera: Its name. An earlier calibration under that name is replaced.
+            skip_bad: Whether to go on without clips that cannot be used.
+
+        Returns:
+            How much of the offset is taken off, and how much of the footage is unknown.
+
+        Raises:
+            DataError: The data cannot be read, does not fit the model's features, or is too short.
+            SettingsError: The method scores pixels instead of features.
+        """
+        from reelkeep.model.cameras import with_camera
+
+        self._require_learned()
+        self._model, report = with_camera(self._model, camera, open_inputs(data), skip_bad)
+        self._prepared = None
+        return report
+
+    def forget_camera(self, name: str) -> None:
+        """Remove a camera's calibration. Saving then deletes the undo copy too.
+
+        Args:
+            name: The name that `calibrate` was given.
+
+        Raises:
+            DataError: The model has no such camera.
+        """
+        self._model, self._prepared = self._model.without_camera(class_name(name)), None
+        self._erased |= self._lineage
+
     def clips(self) -> list[ClipInfo]:
         """List the clips that the model has learned, class by class."""
         return [
@@ -350,7 +387,7 @@ class Learner(PredictionMethods):
 
         self._require_learned()
         model, moves = with_clips_moved(self._model, open_inputs(data), _each_of(ids), to)
-        self._model, self._prepared = model, None
+        self._change_to(model)
         return list(moves)
 
     def merge(self, other: "Learner | PathLike", *, join_groups: bool = False) -> None:
@@ -373,7 +410,8 @@ class Learner(PredictionMethods):
         theirs._require_learned()
         first, second = (Site(each._model, each._origin, each._sites) for each in (self, theirs))
         both = merged(first, second, join_groups)
-        self._model, self._sites, self._prepared = both.model, both.group_origins, None
+        self._change_to(both.model)
+        self._sites = both.group_origins
         self._lineage |= theirs._lineage
         self._erased |= theirs._erased
         self._erasure |= theirs._erasure
@@ -390,7 +428,11 @@ class Learner(PredictionMethods):
             DataError: The model has no class `old`, or `new` is empty, or taken without `merge`.
             SettingsError: The method cannot join classes.
         """
-        self._model, self._prepared = renamed(self._model, old, new, merge), None
+        after = renamed(self._model, old, new, merge)
+        if len(after.names) < len(self._model.names):
+            self._change_to(after)
+        else:
+            self._model, self._prepared = after, None
 
     @classmethod
     def undo(cls, path: PathLike) -> Self:
@@ -408,11 +450,12 @@ class Learner(PredictionMethods):
         ModelFolder(Path(path)).undo()
         return cls.load(path)
 
-    def export(self, path: PathLike) -> list[Path]:
+    def export(self, path: PathLike, *, camera: str | None = None) -> list[Path]:
         """Write the encoder and the classifier as one ONNX model.
 
         Args:
             path: The file to write, ending in `.onnx`.
+            camera: A calibrated camera, whose offset and threshold the export is to have.
 
         Returns:
             The paths of the model, its description, and an example that runs it.
@@ -426,7 +469,9 @@ class Learner(PredictionMethods):
         self._require_learned()
         on_cpu = self._located().running(device="cpu")
         encodings = self._model.source.for_video.local_encodings()
-        return export_model(Predictor(ModelBackend(on_cpu)), encodings, Path(path))
+        return export_model(
+            Predictor(ModelBackend(on_cpu)).for_camera(camera), encodings, Path(path)
+        )
 
     def prepare(self) -> None:
         """Load everything that predicting video needs. Threads may then predict side by side.
@@ -446,6 +491,7 @@ class Learner(PredictionMethods):
         zero_shot: bool = False,
         reject: bool = False,
         reject_rate: float = REJECT_RATE,
+        camera: str | None = None,
         videos: PathLike | None = None,
         tier: str | None = None,
         fps: float | None = None,
@@ -460,7 +506,7 @@ class Learner(PredictionMethods):
             zero_shot: Whether to score untaught classes by their names.
             reject: Whether to reject as `predict` does, and to expect `unknown` for clips of
                 untaught classes. With neither option, those clips are left out, and counted.
-            reject_rate: As for `predict`.
+            reject_rate: As for `predict`, like `camera`.
             videos: As for `learn`, like `tier`, `fps` and `gaps`.
 
         Returns:
@@ -473,7 +519,7 @@ class Learner(PredictionMethods):
         from reelkeep.inference.evaluate import evaluate
 
         return evaluate(
-            self._predictor(),
+            self._predictor().for_camera(camera),
             take_split(open_data(data, reading=Reading(videos, tier, fps, gaps)), split),
             skip_bad=skip_bad,
             zero_shot=zero_shot,
@@ -489,6 +535,7 @@ class Learner(PredictionMethods):
         stride: float | None = None,
         reject: bool | None = None,
         reject_rate: float = REJECT_RATE,
+        camera: str | None = None,
         skip_bad: bool = False,
         videos: PathLike | None = None,
         tier: str | None = None,
@@ -500,7 +547,7 @@ class Learner(PredictionMethods):
         Args:
             data: A list with time ranges, or a labelling tool's export.
             split: As for `evaluate`, like `skip_bad`.
-            window: As for `timeline`, like `stride` and `reject_rate`.
+            window: As for `timeline`, like `stride`, `reject_rate` and `camera`.
             reject: As for `timeline`. With True, `unknown` is also expected for stretches of
                 untaught classes, which are otherwise left out.
             videos: As for `learn`, like `tier`, `fps` and `gaps`.
@@ -516,7 +563,7 @@ class Learner(PredictionMethods):
 
         self._require_learned()
         labelled = open_data(data, reading=Reading(videos, tier, fps, gaps, whole_gaps=True))
-        predictor = self._predictor().rejecting(reject, reject_rate)
+        predictor = self._predictor().for_camera(camera).rejecting(reject, reject_rate)
         return evaluate_timelines(
             self._model.record,
             labelled,
@@ -542,6 +589,7 @@ class Learner(PredictionMethods):
             spec=record.source.shown_spec(),
             groups=dict(sorted(Counter(c.group for _, c in record.examples if c.group).items())),
             kept_features=sum(clip.features_key in kept for _, clip in record.examples),
+            cameras=tuple(sorted(record.cameras)),
         )
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -609,6 +657,12 @@ class Learner(PredictionMethods):
         self._lineage, self._erased = set(), set()
         self._erasure, self._resumed = Erasure(), Erasure()
 
+    def _change_to(self, model: Model) -> None:
+        """Go on with a model that has other clips or labels."""
+        from reelkeep.model.held_out import calibrated
+
+        self._model, self._prepared = calibrated(model), None
+
     def _forgetting(self, given: list[DataSet]) -> "Forgetting":
         from reelkeep.model.forget import Forgetting
 
@@ -616,7 +670,7 @@ class Learner(PredictionMethods):
         return Forgetting.of(self._model, given, self._resumed)
 
     def _go_on_from(self, removed: "Removed") -> Removal:
-        self._model, self._prepared = removed.model, None
+        self._change_to(removed.model)
         self._erased |= self._lineage
         self._erasure |= removed.erasure
         return removed.report

@@ -50,7 +50,8 @@ def check(
         data: As for `Learner.learn`, like `videos`, `tier`, `fps` and `gaps`.
         picture: A `.png` file, in which to draw some clips of each class as an encoder sees them.
         backbone: The encoder whose view the picture shows. Without one, nothing is downloaded.
-        settings: Settings of the features, such as `region`.
+        settings: Settings of the features, such as `region`. The picture shows the `zoom` that a
+            new model would choose.
         progress: Whether to show long work on standard error.
 
     Returns:
@@ -60,7 +61,7 @@ def check(
         DataError: The data cannot be read, or the picture cannot be drawn.
         SettingsError: A setting does not exist or is out of range.
     """
-    chosen = FeatureSettings.resolve(DEFAULT_PRESET, settings or {}, "check")
+    chosen = FeatureSettings.resolve(DEFAULT_PRESET, {"zoom": "auto", **(settings or {})}, "check")
     clips = open_data(data, reading=Reading(videos, tier, fps, gaps))
     if picture:
         from reelkeep.report.contact_sheet import draw_contact_sheet, previewer
@@ -72,7 +73,7 @@ def check(
                 input=clips.source,
             )
         require_writable(Path(picture), "picture", ".png")
-        preview = previewer(chosen, str(backbone or ""), choose_progress(progress))
+        preview = previewer(clips, chosen, str(backbone or ""), choose_progress(progress))
         draw_contact_sheet([each for each in clips.clips if not each.fault], preview, Path(picture))
     rendering = Rendering(None, chosen.region, chosen.levels)
     return check_data(clips, chosen.frames or DEFAULT_FRAMES, choose_progress(progress), rendering)
@@ -288,4 +289,6 @@ def _describe_change(before: Record, after: Record) -> str:
         elif added < 0:
             parts.append(f"taking {clips} from “{entry.name}”")
     parts += [f"removing the class “{name}”" for name in gone]
+    cameras = (name for name, own in after.cameras.items() if before.cameras.get(name) != own)
+    parts += [f"calibrating the camera “{name}”" for name in cameras]
     return listed(parts) or "a change that kept every class's name and number of clips"

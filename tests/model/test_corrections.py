@@ -41,16 +41,16 @@ def answers(learner, probe):
     """Return the scores, and all that rejection says."""
     learner = learner if isinstance(learner, Learner) else Learner.load(learner)
     rejects = max(learner.info().clips.values()) > 1
-    found = {"threshold": learner._model.familiarity.threshold(5)} if rejects else {}
+    found = {"threshold": learner._model.calibrations.anywhere.threshold(5)} if rejects else {}
     for each in learner.predict(probe, reject=rejects, skip_bad=True):
         found |= {(each.input, top.label): top.score for top in each.top}
         found[each.input] = each.familiarity or 0
     return found
 
 
-def assert_equals_clean(learner, clips, folder):
+def assert_equals_clean(learner, clips, folder, **options):
     clean, probe = Learner(), write_features(folder / "probe.npz", dict.fromkeys("abz", 2), 7)
-    clean.learn(write(folder / "clean.npz", clips), cross_validate=False)
+    clean.learn(write(folder / "clean.npz", clips), cross_validate=False, **options)
     assert answers(learner, probe) == pytest.approx(answers(clean, probe), abs=1e-4)
     info = (learner if isinstance(learner, Learner) else Learner.load(learner)).info()
     assert (info.clips, info.groups) == (clean.info().clips, clean.info().groups)
@@ -293,11 +293,11 @@ def test_sites_merge_without_their_clips_and_shared_ones_need_features(cli, tmp_
     assert (
         "knows 4 classes from 2 tasks" in cli("merge", one, two, "--out", out, "--join-groups").out
     )
-    assert_equals_clean(out, true(*range(24)), tmp_path)
+    assert_equals_clean(out, true(*range(24)), tmp_path, keep_features=False)
     assert Learner.load(out).info().memory.episodic == 0
     assert "holds another model" in cli("merge", one, two, "--out", out, code=2).err
     cli("merge", one, two, "--out", two, "--join-groups")
-    assert_equals_clean(two, true(*range(24)), tmp_path)
+    assert_equals_clean(two, true(*range(24)), tmp_path, keep_features=False)
     assert Learner.undo(two).classes == list("bcd")
 
 

@@ -1,6 +1,7 @@
 """Cross-validation in `learn`: its folds, and the clips that it finds mislabelled."""
 
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,7 +17,8 @@ from support.samples import SHARED
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from(["", *"stuvwxy"])), min_size=1))
 def test_no_fold_takes_a_whole_class(clips):
     labels, groups = map(np.array, zip(*clips, strict=True))
-    folds = assign_folds(labels, groups, list(map(str, range(len(clips)))), Counter(labels))
+    data = SimpleNamespace(labels=labels, groups=groups, ids=list(map(str, range(len(clips)))))
+    folds, _ = assign_folds([data], Counter(labels))
     for name in set(labels):
         own = folds[labels == name]
         assert own.tolist() == [NEVER] or (len(set(own)) > 1 and set(own) <= set(range(FOLDS)))

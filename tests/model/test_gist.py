@@ -124,7 +124,10 @@ def test_memory_does_not_grow_with_the_clips(tmp_path):
     assert few.info().memory == many.info().memory
 
 
-def test_with_several_streams_each_has_its_own_statistics_and_their_scores_add_up(tmp_path):
+def test_with_several_streams_each_has_its_own_statistics_and_their_scores_add_up(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("reelkeep.model.gist.LEAST_BLOCK_WEIGHT", 1)
     random, labels = np.random.default_rng(0), np.arange(30) % 3
     streams = [random.normal(size=(30, *shape)).astype("f") for shape in [(8, 6), (4, 5), (1, 7)]]
 
@@ -145,3 +148,35 @@ def test_with_several_streams_each_has_its_own_statistics_and_their_scores_add_u
         torch.testing.assert_close(
             logits(streams, tasks), apart / 3**STREAM_OVERLAP, atol=1e-3, rtol=0
         )
+
+
+def weighing(labels, course, seed=0):
+    """Return statistics of clips whose class is in their mean or, with `course`, in their trend."""
+    random, statistics = np.random.default_rng(seed), ClassStatistics.empty(32, weighs_blocks=True)
+    signs = np.linspace(-1, 1, 8)[:, None] if course else np.ones((8, 1))
+    centres = np.random.default_rng(9).normal(size=(3, 1, 32))
+    clips = 5 + centres[labels] * signs + random.normal(size=(len(labels), 8, 32))
+    statistics.grow(3)
+    for label in np.unique(labels):
+        statistics.add(label, clips[labels == label, None], 0.5)
+    return statistics, clips
+
+
+def test_the_block_that_tells_the_classes_apart_counts_most():
+    for course in False, True:
+        weights = weighing(np.arange(60) % 3, course)[0].block_weights()
+        assert weights.tolist() == [1 if block == course else 0.5 for block in range(5)]
+    assert (weighing(np.arange(3), False)[0].block_weights() == 1).all()
+
+
+def test_the_blocks_spreads_follow_merging_and_taking_out():
+    labels = np.arange(30) % 3
+    (one, first), (other, second) = (weighing(labels, False, seed) for seed in (1, 2))
+    before, clips = one.spreads.copy(), np.concatenate([first, second])
+    one.merge(other, np.arange(3))
+    summaries = summarise(clips / np.linalg.norm(clips, axis=2, keepdims=True), cosine_basis(8))
+    residuals = summaries - one.means[np.tile(labels, 2)]
+    np.testing.assert_allclose(one.spreads, np.square(residuals).sum((0, 2)))
+    for label in range(3):
+        one.add(label, second[labels == label, None], 0.5, sign=-1)
+    np.testing.assert_allclose(one.spreads, before)

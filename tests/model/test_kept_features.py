@@ -59,6 +59,8 @@ def test_a_change_rewrites_only_the_pieces_that_it_touches(model, tmp_path):
 def test_adding_a_clip_and_predicting_do_not_hold_the_kept_features(tmp_path, monkeypatch):
     monkeypatch.setattr("reelkeep.model.kept_features.PIECE_BYTES", 2**20)
     monkeypatch.setattr("reelkeep.model.learn.MOST_CLIPS_VALIDATED", 100)
+    monkeypatch.setattr("reelkeep.model.held_out.MOST_CLIPS", 100)
+    monkeypatch.setattr("reelkeep.model.held_out.SAMPLE", 25)
     with Learner.open(model := tmp_path / "model") as learner:
         many = write(tmp_path / "many.npz", 600, frames=256)
         learner.learn(many, keep_features=True, cross_validate=False)

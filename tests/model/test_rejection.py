@@ -55,17 +55,6 @@ def test_two_clips_of_one_recording_reject_less_of_their_class(tmp_path, monkeyp
     assert widened < lost() - 25
 
 
-def test_a_threshold_that_can_reject_next_to_nothing_is_warned_of(cli, tmp_path):
-    """All clips share a scene, as from a camera that stands still."""
-    for noise, warned in (0.3, False), (3, True):
-        features, labels = toy_features(dict.fromkeys("abcz", 30), noise=noise)
-        np.savez(data := tmp_path / "t.npz", features=features[:90] + 20, labels=labels[:90])
-        np.savez(untaught := tmp_path / "z.npz", features=features[90:] + 20)
-        cli("learn", model := tmp_path / f"model {noise}", data)
-        result = cli("predict", model, untaught, "--reject")
-        assert ("next to nothing" in result.err) == (result.out.count("\tunknown") < 8) == warned
-
-
 def test_unknown_on_the_command_line(cli, tmp_path):
     model, other = tmp_path / "model", write_features(tmp_path / "z.npz", {"z": 1})
     cli("learn", model, write_features(tmp_path / "a.npz", {"a": 1, "b": 1}))

@@ -198,3 +198,14 @@ def test_side_scales_down_and_never_up(odd, name):
     assert np.array_equal(frame(96), full) and np.array_equal(frame(500), full)
     if not (odd[0] / name).is_dir():
         assert np.array_equal(next(streamed(odd[0] / name, np.ones(1), Rendering(48))), frame(48))
+
+
+@pytest.mark.parametrize("name", INDEXED | SCANNED)
+@pytest.mark.parametrize("times", [(None, None), (3.3, 5), (30, 999)])
+def test_sampling_in_two_ways_at_once_gives_what_each_does_alone(folder, name, times):
+    positions, renderings = [centres(8), centres(16)], [Rendering(20), Rendering(24)]
+    together = reader.sample_together(folder / name, positions, *times, renderings)
+    for sample, own, rendering in zip(together, positions, renderings, strict=True):
+        alone = sample_clip(folder / name, own, *times, rendering)
+        np.testing.assert_array_equal(sample.frames, alone.frames)
+        assert (sample.seconds, sample.doubts) == (alone.seconds, alone.doubts)

@@ -22,6 +22,7 @@ from reelkeep.core.text import printable, without_passwords
 COMMANDS = {
     "demo": "reelkeep.cli.learn:demo",
     "learn": "reelkeep.cli.learn:learn",
+    "calibrate": "reelkeep.cli.learn:calibrate",
     "predict": "reelkeep.cli.predict:predict",
     "watch": "reelkeep.cli.predict:watch",
     "evaluate": "reelkeep.cli.evaluate:evaluate",

@@ -25,7 +25,7 @@ FeaturesFrom = Annotated[
 
 
 def undo(model: options.ModelPath) -> None:
-    """Take back the last `learn`, `rename`, `merge` or `clips --move`. One step is kept."""
+    """Take back the last change, unless it was a removal. One step is kept."""
     knows = knowledge(reelkeep.Learner.undo(model).info())
     print(printable(f"Took back the last change. {model} knows {knows}."))
 
@@ -42,6 +42,10 @@ def forget(
     group: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="A group whose clips are to be removed. May be repeated."),
+    ] = None,
+    camera: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A camera whose calibration is to go. May be repeated."),
     ] = None,
     data: FeaturesFrom = None,
     inexact: Annotated[
@@ -61,13 +65,13 @@ def forget(
     assignments: options.Assignments = None,
     device: options.Device = "auto",
 ) -> None:
-    """Remove classes, clips or a group, with what is stored of them. This cannot be undone."""
-    if sum(map(bool, [names, clips, group])) != 1:
+    """Remove classes, clips, groups or cameras, with what is stored of them, for good."""
+    if sum(map(bool, [names, clips, group, camera])) != 1:
         raise SettingsError(
-            "Say what to forget in one way: CLASS..., --clips or --group.",
+            "Say what to forget in one way: CLASS..., --clips, --group or --camera.",
             "For several files or groups, repeat the flag before each.",
         )
-    if (inexact and not names) or (data and clips):
+    if (inexact and not names) or (data and (clips or camera)):
         raise SettingsError("--inexact goes with CLASS, and --from with CLASS or --group.")
     settings = options.parse_settings(assignments)
     with reelkeep.Learner.open(
@@ -75,6 +79,8 @@ def forget(
     ) as learner:
         for name in dict.fromkeys(names or []):
             learner.forget(name, data=data or (), inexact=inexact)
+        for name in dict.fromkeys(camera or []):
+            learner.forget_camera(name)
         removals = (
             [learner.forget_clips(clips, videos=videos, tier=tier, fps=fps, gaps=gaps)]
             if clips
@@ -83,7 +89,7 @@ def forget(
         removals += (learner.forget_group(n, data=data or ()) for n in dict.fromkeys(group or []))
     for removal in removals:
         print_removal(removal)
-    forgot = f"Forgot {', '.join(names)}. " if names else ""
+    forgot = f"Forgot {', '.join(gone)}. " if (gone := names or camera) else ""
     knows = counted(len(learner.classes), "class")
     print(printable(f"{forgot}This cannot be undone. {model} knows {knows}."))
 

@@ -31,6 +31,7 @@ def evaluate(
         ),
     ] = None,
     reject_rate: options.RejectRate = None,
+    camera: options.Camera = None,
     timeline: Annotated[
         bool, Option("--timeline", help="Score the timelines of whole recordings instead of clips.")
     ] = False,
@@ -82,7 +83,7 @@ def evaluate(
     clips = open_data(data, reading=Reading(videos, tier, fps, gaps, whole_gaps=timeline))
     if report:
         require_writable(report, "report", ".html")
-    shared: dict[str, Any] = {"split": split, "skip_bad": skip_bad}
+    shared: dict[str, Any] = {"split": split, "skip_bad": skip_bad, "camera": camera}
     shared["reject_rate"] = REJECT_RATE if reject_rate is None else reject_rate
     result: Evaluation | TimelineEvaluation
     if timeline:

@@ -1,9 +1,10 @@
-"""The commands that teach: learn and demo."""
+"""The commands that teach: learn, calibrate and demo."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 import reelkeep
 from reelkeep.cli import options
@@ -14,6 +15,7 @@ from reelkeep.core.results import LearnReport
 from reelkeep.core.text import byte_size, counted, printable, shortened
 
 FEW_CLIPS = 20
+LITTLE_OFFSET = 50
 MOST_SUSPECTS_SHOWN = 40
 ABOUT = """\
 Each task is a pair of actions that go through the same poses, so no single frame tells them apart.
@@ -108,6 +110,40 @@ def learn(
         print(f"The model keeps the features of {info.kept_features} of its {clips}.")
     memory = byte_size(info.memory.total)
     print(printable(f"{model} knows {knowledge(info)}, with {memory} of memory."))
+
+
+def calibrate(
+    model: options.ModelPath,
+    data: Annotated[
+        list[Path],
+        Argument(metavar="DATA...", help="A few unlabelled minutes: recordings, clips or folders."),
+    ],
+    camera: Annotated[str, Option(metavar="NAME", help="The name to store the camera under.")],
+    method: options.OwnMethod = None,
+    backbone: options.Backbone = None,
+    device: options.Device = "auto",
+    no_cache: options.NoCache = False,
+    skip_bad: options.SkipBad = False,
+    as_json: options.Json = False,
+) -> None:
+    """Adjust a model to a camera that it was not taught with. Then predict with --camera."""
+    with reelkeep.Learner.open(
+        model, method, backbone, device=device, cache=not no_cache, create=False
+    ) as learner:
+        report = learner.calibrate(data, camera, skip_bad=skip_bad)
+    if as_json:
+        print_json(report)
+        return
+    print(printable(f"Calibrated {model} to {report.camera}, on {counted(report.clips, 'clip')}."))
+    if report.unknown_before is not None:
+        before, after = report.unknown_before, report.unknown_after
+        print(f"Without that, {before:.0f}% of them are unknown, and with it {after:.0f}%.")
+    if report.offset < LITTLE_OFFSET:
+        print(
+            f"The footage seems to show few of the classes, so only {report.offset:.0f}% of the "
+            "camera's offset is taken off. Footage with more of them would do better."
+        )
+    print(printable(f"To use it, give --camera {shlex.quote(report.camera)}."))
 
 
 def demo(

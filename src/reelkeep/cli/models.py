@@ -35,6 +35,8 @@ def info(model: options.ModelToRead, as_json: options.Json = False) -> None:
     }
     if about.kept_features:
         facts["features"] = f"kept for {about.kept_features} of {sum(about.clips.values())} clips"
+    if about.cameras:
+        facts["cameras"] = ", ".join(about.cameras)
     for name, fact in facts.items():
         print(f"{name:10}{printable(fact)}")
     print()
@@ -121,6 +123,7 @@ def export(
     out: Annotated[
         Path | None, Option(metavar="F.onnx", help="The file to write. The default is MODEL.onnx.")
     ] = None,
+    camera: options.Camera = None,
     method: options.OwnMethod = None,
     backbone: options.Backbone = None,
     assignments: options.Assignments = None,
@@ -133,7 +136,7 @@ def export(
     named = model if model.name not in ("", "..") else model.resolve()
     if on_hub := hub_name(model):
         named = Path(Path(on_hub.repository).name)
-    graph, description, example = learner.export(out or f"{named}.onnx")
+    graph, description, example = learner.export(out or f"{named}.onnx", camera=camera)
     print(printable(f"Wrote {graph} ({byte_size(graph.stat().st_size)}) and {description}."))
     print(printable(f"Run it without torch: python {example} CLIP"))
 

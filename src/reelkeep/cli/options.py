@@ -96,9 +96,9 @@ Assignments = Annotated[
     Option(
         "--set",
         metavar="KEY=VALUE",
-        help="A setting of the features (framing=crop|pad|squash, frames, levels, views, flip, "
-        "and vjepa2's size, block and patches) or of the method (epochs, exemplars, stored_frames "
-        "and more). May be repeated.",
+        help="A setting of the features (zoom=auto|off, framing=crop|pad|squash, frames, levels, "
+        "views, flip, and vjepa2's size, block and patches) or of the method (epochs, "
+        "exemplars, stored_frames and more). May be repeated.",
     ),
 ]
 Speed = Annotated[
@@ -114,6 +114,9 @@ SkipBad = Annotated[bool, Option("--skip-bad", help="Go on without clips that ca
 RejectRate = Annotated[
     float | None,
     Option(metavar="PERCENT", help="The share of taught clips that may be rejected: 5."),
+]
+Camera = Annotated[
+    str | None, Option(metavar="NAME", help="A camera that `calibrate` has stored in the model.")
 ]
 Window = Annotated[
     float | None,

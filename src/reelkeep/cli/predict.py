@@ -43,10 +43,12 @@ def predict(
         bool | None,
         Option(
             "--reject/--no-reject",
-            help="Answer unknown for a clip unlike every class. It is on for timelines.",
+            help="Answer unknown for a clip unlike every class. It is on for timelines, unless "
+            "the camera looks new.",
         ),
     ] = None,
     reject_rate: options.RejectRate = None,
+    camera: options.Camera = None,
     zero_shot: Annotated[
         list[str] | None,
         Option(
@@ -90,7 +92,7 @@ def predict(
         _show_timelines(
             inputs,
             lambda path: learner.timeline(
-                path, window=window, stride=stride, reject=reject, reject_rate=rate
+                path, window=window, stride=stride, reject=reject, reject_rate=rate, camera=camera
             ),
             Format.JSON if as_json else form or Format.TABLE,
             picture,
@@ -99,7 +101,13 @@ def predict(
         return
     names = options.parse_list(zero_shot)
     predictions = learner.predict(
-        inputs, top=top, skip_bad=skip_bad, zero_shot=names, reject=bool(reject), reject_rate=rate
+        inputs,
+        top=top,
+        skip_bad=skip_bad,
+        zero_shot=names,
+        reject=bool(reject),
+        reject_rate=rate,
+        camera=camera,
     )
     if not predictions:
         raise DataError("None of the inputs can be used.")
@@ -145,9 +153,13 @@ def watch(
     stride: options.Stride = None,
     reject: Annotated[
         bool | None,
-        Option("--reject/--no-reject", help="Mark unknown stretches. It is on if the model can."),
+        Option(
+            "--reject/--no-reject",
+            help="Mark unknown stretches. It is on unless the camera looks new.",
+        ),
     ] = None,
     reject_rate: options.RejectRate = None,
+    camera: options.Camera = None,
     method: options.OwnMethod = None,
     backbone: options.Backbone = None,
     assignments: options.Assignments = None,
@@ -171,6 +183,7 @@ def watch(
         hold=hold,
         reject=reject,
         reject_rate=REJECT_RATE if reject_rate is None else reject_rate,
+        camera=camera,
         wait=wait,
         metrics=metrics,
         stop=stop,

@@ -76,7 +76,8 @@ class RejectionMetrics:
 
     Attributes:
         reject_rate: The reject rate that was asked for.
-        threshold: The familiarity below which clips were rejected at that rate.
+        threshold: The familiarity below which clips were rejected at that rate. A model that was
+            taught in several scenes has a higher one for clips from those.
         taught: The number of clips of classes that the model knows.
         false_rejects: The number of those that were rejected.
         false_reject_rate: The same in percent, or None if there is no such clip.

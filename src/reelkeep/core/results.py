@@ -217,6 +217,27 @@ class Removal:
 
 
 @dataclass(frozen=True)
+class CameraReport:
+    """What calibrating a model to a camera did.
+
+    Attributes:
+        camera: The camera's name.
+        clips: The number of clips and windows that it was calibrated on.
+        offset: The percentage of the camera's offset that is taken off. It is higher if the footage
+            seems to show more of the classes.
+        unknown_before: The percentage of those clips that are unknown without the calibration, at
+            the usual reject rate, or None if the model cannot reject yet.
+        unknown_after: The same with it.
+    """
+
+    camera: str
+    clips: int
+    offset: float
+    unknown_before: float | None
+    unknown_after: float | None
+
+
+@dataclass(frozen=True)
 class Memory:
     """The bytes that a method stores so that it can go on learning.
 
@@ -270,6 +291,7 @@ class ModelInfo:
             is not known.
         groups: The number of clips learned per group.
         kept_features: The number of clips whose features the model keeps.
+        cameras: The names of the cameras that it is calibrated to.
     """
 
     method: str
@@ -284,3 +306,4 @@ class ModelInfo:
     spec: dict[str, Any] | None
     groups: dict[str, int] = field(default_factory=dict)
     kept_features: int = 0
+    cameras: tuple[str, ...] = ()

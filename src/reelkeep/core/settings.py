@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Container, Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -14,6 +14,7 @@ from reelkeep.core.spec import (
     Levels,
     Region,
     Speed,
+    Zoom,
     joined_shape,
 )
 
@@ -89,6 +90,8 @@ class FeatureSettings(Settings):
     patches: int | None = Field(default=None, ge=2, frozen=True)
     region: Region | None = Field(default=None, frozen=True)
     levels: Levels | None = Field(default=None, frozen=True)
+    # With "auto", a new source chooses from its first clips, and stores that choice here.
+    zoom: Literal["auto", "off", Zoom] = Field(default="off", frozen=True)
     speed: Speed = Field(default="exact", frozen=True)
     views: int = Field(default=0, ge=0, le=64)
     flip: bool = False
@@ -100,6 +103,10 @@ class FeatureSettings(Settings):
     adapter_rate: float = Field(default=3e-4, gt=0, frozen=True)
     # The size of a micro-batch in training through the encoder. None: 1 on a CPU, 4 on a GPU.
     clips_at_once: int | None = Field(default=None, ge=1)
+
+    @property
+    def chosen_zoom(self) -> Zoom | None:
+        return None if self.zoom == "auto" or self.zoom == "off" else self.zoom
 
     def bottleneck(self, width: int) -> int:
         return self.adapter_width or max(width // 4, 1)
@@ -153,7 +160,7 @@ class SourceSpec(BaseModel):
     def identity(self) -> dict[str, Any]:
         """Return all that affects results. A bench's stored fingerprints depend on these keys."""
         settings = self.shown_settings()
-        del settings["clips_at_once"]
+        del settings["clips_at_once"], settings["zoom"]  # The encoders' specs have the zoom.
         spec = _one_or_several([spec.identity() for spec in self.encoders])
         text = self.text_weights
         return {"features": settings, "spec": spec, "text_weights": text, "shape": self.shape}

@@ -13,10 +13,12 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveInt, model_serializer
 
 from reelkeep.core.arrays import Floats
-from reelkeep.core.errors import Command, DataError, Option, Remedy
+from reelkeep.core.errors import Command, DataError, Option, Remedy, Setting
 
 Framing = Literal["crop", "pad", "squash"]
 Speed = Literal["exact", "int8", "fast"]
+# A square around what moves, held `still` or free to `follow`, and frames `paced` by their change.
+Zoom = Literal["still", "follow", "paced", "still+paced", "follow+paced"]
 
 
 def _numbers(value: Any, count: int, form: str) -> tuple[float, ...]:
@@ -151,17 +153,23 @@ class FeatureSpec(_Frozen):
     patches: PositiveInt | None = None  # How many patches of each step are encoded.
     region: Region | None = None
     levels: Levels | None = None
+    zoom: Zoom | None = None
 
     @model_serializer(mode="wrap")
     def _without_unused(self, serialise: Any) -> dict[str, Any]:
         """Leave out what format version 1 lacks, unless it is used: cache keys depend on this."""
-        added = "streams", "block", "patches", "region", "levels"
+        added = "streams", "block", "patches", "region", "levels", "zoom"
         return {key: value for key, value in serialise(self).items() if value or key not in added}
 
     @property
     def per_frame(self) -> bool:
-        """Whether each frame's feature depends on that frame alone, and so can be reused."""
+        """Whether each frame's feature depends on that frame alone."""
         return not (self.streams or self.adapter)
+
+    @property
+    def reuses_frames(self) -> bool:
+        """Whether a frame has the same feature in every window that holds it."""
+        return self.per_frame and not self.zoom
 
     @property
     def sizes(self) -> dict[str, int | None]:
@@ -195,16 +203,23 @@ class FeatureSpec(_Frozen):
                 if theirs.get(key) != ours.get(key)
             ]
         if causes:
-            raise other_features(source, "; ".join(causes))
+            same_zoom = Remedy(
+                "Each chose its zoom from its own clips: give both {}.",
+                Setting("zoom", self.zoom or "off"),
+            )
+            raise other_features(
+                source, "; ".join(causes), *[same_zoom] * (self.zoom != other.zoom)
+            )
 
 
-def other_features(source: str, cause: str) -> DataError:
+def other_features(source: str, cause: str, *remedies: Remedy) -> DataError:
     return DataError(
         f"these are not the features that the model uses: {cause}.",
         Remedy(
             "Use the model's backbone and settings, as {} does, or start a new model.",
             Command("extract", Option("model")),
         ),
+        *remedies,
         input=source,
     )
 

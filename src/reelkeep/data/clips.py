@@ -13,7 +13,7 @@ from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.errors import DataError
 from reelkeep.core.results import Problem
 from reelkeep.video.pictures import as_frames, sample_frames
-from reelkeep.video.reader import sample_clip
+from reelkeep.video.reader import sample_clip, sample_together
 from reelkeep.video.rendering import PLAIN, Rendering, Sample
 
 MOST_CLIPS = 5_000_000  # In one list or feature file. Kinetics-700 has 650,000.
@@ -74,6 +74,13 @@ class Clip:
         if self.frames is not None:
             return sample_frames(self.path, self.frames, positions, rendering)
         return sample_clip(self.path, positions, self.start_seconds, self.end_seconds, rendering)
+
+    def samples(self, positions: Sequence[Floats], renderings: Sequence[Rendering]) -> list[Sample]:
+        """Sample the clip in several ways at once, which saves decoding it again."""
+        if self.frames is not None:
+            return list(map(self.sample, positions, renderings))
+        times = self.start_seconds, self.end_seconds
+        return sample_together(self.path, positions, *times, renderings)
 
     def problem(self, cause: str) -> Problem:
         return Problem(self.name, cause)

@@ -10,6 +10,7 @@ from reelkeep.core.spec import FeatureShape, FeatureSpec, Geometry, Speed, joine
 from reelkeep.encoders.families.base import Family, read_config
 from reelkeep.encoders.hub import checkpoint_of, config_folder, find_checkpoint
 from reelkeep.encoders.registry import FAMILIES, KNOWN_CHECKPOINTS, family_named, hub_name
+from reelkeep.encoders.zoom import SURVEYED_FRAMES
 
 
 def split_backbones(backbone: str) -> list[str]:
@@ -28,6 +29,11 @@ def describe(backbone: str, settings: FeatureSettings, weights: str | None = Non
         _require_speed(backbone, family, settings.speed)
         sizes = family.geometry(checkpoint.folder)
         layout, setup = family.layout(sizes, settings), family.preprocessing(checkpoint.folder)
+        if settings.chosen_zoom and layout.frames > SURVEYED_FRAMES:
+            raise SettingsError(
+                f"A zoom picks from {SURVEYED_FRAMES} frames, so it cannot give {layout.frames}.",
+                "Leave out one of the two settings.",
+            )
         if layout.size:  # A crop keeps the same share of the frame at every size.
             resize = round(setup.resize * layout.size / setup.size)
             setup = setup.model_copy(update={"size": layout.size, "resize": resize})
@@ -47,6 +53,7 @@ def describe(backbone: str, settings: FeatureSettings, weights: str | None = Non
             patches=layout.patches,
             region=settings.region,
             levels=settings.levels,
+            zoom=settings.chosen_zoom,
         )
 
 

@@ -4,7 +4,8 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import tee
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from reelkeep.core.arrays import Arrays, EncodeClip, Floats
@@ -16,7 +17,7 @@ from reelkeep.data.clips import Clip
 from reelkeep.encoders.cache import graph_folder
 from reelkeep.encoders.hub import download_backbones
 from reelkeep.encoders.onnx.runtime import RECIPE, is_converted, load_onnx_encoder
-from reelkeep.encoders.views import Frames, View, sample_view
+from reelkeep.encoders.views import Frames, View, sample_view, sample_views
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -175,3 +176,25 @@ class LocalEncoding(Encoding):
         from reelkeep.encoders.batched import BatchedEncoder
 
         return BatchedEncoder(self.torch_encoder(self.device), self.spec)
+
+
+def run_together(
+    encodings: Sequence[LocalEncoding], work: Sequence[Work]
+) -> Iterator[tuple[Encoded, ...]]:
+    """Yield each clip's result from every encoder, in order. They share the work of reading it."""
+    specs = [encoding.spec for encoding in encodings]
+
+    def read(job: Work) -> list[Frames] | VideoError:
+        try:
+            return sample_views(*job, specs)
+        except VideoError as error:
+            return error
+
+    def own(number: int, frames: list[Frames] | VideoError) -> Frames:
+        if isinstance(frames, VideoError):
+            raise frames
+        return frames[number]
+
+    copies = tee(ordered_map(read, work), len(encodings))
+    results = (each.encode(copies[n], partial(own, n)) for n, each in enumerate(encodings))
+    return zip(*results, strict=True)

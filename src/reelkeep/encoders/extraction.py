@@ -1,10 +1,10 @@
 """Extracting the features of identified clips: from the cache, or else by encoding."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise, starmap
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -20,7 +20,13 @@ from reelkeep.data.clips import HELD_OUT_SPLITS, ClipSet
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.identity import try_clips
 from reelkeep.encoders.cache import FeatureCache, cache_key
-from reelkeep.encoders.encoding import Encoding, reference_precision
+from reelkeep.encoders.encoding import (
+    Encoded,
+    Encoding,
+    LocalEncoding,
+    reference_precision,
+    run_together,
+)
 from reelkeep.encoders.views import View, rendering_for
 from reelkeep.video.reader import centres
 
@@ -78,8 +84,8 @@ class Extraction:
         if reused := len({row for row, _ in jobs}) - len(to_encode):
             log.info("Reusing the cached features of %s.", counted(reused, "clip"))
         damaged: Faults = {}
-        for spec, own in missing.items():
-            late, damage = self._encode(spec, [job for job in own if job[0] not in faults])
+        for specs, own in self._passes(missing):
+            late, damage = self._encode(specs, [job for job in own if job[0] not in faults])
             faults, damaged = faults | _of_all_ranks(late), damaged | _of_all_ranks(damage)
         for row in sorted(damaged):
             log.warning("%s", clips.clips[row].problem(damaged[row]))
@@ -148,30 +154,57 @@ class Extraction:
                 jobs = jobs if precision == reference else fill(jobs, precision, cache)
         return jobs
 
-    def _encode(self, spec: FeatureSpec, jobs: list[Job]) -> tuple[Faults, Faults]:
+    def _passes(
+        self, missing: dict[FeatureSpec, list[Job]]
+    ) -> Iterator[tuple[Sequence[FeatureSpec], list[Job]]]:
+        """The encoders take together the jobs that they all lack, and then each one its others."""
+        first, *others = missing.values()
+        common = set(first).intersection(*others) if self._shares_reading else set()
+        yield self._encoders, [job for job in first if job in common]
+        for spec, own in missing.items():
+            yield [spec], [job for job in own if job not in common]
+
+    @property
+    def _shares_reading(self) -> bool:
+        """Frames at their full size are too large to wait for a second encoder."""
+        first = self._encoders[0]
+        is_local = isinstance(self._encoding(first), LocalEncoding)
+        return is_local and rendering_for(first).side is not None
+
+    def _encode(self, specs: Sequence[FeatureSpec], jobs: list[Job]) -> tuple[Faults, Faults]:
         """Return the clips that failed in decoding, and those that were read despite damage."""
         if not jobs:
             return {}, {}
         faults, damaged = {}, {}
-        results = self._encoding(spec).run([(self._clips.clips[row], view) for row, view in jobs])
-        stage = f"Encoding clips with {spec.family}" if self._encoders[1:] else "Encoding clips"
+        work = [(self._clips.clips[row], view) for row, view in jobs]
+        encodings, stage = list(map(self._encoding, specs)), "Encoding clips"
+        results: Iterator[tuple[int, tuple[Encoded, ...]]]
+        if specs[1:]:
+            results = enumerate(run_together(cast(list[LocalEncoding], encodings), work))
+        else:
+            results = ((place, (result,)) for place, result in encodings[0].run(work))
+        stage += f" with {specs[0].family}" * (len(specs) < len(self._encoders))
         with self._progress.stage(stage, len(jobs)) as advance:
-            for place, (streams, precision, damage, fault, doubts) in results:
+            for place, own in results:
                 row, view = job = jobs[place]
-                if streams is None:
-                    faults[row] = str(fault)
-                elif not all(np.isfinite(stream).all() for stream in streams):
-                    raise BackboneError(f"Backbone {spec.backbone} gives NaN features.")
-                else:
-                    self._put(spec, job, streams)
-                    if self._cache and not damage:  # A damaged clip is to be reported every time.
-                        self._cache.put(*self._entry(spec, job, precision), streams)
-                if damage and not view.number:
-                    damaged[row] = damage
-                if doubts:
-                    self._doubts[row] = doubts
+                for spec, result in zip(specs, own, strict=True):
+                    if result.streams is None:
+                        faults[row] = str(result.fault)
+                    else:
+                        self._keep(spec, job, result.streams, result)
+                    if result.damage and not view.number:
+                        damaged[row] = result.damage
+                    if result.doubts:
+                        self._doubts[row] = result.doubts
                 advance()
         return faults, damaged
+
+    def _keep(self, spec: FeatureSpec, job: Job, streams: list[Floats], result: Encoded) -> None:
+        if not all(np.isfinite(stream).all() for stream in streams):
+            raise BackboneError(f"Backbone {spec.backbone} gives NaN features.")
+        self._put(spec, job, streams)
+        if self._cache and not result.damage:  # A damaged clip is to be reported every time.
+            self._cache.put(*self._entry(spec, job, result.precision), streams)
 
 
 def usable_clips(clips: ClipSet, spec: SourceSpec, progress: Progress, skip_bad: bool) -> ClipSet:

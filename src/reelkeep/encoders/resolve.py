@@ -9,7 +9,7 @@ from typing import NamedTuple
 from reelkeep.core.errors import DataError, ModelError, Option, Remedy, Setting, SettingsError
 from reelkeep.core.progress import Progress
 from reelkeep.core.settings import FeatureSettings, SourceSpec
-from reelkeep.core.spec import FeatureShape, FeatureSpec, other_features, shape_of
+from reelkeep.core.spec import FeatureShape, FeatureSpec, Zoom, other_features, shape_of
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.encoders.describe import (
     check_settings,
@@ -23,7 +23,7 @@ from reelkeep.encoders.hub import download_backbones, require_plausible
 from reelkeep.encoders.registry import DEFAULT_BACKBONE, IMAGE_BACKBONE, hub_name
 
 # The settings that a user may state for features of unknown origin, along with their backbone.
-DECLARABLE = {"framing", "speed", "region", "levels"}
+DECLARABLE = {"framing", "speed", "region", "levels", "zoom"}
 NVIDIA_DRIVER = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
 AMD_DRIVER = Path("/dev/kfd")
 
@@ -47,11 +47,15 @@ def relocate(source: SourceSpec, backbone: str | None) -> SourceSpec:
 
 
 def with_video_defaults(source: SourceSpec, asked: Asked, device: str) -> SourceSpec:
-    """Give a new source the video encoders, at the speed that suits the device.
+    """Give a new source the video encoders, the speed that suits the device, and `zoom=auto`.
 
     What the user asked for stays, and so does an image encoder if the settings need one.
     """
-    if source.streams or source.settings.adapter or source.settings.speed == "fast":
+    if source.streams or source.settings.adapter:
+        return source
+    if "zoom" not in asked.settings:
+        source = source.with_settings(zoom="auto")
+    if source.settings.speed == "fast":
         return source
     backbone = source.backbone or DEFAULT_BACKBONE
     if "speed" not in asked.settings and _hub_names(backbone) == _hub_names(DEFAULT_BACKBONE):
@@ -80,6 +84,11 @@ def resolve_for_video(source: SourceSpec, progress: Progress) -> SourceSpec:
     require_used(backbone, source.settings, [spec.sizes for spec in encoders])
     _require_shape(source, shape_of(encoders), f"Backbone {_joined_names(encoders)}")
     return _adopted(source, encoders)
+
+
+def with_zoom(source: SourceSpec, zoom: Zoom | None) -> SourceSpec:
+    encoders = tuple(spec.model_copy(update={"zoom": zoom}) for spec in source.encoders)
+    return source.changed(encoders=encoders).with_settings(zoom=zoom or "off")
 
 
 def resolve_for_file(source: SourceSpec, asked: Asked, data: FeatureSet) -> SourceSpec:
@@ -117,7 +126,8 @@ def resolve_for_file(source: SourceSpec, asked: Asked, data: FeatureSet) -> Sour
             Remedy("Extract them again without {}.", Option("model")),
             input=data.source,
         )
-    return resolved.with_settings(adapter=adapted)
+    zoom = resolved.encoders[0].zoom if resolved.encoders else resolved.settings.chosen_zoom
+    return with_zoom(resolved, zoom).with_settings(adapter=adapted)
 
 
 def text_spec(source: SourceSpec, purpose: str) -> FeatureSpec:
@@ -238,10 +248,11 @@ def _require_same_encoders(source: SourceSpec, data: FeatureSet) -> None:
 
 def _require_declared(source: SourceSpec, asked: Asked, data: FeatureSet) -> None:
     """Compare the file's settings with those given now, or along with an earlier backbone."""
+    stated = dict(data.encoders[0]) | {"zoom": data.encoders[0].zoom or "off"}
     for key in sorted(DECLARABLE):
         declared = key in asked.settings or (source.streams and source.backbone)
-        ours, theirs = getattr(source.settings, key), getattr(data.encoders[0], key)
-        if declared and ours != theirs:
+        ours, theirs = getattr(source.settings, key), stated[key]
+        if declared and ours != theirs and (key, ours) != ("zoom", "auto"):
             raise DataError(
                 f"its {key} is {theirs}, not {ours}.",
                 "Correct that setting, or extract the features again.",

@@ -26,6 +26,7 @@ from reelkeep.encoders.resolve import (
     resolve_for_file,
     resolve_for_video,
     with_video_defaults,
+    with_zoom,
 )
 from reelkeep.encoders.views import View, augmented_views
 
@@ -71,7 +72,7 @@ class FeatureSource:
     def resolved_for(self, data: DataSet) -> "FeatureSource":
         """Return this source with what the data tells of it, or refuse data that does not fit."""
         if isinstance(data, ClipSet):
-            return self.for_video
+            return self.for_video._with_zoom_for(data)
         known = self.located if self.encoders else self
         return self.with_spec(resolve_for_file(known.spec, known.asked, data))
 
@@ -155,6 +156,13 @@ class FeatureSource:
 
     def cache_folder(self, name: str) -> Path | None:
         return self.cache.folder / name if self.cache else None
+
+    def _with_zoom_for(self, clips: ClipSet) -> "FeatureSource":
+        if self.spec.settings.zoom != "auto":
+            return self
+        from reelkeep.encoders.zoom_choice import choose_zoom
+
+        return self.with_spec(with_zoom(self.spec, choose_zoom(clips, self.spec, self.progress)))
 
     def _extraction(self, clips: ClipSet, augment: bool) -> Extraction:
         settings = self.spec.settings

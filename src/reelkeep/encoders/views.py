@@ -6,18 +6,19 @@ on whether torchvision is installed.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
-from reelkeep.core.arrays import Ints, Pixels
+from reelkeep.core.arrays import Floats, Ints, Pixels
 from reelkeep.core.machine import ordered_map
-from reelkeep.core.spec import FeatureSpec, Framing, Preprocessing
+from reelkeep.core.spec import FeatureSpec, Framing, Preprocessing, Zoom
 from reelkeep.data.clips import Clip
+from reelkeep.encoders.zoom import SURVEYED_FRAMES, zoomed
 from reelkeep.video.reader import centres
-from reelkeep.video.rendering import Rendering
+from reelkeep.video.rendering import Rendering, Sample
 
 SCALES = 1, 0.875, 0.75, 0.66
 # A crop's width and height, as shares of the frame. They are at most one scale apart.
@@ -28,6 +29,8 @@ MOST_STRETCH = 4 / 3
 MOST_COLOUR_CHANGE = 0.3
 ENHANCERS = (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
 HELD_BYTES = 2**29
+# A zoom cuts its square from frames whose short side has at most this many pixels.
+ZOOMED_SIDE = 512
 
 
 class Fitting(Protocol):
@@ -117,9 +120,21 @@ def augmented_views(count: int, flip: bool) -> list[View]:
 
 
 def rendering_for(*specs: FeatureSpec) -> Rendering:
-    """Say how to read frames for encoders. The decoder may shrink them, except at `exact`."""
+    """Say how to read frames for encoders. At `exact`, the decoder shrinks them only for a zoom."""
     first, side = specs[0], 2 * max(spec.preprocessing.resize for spec in specs)
+    if first.zoom:
+        return Rendering(ZOOMED_SIDE, first.region, first.levels)
     return Rendering(None if first.speed == "exact" else side, first.region, first.levels)
+
+
+def sample_frames(
+    clip: Clip, positions: Sequence[Floats], rendering: Rendering, zoom: Zoom | None
+) -> list[Sample]:
+    """Read a clip's frames at each array of `positions`. A zoom surveys the clip once for all."""
+    if not zoom:
+        return [clip.sample(own, rendering) for own in positions]
+    survey = clip.sample(centres(SURVEYED_FRAMES), rendering)
+    return [replace(survey, frames=own) for own in zoomed(survey.frames, zoom, positions)]
 
 
 def render(clip: Clip, view: View, spec: FeatureSpec) -> Pixels:
@@ -127,11 +142,23 @@ def render(clip: Clip, view: View, spec: FeatureSpec) -> Pixels:
 
 
 def sample_view(clip: Clip, view: View, spec: FeatureSpec) -> Frames:
-    if view.number == 0:
-        sample = clip.sample(centres(spec.frames), rendering_for(spec))
-        return Frames(sample.frames, damage=sample.damage, doubts=sample.doubts)
+    return sample_views(clip, view, [spec])[0]
 
-    # A random frame of each segment; one crop and one change of colour for the whole clip.
+
+def sample_views(clip: Clip, view: View, specs: Sequence[FeatureSpec]) -> list[Frames]:
+    """Read a clip for each of the encoders of A+B. Its frames are those that it gets alone."""
+    if view.number:
+        return [_augmented_view(clip, view, spec) for spec in specs]
+    positions = [centres(spec.frames) for spec in specs]
+    if zoom := specs[0].zoom:
+        samples = sample_frames(clip, positions, rendering_for(*specs), zoom)
+    else:
+        samples = clip.samples(positions, list(map(rendering_for, specs)))
+    return [Frames(each.frames, damage=each.damage, doubts=each.doubts) for each in samples]
+
+
+def _augmented_view(clip: Clip, view: View, spec: FeatureSpec) -> Frames:
+    """Take a random frame of each segment, with one crop and one change of colour for all."""
     random = np.random.default_rng([int(clip.hash, 16), view.number])
     frames = _random_frames(clip, spec, random)
     box = _random_box(frames[0].shape[1], frames[0].shape[0], random)
@@ -186,7 +213,7 @@ class ClipFrames:
 
 def _random_frames(clip: Clip, spec: FeatureSpec, random: np.random.Generator) -> list[Pixels]:
     positions = (np.arange(spec.frames) + random.random(spec.frames)) / spec.frames
-    return clip.sample(positions, rendering_for(spec)).frames
+    return sample_frames(clip, [positions], rendering_for(spec), spec.zoom)[0].frames
 
 
 def _random_box(width: int, height: int, random: np.random.Generator) -> tuple[int, int, int, int]:

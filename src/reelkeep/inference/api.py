@@ -24,6 +24,7 @@ class PredictionMethods(ABC):
         zero_shot: str | Iterable[str] = (),
         reject: bool = False,
         reject_rate: float = REJECT_RATE,
+        camera: str | None = None,
     ) -> list[Prediction]:
         """Name the action in each clip.
 
@@ -37,6 +38,7 @@ class PredictionMethods(ABC):
                 export takes none, and no feature files.
             reject: Whether to answer `unknown` for a clip that is unlike every class.
             reject_rate: The percentage of taught classes' clips that rejection may lose.
+            camera: The camera that the clips come from, if the model was calibrated to it.
 
         Returns:
             One prediction per clip, in the order of the inputs.
@@ -48,7 +50,7 @@ class PredictionMethods(ABC):
         """
         if top < 1:
             raise SettingsError(f"top must be at least 1, not {top}.")
-        predictor = self._predictor()
+        predictor = self._predictor().for_camera(camera)
         names = [zero_shot] if isinstance(zero_shot, str) else list(zero_shot)
         untaught = predictor.backend.untaught(names)
         predictor = predictor.rejecting(bool(reject), reject_rate)
@@ -62,6 +64,7 @@ class PredictionMethods(ABC):
         stride: float | None = None,
         reject: bool | None = None,
         reject_rate: float = REJECT_RATE,
+        camera: str | None = None,
     ) -> Timeline:
         """Split a recording of any length into labelled segments.
 
@@ -70,8 +73,9 @@ class PredictionMethods(ABC):
             window: The seconds that one prediction sees. The default is the median training clip.
             stride: The seconds between windows. The default is half a window, or one frame for a
                 model of image encoders.
-            reject: Whether to mark unknown stretches. By default they are, if the model can.
-            reject_rate: As for `predict`.
+            reject: Whether to mark unknown stretches. By default they are, if the model can, unless
+                the camera looks new to it.
+            reject_rate: As for `predict`, like `camera`.
 
         Returns:
             The segments, with times in seconds.
@@ -83,7 +87,7 @@ class PredictionMethods(ABC):
         """
         from reelkeep.inference.timeline import make_timeline
 
-        predictor = self._predictor().rejecting(reject, reject_rate)
+        predictor = self._predictor().for_camera(camera).rejecting(reject, reject_rate)
         return make_timeline(predictor, recording, window, stride)
 
     def watch(
@@ -95,6 +99,7 @@ class PredictionMethods(ABC):
         hold: float | None = None,
         reject: bool | None = None,
         reject_rate: float = REJECT_RATE,
+        camera: str | None = None,
         wait: bool = False,
         metrics: str | int | None = None,
         stop: threading.Event | None = None,
@@ -104,7 +109,7 @@ class PredictionMethods(ABC):
         Args:
             source: An RTSP or HTTP URL, a camera's number, `-` for standard input, or a video
                 file, which is played in real time.
-            window: As for `timeline`, like `stride`, `reject` and `reject_rate`.
+            window: As for `timeline`, like `stride`, `reject`, `reject_rate` and `camera`.
             hold: The seconds that a label must hold to start an event, or be absent to end it. The
                 default is a quarter of the window.
             wait: Whether to keep trying if the source is not there at the start.
@@ -121,7 +126,7 @@ class PredictionMethods(ABC):
         """
         from reelkeep.inference.watch import Watch
 
-        predictor = self._predictor().rejecting(reject, reject_rate)
+        predictor = self._predictor().for_camera(camera).rejecting(reject, reject_rate)
         return Watch(predictor, source, window, stride, hold).events(wait, metrics, stop)
 
     @abstractmethod

@@ -73,8 +73,8 @@ def evaluate(
     cells = Counter((each.label, each.predicted) for each in answers)
     wrong = sorted((each for each in answers if not each.right), key=lambda each: -each.score)
     rejected = None
-    if reject_rate is not None and predictor.threshold is not None:
-        rejected = _rejection(answers, reject_rate, predictor.threshold)
+    if reject_rate is not None and predictor.thresholds:
+        rejected = _rejection(answers, reject_rate, predictor.thresholds.anywhere)
     return Evaluation(
         accuracy=total.accuracy,
         clips=total.clips,

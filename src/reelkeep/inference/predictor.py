@@ -4,9 +4,8 @@ It turns scores and familiarity into answers. Its backend computes them, from a 
 """
 
 import logging
-import threading
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, repeat
 from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, Self, TypeVar
@@ -19,12 +18,13 @@ from reelkeep.core.progress import Progress
 from reelkeep.core.results import ClassScore, Prediction
 from reelkeep.core.spec import FeatureSpec
 from reelkeep.data.clips import class_name
-from reelkeep.data.feature_set import FeatureSet
+from reelkeep.data.feature_set import FeatureSet, Rows, mapped
 from reelkeep.data.sources import DataSet
 from reelkeep.encoders.encoding import LocalEncoding
 from reelkeep.model.configure import check_requirements
 from reelkeep.model.model import Model
-from reelkeep.model.rejection import UNKNOWN, warn_of_poor_catch
+from reelkeep.model.rejection import UNKNOWN, without_offset
+from reelkeep.model.thresholds import Calibrations, Thresholds
 
 if TYPE_CHECKING:
     from reelkeep.inference.transitions import TransitionModel
@@ -33,9 +33,11 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-ClipOutput = tuple[str, Floats, float | None]
-"""A clip's name, its probability for each class, and its familiarity if that was measured."""
-WindowOutput = tuple["Window", Floats, float]
+Measure = tuple[float, float]
+"""A clip's familiarity, and its scene distance."""
+ClipOutput = tuple[str, Floats, Measure | None]
+"""A clip's name, its probability for each class, and its measure if that was taken."""
+WindowOutput = tuple["Window", Floats, Measure]
 """The same for a window."""
 
 
@@ -55,25 +57,12 @@ class WindowPrediction(NamedTuple):
     scores: Floats
 
 
-class Calibration(Protocol):
-    """What is known of the familiarity of taught clips. `Familiarity` describes the members."""
-
-    @property
-    def uncalibrated_reason(self) -> str | None: ...
-
-    def threshold(self, rate: float) -> float: ...
-
-    def expected_catch(self, threshold: float) -> float | None: ...
-
-    def strangeness(self, familiarity: float) -> float: ...
-
-
 class Backend(Protocol):
     """Computes scores and familiarity. Its scores are in the order of `names`."""
 
     names: list[str]
-    calibration: Calibration
-    clip_seconds: float | None  # The median length of the training clips.
+    calibrations: Calibrations
+    window_seconds: float | None  # The usual length of a window.
     progress: Progress
 
     @property
@@ -87,6 +76,9 @@ class Backend(Protocol):
     @property
     def reuses_frames(self) -> bool:
         """Whether a further window over the same frames costs little."""
+
+    def for_camera(self, name: str) -> Self:
+        """Return the backend for a camera that the model was calibrated to, or refuse."""
 
     def load(self) -> None:
         """Load whatever the first clip or window would have to wait for."""
@@ -111,11 +103,14 @@ B = TypeVar("B", bound=Backend, covariant=True)
 
 @dataclass(frozen=True)
 class Predictor(Generic[B]):
-    """Labels clips and windows. One whose familiarity is below `threshold` is unknown."""
+    """Labels clips and windows. Without `thresholds`, none is unknown.
+
+    With `allows_new_camera`, they give way for a recording or a stream whose scene is new.
+    """
 
     backend: B
-    threshold: float | None = None
-    _warned: threading.Event = field(default_factory=threading.Event)  # Its copies share this.
+    thresholds: Thresholds | None = None
+    allows_new_camera: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -123,66 +118,60 @@ class Predictor(Generic[B]):
 
     @property
     def window_frames(self) -> int:
-        return max(spec.frames for spec in self.backend.specs)
+        from reelkeep.inference.windows import window_length
+
+        return window_length(self.backend.specs)
+
+    def for_camera(self, name: str | None) -> Self:
+        """Return a predictor for a calibrated camera. It rejects nothing yet."""
+        return self if name is None else type(self)(self.backend.for_camera(class_name(name)))
 
     def rejecting(self, reject: bool | None, rate: float) -> Self:
         """Return a predictor that rejects about `rate` percent of taught classes' clips.
 
-        With None it rejects if it can. It warns once if it can reject next to nothing.
+        With None it rejects if it can, and allows for a new camera.
         """
-        calibration = self.backend.calibration
-        if reject is None and (reason := calibration.uncalibrated_reason):
+        calibrations = self.backend.calibrations
+        if reject is None and (reason := calibrations.anywhere.uncalibrated_reason):
             log.warning("Nothing is marked unknown: %s.", reason)
             reject = False
-        if reject is False:
-            return replace(self, threshold=None)
-        threshold = calibration.threshold(rate)
-        if not self._warned.is_set() and warn_of_poor_catch(calibration.expected_catch(threshold)):
-            self._warned.set()
-        return replace(self, threshold=threshold)
+        thresholds = None if reject is False else calibrations.at(rate)
+        return replace(self, thresholds=thresholds, allows_new_camera=reject is None)
 
     def predict(
         self, data: Sequence[DataSet], top: int, skip_bad: bool, untaught: Sequence[str]
     ) -> list[Prediction]:
-        outputs = self.backend.score_clips(data, skip_bad, untaught, self.threshold is not None)
+        outputs = self.backend.score_clips(data, skip_bad, untaught, self.thresholds is not None)
         return [self.ranked(output, top, untaught) for output in outputs]
 
     def ranked(self, output: ClipOutput, top: int, untaught: Sequence[str]) -> Prediction:
         """List a clip's best classes. It is never unknown if one of the `untaught` won."""
-        (clip, scores, familiarity), names = output, [*self.names, *untaught]
+        (clip, scores, measure), names = output, [*self.names, *untaught]
         order = np.argsort(-scores, kind="stable")[:top]
         best = tuple(ClassScore(names[i], float(scores[i])) for i in order)
         if best[0].label in untaught:
             label, unknown, score = best[0].label, False, best[0].score
         else:
-            label, unknown, score = self._decision(scores[: len(self.names)], familiarity)
-        return Prediction(clip, label, score, best, unknown, familiarity)
-
-    def predict_window(self, start: int, frames: Sequence["FittedFrame"]) -> WindowPrediction:
-        return self.decided(self.backend.score_window(start, frames))
-
-    def predict_windows(
-        self, pictures: Iterable[Pixels], stride: int
-    ) -> Iterator[WindowPrediction]:
-        return map(self.decided, self.backend.score_windows(pictures, stride))
+            label, unknown, score = self._decision(scores[: len(self.names)], measure)
+        return Prediction(clip, label, score, best, unknown, measure[0] if measure else None)
 
     def decided(self, output: WindowOutput) -> WindowPrediction:
-        window, scores, familiarity = output
-        return WindowPrediction(window, self._decision(scores, familiarity), scores)
+        window, scores, measure = output
+        return WindowPrediction(window, self._decision(scores, measure), scores)
 
-    def _decision(self, scores: Floats, familiarity: float | None) -> Decision:
-        if self.threshold is not None and familiarity is not None and familiarity < self.threshold:
-            return Decision(UNKNOWN, True, self.backend.calibration.strangeness(familiarity))
+    def _decision(self, scores: Floats, measure: Measure | None) -> Decision:
+        if self.thresholds and measure and self.thresholds.rejects(*measure):
+            return Decision(UNKNOWN, True, self.backend.calibrations.strangeness(*measure))
         return Decision(self.names[scores.argmax()], False, float(scores.max()))
 
 
 class ModelBackend:
     """Runs a model's own encoders and classifier. Threads may score side by side."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, camera: str | None = None) -> None:
         self.model, self.names, self.progress = model, model.names, model.source.progress
-        self.calibration: Calibration = model.familiarity
-        self.clip_seconds = model.record.median_seconds
+        self.calibrations, self.offset = model.calibrations_for(camera), model.offset(camera)
+        self.window_seconds = model.record.window_seconds
         self.needs_frames: bool = model.classifier.settings.needs().frames
         model.classifier.prepare()
 
@@ -202,7 +191,10 @@ class ModelBackend:
 
     @property
     def reuses_frames(self) -> bool:
-        return all(spec.per_frame for spec in self.specs) and not self.needs_frames
+        return all(spec.reuses_frames for spec in self.specs) and not self.needs_frames
+
+    def for_camera(self, name: str) -> Self:
+        return type(self)(self.model, name)
 
     def load(self) -> None:
         for encoding in self.encodings:
@@ -219,7 +211,10 @@ class ModelBackend:
     def features(self, data: DataSet, skip_bad: bool) -> FeatureSet:
         source = self.model.source.resolved_for(data)
         check_requirements(self.model.record, data)
-        return source.features(source.identify(data), augment=False, skip_bad=skip_bad)
+        clips = source.features(source.identify(data), augment=False, skip_bad=skip_bad)
+        if self.offset is None:
+            return clips
+        return replace(clips, features=mapped(self._corrected, clips.features))
 
     def score_clips(
         self, data: Sequence[DataSet], skip_bad: bool, untaught: Sequence[str], measure: bool
@@ -231,13 +226,11 @@ class ModelBackend:
         self, clips: FeatureSet, untaught: Sequence[str], measure: bool
     ) -> Iterator[ClipOutput]:
         """Score a few clips at a time, so that memory does not grow with clips x classes."""
-        familiarities: Iterator[float | None] = repeat(None)
-        if measure and len(clips):
-            familiarities = iter(self.model.familiarity.measure(clips.features).tolist())
+        measures = self._measures(clips.features) if measure and len(clips) else repeat(None)
         for chunk, scores in self.model.scored_chunks(clips):
             if untaught:
                 scores = self._zero_shot.beside(scores, chunk.features, self.names, untaught)
-            yield from zip(chunk.ids, scores, familiarities, strict=False)
+            yield from zip(chunk.ids, scores, measures, strict=False)
 
     def score_window(self, start: int, frames: Sequence["FittedFrame"]) -> WindowOutput:
         from reelkeep.inference.windows import encoded_window
@@ -252,9 +245,16 @@ class ModelBackend:
     def score_encoded(self, windows: Iterable["Window"]) -> Iterator[WindowOutput]:
         model, windows = self.model, iter(windows)
         while batch := list(islice(windows, 1 if self.needs_frames else BATCH)):
-            features = np.stack([window.features for window in batch])
+            features = self._corrected(np.stack([window.features for window in batch]))
             scores = model.scores(features, lambda rows: np.array([batch[n].frames for n in rows]))
-            yield from zip(batch, scores, model.familiarity.measure(features), strict=True)
+            yield from zip(batch, scores, self._measures(features), strict=True)
+
+    def _corrected(self, features: Floats) -> Floats:
+        return features if self.offset is None else without_offset(features, self.offset)
+
+    def _measures(self, features: Rows) -> Iterator[Measure]:
+        familiarities, distances = self.model.measure(features)
+        return zip(familiarities.tolist(), distances.tolist(), strict=True)
 
     @cached_property
     def _zero_shot(self) -> "ZeroShot":

@@ -54,7 +54,7 @@ def smoothed_online(
 
 def voted(windows: Iterable[WindowPrediction], length: int) -> Iterator[Decision]:
     """Yield each frame's decision, by a vote within a quarter of a window of `length` frames."""
-    return majority_filter(_frame_decisions(windows), length // 4)
+    return majority_filter(_frame_decisions(windows, length), length // 4)
 
 
 def majority_filter(decisions: Iterable[Decision], reach: int) -> Iterator[Decision]:
@@ -87,7 +87,7 @@ def decoded(
         yield vote if vote.unknown else Decision(names[label], False, float(each.scores[label]))
 
 
-def _frame_decisions(windows: Iterable[WindowPrediction]) -> Iterator[Decision]:
+def _frame_decisions(windows: Iterable[WindowPrediction], length: int) -> Iterator[Decision]:
     """Each frame takes the decision of the window that it looks most like, of those that hold it.
 
     That keeps a window which straddles two actions from blurring the cut between them.
@@ -96,7 +96,7 @@ def _frame_decisions(windows: Iterable[WindowPrediction]) -> Iterator[Decision]:
     for window, decision, _ in windows:
         for number in [number for number in pending if number < window.start]:
             yield pending.pop(number)[1]
-        steps = uniform_frames(len(window.features), len(window.frames))
+        steps = uniform_frames(len(window.features), length)
         frames = unit(window.features)[steps]
         for number, likeness in enumerate(frames @ unit(frames.mean(0)), window.start):
             if number not in pending or likeness > pending[number][0]:

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from reelkeep.core.arrays import Floats
+from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.errors import DataError, Option, Remedy, SettingsError, VideoError
 from reelkeep.core.results import Segment, Timeline
 from reelkeep.core.text import counted
 from reelkeep.data.reading import PathLike
 from reelkeep.encoders.views import rendering_for
+from reelkeep.inference.new_camera import CameraCheck
 from reelkeep.inference.predictor import Backend, Predictor
 from reelkeep.inference.smoothing import smoothed
 from reelkeep.video.reader import Flaws, duration_seconds, stream_frames, without_clock
@@ -40,13 +41,19 @@ def make_timeline(
     read = stream_frames(path, seconds, rendering_for(*backend.specs), flaws)
     segments, done = [], 0
     with backend.progress.stage("Reading the recording", count) as advance:
-        windows = predictor.predict_windows((frame.picture for frame in read), steps)
+
+        def pictures() -> Iterator[Pixels]:
+            for frame in read:
+                advance()
+                yield frame.picture
+
+        outputs = backend.score_windows(pictures(), steps)
+        windows = CameraCheck(predictor, str(path)).of_recording(outputs)
         timed = zip(seconds, smoothed(windows, predictor, step), strict=False)
         for answer, run in groupby(timed, lambda at: at[0] not in flaws.lost and at[1][:2]):
             start, total = done, 0.0
             for _, decision in run:
                 done, total = done + 1, total + decision.score
-                advance()
             if answer:
                 times = round(start * step, 3), round(done * step, 3)
                 segments.append(Segment(*times, answer[0], total / (done - start), answer[1]))
@@ -63,7 +70,7 @@ def window_seconds(
 ) -> float:
     """Return the length of a window, and refuse one or a stride that is out of range."""
     if asked is None:
-        if not (usual := predictor.backend.clip_seconds):
+        if not (usual := predictor.backend.window_seconds):
             raise DataError(
                 "The model does not know how long its training clips were.",
                 Remedy("Give {}, in seconds: about the length of one of them.", Option("window")),

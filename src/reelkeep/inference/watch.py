@@ -17,6 +17,7 @@ from reelkeep.data.reading import PathLike
 from reelkeep.encoders.views import rendering_for
 from reelkeep.inference.live_windows import LiveWindow, WindowBuffer
 from reelkeep.inference.monitoring import Monitor, monitoring
+from reelkeep.inference.new_camera import CameraCheck
 from reelkeep.inference.predictor import Backend, Decision, Predictor, WindowPrediction
 from reelkeep.inference.smoothing import smoothed_online
 from reelkeep.inference.timeline import sample_times, stride_frames, window_seconds
@@ -41,7 +42,7 @@ class Watch:
         hold: float | None,
     ) -> None:
         self._predictor, self._source = predictor, LiveSource.of(source)
-        frames = predictor.window_frames
+        self._camera, frames = CameraCheck(predictor, self._source.shown), predictor.window_frames
         self._window = window = window_seconds(predictor, window, stride)
         if hold is not None and not 0 <= hold < math.inf:
             raise SettingsError(f"The hold is a number of seconds from 0 up, not {hold}.")
@@ -101,7 +102,9 @@ class Watch:
         for start, frames, moved, arrived in windows:
             still = encoded is not None and moved <= encoded.window.start
             if encoded is None or not still:
-                encoded = self._predictor.predict_window(start, frames)
+                encoded = self._camera.of_stream(
+                    self._predictor.backend.score_window(start, frames)
+                )
             monitor.answered(encoded.decision, time.monotonic() - arrived, still)
             monitor.not_encoded(max(start - last - self._stride, 0))
             for at in *range(last + length if last >= 0 else 0, start, length), start:

@@ -3,8 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice, tee
-from operator import itemgetter
+from itertools import islice, starmap, tee
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -14,6 +13,8 @@ from reelkeep.core.arrays import Floats, Pixels, uniform_frames
 from reelkeep.core.spec import FeatureSpec, join_streams, shape_of
 from reelkeep.encoders.encoding import LocalEncoding
 from reelkeep.encoders.views import Frames, fit_frame
+from reelkeep.encoders.zoom import SURVEYED_FRAMES, zoomed
+from reelkeep.video.reader import centres
 
 Item = TypeVar("Item")
 
@@ -23,65 +24,92 @@ class Window(NamedTuple):
 
     start: int
     features: Floats  # (steps, width)
-    frames: list[Pixels]  # As the first encoder's input is fitted.
+    frames: list[Pixels]  # The first encoder's input.
 
 
 class FittedFrame(NamedTuple):
-    """A frame as each encoder takes it, and the features that image encoders have made of it."""
+    """A frame as each encoder takes it, and the features that image encoders have made of it.
+
+    A zoom depends on the whole window, so for one there is only the picture as it was read.
+    """
 
     fitted: list[Pixels]
     features: dict[int, Floats]
 
 
+def window_length(specs: Sequence[FeatureSpec]) -> int:
+    """Return the number of sampled frames in a window."""
+    return SURVEYED_FRAMES if specs[0].zoom else max(spec.frames for spec in specs)
+
+
 def fitted_frame(picture: Pixels, specs: Sequence[FeatureSpec]) -> FittedFrame:
+    if specs[0].zoom:
+        return FittedFrame([picture], {})
     return FittedFrame([fit_frame(Image.fromarray(picture), spec) for spec in specs], {})
+
+
+def encoder_inputs(
+    frames: Sequence[FittedFrame], specs: Sequence[FeatureSpec]
+) -> list[list[Pixels]]:
+    """Return the frames that each encoder takes from a window, as it would from a clip."""
+    if zoom := specs[0].zoom:
+        pictures = [frame.fitted[0] for frame in frames]
+        cut = zoomed(pictures, zoom, [centres(spec.frames) for spec in specs])
+        return [list(Frames(own).fit(spec)) for own, spec in zip(cut, specs, strict=True)]
+    return [
+        [frames[n].fitted[number] for n in uniform_frames(len(frames), spec.frames)]
+        for number, spec in enumerate(specs)
+    ]
 
 
 def encoded_window(
     start: int, frames: Sequence[FittedFrame], encodings: Sequence[LocalEncoding]
 ) -> Window:
     """Encode one window at once. An image encoder skips the frames that it has seen."""
-    streams: list[Floats] = []
+    specs, streams = [encoding.spec for encoding in encodings], list[Floats]()
+    inputs = encoder_inputs(frames, specs)
     for number, encoding in enumerate(encodings):
-        own = [frames[n] for n in uniform_frames(len(frames), encoding.spec.frames)]
-        if not encoding.spec.per_frame:
-            streams += next(_encoded(encoding, [[frame.fitted[number] for frame in own]]))
+        if not encoding.spec.reuses_frames:
+            streams += next(_encoded(encoding, [inputs[number]]))
             continue
+        own = [frames[n] for n in uniform_frames(len(frames), encoding.spec.frames)]
         if new := [frame for frame in own if number not in frame.features]:
             (rows,) = next(_encoded(encoding, [[frame.fitted[number] for frame in new]]))
             for frame, row in zip(new, rows, strict=True):
                 frame.features[number] = row
         streams.append(np.stack([frame.features[number] for frame in own]))
-    features = join_streams(streams, shape_of([encoding.spec for encoding in encodings]))
-    return Window(start, features, [frame.fitted[0] for frame in frames])
+    return Window(start, join_streams(streams, shape_of(specs)), inputs[0])
 
 
 def encoded_windows(
     pictures: Iterable[Pixels], encodings: Sequence[LocalEncoding], stride: int
 ) -> Iterator[Window]:
-    """Slide over a stream of frames. A window has as many as the encoder that takes the most."""
+    """Slide over a stream of frames. An image encoder sees each once, and any other each window."""
     specs = [encoding.spec for encoding in encodings]
-    length, shape = max(spec.frames for spec in specs), shape_of(specs)
+    length, shape = window_length(specs), shape_of(specs)
     # Frames are fitted at once, since the encoders read ahead and full frames are large.
-    fitted = (fitted_frame(each, specs).fitted for each in pictures)
-    behind, *copies = tee(fitted, 1 + len(specs))
-    outputs = [
-        _streams_by_window(encoding, map(itemgetter(number), copies[number]), length, stride)
-        for number, encoding in enumerate(encodings)
-    ]
-    for (start, frames), *own in zip(slide(behind, length, stride), *outputs, strict=True):
+    fitted = (fitted_frame(each, specs) for each in pictures)
+    frames = list(tee(fitted, 1 + sum(spec.reuses_frames for spec in specs)))
+    cut = ((at, encoder_inputs(own, specs)) for at, own in slide(frames.pop(), length, stride))
+    windows = list(tee(cut, 1 + sum(not spec.reuses_frames for spec in specs)))
+
+    def streams_by_window(number: int, encoding: LocalEncoding) -> Iterator[list[Floats]]:
+        if encoding.spec.reuses_frames:
+            own = (frame.fitted[number] for frame in frames.pop())
+            return _frames_by_window(encoding, own, length, stride)
+        return _encoded(encoding, (inputs[number] for _, inputs in windows.pop()))
+
+    outputs = list(starmap(streams_by_window, enumerate(encodings)))
+    for (start, inputs), *own in zip(windows.pop(), *outputs, strict=True):
         features = join_streams([stream for streams in own for stream in streams], shape)
-        yield Window(start, features, [frame[0] for frame in frames])
+        yield Window(start, features, inputs[0])
 
 
-def _streams_by_window(
+def _frames_by_window(
     encoding: LocalEncoding, frames: Iterator[Pixels], length: int, stride: int
 ) -> Iterator[list[Floats]]:
-    """An image encoder sees each frame once. Any other encoder sees each window."""
-    chosen = uniform_frames(length, encoding.spec.frames)
-    encoded = partial(_encoded, encoding)
-    if not encoding.spec.per_frame:
-        return encoded([own[n] for n in chosen] for _, own in slide(frames, length, stride))
+    """Encode each frame once, and yield the features of each window."""
+    chosen, encoded = uniform_frames(length, encoding.spec.frames), partial(_encoded, encoding)
     counted, frames = tee(frames)
     features = (row for (stream,) in encoded(_in_clips(frames, len(chosen))) for row in stream)
     unpadded = (row for _, row in zip(counted, features, strict=False))

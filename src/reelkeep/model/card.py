@@ -28,6 +28,8 @@ def holdings(model: Model) -> list[str]:
         held.append(f"when each class occurs in {counted(len(recordings), 'recording')}")
     if groups := {clip.group for _, clip in record.examples if clip.group}:
         held.append(f"the names of {counted(len(groups), 'group')}, and which clips are theirs")
+    if record.cameras:
+        held.append(f"the names and the mean features of {counted(len(record.cameras), 'camera')}")
     return held
 
 
@@ -39,6 +41,7 @@ def model_card(model: Model) -> str:
         "Backbone": record.source.backbone or "unknown",
         "Backbone's weights": "; ".join(f"SHA-256 {spec.weights}" for spec in specs),
         "Input": "; ".join(inputs),
+        "Zoom": record.source.settings.chosen_zoom,
         "Adapter": any(spec.adapter for spec in specs) and "trained on the first task",
         "Median clip": record.median_seconds and f"{record.median_seconds:.1f} s",
         "Memory": byte_size(record.memory.get("total", 0)),

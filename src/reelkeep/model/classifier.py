@@ -226,6 +226,14 @@ class AdditiveClassifier(Classifier[S]):
         """Add and take out clips. A class that loses all is then given to `without_class`."""
 
     @abstractmethod
+    def likeness(self, features: Rows) -> Floats:
+        """Return how like its best class each clip is, from 0 to 1, whatever the others score."""
+
+    @abstractmethod
+    def likeness_factors(self) -> Floats:
+        """Return what turns each label's logit into that likeness, for an export."""
+
+    @abstractmethod
     def merged(self, other: Self, labels: Ints) -> Self:
         """Add all that `other` has learned. `labels` gives each of its classes' label here."""
 

@@ -50,11 +50,13 @@ def find_features(
     examples: Sequence[Example],
     given: Sequence[DataSet],
     *remedies: Remedy | str,
+    only_stored: bool = False,
 ) -> KeptFeatures:
     """Return the clips' features. If any are missing, raise DataError, with the `remedies`.
 
     Without remedies, those that were found are returned. `given` is identified data, which
-    the model is `reading`.
+    the model is `reading`. With `only_stored`, the cache is not asked, so that the result does not
+    depend on it.
     """
     source, wanted = model.source, {clip.features_key: clip for _, clip in examples}
     found, gaps = model.kept.only(wanted), []
@@ -71,6 +73,8 @@ def find_features(
         """Each is opened only if clips are still missing. None stands for the cache."""
         yield from given
         yield from _feature_files(model.record, source, missing())
+        if only_stored:
+            return
         yield None
         for data in given:
             if isinstance(data, ClipSet) and (ranges := _ranges_in(data, missing())):

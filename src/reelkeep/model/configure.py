@@ -67,6 +67,8 @@ def with_settings(record: Record, settings: Mapping[str, Any]) -> Record:
 def updated_source(source: SourceSpec, values: Mapping[str, Any], owner: str) -> SourceSpec:
     """Apply feature settings to a stored source, unless they would change its features."""
     current = source.settings
+    if source.streams and values.get("zoom") == "auto":  # It has made its choice.
+        values = {**values, "zoom": current.zoom}
     if "frames" in values:
         current = current.model_copy(update={"frames": current.frames or source.frames})
     if not source.encoders:  # The user may still state what made features of unknown origin.

@@ -53,18 +53,17 @@ def cross_validate(
     learned = {entry.name: len(entry.clips) for entry in record.classes}
     if len(learned) < 2 or not sets:
         return Validation({})
-    labels, groups, ids = (
-        [value for data in sets for value in getattr(data, column)]
-        for column in ("labels", "groups", "ids")
-    )
-    ends = np.cumsum([len(data) for data in sets])
-    folds = np.split(assign_folds(labels, groups, ids, learned), ends[:-1])
+    folds, split = assign_folds(sets, learned)
+    if split:
+        log.warning(
+            "Cross-validation could not hold out whole groups of %s, which flatters it. Teach "
+            "clips of more groups.",
+            listed(map(repr, split)),
+        )
     answers: list[_Answer] = []
     with progress.stage("Cross-validating", FOLDS) as advance:
-        for fold in range(FOLDS):
-            rows = (np.flatnonzero(own == fold).tolist() for own in folds)
-            if held := [data.select(own) for data, own in zip(sets, rows, strict=True) if own]:
-                answers += _answers(without(held), held, learned)
+        for held in held_out_folds(sets, folds):
+            answers += _answers(without(held), held, learned) if held else ()
             advance()
 
     guesses: dict[str, Counter[str]] = defaultdict(Counter)
@@ -98,14 +97,25 @@ def _suspects(answers: list[_Answer]) -> tuple[Suspect, ...]:
     return tuple(Suspect(each.input, each.label, each.guess, each.guess_score) for each in doubtful)
 
 
-def assign_folds(
-    labels: Sequence[str], groups: Sequence[str], ids: Sequence[str], learned: Mapping[str, int]
-) -> Ints:
+def held_out_folds(sets: Sequence[FeatureSet], folds: Ints) -> Iterator[list[FeatureSet]]:
+    """Yield the clips of each fold, of which there may be none."""
+    by_set = np.split(folds, np.cumsum([len(data) for data in sets])[:-1])
+    for fold in range(FOLDS):
+        rows = (np.flatnonzero(own == fold).tolist() for own in by_set)
+        yield [data.select(own) for data, own in zip(sets, rows, strict=True) if own]
+
+
+def assign_folds(sets: Sequence[FeatureSet], learned: Mapping[str, int]) -> tuple[Ints, list[str]]:
     """Return each clip's fold, such that no fold holds all that its class has `learned`.
 
     A group stays in one fold. Without groups, neighbours by name do, since clips cut from one
-    recording tend to be neighbours. A class's only clip gets the fold `NEVER`.
+    recording tend to be neighbours. A class's only clip gets the fold `NEVER`. The classes whose
+    groups had to be split come second.
     """
+    labels, groups, ids = (
+        [value for data in sets for value in getattr(data, column)]
+        for column in ("labels", "groups", "ids")
+    )
     folds, rows = np.full(len(labels), NEVER), defaultdict(list)
     for row in sorted(range(len(ids)), key=ids.__getitem__):
         rows[labels[row]].append(row)
@@ -118,14 +128,8 @@ def assign_folds(
             folds[row] = fold_of.get(groups[row], folds[row])
         if np.bincount(folds[own]).max() == learned[name]:
             _by_name(folds, own)
-            split.append(repr(name))
-    if split:
-        log.warning(
-            "Cross-validation could not hold out whole groups of %s, which flatters it. Teach "
-            "clips of more groups.",
-            listed(split),
-        )
-    return folds
+            split.append(name)
+    return folds, split
 
 
 def _by_name(folds: Ints, rows: list[int]) -> None:

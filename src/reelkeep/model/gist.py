@@ -47,6 +47,11 @@ SHORTEST_SUMMARY = 1e-4
 # The streams' logits are added, and divided by their number to this power. It would be 0 if the
 # streams were independent evidence, and 1 if they were copies of each other.
 STREAM_OVERLAP = 0.25
+# With several streams, a block counts by how well it tells the classes apart, but at least this
+# much beside the best one.
+LEAST_BLOCK_WEIGHT = 0.5
+# A class's likeness is corrected for the length of its mean by at most this factor either way.
+MOST_CORRECTION = 2
 
 
 class GistSettings(MethodSettings):
@@ -115,6 +120,22 @@ class Gist(AdditiveClassifier[GistSettings]):
         batches = (features[start : start + BATCH] for start in range(0, len(features), BATCH))
         return np.concatenate(list(map(self._batch_scores, batches)))
 
+    def likeness(self, features: Rows) -> Floats:
+        # Any change to a model asks for this, so it holds fewer clips at a time than scoring does.
+        chunks, factors = in_chunks(np.arange(len(features)), 8), self.likeness_factors()
+        return np.concatenate([likeness_of(self._logits(features[own]), factors) for own in chunks])
+
+    def likeness_factors(self) -> Floats:
+        """A class near the centre has low cosines even to its own clips, so it is raised."""
+        streams, counts = self._in_float64, self.state[part_names(self.shape)[0]]["counts"]
+        # The noise in a mean of few clips adds to its length.
+        lengths = np.array([each.lengths for each in streams]) + SHORTEST_SUMMARY
+        lengths /= np.sqrt(1 + self.settings.mean_noise / counts)
+        relative = (lengths / lengths.mean(1, keepdims=True)).mean(0)
+        relative = relative.clip(1 / MOST_CORRECTION, MOST_CORRECTION)
+        factors: Floats = 1 / (len(streams) * streams[0].scales.mean() * relative)
+        return factors
+
     def memory(self) -> Memory:
         return Memory(statistics=stored_bytes(*self.state.values()))
 
@@ -130,7 +151,8 @@ class Gist(AdditiveClassifier[GistSettings]):
     def statistics(self) -> list["ClassStatistics"]:
         """Return a copy of each stream's statistics."""
         if not self.state:
-            return [ClassStatistics.empty(each.width) for each in self.shape.streams]
+            streams = self.shape.streams
+            return [ClassStatistics.empty(each.width, len(streams) > 1) for each in streams]
         return [ClassStatistics.from_arrays(self.state[name]) for name in part_names(self.shape)]
 
     def _require_device(self) -> None:
@@ -161,9 +183,14 @@ class Gist(AdditiveClassifier[GistSettings]):
     def _nearest_means(self) -> list["NearestMean"]:
         settings, statistics = self.settings, self.statistics()
         scales = settings.logit_scales(statistics[0].counts, len(statistics))
+        weights = np.where(np.arange(BLOCKS) == TREND, settings.order_weight, 1)
         return [
             NearestMean.of(
-                own.means, own.whitening(settings.shrinkage), scales, settings.order_weight, steps
+                own.means,
+                own.whitening(settings.shrinkage),
+                scales,
+                weights * own.block_weights(),
+                steps,
             )
             for own, (steps, _) in zip(statistics, self.shape.streams, strict=True)
         ]
@@ -174,14 +201,23 @@ class Gist(AdditiveClassifier[GistSettings]):
             NearestMean(*(part.astype(float) for part in each)) for each in self._nearest_means()
         ]
 
-    def _batch_scores(self, clips: Floats) -> Floats:
+    def _logits(self, clips: Floats) -> Floats:
         # On some CPUs, NumPy's products round a row by its place in the batch. Computing in float64
         # and rounding to float32 keeps a clip's scores from depending on that.
-        logits = classify(self._in_float64, self.shape, clips.astype(float))[0]
-        logits = logits.astype(np.float32).astype(float)
+        logits: Floats = classify(self._in_float64, self.shape, clips.astype(float))[0]
+        return logits.astype(np.float32).astype(float)
+
+    def _batch_scores(self, clips: Floats) -> Floats:
+        logits = self._logits(clips)
         odds = np.exp(logits - logits.max(1, keepdims=True))
         probabilities: Floats = odds / odds.sum(1, keepdims=True)
         return probabilities
+
+
+def likeness_of(logits: Any, factors: Any) -> Any:
+    """Turn logits (clips, labels) into the likeness of each clip to its best class."""
+    best = logits.argmax(1)
+    return (logits * factors)[np.arange(len(best)), best].clip(0, 1)
 
 
 def unit_vectors(vectors: Any, shortest: float = 1e-12) -> Any:
@@ -217,21 +253,24 @@ class NearestMean(NamedTuple):
     centre: Any
     scales: Any
     prototypes: Any = None
+    lengths: Any = None  # Those of the prototypes, before they were scaled to 1.
 
     @classmethod
     def of(
-        cls, means: Floats, whitening: Floats, scales: Floats, trend_weight: float, steps: int
+        cls, means: Floats, whitening: Floats, scales: Floats, block_weights: Floats, steps: int
     ) -> Self:
-        weights = np.ones((BLOCKS, 1))
-        weights[TREND] = trend_weight
-        own = cls(cosine_basis(steps), weights, whitening, means.mean(0), scales)
-        own = own._replace(prototypes=own.direction(means))
+        own = cls(cosine_basis(steps), block_weights[:, None], whitening, means.mean(0), scales)
+        whitened = own.whitened(means)
+        prototypes = unit_vectors(whitened, SHORTEST_SUMMARY)
+        own = own._replace(prototypes=prototypes, lengths=np.linalg.norm(whitened, axis=1))
         return cls(*(array.astype(np.float32) for array in own))
 
-    def direction(self, summaries: Any) -> Any:
+    def whitened(self, summaries: Any) -> Any:
         rows = (self.weights * (summaries - self.centre)).reshape(-1, self.whitening.shape[0])
-        whitened = (rows @ self.whitening).reshape(summaries.shape[0], -1)
-        return unit_vectors(whitened, SHORTEST_SUMMARY)
+        return (rows @ self.whitening).reshape(summaries.shape[0], -1)
+
+    def direction(self, summaries: Any) -> Any:
+        return unit_vectors(self.whitened(summaries), SHORTEST_SUMMARY)
 
 
 def classify(
@@ -258,10 +297,15 @@ class ClassStatistics:
     counts: Ints  # (classes,)
     means: Floats  # (classes, BLOCKS, width)
     scatter: Floats  # (width, width)
+    # (BLOCKS,): each block's squared distances from its class's mean. Without it, all count alike.
+    spreads: Floats | None = None
 
     @classmethod
-    def empty(cls, width: int) -> Self:
-        return cls(np.zeros(0, np.int64), np.zeros((0, BLOCKS, width)), np.zeros((width, width)))
+    def empty(cls, width: int, weighs_blocks: bool = False) -> Self:
+        counts, means = np.zeros(0, np.int64), np.zeros((0, BLOCKS, width))
+        return cls(
+            counts, means, np.zeros((width, width)), np.zeros(BLOCKS) if weighs_blocks else None
+        )
 
     def grow(self, classes: int) -> None:
         added = classes - len(self.counts)
@@ -292,6 +336,9 @@ class ClassStatistics:
         (np.add if sign > 0 else np.subtract)(self.scatter, rows.T @ rows, out=self.scatter)
         if np.trace(self.scatter) < ROUNDING * before:
             self.scatter[:] = 0
+        if self.spreads is not None:
+            self.spreads += sign * np.square(summaries - mean).sum((0, 2)) / views
+            self.spreads += both.weight * np.square(both.shift).sum(1)
         self.means[label] = both.mean
         self.counts[label] += sign * clips
 
@@ -300,20 +347,39 @@ class ClassStatistics:
         shifts = []
         for label, count, mean in zip(labels, other.counts, other.means, strict=True):
             both = pooled(self.counts[label], self.means[label], count, mean)
-            shifts.append(both.weight**0.5 * both.shift[[APPEARANCE, MOTION]])
+            shifts.append(both.weight**0.5 * both.shift)
             self.means[label] = both.mean
             self.counts[label] += count
-        rows = np.concatenate(shifts)
+        rows = np.concatenate([shift[[APPEARANCE, MOTION]] for shift in shifts])
         self.scatter += other.scatter + rows.T @ rows
+        if self.spreads is not None and other.spreads is not None:
+            self.spreads += other.spreads + np.square(shifts).sum((0, 2))
+        else:
+            self.spreads = None
 
     def join(self, label: int, into: int) -> None:
         """Count one class's clips for another too. The scatter has theirs already."""
-        own = type(self)(self.counts[[label]], self.means[[label]], np.zeros_like(self.scatter))
+        nothing = np.zeros_like(self.scatter), np.zeros(BLOCKS)
+        own = type(self)(self.counts[[label]], self.means[[label]], *nothing)
         self.merge(own, np.array([into]))
 
     def remove(self, label: int) -> None:
         """The scatter keeps the share of any clips that were not taken out before."""
         self.counts, self.means = np.delete(self.counts, label), np.delete(self.means, label, 0)
+
+    def block_weights(self) -> Floats:
+        """Weigh each block by how far apart its class means are, beside its clips within classes.
+
+        So the course in time counts less where the actions repeat, and more where they have one.
+        """
+        degrees = int((self.counts - 1).clip(0).sum())
+        if self.spreads is None or not degrees:
+            return np.ones(BLOCKS)
+        between = self.means.var(0).sum(1)
+        rounding = 1e-3 * between.sum() + SHORTEST_SUMMARY**2
+        ratios = (between + rounding) / (self.spreads.clip(0) / degrees + rounding)
+        weights: Floats = np.sqrt(ratios / ratios.max()).clip(LEAST_BLOCK_WEIGHT)
+        return weights
 
     def whitening(self, shrinkage: float) -> Floats:
         width, trace = len(self.scatter), np.trace(self.scatter)
@@ -330,14 +396,15 @@ class ClassStatistics:
             "counts": self.counts.copy(),
             "means": self.means.astype(np.float32),
             "scatter": self.scatter[np.triu_indices_from(self.scatter)].astype(np.float32),
-        }
+        } | ({} if self.spreads is None else {"spreads": self.spreads.copy()})
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         width = arrays["means"].shape[-1]
         scatter, upper = np.zeros((width, width)), np.triu_indices(width)
         scatter[upper] = scatter.T[upper] = arrays["scatter"]
-        return cls(arrays["counts"].copy(), arrays["means"].astype(np.float64), scatter)
+        spreads = arrays["spreads"].copy() if "spreads" in arrays else None
+        return cls(arrays["counts"].copy(), arrays["means"].astype(np.float64), scatter, spreads)
 
 
 def part_names(shape: FeatureShape) -> list[str]:
@@ -345,7 +412,9 @@ def part_names(shape: FeatureShape) -> list[str]:
 
 
 def statistics_bytes(classes: int, shape: FeatureShape) -> int:
-    """Count, for each stream, a count and five mean blocks per class, and a triangular matrix."""
+    """Count each stream's class counts and mean blocks, its triangular matrix, and its spreads."""
+    spreads = 8 * BLOCKS * (len(shape.streams) > 1)
     return sum(
-        classes * (8 + 4 * 5 * width) + 4 * width * (width + 1) // 2 for _, width in shape.streams
+        classes * (8 + 4 * BLOCKS * width) + 4 * width * (width + 1) // 2 + spreads
+        for _, width in shape.streams
     )

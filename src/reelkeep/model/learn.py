@@ -31,6 +31,7 @@ from reelkeep.model.correct import corrections_by
 from reelkeep.model.corrected_ranges import GivenRanges
 from reelkeep.model.cross_validate import Validation, cross_validate
 from reelkeep.model.edit import quiet_tasks
+from reelkeep.model.held_out import calibrated
 from reelkeep.model.kept_features import rounded
 from reelkeep.model.model import Model
 from reelkeep.model.record import LearnedClip
@@ -94,6 +95,10 @@ def learn_from(model: Model, data: DataSet, choices: Choices) -> tuple[Model, Le
     after = after.with_record(noted)
     if after.is_additive:
         after = _keeping(after, task, offered)
+    if after.state is not before.state or after.record != before.record:
+        after = calibrated(
+            after, [each for each in (task, offered) if isinstance(each, FeatureSet)]
+        )
     validation = Validation({})
     if choices.cross_validate and after.classifier.cheap_to_learn:
         validation = _validated(before, after, task, offered)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reelkeep.core.errors import Command, DataError, Option, Remedy, Setting, SettingsError
+from reelkeep.core.files import digest
 from reelkeep.core.settings import SourceSpec
 from reelkeep.core.spec import other_features
 from reelkeep.core.text import counted, listed
@@ -23,7 +24,7 @@ from reelkeep.model.clip_records import (
 )
 from reelkeep.model.corrected_ranges import gaps_over_labels
 from reelkeep.model.edit import REMOVE_FIRST, counted_once, with_clips_changed
-from reelkeep.model.model import Model
+from reelkeep.model.model import CAMERAS, Model
 from reelkeep.model.record import Example, LearnedClip, Record
 
 log = logging.getLogger(__name__)
@@ -78,6 +79,11 @@ def merged(first: Site, second: Site, join_groups: bool) -> Site:
         pieces = counted(len(covered), "piece")
         log.warning("Left out %s of one model's gaps, where the other has labels.", pieces)
     both = both.with_kept((ours.kept | theirs.kept).only(both.kept))
+    for camera in sorted(theirs.record.cameras.keys() - ours.record.cameras.keys()):
+        mean = theirs.state[CAMERAS][digest(camera)]
+        both = both.with_camera(camera, theirs.record.cameras[camera], mean)
+    if shared := sorted(ours.record.cameras.keys() & theirs.record.cameras.keys()):
+        log.warning("Both models have the camera %s. The first one's stays.", listed(shared))
     return Site(both, first.origin, second.groups() | first.groups())
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from reelkeep.core.arrays import Arrays, Floats, FramesOf, State, stored_bytes
 from reelkeep.core.errors import Option, Remedy, SettingsError
+from reelkeep.core.files import digest
 from reelkeep.core.progress import Progress
 from reelkeep.core.results import TaskInfo
 from reelkeep.data.feature_set import FeatureSet, Rows
@@ -19,13 +20,15 @@ from reelkeep.encoders.source import FeatureSource
 from reelkeep.encoders.views import ClipFrames
 from reelkeep.model.classifier import AdditiveClassifier, Classifier, Resuming, TrainingClips
 from reelkeep.model.kept_features import KeptFeatures
-from reelkeep.model.record import ClassRecord, LearnedClip, Record
+from reelkeep.model.record import Camera, ClassRecord, LearnedClip, Record
 from reelkeep.model.registry import DEFAULT_METHOD, classifier_of, is_additive
-from reelkeep.model.rejection import Familiarity
+from reelkeep.model.rejection import Familiarity, Measures
+from reelkeep.model.thresholds import Calibrations
 
 # The parts of a state that are not the classifier's.
 ADAPTER, FAMILIARITY = "reelkeep.adapter", "reelkeep.familiarity"
-OWN_PARTS = {ADAPTER, FAMILIARITY}
+THRESHOLDS, CAMERAS = "reelkeep.thresholds", "reelkeep.cameras"
+OWN_PARTS = {ADAPTER, FAMILIARITY, THRESHOLDS, CAMERAS}
 CLIPS_PER_CHUNK = 256
 
 
@@ -64,6 +67,37 @@ class Model:
     @cached_property
     def familiarity(self) -> Familiarity:
         return Familiarity.of(self.record, self.state.get(FAMILIARITY))
+
+    @property
+    def counts_likeness(self) -> bool:
+        """Whether familiarity has the classifier's likeness in it, which takes held-out clips."""
+        return THRESHOLDS in self.state
+
+    @cached_property
+    def calibrations(self) -> Calibrations:
+        if self.counts_likeness:
+            return Calibrations.from_arrays(self.state[THRESHOLDS])
+        return Calibrations(self.familiarity)
+
+    def measure(self, features: Rows) -> Measures:
+        own = self.familiarity.measure(features)
+        if not self.counts_likeness:
+            return own
+        likeness = self.additive("measure likeness").likeness(features)
+        return own._replace(familiarity=own.familiarity * likeness)
+
+    def calibrations_for(self, camera: str | None) -> Calibrations:
+        if camera is None:
+            return self.calibrations
+        return self.calibrations.for_camera(self.record.camera(camera).level)
+
+    def offset(self, camera: str | None) -> Floats | None:
+        """Return what is to be taken off a camera's features, once they are scaled to length 1."""
+        if camera is None:
+            return None
+        trust, mean = self.record.camera(camera).trust, self.state[CAMERAS][digest(camera)]
+        offset: Floats = (trust * (mean - self.familiarity.means.mean(0))).astype(np.float32)
+        return offset
 
     @property
     def is_additive(self) -> bool:
@@ -162,6 +196,25 @@ class Model:
 
     def with_familiarity(self, familiarity: Familiarity) -> Self:
         return replace(self, state=self.state | {FAMILIARITY: familiarity.arrays()})
+
+    def with_calibrations(self, calibrations: Calibrations | None) -> Self:
+        """Replace those from held-out clips. Without any, the thresholds come from sums."""
+        return self._with_part(THRESHOLDS, calibrations.arrays() if calibrations else {})
+
+    def with_camera(self, name: str, camera: Camera, mean: Floats) -> Self:
+        """`mean` is that of the camera's features."""
+        means = self.state.get(CAMERAS, {}) | {digest(name): mean.astype(np.float32)}
+        return self.changed(cameras=self.record.cameras | {name: camera})._with_part(CAMERAS, means)
+
+    def without_camera(self, name: str) -> Self:
+        self.record.camera(name)
+        cameras = {key: own for key, own in self.record.cameras.items() if key != name}
+        means = {key: self.state[CAMERAS][key] for key in map(digest, cameras)}
+        return self.changed(cameras=cameras)._with_part(CAMERAS, means)
+
+    def _with_part(self, name: str, arrays: Arrays) -> Self:
+        others = {key: part for key, part in self.state.items() if key != name}
+        return replace(self, state=others | ({name: arrays} if arrays else {}))
 
     def with_kept(self, kept: KeptFeatures) -> Self:
         """Replace the kept features, which count in the model's memory."""

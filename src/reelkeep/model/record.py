@@ -2,14 +2,17 @@
 
 import statistics
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
+from reelkeep.core.errors import Command, DataError, Remedy
 from reelkeep.core.files import CLIP_DIGITS
 from reelkeep.core.results import TaskInfo
 from reelkeep.core.settings import SourceSpec
 from reelkeep.core.spans import Place
+from reelkeep.core.text import listed
 
 
 class LearnedClip(NamedTuple):
@@ -60,6 +63,19 @@ class ClassRecord(BaseModel):
         return {clip.short_hash for clip in self.clips}
 
 
+@dataclass(frozen=True)
+class Camera:
+    """A camera that the model was calibrated to, from this many clips.
+
+    `trust` is the share of its offset that is taken off. Its clips are then `level` times as
+    familiar as those of a taught scene.
+    """
+
+    clips: int
+    trust: float
+    level: float = 1
+
+
 class Record(BaseModel):
     """Everything in a model except its arrays. A class's label is its index in `classes`."""
 
@@ -77,6 +93,7 @@ class Record(BaseModel):
     keep_features: bool | None = None
     # The paths of the feature files that tasks were learned from, by the tasks' numbers.
     feature_files: dict[int, str] = {}
+    cameras: dict[str, Camera] = {}
 
     @property
     def names(self) -> list[str]:
@@ -92,9 +109,24 @@ class Record(BaseModel):
         lengths += (seconds for entry in self.classes for seconds in entry.unmatched_seconds)
         return statistics.median(lengths) if lengths else None
 
+    @property
+    def window_seconds(self) -> float | None:
+        return self.median_seconds
+
+    def camera(self, name: str) -> Camera:
+        if name not in self.cameras:
+            others = f"Its cameras: {listed(map(repr, sorted(self.cameras)))}."
+            raise DataError(
+                f"The model has no camera {name!r}.",
+                *[others] * bool(self.cameras),
+                Remedy("Add one with {}.", Command("calibrate")),
+            )
+        return self.cameras[name]
+
     def identity(self) -> dict[str, Any]:
         """Return all that affects results, which leaves out where the weights were found."""
-        own = self.model_dump(mode="json", exclude={"source", "keep_features", "feature_files"})
+        left_out = {"source", "keep_features", "feature_files", "cameras"}
+        own = self.model_dump(mode="json", exclude=left_out)
         return own | self.source.identity()
 
     def with_notes(self, noted: Callable[[str, LearnedClip], LearnedClip]) -> Self:

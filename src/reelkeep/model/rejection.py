@@ -1,27 +1,24 @@
-"""Reject clips that are unlike every class, by a familiarity score and a calibrated threshold.
+"""How familiar a clip's mean feature is, and how far its scene is from the taught ones.
 
-Familiarity is measured on the frozen features, so it works the same for every method. All that it
-stores is a sum over clips, so clips can be taken out and models merged.
+Both are measured on the frozen features, so they work the same for every method. All that is stored
+for them is a sum over clips, so clips can be taken out and models merged.
 """
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
-from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from reelkeep.core.arrays import ROUNDING, Arrays, Floats, Ints, in_chunks, pooled
-from reelkeep.core.errors import ModelError, SettingsError
 from reelkeep.data.feature_set import FeatureSet, Rows, rows_by_class
 from reelkeep.model.record import Record
+from reelkeep.model.thresholds import LEEWAY, require_threshold
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-log = logging.getLogger(__name__)
 
 Distances = TypeVar("Distances", Floats, "Tensor")
 
@@ -40,8 +37,6 @@ FEW_CLIPS = 4
 FRAME_SCATTER = 0.5
 # Added to each channel's scatter, as a share of their mean: few clips may leave one at zero.
 SHRINKAGE = 0.1
-# The percentage of an untaught class's clips below which rejection gets a warning.
-POOR_CATCH = 25
 # In format version 1, the distances of a class of n clips are multiplied by 1 + this / n².
 VERSION_1_FEW_CLIPS = 15
 # There, a clip that is far from its class mean is further from the others by this share of that.
@@ -51,6 +46,11 @@ STRAYING = 0.5
 def unit(vectors: Floats) -> Floats:
     lengths: Floats = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return vectors / np.maximum(lengths, 1e-12)
+
+
+def without_offset(features: Any, offset: Any) -> Any:
+    """Take a camera's offset off features (..., width), which may be NumPy's or torch's."""
+    return features - offset * (features * features).sum(-1)[..., None] ** 0.5
 
 
 def mean_embeddings(features: Rows) -> Floats:
@@ -64,24 +64,11 @@ def familiarity_of(nearest: Distances, total: Distances, classes: int) -> Distan
     return 1 - nearest * (classes + 1) / (total + FAR)
 
 
-def require_threshold(rate: float, uncalibrated_reason: str | None) -> None:
-    if not 0 <= rate <= 100:
-        raise SettingsError(f"The reject rate is a percentage from 0 to 100, not {rate}.")
-    if uncalibrated_reason:
-        raise ModelError(f"This model cannot tell what is unknown: {uncalibrated_reason}.")
+class Measures(NamedTuple):
+    """Each clip's familiarity, and its `Familiarity.scene_distances`."""
 
-
-def warn_of_poor_catch(catch: float | None) -> bool:
-    """Warn if an `expected_catch` is poor, and return whether it was."""
-    if catch is None or catch >= POOR_CATCH:
-        return False
-    log.warning(
-        "This model can reject next to nothing: of an action that it lacks, and that is as like "
-        "its classes as they are like each other, about %.0f%% of clips would be unknown. Teach "
-        "such actions as classes, or raise the reject rate.",
-        catch,
-    )
-    return True
+    familiarity: Floats
+    scene_distance: Floats
 
 
 class HeldOutCosines(NamedTuple):
@@ -224,13 +211,33 @@ class Familiarity:
     def direction(self, mean_embeddings: Floats) -> Floats:
         return unit(mean_embeddings * self.weights)
 
-    def measure(self, features: Rows) -> Floats:
-        """Return 1 - (distance to the nearest class) / (mean distance to all classes)."""
-        means = self.direction(self.means)
-        distances = (1 - means @ clip for clip in self.direction(mean_embeddings(features)))
+    def measure(self, features: Rows) -> Measures:
+        """Familiarity is 1 - (distance to the nearest class) / (mean distance to all classes)."""
+        means, clips = self.direction(self.means), mean_embeddings(features)
+        distances = (1 - means @ clip for clip in self.direction(clips))
         nearest, total = np.array([(each.min(), each.sum()) for each in distances]).T
-        familiarity: Floats = familiarity_of(nearest, total, len(means))
-        return familiarity
+        return Measures(familiarity_of(nearest, total, len(means)), self.scene_distances(clips))
+
+    def scene_distances(self, mean_embeddings: Floats) -> Floats:
+        """Return the squared distance from the mean of all taught clips, over that of a new one.
+
+        It stays near 1 for any action in a taught scene, and is several times that in another.
+        """
+        distances: Floats = np.square((mean_embeddings - self.centre) * self.scene_weights).sum(1)
+        return distances
+
+    @cached_property
+    def centre(self) -> Floats:
+        centre: Floats = self.counts @ self.means / max(self.counts.sum(), 1)
+        return centre
+
+    @cached_property
+    def scene_weights(self) -> Floats:
+        clips = max(int(self.counts.sum()), 2)
+        scatter = self.clip_scatter + self.counts @ np.square(self.means - self.centre)
+        variance = np.square(self.weights) @ scatter / (clips - 1) * (1 + 1 / clips)
+        weights: Floats = self.weights / np.sqrt(variance + 1e-12)
+        return weights
 
     @property
     def uncalibrated_reason(self) -> str | None:
@@ -249,28 +256,12 @@ class Familiarity:
             lowest = np.percentile(taught, rate, method="weibull")
         else:
             lowest = np.percentile(taught, rate, method="inverted_cdf", weights=weights)
-        return float(lowest) - 1e-5  # A copy of a taught clip must not fall short by rounding.
+        return float(lowest) - LEEWAY
 
     def strangeness(self, familiarity: float) -> float:
         """Return the share of new taught clips that are expected to be more familiar."""
         taught, weights = self._taught
         return float(np.average(taught > familiarity, weights=weights))
-
-    def expected_catch(self, threshold: float) -> float | None:
-        """Estimate the percentage of a class's clips that would be rejected, were it untaught."""
-        return 100 * float(np.mean(self._untaught < threshold)) if len(self.means) > 1 else None
-
-    @cached_property
-    def _untaught(self) -> Floats:
-        """The familiarities that each class's clips are expected to have without that class."""
-        others = len(self.means) - 1
-        means, closeness = self.direction(self.means), 1 - self._own_distances
-        cosines = (np.delete(means @ mean, label) for label, mean in enumerate(means))
-        nearest, total = np.array([(each.max(), each.sum()) for each in cosines]).T[..., None]
-        lacking: Floats = familiarity_of(
-            1 - closeness * nearest, others - closeness * total, others
-        )
-        return lacking
 
     @property
     def _squared_lengths(self) -> Floats:

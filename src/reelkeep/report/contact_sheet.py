@@ -16,12 +16,13 @@ from reelkeep.core.errors import DataError, VideoError
 from reelkeep.core.files import atomic_write
 from reelkeep.core.machine import ordered_map
 from reelkeep.core.progress import Progress
-from reelkeep.core.settings import DEFAULT_FRAMES, FeatureSettings, SourceSpec
+from reelkeep.core.settings import FeatureSettings, SourceSpec
 from reelkeep.core.spec import Framing, Preprocessing
 from reelkeep.core.text import printable
-from reelkeep.data.clips import Clip
-from reelkeep.encoders.resolve import resolve_for_video
-from reelkeep.encoders.views import View, fit_frame, render
+from reelkeep.data.clips import Clip, ClipSet
+from reelkeep.encoders.resolve import resolve_for_video, with_zoom
+from reelkeep.encoders.views import ZOOMED_SIDE, View, fit_frame, render, sample_frames
+from reelkeep.encoders.zoom_choice import choose_zoom
 from reelkeep.report.plots import label, plot_style
 from reelkeep.video.reader import centres
 from reelkeep.video.rendering import Rendering
@@ -40,20 +41,21 @@ class _UsualFitting(NamedTuple):
 
 
 def previewer(
-    settings: FeatureSettings, backbone: str, progress: Progress
+    clips: ClipSet, settings: FeatureSettings, backbone: str, progress: Progress
 ) -> Callable[[Clip], Pixels]:
     """Of A+B, the smaller input is shown. Without a backbone, nothing is downloaded."""
+    source = SourceSpec(settings=settings, backbone=backbone)
+    source = resolve_for_video(source, progress) if backbone else source
+    zoom = choose_zoom(clips, source, progress) if settings.zoom == "auto" else settings.chosen_zoom
     if backbone:
-        source = SourceSpec(settings=settings, backbone=backbone)
-        encoders = resolve_for_video(source, progress).encoders
-        spec = min(encoders, key=lambda spec: spec.preprocessing.size)
+        spec = min(with_zoom(source, zoom).encoders, key=lambda spec: spec.preprocessing.size)
         return lambda clip: render(clip, View(), spec)
 
     def usual(clip: Clip) -> Pixels:
-        rendering = Rendering(None, settings.region, settings.levels)
-        frames = clip.sample(centres(settings.frames or DEFAULT_FRAMES), rendering).frames
+        rendering = Rendering(ZOOMED_SIDE if zoom else None, settings.region, settings.levels)
+        (sample,) = sample_frames(clip, [centres(source.frames)], rendering, zoom)
         fitting = _UsualFitting(settings.framing)
-        return np.stack([fit_frame(Image.fromarray(frame), fitting) for frame in frames])
+        return np.stack([fit_frame(Image.fromarray(frame), fitting) for frame in sample.frames])
 
     return usual
 

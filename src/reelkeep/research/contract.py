@@ -19,7 +19,7 @@ from reelkeep.encoders.encoder import choose_device
 from reelkeep.learner import Learner
 from reelkeep.model.configure import new_record
 from reelkeep.model.folder import ModelFolder
-from reelkeep.model.model import FAMILIARITY, Model
+from reelkeep.model.model import FAMILIARITY, THRESHOLDS, Model
 from reelkeep.model.registry import admit, method_settings
 from reelkeep.testing.toy import toy_features, write_features
 
@@ -29,7 +29,7 @@ COLOURS = dict(zip("abcdefz", [4, 2, 1, 6, 3, 5, 7], strict=True))
 
 Tasks = Sequence[Mapping[str, int]]
 # What `memory` leaves out: the trained network and classifier, and what rejection needs.
-UNCOUNTED = "head", FAMILIARITY
+UNCOUNTED = "head", FAMILIARITY, THRESHOLDS
 
 SEQUENCES: dict[str, Tasks] = {
     "one class at a time": [{"a": 8}, {"b": 8}, {"c": 8}, {"d": 8}],
@@ -253,7 +253,7 @@ def _write_frames(folder: Path, frames: Any) -> None:
 
 
 def _bytes(model: Model) -> int:
-    parts = (part for name, part in model.state.items() if name != FAMILIARITY)
+    parts = (part for name, part in model.state.items() if name not in (FAMILIARITY, THRESHOLDS))
     return sum(array.nbytes for part in parts for array in part.values())
 
 

@@ -4,7 +4,7 @@ The quick one gives up at anything unexpected. `FrameReader` chooses between the
 """
 
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain
@@ -60,9 +60,9 @@ class FrameRun:
 class QuickDecoder:
     """Decodes runs in any order. Raises `ShortcutError` unless every frame comes as indexed."""
 
-    def __init__(self, video: Video, index: FrameIndex, rendering: Rendering) -> None:
-        self.video, self.index, self.rendering = video, index, rendering
-        self.display: Display | None = None
+    def __init__(self, video: Video, index: FrameIndex, *renderings: Rendering) -> None:
+        self.video, self.index, self.renderings = video, index, renderings
+        self.displays: list[Display] = []  # One for each rendering, once a frame has been decoded.
         self.skips = False
         codec = video.stream.codec_context
         # Error concealment depends on what was decoded before, so damage must raise instead. The
@@ -71,19 +71,21 @@ class QuickDecoder:
             codec.options = {**codec.options, "err_detect": "explode"}
 
     def pictures(self, run: FrameRun) -> Iterator[Pixels]:
+        return (self.displays[0].show(frame) for frame in self.frames(run))
+
+    def frames(self, run: FrameRun) -> Iterator[av.VideoFrame]:
         repeats = Counter(run.numbers)
         numbers = list(repeats)
         # The file's first frame sets the size, and tells the decoder of its encoder's quirks.
-        if self.display is None and run.key > 0:
-            list(self.pictures(FrameRun(0, [0])))
-        elif self.display is None and numbers[0] > 0:
+        if not self.displays and run.key > 0:
+            list(self.frames(FrameRun(0, [0])))
+        elif not self.displays and numbers[0] > 0:
             numbers.insert(0, 0)
         for number, frame in zip(numbers, self._frames(run.key, numbers), strict=True):
-            if self.display is None:
-                self.display = Display.of(self.video, frame, self.rendering)
+            if not self.displays:
+                self.displays = [Display.of(self.video, frame, each) for each in self.renderings]
                 self.skips = self._may_skip(frame)
-            for _ in range(repeats[number]):
-                yield self.display.show(frame)
+            yield from [frame] * repeats[number]
 
     def _frames(self, key: int, numbers: list[int]) -> Iterator[av.VideoFrame]:
         stamps = self.index.stamps[numbers].tolist()
@@ -192,6 +194,18 @@ def gather_frames(
         for future in futures:
             future.result()
     return [picture for pictures in done for picture in pictures]
+
+
+def gather_for_each(
+    video: Video, index: FrameIndex, numbers: Sequence[Ints], renderings: Sequence[Rendering]
+) -> list[list[Pixels]]:
+    """Decode an intact file once, and show each array of frame `numbers` in its own rendering."""
+    wanted = sorted((number, owner) for owner, own in enumerate(numbers) for number in own)
+    decoder, pictures = QuickDecoder(video, index, *renderings), [list[Pixels]() for _ in numbers]
+    frames = chain.from_iterable(map(decoder.frames, plan_runs(index, np.array(wanted)[:, 0])))
+    for frame, (_, owner) in zip(frames, wanted, strict=True):
+        pictures[owner].append(decoder.displays[owner].show(frame))
+    return pictures
 
 
 def usable_threads() -> int:

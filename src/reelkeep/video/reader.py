@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,6 +26,7 @@ from reelkeep.video.decode import (
     LOST_FRAMES_TOLERATED,
     QuickDecoder,
     decode_frames,
+    gather_for_each,
     gather_frames,
     plan_runs,
     require_intact,
@@ -134,6 +135,23 @@ def sample_clip(
         start, end = checked_range(path, start_seconds, end_seconds)
         with open_video(path) as video:
             return _sample(FrameReader(video, rendering, Flaws()), positions, start, end, threads)
+
+
+def sample_together(
+    path: Path,
+    positions: Sequence[Floats],
+    start_seconds: float | None,
+    end_seconds: float | None,
+    renderings: Sequence[Rendering],
+) -> list[Sample]:
+    """Give what `sample_clip` does for each array of positions, but decode an intact file once."""
+    with reading(path), suppress(ShortcutError):
+        if positions[1:] and not without_clock(path):
+            start, end = checked_range(path, start_seconds, end_seconds)
+            with open_video(path) as video:
+                return _sample_intact(video, positions, start, end, renderings)
+    pairs = zip(positions, renderings, strict=True)
+    return [sample_clip(path, own, start_seconds, end_seconds, shown) for own, shown in pairs]
 
 
 def stream_frames(
@@ -274,10 +292,8 @@ def _sample(
     reader: FrameReader, positions: Floats, start: float, end: float, threads: int
 ) -> Sample:
     """If a file's end does not decode, the frames are spread again over the part that does."""
-    video, rendering = reader.video, reader.rendering
-    path, codec = video.path, video.stream.codec_context
-    size = fitted(video.shown_width(codec.width), codec.height, rendering.side)
-    check_sample_size(path, len(positions), *size)
+    path, rendering = reader.video.path, reader.rendering
+    _check_size(reader.video, positions, rendering)
     readable: float | None = None
 
     def usable(duration: float) -> float:
@@ -300,3 +316,32 @@ def _sample(
     if not rendering.levels:
         found += doubts.about_levels(pictures, reader.deep_bits)
     return Sample(pictures, damage, range_length(path, start, end, last), tuple(found))
+
+
+def _sample_intact(
+    video: Video,
+    positions: Sequence[Floats],
+    start: float,
+    end: float,
+    renderings: Sequence[Rendering],
+) -> list[Sample]:
+    for own, rendering in zip(positions, renderings, strict=True):
+        _check_size(video, own, rendering)
+    of_streams, deep_bits = doubts.about_streams(video), doubts.deep_bits(video)
+    require_intact(video, ends := outline(video))
+    length = range_length(video.path, start, end, ends.duration_seconds)
+    seconds = [start + own * length for own in positions]
+    index = with_times(video, ends, np.sort(np.concatenate(seconds)))
+    gathered = gather_for_each(video, index, list(map(index.on_screen, seconds)), renderings)
+    samples = []
+    for times, pictures, rendering in zip(seconds, gathered, renderings, strict=True):
+        found = [*doubts.about_times(index, times, end), *of_streams]
+        found += [] if rendering.levels else doubts.about_levels(pictures, deep_bits)
+        samples.append(Sample(pictures, None, length, tuple(found)))
+    return samples
+
+
+def _check_size(video: Video, positions: Floats, rendering: Rendering) -> None:
+    codec = video.stream.codec_context
+    size = fitted(video.shown_width(codec.width), codec.height, rendering.side)
+    check_sample_size(video.path, len(positions), *size)

@@ -71,25 +71,13 @@ def test_an_export_gives_the_predictions_and_timelines_of_its_model(scene, tiny)
 
 def test_a_stored_export_without_the_features_output_gives_the_same_timeline(scene, tmp_path):
     model = onnx.load(scene / "model.onnx")
-    assert model.graph.output.pop().name == "features"
+    assert [model.graph.output.pop().name for _ in "ab"] == ["scene_distance", "features"]
     about = json.loads(model.metadata_props[-1].value)
     about |= about.pop("inputs")["frames"]
     model.metadata_props[-1].value = json.dumps(about)
     onnx.save(model, tmp_path / "model.onnx")
     stored, new = (Export(folder / "model.onnx") for folder in (tmp_path, scene))
     assert stored.timeline(scene / "story.mp4") == new.timeline(scene / "story.mp4")
-
-
-@pytest.mark.slow
-def test_an_export_warns_as_its_model_does_if_it_can_reject_little(cli, scene, tiny, tmp_path):
-    clips = write_classes(tmp_path / "alike", ["#f00000", "#f00001", "#f00100"])
-    (learner := Learner(backbone=tiny)).learn(clips)
-    learner.save(tmp_path / "model")
-    learner.export(tmp_path / "model.onnx")
-    for name in "model", "model.onnx":
-        for folder, warned in (tmp_path, True), (scene, False):
-            result = cli("predict", folder / name, scene / "story.mp4", "--reject")
-            assert ("next to nothing" in result.err) == warned
 
 
 def lightly(*commands):

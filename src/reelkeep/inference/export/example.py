@@ -19,9 +19,24 @@ from PIL import Image
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
+from reelkeep.encoders.zoom import SURVEYED_FRAMES, zoomed  # An export has that code here.
+
 
 def read_clip(path: str, about: dict[str, Any]) -> Any:
-    """uint8 (frames, size, size, 3): what is on screen in the middles of equal parts of it."""
+    """Return an encoder's input: uint8 (frames, size, size, 3)."""
+    frames = on_screen(path, SURVEYED_FRAMES if about["zoom"] else about["frames"])
+    pictures = [prepared(frame, about) for frame in frames]
+    if about["zoom"]:
+        (pictures,) = zoomed(pictures, about["zoom"], [middles(about["frames"])])
+    return np.stack([fit(Image.fromarray(picture), about) for picture in pictures])
+
+
+def middles(count: int) -> Any:
+    return (np.arange(count) + 0.5) / count
+
+
+def on_screen(path: str, count: int) -> list[av.VideoFrame]:
+    """Return the frames that are on screen in the middles of `count` equal parts of a clip."""
     with av.open(path) as video:
         in_order = video.format.name == "avi"  # It stores no times but the order of decoding.
         packets = (p for p in video.demux(video=0) if p.size and not p.is_discard)
@@ -31,14 +46,13 @@ def read_clip(path: str, about: dict[str, Any]) -> Any:
     if any(start is None for start, _ in stamps):  # A raw stream has no clock.
         stamps, by_count = [(number, 1) for number in range(len(stamps))], True
     starts, lengths = np.array(sorted(stamps)).T
-    middles = (np.arange(about["frames"]) + 0.5) / about["frames"]
-    times = starts[0] + middles * (starts[-1] + lengths[-1] - starts[0]) + 1e-6  # For rounding.
+    times = starts[0] + middles(count) * (starts[-1] + lengths[-1] - starts[0]) + 1e-6  # Rounding.
     shown: list[Any] = [None] * len(times)
     with av.open(path) as video:
         for start, frame in zip(starts, video.decode(video=0), strict=False):
             begun = times >= (start if by_count else frame.pts)
             shown = [frame if now else old or frame for old, now in zip(shown, begun, strict=True)]
-    return np.stack([fit(frame, about) for frame in shown])
+    return shown
 
 
 def upright(frame: av.VideoFrame) -> Image.Image:
@@ -53,7 +67,7 @@ def upright(frame: av.VideoFrame) -> Image.Image:
     return Image.fromarray(pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1])
 
 
-def fit(frame: av.VideoFrame, about: dict[str, Any]) -> Any:
+def prepared(frame: av.VideoFrame, about: dict[str, Any]) -> Any:
     image = upright(frame)
     if region := about["region"]:  # X, Y, W and H, in pixels or in fractions of the frame.
         x, y, across, down = np.multiply(region, image.size * 2 if max(region) <= 1 else 1)
@@ -67,6 +81,12 @@ def fit(frame: av.VideoFrame, about: dict[str, Any]) -> Any:
         low, high = np.percentile(values, [0.1, 99.9]).tolist() if levels == "auto" else levels
         values = (values - low) * (255 / (high - low) if high > low else 0)
         image = Image.fromarray(values.clip(0, 255).round().astype(np.uint8))
+    if about["zoom"] and (scale := about["zoomed_side"] / min(image.size)) < 1:
+        image = image.resize((round(image.width * scale), round(image.height * scale)))
+    return np.asarray(image)
+
+
+def fit(image: Image.Image, about: dict[str, Any]) -> Any:
     size = width = height = about["size"]
     if about["framing"] == "crop":
         width, height = (about["resize"] * side // min(image.size) for side in image.size)
@@ -80,11 +100,13 @@ def fit(frame: av.VideoFrame, about: dict[str, Any]) -> Any:
 if __name__ == "__main__":
     model = onnxruntime.InferenceSession(__file__.removesuffix(".py"))
     about = json.loads(model.get_modelmeta().custom_metadata_map["reelkeep"])
-    threshold = None if "--no-reject" in sys.argv else about["threshold"]
+    rejects = about["threshold"] is not None and "--no-reject" not in sys.argv
     for path in (argument for argument in sys.argv[1:] if argument != "--no-reject"):
         clip = {name: read_clip(path, own) for name, own in about["inputs"].items()}
-        scores, (familiarity,) = model.run(["scores", "familiarity"], clip)
-        if threshold is not None and familiarity < threshold:
+        outputs = model.run(["scores", "familiarity", "scene_distance"], clip)
+        (scores, (familiarity,), (distance,)), taught = outputs, about["in_taught_scene"]
+        limits = taught if rejects and distance < taught["scene_distance"] else about
+        if rejects and familiarity < limits["threshold"]:
             print(path, "unknown", f"{familiarity:.3f}", sep="\t")
         else:
             print(path, about["labels"][scores.argmax()], f"{scores.max():.3f}", sep="\t")

@@ -2,14 +2,16 @@
 
 import json
 import logging
+import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
-from reelkeep.core.arrays import Floats, Pixels, uniform_frames
+from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.errors import (
+    Command,
     DataError,
     ModelError,
     Option,
@@ -25,18 +27,24 @@ from reelkeep.data.clips import Clip, ClipSet
 from reelkeep.data.reading import PathLike
 from reelkeep.data.sources import DataSet
 from reelkeep.encoders.onnx.runtime import cpu_session
-from reelkeep.encoders.views import Frames, View, sample_view
+from reelkeep.encoders.views import Frames, View, sample_views
 from reelkeep.inference.api import PredictionMethods
-from reelkeep.inference.predictor import Backend, Calibration, ClipOutput, Predictor, WindowOutput
+from reelkeep.inference.predictor import Backend, ClipOutput, Measure, Predictor, WindowOutput
 from reelkeep.inference.transitions import TransitionModel
-from reelkeep.inference.windows import FittedFrame, Window, fitted_frame, slide
-from reelkeep.model.rejection import require_threshold
+from reelkeep.inference.windows import (
+    FittedFrame,
+    Window,
+    encoder_inputs,
+    fitted_frame,
+    slide,
+    window_length,
+)
+from reelkeep.model.thresholds import Calibrations, Quantiles
 
 log = logging.getLogger(__name__)
 
 METADATA_KEY = "reelkeep"
-OUTPUTS = ["scores", "familiarity", "features"]
-RATES = np.linspace(0, 100, 201)  # The reject rates whose thresholds an export stores.
+OUTPUTS = ["scores", "familiarity", "features", "scene_distance"]
 
 
 class Export(PredictionMethods):
@@ -96,15 +104,25 @@ class _ExportBackend:
                 "Export the model again.",
                 input=path,
             ) from None
-        self.names, self.clip_seconds, self.progress = about["labels"], own["window"], progress
+        self.names, self.window_seconds, self.progress = about["labels"], own["window"], progress
         self.transitions = TransitionModel(*map(np.array, own["habits"])) if own["habits"] else None
-        self.calibration: Calibration = _StoredCalibration(
-            own["uncalibrated_reason"], own["thresholds"], own["expected_catches"]
-        )
+        self.calibrations = Calibrations.from_arrays(own)
+        if reason := own["uncalibrated_reason"]:
+            self.calibrations = Calibrations(Quantiles(np.empty(0), reason))
         # A stored export may compute its features without listing them as an output.
-        for name in OUTPUTS[len(model.graph.output) :]:
-            model.graph.output.add(name=name)
+        if len(model.graph.output) < OUTPUTS.index("features") + 1:
+            model.graph.output.add(name="features")
+        self._outputs = OUTPUTS[: len(model.graph.output)]
         self._session = cpu_session(model.SerializeToString())
+
+    def for_camera(self, name: str) -> Self:
+        raise SettingsError(
+            "An export is made for one camera, or for none.",
+            Remedy(
+                "Name the camera with {}, and leave it out here.",
+                Command("export", Option("camera")),
+            ),
+        )
 
     def load(self) -> None:
         """The graph is loaded from the start."""
@@ -124,8 +142,8 @@ class _ExportBackend:
         with self.progress.stage("Predicting", len(clips)) as advance:
             for clip in clips:
                 try:
-                    scores, familiarity, _ = self._run(self._fitted(clip))
-                    outputs.append((clip.name, scores, familiarity if measure else None))
+                    scores, own, _ = self._run(self._fitted(clip))
+                    outputs.append((clip.name, scores, own if measure else None))
                 except VideoError as error:
                     problems.append(clip.problem(error.problem.cause))
                 advance()
@@ -136,52 +154,30 @@ class _ExportBackend:
         return outputs
 
     def score_window(self, start: int, frames: Sequence[FittedFrame]) -> WindowOutput:
-        scores, familiarity, features = self._run(
-            [
-                np.stack([frames[n].fitted[at] for n in uniform_frames(len(frames), spec.frames)])
-                for at, spec in enumerate(self.specs)
-            ]
-        )
-        return Window(start, features, [frame.fitted[0] for frame in frames]), scores, familiarity
+        inputs = encoder_inputs(frames, self.specs)
+        scores, measure, features = self._run(list(map(np.stack, inputs)))
+        return Window(start, features, inputs[0]), scores, measure
 
     def score_windows(self, pictures: Iterable[Pixels], stride: int) -> Iterator[WindowOutput]:
         frames = (fitted_frame(picture, self.specs) for picture in pictures)
-        length = max(spec.frames for spec in self.specs)
+        length = window_length(self.specs)
         return (self.score_window(*window) for window in slide(frames, length, stride))
 
     def _fitted(self, clip: Clip) -> list[Pixels]:
         if clip.fault:
             raise VideoError(clip.name, clip.fault)
-        samples = [sample_view(clip, View(), spec) for spec in self.specs]
+        samples = sample_views(clip, View(), self.specs)
         for cause in filter(None, [samples[0].damage, *samples[0].doubts]):
             log.warning("%s", clip.problem(cause))
         return list(map(Frames.fit, samples, self.specs))
 
-    def _run(self, clips: Sequence[Pixels]) -> tuple[Floats, float, Floats]:
-        """Return the scores, familiarity and features of a clip, given as each encoder's input."""
+    def _run(self, clips: Sequence[Pixels]) -> tuple[Floats, Measure, Floats]:
+        """Return the scores, measure and features of a clip, given as each encoder's input."""
         inputs = dict(zip(input_names(self.specs), clips, strict=True))
-        scores, familiarity, features = self._session.run(OUTPUTS, inputs)
-        return scores.astype(float), familiarity.item(), features
-
-
-@dataclass(frozen=True)
-class _StoredCalibration:
-    """The sequences are those of the reject rates in `RATES`. One class has no expected catch."""
-
-    uncalibrated_reason: str | None
-    thresholds: Sequence[float]
-    expected_catches: Sequence[float | None]
-
-    def threshold(self, rate: float) -> float:
-        require_threshold(rate, self.uncalibrated_reason)
-        return float(np.interp(rate, RATES, self.thresholds))
-
-    def expected_catch(self, threshold: float) -> float | None:
-        nearest = int(np.abs(np.subtract(self.thresholds, threshold)).argmin())
-        return self.expected_catches[nearest]
-
-    def strangeness(self, familiarity: float) -> float:
-        return 1 - float(np.interp(familiarity, self.thresholds, RATES)) / 100
+        scores, familiarity, features, *distance = self._session.run(self._outputs, inputs)
+        # Without a scene distance, unfamiliar footage is all that tells a new camera.
+        measure = familiarity.item(), distance[0].item() if distance else math.inf
+        return scores.astype(float), measure, features
 
 
 def _clips_of(sets: Sequence[DataSet]) -> list[Clip]:

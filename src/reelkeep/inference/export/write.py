@@ -1,6 +1,7 @@
 """Writing a model as one ONNX graph, from a clip's frames to its scores."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from reelkeep.core import VERSION
+from reelkeep.core.arrays import Floats
 from reelkeep.core.errors import Command, DataError, ModelError, Remedy
 from reelkeep.core.files import atomic_write
 from reelkeep.core.spec import FeatureSpec, aligned, shape_of
@@ -21,10 +23,12 @@ from reelkeep.encoders.encoding import LocalEncoding
 from reelkeep.encoders.onnx.graph import CONTRIB, OPSET
 from reelkeep.encoders.onnx.runtime import converted_graph
 from reelkeep.encoders.onnx.tracing import CLIP_OPSET, TracingError, trace
-from reelkeep.inference.export.run import METADATA_KEY, OUTPUTS, RATES, input_names
+from reelkeep.encoders.views import ZOOMED_SIDE
+from reelkeep.inference.export.run import METADATA_KEY, OUTPUTS, input_names
 from reelkeep.inference.predictor import ModelBackend, Predictor
+from reelkeep.model.gist import likeness_of
 from reelkeep.model.model import Model
-from reelkeep.model.rejection import REJECT_RATE, familiarity_of
+from reelkeep.model.rejection import REJECT_RATE, familiarity_of, without_offset
 
 MOST_BYTES = 2**31 - 1  # Protocol Buffers' limit.
 
@@ -45,14 +49,14 @@ def export_model(
 
     out.parent.mkdir(parents=True, exist_ok=True)
     about = json.dumps(_description(predictor, [each.spec for each in encodings]), indent=1)
-    graph = _graph(model, encodings)
+    graph = _graph(model, predictor.backend.offset, encodings)
     graph.metadata_props.add(key=METADATA_KEY, value=about)
     if sum(len(weights.raw_data) for weights in graph.graph.initializer) > MOST_BYTES:
         raise ModelError("This backbone is over 2 GiB, the most that one ONNX file can hold.")
     contents = {
         out: graph.SerializeToString(),
         Path(f"{out}.json"): f"{about}\n".encode(),
-        Path(f"{out}.py"): (resources.files(__package__) / "example.py").read_bytes(),
+        Path(f"{out}.py"): _example().encode(),
     }
     for path, content in contents.items():
         with atomic_write(path) as file:
@@ -60,37 +64,51 @@ def export_model(
     return list(contents)
 
 
+def _example() -> str:
+    """Return the example's code, with the zoom's in place of the line that imports it."""
+    example = (resources.files(__package__) / "example.py").read_text("utf-8")
+    code = (resources.files("reelkeep.encoders") / "zoom.py").read_text("utf-8").split('"""', 2)[2]
+    return re.sub(r"(?m)^from reelkeep\..*", lambda _: code.strip(), example)
+
+
 def _description(
     predictor: Predictor[ModelBackend], specs: Sequence[FeatureSpec]
 ) -> dict[str, Any]:
     """Return what an export says of itself, beside its graph."""
     backend = predictor.backend
-    inputs, calibration = list(map(_input_description, specs)), backend.calibration
-    reason, transitions = calibration.uncalibrated_reason, backend.transitions
-    thresholds = [] if reason else list(map(calibration.threshold, RATES))
+    inputs, calibrations = list(map(_input_description, specs)), backend.calibrations
+    reason, transitions = calibrations.anywhere.uncalibrated_reason, backend.transitions
+    thresholds = None if reason else calibrations.at(REJECT_RATE)
     return {
         "reelkeep": VERSION,
         "labels": backend.names,
-        "threshold": None if reason else predictor.rejecting(True, REJECT_RATE).threshold,
+        "threshold": thresholds and thresholds.anywhere,
+        "in_taught_scene": thresholds
+        and {
+            "scene_distance": thresholds.scene_distance,
+            "threshold": thresholds.in_taught_scene,
+        },
         "inputs": dict(zip(input_names(specs), inputs, strict=True)),
         "running": {
             # A backbone's name may be a folder on the machine that exported it.
             "encoders": [
                 spec.model_dump(mode="json") | {"backbone": spec.family} for spec in specs
             ],
-            "window": backend.clip_seconds,
+            "window": backend.window_seconds,
             "habits": transitions and [part.tolist() for part in transitions],
             "uncalibrated_reason": reason,
-            "thresholds": thresholds,
-            "expected_catches": list(map(calibration.expected_catch, thresholds)),
+            **{key: values.tolist() for key, values in calibrations.arrays().items()},
         },
     }
 
 
 def _input_description(spec: FeatureSpec) -> dict[str, Any]:
+    sampling = "frame i is the one on screen at (i + 0.5) / frames of the clip's duration"
     return {
         "frames": spec.frames,
-        "sampling": "frame i is the one on screen at (i + 0.5) / frames of the clip's duration",
+        "sampling": "as `zoomed` in the example picks and cuts them" if spec.zoom else sampling,
+        "zoom": spec.zoom,
+        "zoomed_side": ZOOMED_SIDE if spec.zoom else None,
         "framing": spec.framing,
         **spec.preprocessing.model_dump(include={"size", "resize", "resample"}),
         "region": spec.region,
@@ -98,10 +116,12 @@ def _input_description(spec: FeatureSpec) -> dict[str, Any]:
     }
 
 
-def _graph(model: Model, encodings: Sequence[LocalEncoding]) -> onnx.ModelProto:
+def _graph(
+    model: Model, offset: Floats | None, encodings: Sequence[LocalEncoding]
+) -> onnx.ModelProto:
     """Build a graph that has one input for each encoder: uint8 (frames, size, size, 3)."""
     specs, method = [encoding.spec for encoding in encodings], model.record.method
-    head, names = _FromStreams(model, specs), input_names(specs)
+    head, names = _FromStreams(model, offset, specs), input_names(specs)
     shapes = [(s.frames, s.preprocessing.size, s.preprocessing.size, 3) for s in specs]
     opset = CLIP_OPSET if any(spec.streams for spec in specs) else OPSET
     if specs[0].speed == "exact":
@@ -149,27 +169,43 @@ def _traced(
 
 
 class _FromStreams(nn.Module):
-    """Turns one clip's streams (steps, width) into scores, familiarity and unit features."""
+    """Turns one clip's streams (steps, width) into the `OUTPUTS`."""
 
     columns: Tensor
     means: Tensor
     weights: Tensor
+    centre: Tensor
+    scene_weights: Tensor
+    offset: Tensor | None
+    likeness_factors: Tensor | None
 
-    def __init__(self, model: Model, specs: Sequence[FeatureSpec]) -> None:
+    def __init__(self, model: Model, offset: Floats | None, specs: Sequence[FeatureSpec]) -> None:
         super().__init__()
         self.predictor, self.shape = model.classifier.torch_module(), shape_of(specs)
         self.register_buffer("columns", torch.tensor(model.labels))
-        known = model.familiarity
-        self.register_buffer("means", torch.tensor(known.direction(known.means)))
-        self.register_buffer("weights", torch.tensor(known.weights))
+        known, counted = model.familiarity, model.counts_likeness
+        arrays = {
+            "means": known.direction(known.means),
+            "weights": known.weights,
+            "centre": known.centre,
+            "scene_weights": known.scene_weights,
+            "offset": offset,
+            "likeness_factors": model.additive("export").likeness_factors() if counted else None,
+        }
+        for name, array in arrays.items():
+            self.register_buffer(name, None if array is None else torch.tensor(array).float())
 
-    def forward(self, *streams: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, *streams: Tensor) -> tuple[Tensor, ...]:
         features = torch.cat([aligned(stream, self.shape) for stream in streams], 1)
-        logits, _ = self.predictor(features[None])
-        embedding = normalize(normalize(features).mean(0, keepdim=True) * self.weights)
-        distances = 1 - embedding @ self.means.T
+        corrected = features if self.offset is None else without_offset(features, self.offset)
+        logits, _ = self.predictor(corrected[None])
+        mean = normalize(corrected).mean(0, keepdim=True)
+        distances = 1 - normalize(mean * self.weights) @ self.means.T
         familiarity = familiarity_of(distances.amin(1), distances.sum(1), len(self.means))
-        return logits.softmax(1)[0, self.columns], familiarity, normalize(features)
+        if self.likeness_factors is not None:
+            familiarity = familiarity * likeness_of(logits, self.likeness_factors)
+        scene_distance = ((mean - self.centre) * self.scene_weights).square().sum(1)
+        return logits.softmax(1)[0, self.columns], familiarity, normalize(features), scene_distance
 
 
 class _FromFrames(nn.Module):

@@ -1,0 +1,112 @@
+"""Calibrating a model to a camera that it was not taught with, from unlabelled footage.
+
+Another scene shifts every feature by about the same amount. That offset is estimated from the
+footage's mean, which also depends on what happens in it. So each action that the footage seems to
+show counts about alike, and the fewer of them there are, the less of the offset is trusted.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from reelkeep.core.arrays import Floats, uniform_frames
+from reelkeep.core.errors import DataError, SettingsError, VideoError
+from reelkeep.core.results import CameraReport
+from reelkeep.core.text import counted
+from reelkeep.data.clips import Clip, ClipSet, class_name
+from reelkeep.data.feature_set import FeatureSet
+from reelkeep.data.ranges import tidy
+from reelkeep.data.sources import DataSet
+from reelkeep.model.model import Model
+from reelkeep.model.record import Camera
+from reelkeep.model.rejection import REJECT_RATE, mean_embeddings, without_offset
+from reelkeep.video.reader import duration_seconds
+
+FEWEST_CLIPS, MOST_CLIPS = 10, 200
+# A clip's weight is 1 / (the share of the clips that got its label + this).
+RARE_SHARE = 0.05
+# The variance that a new scene adds to the scores, as a share of that between classes.
+SCENE_VARIANCE = 0.25
+
+
+def with_camera(
+    model: Model, name: str, sets: list[DataSet], skip_bad: bool
+) -> tuple[Model, CameraReport]:
+    """Store a camera's offset and threshold, in place of any under that name."""
+    if not (name := class_name(name)):
+        raise DataError("A camera's name is empty.")
+    if model.classifier.settings.needs().frames:
+        method = model.record.method
+        raise SettingsError(
+            f"{method} scores pixels, so an offset of its features is no use to it."
+        )
+    features = _features(model, sets, skip_bad)
+    labels = model.scores(features).argmax(1)
+    weights = 1 / (np.bincount(labels)[labels] / len(labels) + RARE_SHARE)
+    weights /= weights.sum()
+    # The mean of k of all K classes is off by (1 / k - 1 / K) times the variance between them.
+    actions = 1 / np.square(np.bincount(labels, weights)).sum()
+    trust = SCENE_VARIANCE / (SCENE_VARIANCE + max(1 / actions - 1 / len(model.names), 0))
+    mean = weights @ mean_embeddings(features)
+    after = model.with_camera(name, Camera(clips=len(features), trust=trust), mean)
+
+    before_rejected = after_rejected = None
+    if not model.calibrations.anywhere.uncalibrated_reason:
+        usual = model.calibrations.strictest.threshold(50)
+        own = model.measure(without_offset(features, after.offset(name)))
+        median = np.percentile(own.familiarity, 50, method="inverted_cdf", weights=weights)
+        level = float(np.clip(median / max(usual, 1e-6), 0, 1))
+        after = after.with_camera(name, replace(after.record.cameras[name], level=level), mean)
+        rejected = model.calibrations.at(REJECT_RATE).rejects(*model.measure(features))
+        before_rejected = 100 * float(np.mean(rejected))
+        rejected = after.calibrations_for(name).at(REJECT_RATE).rejects(*own)
+        after_rejected = 100 * float(np.mean(rejected))
+    return after, CameraReport(name, len(features), 100 * trust, before_rejected, after_rejected)
+
+
+def _features(model: Model, sets: list[DataSet], skip_bad: bool) -> Floats:
+    """Encode up to `MOST_CLIPS` clips from all over the data."""
+    window = model.record.window_seconds
+    sets = [
+        replace(data, clips=tuple(each for clip in data.clips for each in _windows(clip, window)))
+        if isinstance(data, ClipSet)
+        else data
+        for data in sets
+    ]
+    total, found = sum(map(len, sets)), list[FeatureSet]()
+    _require_enough(total, window, sets[0])
+    for data in sets:
+        count = -(-len(data) * min(total, MOST_CLIPS) // total)
+        data = data.select(uniform_frames(len(data), count).tolist())
+        source = model.source.resolved_for(data)
+        found.append(source.features(source.identify(data), augment=False, skip_bad=skip_bad))
+    _require_enough(sum(map(len, found)), window, sets[0])
+    return np.concatenate([data.features[:] for data in found])
+
+
+def _windows(clip: Clip, window: float | None) -> Iterator[Clip]:
+    """Cut a recording into windows. A clip that is not two of them long stays whole."""
+    edges = np.empty(0)
+    if window and clip.frames is None and not clip.fault:
+        with suppress(VideoError):  # Encoding reports it.
+            start, duration = clip.start_seconds or 0, duration_seconds(clip.path) or 0
+            end = min(clip.end_seconds or duration, duration)
+            edges = np.linspace(start, end, max(int((end - start) / window), 0) + 1)
+    if len(edges) < 3:
+        yield clip
+        return
+    for start, end in pairwise(edges):
+        yield replace(clip, start_seconds=tidy(start), end_seconds=tidy(end), piece_of=None)
+
+
+def _require_enough(clips: int, window: float | None, data: DataSet) -> None:
+    if clips < FEWEST_CLIPS:
+        length = f", or {FEWEST_CLIPS * window:.0f} s of recording" if window else ""
+        raise DataError(
+            f"it has {counted(clips, 'usable clip')}, but this takes {FEWEST_CLIPS}{length}.",
+            "Give a few minutes, with as many of the actions as you can.",
+            input=data.source,
+        )

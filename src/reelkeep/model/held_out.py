@@ -1,0 +1,127 @@
+"""Setting the thresholds of rejection on held-out clips, for a model that has their features.
+
+Such a model also counts gist's own likeness in a clip's familiarity, which sees the action rather
+than the scene. How like its class a new clip will be cannot be told from sums, so it is measured.
+"""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from reelkeep.core.arrays import Floats, Ints
+from reelkeep.core.errors import DataError
+from reelkeep.core.files import digest
+from reelkeep.data.feature_set import FeatureSet
+from reelkeep.model.clip_features import as_feature_sets, find_features
+from reelkeep.model.cross_validate import FOLDS, NEVER, assign_folds, held_out_folds
+from reelkeep.model.edit import quiet_tasks
+from reelkeep.model.kept_features import KeptFeatures
+from reelkeep.model.model import Model
+from reelkeep.model.record import Example
+from reelkeep.model.thresholds import Calibrations, Quantiles
+
+log = logging.getLogger(__name__)
+
+# The fewest held-out clips that can show where 5% of them fall.
+FEWEST_CLIPS = 20
+# Of a larger model, a sample of about the second number is held out, so that changes stay quick.
+MOST_CLIPS, SAMPLE = 2000, 500
+# Groups are scenes of their own if 95% of held-out clips have a scene distance above the first
+# number. A clip is then in a taught scene if it is nearer than those, and than the second number.
+OWN_SCENES, TAUGHT_SCENE = 1.1, 1.3
+
+
+def calibrated(model: Model, given: Sequence[FeatureSet] = ()) -> Model:
+    """Return the model with thresholds for its present clips, or without any if it lacks features.
+
+    Their features are those that it keeps, or are in `given` or in its feature files.
+    """
+    record, plain = model.record, model.with_calibrations(None)
+    possible = model.is_additive and record.keep_features is not False and len(record.classes) > 1
+    if not possible or len(record.examples) < FEWEST_CLIPS:
+        return plain
+    if model.familiarity.uncalibrated_reason or model.familiarity.version_1:
+        return plain
+    examples, found = _sample(record.examples), KeptFeatures()
+    with suppress(DataError):
+        found = find_features(model, examples, given, only_stored=True)
+    if any(clip.features_key not in found for _, clip in examples):
+        if model.counts_likeness:
+            log.warning(
+                "The features of some earlier clips are not at hand, so from now on rejection "
+                "goes by mean features alone, which see more of the scene than of the action."
+            )
+        return plain
+    sets = as_feature_sets(_with_recordings(examples), found)
+    learned = {entry.name: len(entry.clips) for entry in record.classes}
+    folds, _ = assign_folds(sets, learned)
+    familiarity, distance = _measured(model, sets, folds)
+    if len(familiarity) < FEWEST_CLIPS:
+        return plain
+    calibrations = Calibrations(Quantiles.of(familiarity))
+    nearest = float(np.percentile(distance, 5))
+    if nearest > OWN_SCENES and any(any(data.groups) for data in sets):
+        within, _ = _measured(model, sets, _within_groups(sets, folds))
+        calibrations = calibrations._replace(
+            in_taught_scene=Quantiles.of(within), scene_distance=min(nearest, TAUGHT_SCENE)
+        )
+    return model.with_calibrations(calibrations)
+
+
+def _sample(examples: list[Example]) -> list[Example]:
+    """Take whole groups if they are small enough, so that none of a held-out group stays behind."""
+    if len(examples) <= MOST_CLIPS:
+        return examples
+    groups = defaultdict(list)
+    for label, clip in _with_recordings(examples):
+        groups[digest(clip.group) if clip.group else clip.hash].append(Example(label, clip))
+    chosen: list[Example] = []
+    for _, own in sorted(groups.items()):
+        if len(chosen) < SAMPLE and len(own) <= MOST_CLIPS // FOLDS:
+            chosen += own
+    if len(chosen) >= SAMPLE:
+        return chosen
+    return sorted(examples, key=lambda example: example.clip.hash)[:SAMPLE]
+
+
+def _with_recordings(examples: Sequence[Example]) -> list[Example]:
+    """Let a range's recording stand in for a missing group, and its class's order for a name."""
+    return [
+        Example(
+            label,
+            clip._replace(
+                group=clip.group or (clip.place and clip.place.recording),
+                name=clip.name or f"{number:09}",
+            ),
+        )
+        for number, (label, clip) in enumerate(examples)
+    ]
+
+
+def _within_groups(sets: Sequence[FeatureSet], folds: Ints) -> Ints:
+    """Deal each class's clips out in turn, so that every fold leaves some of every group."""
+    keys = [key for data in sets for key in zip(data.labels, data.groups, data.ids, strict=True)]
+    places = np.argsort(sorted(range(len(keys)), key=keys.__getitem__))
+    return np.where(folds == NEVER, NEVER, places % FOLDS)
+
+
+def _measured(model: Model, sets: Sequence[FeatureSet], folds: Ints) -> tuple[Floats, Floats]:
+    """Return the clips' familiarities and scene distances, each by the model without its fold."""
+    found = [np.empty((2, 0))]
+    with model.source.progress.stage("Calibrating rejection", FOLDS) as advance:
+        for held in held_out_folds(sets, folds):
+            if held:
+                familiarity = model.familiarity
+                for data in held:
+                    familiarity = familiarity.with_clips(data, model.record.names, sign=-1)
+                classifier = model.additive("leave clips out")
+                classifier = classifier.changed(removed=quiet_tasks(model, held))
+                for data in held:
+                    own, distance = familiarity.measure(data.features)
+                    found.append(np.array([own * classifier.likeness(data.features), distance]))
+            advance()
+    familiarities, distances = np.concatenate(found, 1)
+    return familiarities, distances
