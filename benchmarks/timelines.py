@@ -59,7 +59,7 @@ def main():
     parser.add_argument("keep", type=Path)
     parser.add_argument("--backbone", default="xclip+vjepa2")
     parser.add_argument("--speed", default="int8")
-    parser.add_argument("--window", type=float, help="the default is the median stretch")
+    parser.add_argument("--window", type=float, help="the default is a timeline's")
     parser.add_argument("--stride", type=int, help="in frames; the default is a timeline's")
     arguments = parser.parse_args()
     arguments.keep.mkdir(parents=True, exist_ok=True)
@@ -77,7 +77,7 @@ def main():
         features = source.features(source.identify(clips), augment=False, skip_bad=False)
         write_feature_file(kept, with_lengths(features))
     data, frames = read_feature_file(kept), window_length(source.encoders)
-    seconds = arguments.window or float(np.median(data.seconds))
+    seconds = arguments.window or learned(data).window_seconds
     per_frame = all(spec.reuses_frames for spec in source.encoders)
     stride = arguments.stride or (1 if per_frame else frames // 2)
     paths = np.array([clip.path for clip in clips.clips])

@@ -5,7 +5,7 @@
 
 The files are those that `movement.py` keeps. Each fold of sources is held out in turn.
 
-`reject` withholds each third of the classes in turn, in two random orders. The first two figures
+`reject` withholds each third of the classes in turn. The first two columns
 pool the folds' familiarities, and set the threshold where 10% of the taught clips fall. The others
 are what `--reject-rate 10` does, if the sources are given as groups and if they are not.
 
@@ -25,13 +25,28 @@ from sets import apart, source_numbers
 from reelkeep import Learner
 from reelkeep.data.feature_files import read_feature_file, write_feature_file
 from reelkeep.data.sources import take_split
+from reelkeep.model.gist import ClassStatistics
 
-FOLDS, RATE, ORDERS, IDLE_CLASSES = 5, 10, 2, 3
+FOLDS, RATE, IDLE_CLASSES = 5, 10, 3
 
 
-def taught(data):
+def remember_whitening():
+    """Every new predictor whitens again, which would be most of the time here."""
+    compute, known = ClassStatistics.whitening, {}
+
+    def whitening(statistics, shrinkage):
+        if (key := statistics.scatter[0].tobytes()) not in known:
+            if len(known) > 8:
+                known.clear()
+            known[key] = compute(statistics, shrinkage)
+        return known[key]
+
+    ClassStatistics.whitening = whitening
+
+
+def taught(data, **options):
     learner = Learner(progress=False)
-    learner.learn(replace(data, splits=[""] * len(data)), cross_validate=False)
+    learner.learn(replace(data, splits=[""] * len(data)), cross_validate=False, **options)
     return learner
 
 
@@ -44,27 +59,28 @@ def reject(data, scratch):
     sources, names, rows = source_numbers(data), sorted(set(data.labels)), []
     grouped = replace(data, given_groups=tuple(map(str, sources)))
     plain = replace(data, given_groups=(), places=())
-    for order in range(ORDERS):
-        for third in range(3):
-            withheld = np.random.default_rng(order).permutation(names)[third::3]
-            found = []
-            for fold in np.unique(sources % FOLDS):
-                held = sources % FOLDS == fold
-                left_out, own = held | np.isin(data.labels, withheld), apart(data, held)[1]
-                learners = [taught(apart(each, left_out)[0]) for each in (grouped, plain)]
-                file = as_file(own, scratch)
-                answers = [each.predict(file, reject=True, reject_rate=RATE) for each in learners]
-                found += [
-                    (label in learners[0].classes, one.familiarity, one.unknown, other.unknown)
-                    for label, one, other in zip(own.labels, *answers, strict=True)
-                ]
-            found = np.array(found)
-            known, new = found[found[:, 0] == 1, 1:], found[found[:, 0] == 0, 1:]
-            area = np.mean(known[:, :1] > new[:, 0])
-            caught = np.mean(new[:, 0] < np.percentile(known[:, 0], RATE))
-            rows.append([area, caught, *np.ravel([known[:, 1:].mean(0), new[:, 1:].mean(0)], "F")])
-    area, *shares = np.mean(rows, 0)
-    return "{:.2f} | {:.0f} | {:.0f}, {:.0f} | {:.0f}, {:.0f}".format(area, *100 * np.array(shares))
+    for third in range(3):
+        withheld, found = np.random.default_rng(0).permutation(names)[third::3], []
+        for fold in np.unique(sources % FOLDS):
+            held = sources % FOLDS == fold
+            left_out, own = held | np.isin(data.labels, withheld), apart(data, held)[1]
+            learners = [taught(apart(each, left_out)[0]) for each in (grouped, plain)]
+            learners.append(taught(apart(plain, left_out)[0], keep_features=False))
+            file = as_file(own, scratch)
+            answers = [each.predict(file, reject=True, reject_rate=RATE) for each in learners]
+            for label, one, other, sums in zip(own.labels, *answers, strict=True):
+                taught_class = label in learners[0].classes
+                found.append(
+                    (taught_class, sums.familiarity, one.familiarity, one.unknown, other.unknown)
+                )
+        found = np.array(found)
+        known, new = found[found[:, 0] == 1, 1:], found[found[:, 0] == 0, 1:]
+        areas = (known[:, None, :2] > new[:, :2]).mean((0, 1))
+        caught = (new[:, :2] < np.percentile(known[:, :2], RATE, 0)).mean(0)
+        rates = known[:, 2:].mean(0), new[:, 2:].mean(0)
+        rows.append([np.transpose([areas, caught]), np.transpose(rates)])
+    pairs = 100 * np.mean(rows, 0).reshape(-1, 2)
+    return " | ".join("{:.0f}, {:.0f}".format(*pair) for pair in pairs)
 
 
 def calibrate(data, scratch):
@@ -79,7 +95,9 @@ def calibrate(data, scratch):
             own = apart(data, folds == fold)[1]
             scored, footage = apart(own, np.argsort(np.argsort(own.labels, stable=True)) % 2 == 0)
             rows.append([figures(learner, scored, mixes(footage, n), scratch) for n in range(4)])
-        cells.append(" | ".join("{:.0f}, {:.0f}".format(*each) for each in np.mean(rows, 0)))
+        cells.append(
+            " | ".join("{:.0f}, {:.0f}".format(*each) for each in np.average(rows, 0, sizes))
+        )
     return " | ".join(cells)
 
 
@@ -105,7 +123,12 @@ def figures(learner, scored, footages, scratch):
 
 
 HEADERS = {
-    reject: ["AUROC", "caught", "with groups: lost, caught", "without: lost, caught"],
+    reject: [
+        "mean features: AUROC %, caught",
+        "with gist's likeness",
+        "with groups: lost, caught",
+        "without groups",
+    ],
     calibrate: [
         f"{sources}: {mix}"
         for sources in ("one taught", "the others taught")
@@ -121,6 +144,7 @@ def main():
     parser.add_argument("--train-only", action="store_true", help="for choosing settings")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
+    remember_whitening()
     run = {"reject": reject, "calibrate": calibrate}[arguments.what]
     print(f"| set | {' | '.join(HEADERS[run])} |\n" + "| --- " * (1 + len(HEADERS[run])) + "|")
     with tempfile.TemporaryDirectory() as scratch:

@@ -187,7 +187,7 @@ class Learner(PredictionMethods):
 
     @property
     def clip_seconds(self) -> float | None:
-        """The median length of the training clips, if known. It is a timeline's usual window."""
+        """The median length of the training clips, if known."""
         return self._model.record.median_seconds
 
     def learn(

@@ -3,6 +3,7 @@
 import csv
 import io
 import tracemalloc
+from dataclasses import replace
 
 import av
 import numpy as np
@@ -12,7 +13,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from reelkeep import Learner
+from reelkeep.core.spec import FeatureShape
+from reelkeep.data.feature_set import FeatureSet
 from reelkeep.inference.windows import slide
+from reelkeep.model.configure import new_record
+from reelkeep.model.model import Model
 from reelkeep.research.contract import Clips
 from support.samples import write_classes, write_recording
 
@@ -171,3 +176,28 @@ def test_an_undecodable_start_gets_no_label(cli, scene, tmp_path):
 def test_a_time_lapse_is_not_taken_for_damage(cli, scene, tmp_path):
     path = write_recording(tmp_path / "a.mkv", {"red": 1}, ticks=range(0, 500, 50))
     assert "Warning" not in cli("predict", scene[0], path, "--timeline", "--window", 9).err
+
+
+@pytest.mark.parametrize(
+    ("seconds", "course", "window"),
+    [
+        ((9, 9, 9), True, 9),
+        ((9, 9, 4), True, 6),
+        ((9, 9, 1), True, 3),
+        ((9, 9, 9), False, 4),
+        ((30, 30, 30), False, 10),
+        ((2, 2, 2), False, 2),
+    ],
+)
+def test_the_window_is_shorter_for_a_short_class_or_for_actions_that_repeat(
+    seconds, course, window
+):
+    random, labels = np.random.default_rng(0), np.arange(60) % 3
+    centres = random.normal(size=(3, 8 if course else 1, 64))
+    features = (centres[labels] + random.normal(size=(60, 8, 64))).astype("f")
+    names, empty = list(map(str, range(60))), np.empty((60, 0, 8, 64), "f")
+    data = FeatureSet("clips", features, empty, names, list(map(str, labels)), [""] * 60, names, ())
+    record = new_record("gist", "default", {}, 0)
+    source = record.source.changed(streams=(FeatureShape(8, 32),) * 2)
+    model = Model.of(record.changed(source=source)).with_task(replace(data, seconds=seconds * 20))
+    assert model.window_seconds == pytest.approx(window)

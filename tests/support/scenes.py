@@ -1,4 +1,4 @@
-"""Footage of red actors in a textured room."""
+"""Footage of actors, red unless said otherwise, in a textured room."""
 
 import numpy as np
 from PIL import Image
@@ -14,12 +14,12 @@ def room(seed=0, width=WIDTH):
     return np.asarray(Image.fromarray(cells).resize((width, HEIGHT), Image.Resampling.BICUBIC))
 
 
-def filmed(*tracks, size=16, seed=0, scene=0, noise=3):
+def filmed(*tracks, size=16, seed=0, scene=0, noise=3, colour=RED):
     """Return frames with an actor at each track's (x, y) in pixels."""
     frames = np.stack([room(scene)] * (len(tracks[0]) if tracks else FRAMES)).astype(float)
     for track in tracks:
         for frame, (x, y) in zip(frames, np.subtract(track, size / 2).round().astype(int)):  # noqa: B905
-            frame[max(y, 0) : y + size, max(x, 0) : x + size] = RED
+            frame[max(y, 0) : y + size, max(x, 0) : x + size] = colour
     frames += np.random.default_rng(seed).normal(0, noise, frames.shape[:3])[..., None]
     return frames.clip(0, 255).astype(np.uint8)
 

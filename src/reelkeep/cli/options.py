@@ -120,7 +120,7 @@ Camera = Annotated[
 ]
 Window = Annotated[
     float | None,
-    Option(metavar="SECONDS", help="A timeline's window. The default is the median clip."),
+    Option(metavar="SECONDS", help="A timeline's window. The default goes by the clips."),
 ]
 Stride = Annotated[
     float | None, Option(metavar="SECONDS", help="The time between a timeline's windows.")

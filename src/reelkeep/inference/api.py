@@ -70,7 +70,8 @@ class PredictionMethods(ABC):
 
         Args:
             recording: A video file.
-            window: The seconds that one prediction sees. The default is the median training clip.
+            window: The seconds that one prediction sees. The default is the median training clip,
+                or less if some classes are short or the actions repeat.
             stride: The seconds between windows. The default is half a window, or one frame for a
                 model of image encoders.
             reject: Whether to mark unknown stretches. By default they are, if the model can, unless

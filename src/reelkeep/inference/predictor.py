@@ -62,8 +62,11 @@ class Backend(Protocol):
 
     names: list[str]
     calibrations: Calibrations
-    window_seconds: float | None  # The usual length of a window.
     progress: Progress
+
+    @property
+    def window_seconds(self) -> float | None:
+        """The usual length of a window, if the training clips' lengths are known."""
 
     @property
     def specs(self) -> Sequence[FeatureSpec]:
@@ -171,9 +174,12 @@ class ModelBackend:
     def __init__(self, model: Model, camera: str | None = None) -> None:
         self.model, self.names, self.progress = model, model.names, model.source.progress
         self.calibrations, self.offset = model.calibrations_for(camera), model.offset(camera)
-        self.window_seconds = model.record.window_seconds
         self.needs_frames: bool = model.classifier.settings.needs().frames
         model.classifier.prepare()
+
+    @property
+    def window_seconds(self) -> float | None:
+        return self.model.window_seconds
 
     @property
     def encodings(self) -> list[LocalEncoding]:

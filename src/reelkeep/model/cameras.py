@@ -12,7 +12,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from reelkeep.core.arrays import Floats, uniform_frames
+from reelkeep.core.arrays import Floats, Ints, uniform_frames
 from reelkeep.core.errors import DataError, SettingsError, VideoError
 from reelkeep.core.results import CameraReport
 from reelkeep.core.text import counted
@@ -30,6 +30,8 @@ FEWEST_CLIPS, MOST_CLIPS = 10, 200
 RARE_SHARE = 0.05
 # The variance that a new scene adds to the scores, as a share of that between classes.
 SCENE_VARIANCE = 0.25
+# At these percentiles, the footage is compared with taught clips. The lower ratio counts.
+LEVEL_RATES = 10, 50
 
 
 def with_camera(
@@ -44,32 +46,50 @@ def with_camera(
             f"{method} scores pixels, so an offset of its features is no use to it."
         )
     features = _features(model, sets, skip_bad)
-    labels = model.scores(features).argmax(1)
+    labels = _likely_labels(model, features)
     weights = 1 / (np.bincount(labels)[labels] / len(labels) + RARE_SHARE)
     weights /= weights.sum()
     # The mean of k of all K classes is off by (1 / k - 1 / K) times the variance between them.
     actions = 1 / np.square(np.bincount(labels, weights)).sum()
     trust = SCENE_VARIANCE / (SCENE_VARIANCE + max(1 / actions - 1 / len(model.names), 0))
     mean = weights @ mean_embeddings(features)
-    after = model.with_camera(name, Camera(clips=len(features), trust=trust), mean)
+    after = model.with_camera(name, Camera(clips=len(features), trust=float(trust)), mean)
 
     before_rejected = after_rejected = None
     if not model.calibrations.anywhere.uncalibrated_reason:
-        usual = model.calibrations.strictest.threshold(50)
         own = model.measure(without_offset(features, after.offset(name)))
-        median = np.percentile(own.familiarity, 50, method="inverted_cdf", weights=weights)
-        level = float(np.clip(median / max(usual, 1e-6), 0, 1))
+        ours = np.percentile(own.familiarity, LEVEL_RATES, method="inverted_cdf", weights=weights)
+        taught = np.array(list(map(model.calibrations.strictest.threshold, LEVEL_RATES)))
+        # The actions that the footage lacks will be less familiar than those that it has.
+        level = float((ours / taught.clip(1e-6)).min().clip(0, 1) * (1 + trust) / 2)
         after = after.with_camera(name, replace(after.record.cameras[name], level=level), mean)
         rejected = model.calibrations.at(REJECT_RATE).rejects(*model.measure(features))
         before_rejected = 100 * float(np.mean(rejected))
         rejected = after.calibrations_for(name).at(REJECT_RATE).rejects(*own)
         after_rejected = 100 * float(np.mean(rejected))
-    return after, CameraReport(name, len(features), 100 * trust, before_rejected, after_rejected)
+    return after, CameraReport(
+        name, len(features), 100 * float(trust), before_rejected, after_rejected
+    )
+
+
+def _likely_labels(model: Model, features: Floats) -> Ints:
+    """A large offset makes all clips look like one class, so the clips are also tried centred.
+
+    That counts only for those which are then clearly familiar, since centring footage of a single
+    action leaves noise.
+    """
+    labels: Ints = model.scores(features).argmax(1)
+    if model.calibrations.anywhere.uncalibrated_reason:
+        return labels
+    offset = mean_embeddings(features).mean(0) - model.familiarity.means.mean(0)
+    centred, least = without_offset(features, offset), model.calibrations.strictest.threshold(10)
+    clear = model.measure(centred).familiarity >= least
+    return np.where(clear, model.scores(centred).argmax(1), labels)
 
 
 def _features(model: Model, sets: list[DataSet], skip_bad: bool) -> Floats:
     """Encode up to `MOST_CLIPS` clips from all over the data."""
-    window = model.record.window_seconds
+    window = model.window_seconds
     sets = [
         replace(data, clips=tuple(each for clip in data.clips for each in _windows(clip, window)))
         if isinstance(data, ClipSet)

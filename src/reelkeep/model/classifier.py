@@ -189,6 +189,11 @@ class Classifier(ABC, Generic[S]):
         """Whether learning a task five more times is quick enough to cross-validate it."""
         return True
 
+    @property
+    def actions_repeat(self) -> bool:
+        """Whether it is known that a part of a clip shows its class about as well as all of it."""
+        return False
+
     @abstractmethod
     def learned(self, clips: TrainingClips, resuming: Resuming | None = None) -> Self: ...
 

@@ -87,6 +87,12 @@ class Gist(AdditiveClassifier[GistSettings]):
 
     settings_type = GistSettings
 
+    @cached_property
+    def actions_repeat(self) -> bool:
+        """They do if most blocks of the course in time tell the classes apart as little as any."""
+        weights = [each.block_weights()[TREND:MOTION] for each in self.statistics()]
+        return bool(np.median(weights) <= LEAST_BLOCK_WEIGHT)
+
     def learned(self, clips: TrainingClips, resuming: Resuming | None = None) -> Self:
         self._require_device()
         return self.changed(added=[clips])

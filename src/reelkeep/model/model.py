@@ -30,6 +30,11 @@ ADAPTER, FAMILIARITY = "reelkeep.adapter", "reelkeep.familiarity"
 THRESHOLDS, CAMERAS = "reelkeep.thresholds", "reelkeep.cameras"
 OWN_PARTS = {ADAPTER, FAMILIARITY, THRESHOLDS, CAMERAS}
 CLIPS_PER_CHUNK = 256
+# A window that is over this many times as long as a class's events misses many of them, and one
+# that is under this share of the median clip is too unlike the clips that were taught.
+LONGEST_WINDOW, SHORTEST_WINDOW = 1.5, 1 / 3
+# This much of an action that repeats is enough to tell it.
+REPEATING_SECONDS = 4.0
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,16 @@ class Model:
     @cached_property
     def familiarity(self) -> Familiarity:
         return Familiarity.of(self.record, self.state.get(FAMILIARITY))
+
+    @property
+    def window_seconds(self) -> float | None:
+        """The usual window of a timeline: the median clip, unless a shorter one will do better."""
+        if not (median := self.record.median_seconds):
+            return None
+        window = min(median, LONGEST_WINDOW * (self.record.shortest_seconds or median))
+        if window > REPEATING_SECONDS and self.classifier.actions_repeat:
+            window = REPEATING_SECONDS
+        return max(window, SHORTEST_WINDOW * median)
 
     @property
     def counts_likeness(self) -> bool:

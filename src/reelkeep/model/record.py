@@ -110,8 +110,10 @@ class Record(BaseModel):
         return statistics.median(lengths) if lengths else None
 
     @property
-    def window_seconds(self) -> float | None:
-        return self.median_seconds
+    def shortest_seconds(self) -> float | None:
+        """The median length of the clips of the class whose clips are shortest."""
+        classes = ([clip.seconds for clip in entry.clips if clip.seconds] for entry in self.classes)
+        return min((statistics.median(lengths) for lengths in classes if lengths), default=None)
 
     def camera(self, name: str) -> Camera:
         if name not in self.cameras:
