@@ -1,7 +1,7 @@
 """The public API."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -121,6 +121,8 @@ class Learner(PredictionMethods):
         record = with_settings(with_choices(model.record, method=method), settings or {})
         learner = cls.__new__(cls)
         learner._start(model.with_record(record), backbone, settings, device, cache, progress)
+        if model.counts_likeness and record.settings != model.record.settings:
+            learner._change_to(learner._model)
         learner._lineage.add(digest)
         learner._origin = shown_name(path)
         return learner
@@ -333,7 +335,7 @@ class Learner(PredictionMethods):
         return report
 
     def forget_camera(self, name: str) -> None:
-        """Remove a camera's calibration. Saving then deletes the undo copy too.
+        """Remove a camera's calibration. Saving then deletes the undo copy and its cache entries.
 
         Args:
             name: The name that `calibrate` was given.
@@ -341,8 +343,11 @@ class Learner(PredictionMethods):
         Raises:
             DataError: The model has no such camera.
         """
-        self._model, self._prepared = self._model.without_camera(class_name(name)), None
+        from reelkeep.model.cameras import cache_tag
+
+        self._model, self._prepared = self._model.without_camera(name := class_name(name)), None
         self._erased |= self._lineage
+        self._erasure |= Erasure(tags={cache_tag(name)})
 
     def clips(self) -> list[ClipInfo]:
         """List the clips that the model has learned, class by class."""
@@ -386,8 +391,8 @@ class Learner(PredictionMethods):
         from reelkeep.model.correct import with_clips_moved
 
         self._require_learned()
-        model, moves = with_clips_moved(self._model, open_inputs(data), _each_of(ids), to)
-        self._change_to(model)
+        model, moves = with_clips_moved(self._model, given := open_inputs(data), _each_of(ids), to)
+        self._change_to(model, given)
         return list(moves)
 
     def merge(self, other: "Learner | PathLike", *, join_groups: bool = False) -> None:
@@ -657,11 +662,11 @@ class Learner(PredictionMethods):
         self._lineage, self._erased = set(), set()
         self._erasure, self._resumed = Erasure(), Erasure()
 
-    def _change_to(self, model: Model) -> None:
-        """Go on with a model that has other clips or labels."""
+    def _change_to(self, model: Model, given: Sequence[DataSet] = ()) -> None:
+        """Go on with a model that has other clips, labels or settings."""
         from reelkeep.model.held_out import calibrated
 
-        self._model, self._prepared = calibrated(model), None
+        self._model, self._prepared = calibrated(model, given), None
 
     def _forgetting(self, given: list[DataSet]) -> "Forgetting":
         from reelkeep.model.forget import Forgetting
@@ -670,7 +675,7 @@ class Learner(PredictionMethods):
         return Forgetting.of(self._model, given, self._resumed)
 
     def _go_on_from(self, removed: "Removed") -> Removal:
-        self._change_to(removed.model)
+        self._change_to(removed.model, removed.given)
         self._erased |= self._lineage
         self._erasure |= removed.erasure
         return removed.report

@@ -54,7 +54,7 @@ def test_a_still_square_keeps_the_path_and_one_that_follows_keeps_the_actor_larg
 
 
 def test_someone_upright_is_followed_by_the_head_and_not_by_the_feet():
-    frames = filmed(*(ACROSS + [0, down] for down in range(-32, 33, 16)))
+    frames = filmed(*(np.add(ACROSS, [0, down]) for down in range(-32, 33, 16)))
     shown = redness(seen(frames, "follow")).any(2)
     assert not shown[:, 0].any() and shown[:, -1].all() and (shown.sum(1) > 0.75 * 80).all()
 
@@ -64,7 +64,7 @@ def test_someone_upright_is_followed_by_the_head_and_not_by_the_feet():
     [
         [waving(40, 40), waving(200, 100)],
         [waving(40, 40, end=0.45), waving(200, 100, start=0.55)],
-        [ACROSS, ACROSS[::-1] + [0, 40]],
+        [ACROSS, np.add(ACROSS[::-1], [0, 40])],
     ],
     ids=["together", "in turn", "passing"],
 )
@@ -194,3 +194,8 @@ def walk_and_wave(label, random):
 )
 def test_a_mode_is_chosen_only_where_it_helps_and_hides_no_class(track_of, options, expected):
     assert chosen(track_of, **options) == expected
+
+
+def test_a_clip_of_three_frames_keeps_them_all_when_paced():
+    frames = filmed(ACROSS, noise=0)[[5, 24, 40]].repeat(16, 0)
+    assert set(numbers(frames) // 16) == {0, 1, 2}

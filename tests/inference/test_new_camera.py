@@ -101,3 +101,17 @@ def test_a_calibrated_camera_gets_labels_and_unknown(cli, model, tmp_path):
     assert cli(*command, "--camera", "ward 2").json["time_accuracy"] > 80
     assert "Its cameras: 'ward 2'" in cli("watch", model, day, "--camera", "ward", code=2).err
     assert "10 s of recording" in cli("calibrate", model, day, "--camera", "x", code=2).err
+
+
+@pytest.mark.parametrize("story", [[("empty", 12)], [("empty", 24), ("red", 3), ("blue", 3)]])
+def test_calibrating_on_an_empty_room_leaves_it_unknown(story, cli, model, tmp_path, cache_folder):
+    Learner.load(model).save(model := tmp_path / "model")
+    said = cli("calibrate", model, recording(tmp_path / "a.mp4", story), "--camera", "one").err
+    assert ("nothing happens" in said) == (len(story) == 1)
+    day = recording(tmp_path / "day.mp4", [("red", 3), ("empty", 4), ("blue", 3)])
+    result = cli("predict", model, day, "--timeline", "--json", "--camera", "one").json
+    assert shares(result) == pytest.approx({"red": 0.3, "unknown": 0.4, "blue": 0.3}, abs=0.15)
+
+    assert list(cache_folder.rglob("*.f32"))
+    cli("forget", model, "--camera", "one")
+    assert not list(cache_folder.rglob("*.f32"))

@@ -101,3 +101,23 @@ def test_a_model_that_cannot_reject_yet_still_gets_an_offset(tmp_path):
     assert report.unknown_after is None and len(learner.predict(footage, camera="new")) == 48
     with pytest.raises(SettingsError, match="from 0 to 100"):
         learner.predict(footage, reject=True, reject_rate=101, camera="new")
+
+
+def test_thresholds_follow_settings_and_survive_a_removal_from_a_moved_file(learner, tmp_path):
+    def threshold(each):
+        return each.evaluate(tmp_path / "test.npz", reject=True).rejection.threshold
+
+    write(tmp_path / "test.npz", [1], seed=1)
+    learner.save(tmp_path / "model")
+    (fresh := Learner(settings={"shrinkage": 1})).learn(tmp_path / "taught.npz")
+    changed = Learner.load(tmp_path / "model", settings={"shrinkage": 1})
+    assert threshold(changed) == pytest.approx(threshold(fresh)) != threshold(learner)
+
+    before, moved = threshold(learner), (tmp_path / "taught.npz").rename(tmp_path / "moved.npz")
+    learner.remove_clips(learner.clips()[0].id, data=moved)
+    assert threshold(learner) == pytest.approx(before, abs=0.02)
+
+
+def test_a_rare_class_is_not_rejected_for_being_rare(tmp_path):
+    (learner := Learner()).learn(write(tmp_path / "taught.npz", [1], "ab" * 30 + "c", count=4))
+    assert unknown(learner, write(tmp_path / "t.npz", [1], "c", count=50, seed=1)) < 20

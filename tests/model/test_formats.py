@@ -220,3 +220,13 @@ def test_a_feature_file_of_ranges_keeps_its_pieces_and_gaps():
     assert [place[:3] for place in places] == [
         place[:3] for place in open_data(STORED / "v2-ranges/ranges.npz").places
     ]
+
+
+def test_a_model_with_a_zoom_thresholds_and_a_camera_answers_as_it_did(tmp_path):
+    sample = STORED / "v3-zoom"
+    with opened(shutil.copytree(sample / "model", tmp_path / "model")) as learner:
+        for camera, then in json.loads((sample / "answers.json").read_text()).items():
+            clips = sample / "wave.mp4", sample / "walk.mp4"
+            answers = learner.predict(clips, reject=True, camera=camera or None)
+            found = [[each.label, each.top[0].score, each.familiarity] for each in answers]
+            assert found == [pytest.approx(each, abs=1e-3) for each in then]

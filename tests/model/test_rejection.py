@@ -6,7 +6,7 @@ import pytest
 from reelkeep import Learner, ModelError
 from reelkeep.data.sources import open_data, take_split
 from reelkeep.research.bench.schedule import class_order
-from reelkeep.testing.toy import toy_features, write_features
+from reelkeep.testing.toy import write_features
 from support.samples import SHARED, STORED
 
 V1 = STORED / "v1"

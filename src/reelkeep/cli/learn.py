@@ -138,7 +138,7 @@ def calibrate(
     if report.unknown_before is not None:
         before, after = report.unknown_before, report.unknown_after
         print(f"Without that, {before:.0f}% of them are unknown, and with it {after:.0f}%.")
-    if report.offset < LITTLE_OFFSET:
+    if 0 < report.offset < LITTLE_OFFSET:
         print(
             f"The footage seems to show few of the classes, so only {report.offset:.0f}% of the "
             "camera's offset is taken off. Footage with more of them would do better."

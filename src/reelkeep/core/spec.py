@@ -196,6 +196,7 @@ class FeatureSpec(_Frozen):
         if self.weights != other.weights:
             causes = [f"the weights of {other.backbone} differ from the model's ({self.backbone})"]
         else:
+            ours, theirs = ({"zoom": "off"} | each for each in (ours, theirs))
             causes = [
                 f"{key} is {json.dumps(theirs.get(key))}, "
                 f"the model's is {json.dumps(ours.get(key))}"
@@ -204,7 +205,7 @@ class FeatureSpec(_Frozen):
             ]
         if causes:
             same_zoom = Remedy(
-                "Each chose its zoom from its own clips: give both {}.",
+                "A zoom is chosen from the first clips, unless you give it: {}.",
                 Setting("zoom", self.zoom or "off"),
             )
             raise other_features(

@@ -127,7 +127,7 @@ class Movement(NamedTuple):
     def paced(self, positions: Any) -> Any:
         """Return the frames by which these shares of the clip's summed change have happened."""
         # A cut or a flash counts for no more than the action's quickest steps.
-        change = np.minimum(self.change, np.sort(self.change)[-3])
+        change = np.minimum(self.change, np.sort(self.change)[-3]) + 1e-6
         total = np.cumsum([0, *(change + CHANGE_FLOOR * change.mean())])
         return np.interp(positions * total[-1], total, np.arange(len(total))).round().astype(int)
 

@@ -66,7 +66,10 @@ def choose_zoom(data: ClipSet, source: SourceSpec, progress: Progress) -> Zoom |
     """Test and validation clips count only if there are no others, and then without labels."""
     training = [clip for clip in data.clips if clip.split not in HELD_OUT_SPLITS]
     sample = _sample([clip for clip in training or data.clips if not clip.fault])
-    if len(sample) < FEWEST_CLIPS or source.frames > SURVEYED_FRAMES:
+    if source.frames > SURVEYED_FRAMES:
+        return None
+    if len(sample) < FEWEST_CLIPS:
+        log.info("With under %d clips to choose a zoom from, zoom=off is kept.", FEWEST_CLIPS)
         return None
     rendering = Rendering(SURVEY_SIDE, source.settings.region, source.settings.levels)
 

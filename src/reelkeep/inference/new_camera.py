@@ -12,18 +12,18 @@ from dataclasses import replace
 import numpy as np
 
 from reelkeep.core.arrays import uniform_frames
-from reelkeep.core.errors import Command, Option, Remedy
+from reelkeep.core.errors import Command, Remedy
 from reelkeep.encoders.zoom import Movement
 from reelkeep.inference.predictor import Backend, Predictor, WindowOutput, WindowPrediction
 
 log = logging.getLogger(__name__)
 
 # The scene is new if its windows' median scene distance is above this. That of taught scenes is
-# near 1, for untaught actions too.
-NEW_SCENE = 1.2
+# near 1, and little more for untaught actions. The first windows of a stream must be further still.
+NEW_SCENE, FAR_SCENE = 1.2, 2
 REMEMBERED_WINDOWS, WINDOWS_AHEAD = 2000, 100
-# A stream must have shown this many windows with movement before anything is said of its camera.
-WINDOWS_TO_SAY = 5
+# A stream must have shown this many windows with movement before its camera is judged.
+FIRST_WINDOWS = 5
 FRAMES_COMPARED = 8
 # A picture whose colours all have a smaller standard deviation shows nothing, as in the dark.
 BLANK_DEVIATION = 2
@@ -32,8 +32,8 @@ BLANK_DEVIATION = 2
 class CameraCheck:
     """Decides the windows of one recording or stream, which has this `name`.
 
-    Only windows in which something moves are evidence: an empty room that was never taught is
-    unfamiliar for hours, on any camera. A blank picture is unknown on any camera too.
+    An unfamiliar window in which nothing moves is no evidence: an empty room that was never taught
+    is that for hours, on any camera. A blank picture is unknown on any camera too.
     """
 
     def __init__(self, predictor: Predictor[Backend], name: str) -> None:
@@ -52,16 +52,17 @@ class CameraCheck:
 
     def of_stream(self, output: WindowOutput) -> WindowPrediction:
         """Decide the newest window at once."""
-        return self._decided(*self._observed(output), WINDOWS_TO_SAY)
+        return self._decided(*self._observed(output), FIRST_WINDOWS)
 
     def _observed(self, output: WindowOutput) -> tuple[WindowOutput, bool]:
         """Return the output without its pictures, and whether its threshold may give way."""
         window, scores, measure = output
+        thresholds = self._predictor.thresholds
         yields = self._predictor.allows_new_camera
-        if yields:
+        if yields and thresholds:
             frames = [window.frames[n] for n in uniform_frames(len(window.frames), FRAMES_COMPARED)]
             yields = max(each[::4, ::4].std((0, 1)).max() for each in frames) >= BLANK_DEVIATION
-            if yields and Movement.of(frames).area:
+            if yields and (not thresholds.rejects(*measure) or Movement.of(frames).area):
                 self._seen.append(measure)
         return (window._replace(frames=[]), scores, measure), yields
 
@@ -70,7 +71,7 @@ class CameraCheck:
         if not (yields and thresholds and self._seen):
             return predictor.decided(output)
         familiarities, distances = np.array(self._seen).T
-        if np.median(distances) <= NEW_SCENE:
+        if np.median(distances) <= (NEW_SCENE if len(self._seen) >= enough else FAR_SCENE):
             return predictor.decided(output)
         if thresholds.rejects(familiarities, distances).mean() <= 0.5:
             usual = predictor.backend.calibrations.anywhere.threshold(50)
@@ -83,9 +84,9 @@ class CameraCheck:
                 "its labels are less sure. %s",
                 self._name,
                 Remedy(
-                    "Teach clips from it, or give a few unlabelled minutes to {}, and then use {}.",
+                    "Teach the model clips from it, or give {} a few unlabelled minutes in which "
+                    "things happen.",
                     Command("calibrate"),
-                    Option("camera"),
                 ),
             )
         return replace(predictor, thresholds=None).decided(output)

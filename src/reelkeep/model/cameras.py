@@ -5,27 +5,37 @@ footage's mean, which also depends on what happens in it. So each action that th
 show counts about alike, and the fewer of them there are, the less of the offset is trusted.
 """
 
+import logging
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reelkeep.core.arrays import Floats, Ints, uniform_frames
 from reelkeep.core.errors import DataError, SettingsError, VideoError
+from reelkeep.core.machine import ordered_map
 from reelkeep.core.results import CameraReport
 from reelkeep.core.text import counted
 from reelkeep.data.clips import Clip, ClipSet, class_name
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.ranges import tidy
 from reelkeep.data.sources import DataSet
+from reelkeep.encoders.cache import group_tag
+from reelkeep.encoders.zoom import Movement
 from reelkeep.model.model import Model
 from reelkeep.model.record import Camera
 from reelkeep.model.rejection import REJECT_RATE, mean_embeddings, without_offset
-from reelkeep.video.reader import duration_seconds
+from reelkeep.video.reader import centres, duration_seconds
+from reelkeep.video.rendering import Rendering
+
+log = logging.getLogger(__name__)
 
 FEWEST_CLIPS, MOST_CLIPS = 10, 200
+# If this many clips show movement, the others are left out: they may be an empty room.
+FEWEST_MOVING, THUMBNAIL_SIDE = 5, 128
 # A clip's weight is 1 / (the share of the clips that got its label + this).
 RARE_SHARE = 0.05
 # The variance that a new scene adds to the scores, as a share of that between classes.
@@ -45,31 +55,45 @@ def with_camera(
         raise SettingsError(
             f"{method} scores pixels, so an offset of its features is no use to it."
         )
-    features = _features(model, sets, skip_bad)
+    every, moving = _features(model, name, sets, skip_bad)
+    features = every[moving] if moving.sum() >= FEWEST_MOVING else every
     labels = _likely_labels(model, features)
     weights = 1 / (np.bincount(labels)[labels] / len(labels) + RARE_SHARE)
     weights /= weights.sum()
     # The mean of k of all K classes is off by (1 / k - 1 / K) times the variance between them.
     actions = 1 / np.square(np.bincount(labels, weights)).sum()
-    trust = SCENE_VARIANCE / (SCENE_VARIANCE + max(1 / actions - 1 / len(model.names), 0))
+    mix_variance = max(1 / actions - 1 / max(len(model.names), 2), 0)
+    trust = float(SCENE_VARIANCE / (SCENE_VARIANCE + mix_variance))
+    # One still picture may be a new scene, or the empty room of a taught one.
+    if idle := moving.sum() < FEWEST_MOVING and actions < 1.5:
+        log.warning("Next to nothing happens in this footage, so the camera is left as it is.")
+        trust = 0
     mean = weights @ mean_embeddings(features)
-    after = model.with_camera(name, Camera(clips=len(features), trust=float(trust)), mean)
+    after = model.with_camera(name, Camera(len(every), trust), mean)
+    if model.calibrations.anywhere.uncalibrated_reason:
+        return after, CameraReport(name, len(every), 100 * trust, None, None)
 
-    before_rejected = after_rejected = None
-    if not model.calibrations.anywhere.uncalibrated_reason:
-        own = model.measure(without_offset(features, after.offset(name)))
-        ours = np.percentile(own.familiarity, LEVEL_RATES, method="inverted_cdf", weights=weights)
+    if not idle:
+        own = model.measure(without_offset(features, after.offset(name))).familiarity
+        ours = np.percentile(own, LEVEL_RATES, method="inverted_cdf", weights=weights)
         taught = np.array(list(map(model.calibrations.strictest.threshold, LEVEL_RATES)))
         # The actions that the footage lacks will be less familiar than those that it has.
         level = float((ours / taught.clip(1e-6)).min().clip(0, 1) * (1 + trust) / 2)
-        after = after.with_camera(name, replace(after.record.cameras[name], level=level), mean)
-        rejected = model.calibrations.at(REJECT_RATE).rejects(*model.measure(features))
-        before_rejected = 100 * float(np.mean(rejected))
-        rejected = after.calibrations_for(name).at(REJECT_RATE).rejects(*own)
-        after_rejected = 100 * float(np.mean(rejected))
-    return after, CameraReport(
-        name, len(features), 100 * float(trust), before_rejected, after_rejected
-    )
+        after = after.with_camera(name, Camera(len(every), trust, level), mean)
+    before = model.calibrations.at(REJECT_RATE).rejects(*model.measure(every))
+    corrected = model.measure(without_offset(every, after.offset(name)))
+    now = after.calibrations_for(name).at(REJECT_RATE).rejects(*corrected)
+    unknown = (100 * float(each.mean()) for each in (before, now))
+    return after, CameraReport(name, len(every), 100 * trust, *unknown)
+
+
+def cache_tag(name: str) -> str:
+    """Return the tag of the cache entries of a camera's footage."""
+    return group_tag(_as_group(name))
+
+
+def _as_group(name: str) -> str:
+    return f"camera\n{name}"
 
 
 def _likely_labels(model: Model, features: Floats) -> Ints:
@@ -87,8 +111,12 @@ def _likely_labels(model: Model, features: Floats) -> Ints:
     return np.where(clear, model.scores(centred).argmax(1), labels)
 
 
-def _features(model: Model, sets: list[DataSet], skip_bad: bool) -> Floats:
-    """Encode up to `MOST_CLIPS` clips from all over the data."""
+def _features(
+    model: Model, name: str, sets: list[DataSet], skip_bad: bool
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """Encode up to `MOST_CLIPS` clips from all over the data, and say in which something moves."""
+    if not sets:
+        raise DataError("No footage was given.")
     window = model.window_seconds
     sets = [
         replace(data, clips=tuple(each for clip in data.clips for each in _windows(clip, window)))
@@ -102,9 +130,22 @@ def _features(model: Model, sets: list[DataSet], skip_bad: bool) -> Floats:
         count = -(-len(data) * min(total, MOST_CLIPS) // total)
         data = data.select(uniform_frames(len(data), count).tolist())
         source = model.source.resolved_for(data)
-        found.append(source.features(source.identify(data), augment=False, skip_bad=skip_bad))
+        source.note_groups(data := source.identify(data))
+        if isinstance(data, ClipSet):
+            clips = (replace(clip, group=_as_group(name)) for clip in data.clips)
+            data = replace(data, clips=tuple(clips))
+        found.append(source.features(data, augment=False, skip_bad=skip_bad))
     _require_enough(sum(map(len, found)), window, sets[0])
-    return np.concatenate([data.features[:] for data in found])
+    settings = model.record.source.settings
+    rendering = Rendering(THUMBNAIL_SIDE, settings.region, settings.levels)
+
+    def moves(clip: Clip | None) -> bool:
+        """Features alone do not tell, and are all used."""
+        return not clip or bool(Movement.of(clip.sample(centres(8), rendering).frames).area)
+
+    every = (clip for data in found for clip in data.clips or [None] * len(data))
+    moving = np.array(list(ordered_map(moves, every)))
+    return np.concatenate([data.features[:] for data in found]), moving
 
 
 def _windows(clip: Clip, window: float | None) -> Iterator[Clip]:

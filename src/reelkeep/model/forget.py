@@ -42,6 +42,7 @@ class Removed(NamedTuple):
     model: Model
     report: Removal
     erasure: Erasure
+    given: Sequence[DataSet]
 
 
 class Forgetting(NamedTuple):
@@ -201,7 +202,7 @@ class Forgetting(NamedTuple):
             emptied_classes=tuple(sorted({*self.model.record.names} - {*after.record.names})),
             not_learned=0,
         )
-        return Removed(after, report, asked | Erasure(clips=clips, tags=recordings))
+        return Removed(after, report, asked | Erasure(clips=clips, tags=recordings), self.given)
 
 
 def _cache() -> FeatureCache:

@@ -52,6 +52,8 @@ STREAM_OVERLAP = 0.25
 LEAST_BLOCK_WEIGHT = 0.5
 # A class's likeness is corrected for the length of its mean by at most this factor either way.
 MOST_CORRECTION = 2
+# Once whitened, a clip has about this many times as much noise as it has of its class's mean.
+CLIP_NOISE = 8
 
 
 class GistSettings(MethodSettings):
@@ -134,9 +136,9 @@ class Gist(AdditiveClassifier[GistSettings]):
     def likeness_factors(self) -> Floats:
         """A class near the centre has low cosines even to its own clips, so it is raised."""
         streams, counts = self._in_float64, self.state[part_names(self.shape)[0]]["counts"]
-        # The noise in a mean of few clips adds to its length.
+        # The noise in a mean of few clips adds to its length, but not to its clips' cosines.
         lengths = np.array([each.lengths for each in streams]) + SHORTEST_SUMMARY
-        lengths /= np.sqrt(1 + self.settings.mean_noise / counts)
+        lengths *= streams[0].scales / (1 + CLIP_NOISE / counts)
         relative = (lengths / lengths.mean(1, keepdims=True)).mean(0)
         relative = relative.clip(1 / MOST_CORRECTION, MOST_CORRECTION)
         factors: Floats = 1 / (len(streams) * streams[0].scales.mean() * relative)

@@ -5,7 +5,7 @@ than the scene. How like its class a new clip will be cannot be told from sums, 
 """
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -15,6 +15,7 @@ from reelkeep.core.arrays import Floats, Ints
 from reelkeep.core.errors import DataError
 from reelkeep.core.files import digest
 from reelkeep.data.feature_set import FeatureSet
+from reelkeep.data.sources import DataSet
 from reelkeep.model.clip_features import as_feature_sets, find_features
 from reelkeep.model.cross_validate import FOLDS, NEVER, assign_folds, held_out_folds
 from reelkeep.model.edit import quiet_tasks
@@ -27,6 +28,8 @@ log = logging.getLogger(__name__)
 
 # The fewest held-out clips that can show where 5% of them fall.
 FEWEST_CLIPS = 20
+# A class of fewer clips weighs less in the threshold, since one odd clip would otherwise set it.
+FEWEST_WEIGHED = 5
 # Of a larger model, a sample of about the second number is held out, so that changes stay quick.
 MOST_CLIPS, SAMPLE = 2000, 500
 # Groups are scenes of their own if 95% of held-out clips have a scene distance above the first
@@ -34,10 +37,10 @@ MOST_CLIPS, SAMPLE = 2000, 500
 OWN_SCENES, TAUGHT_SCENE = 1.1, 1.3
 
 
-def calibrated(model: Model, given: Sequence[FeatureSet] = ()) -> Model:
+def calibrated(model: Model, given: Sequence[DataSet] = ()) -> Model:
     """Return the model with thresholds for its present clips, or without any if it lacks features.
 
-    Their features are those that it keeps, or are in `given` or in its feature files.
+    Their features are those that it keeps, or are in its own feature files or the `given` ones.
     """
     record, plain = model.record, model.with_calibrations(None)
     possible = model.is_additive and record.keep_features is not False and len(record.classes) > 1
@@ -46,8 +49,9 @@ def calibrated(model: Model, given: Sequence[FeatureSet] = ()) -> Model:
     if model.familiarity.uncalibrated_reason or model.familiarity.version_1:
         return plain
     examples, found = _sample(record.examples), KeptFeatures()
+    files = [data for data in given if isinstance(data, FeatureSet)]
     with suppress(DataError):
-        found = find_features(model, examples, given, only_stored=True)
+        found = find_features(model, examples, files, only_stored=True)
     if any(clip.features_key not in found for _, clip in examples):
         if model.counts_likeness:
             log.warning(
@@ -58,15 +62,15 @@ def calibrated(model: Model, given: Sequence[FeatureSet] = ()) -> Model:
     sets = as_feature_sets(_with_recordings(examples), found)
     learned = {entry.name: len(entry.clips) for entry in record.classes}
     folds, _ = assign_folds(sets, learned)
-    familiarity, distance = _measured(model, sets, folds)
+    familiarity, distance, weights = _measured(model, sets, folds)
     if len(familiarity) < FEWEST_CLIPS:
         return plain
-    calibrations = Calibrations(Quantiles.of(familiarity))
+    calibrations = Calibrations(Quantiles.of(familiarity, weights))
     nearest = float(np.percentile(distance, 5))
     if nearest > OWN_SCENES and any(any(data.groups) for data in sets):
-        within, _ = _measured(model, sets, _within_groups(sets, folds))
+        within, _, weights = _measured(model, sets, _within_groups(sets, folds))
         calibrations = calibrations._replace(
-            in_taught_scene=Quantiles.of(within), scene_distance=min(nearest, TAUGHT_SCENE)
+            in_taught_scene=Quantiles.of(within, weights), scene_distance=min(nearest, TAUGHT_SCENE)
         )
     return model.with_calibrations(calibrations)
 
@@ -108,9 +112,13 @@ def _within_groups(sets: Sequence[FeatureSet], folds: Ints) -> Ints:
     return np.where(folds == NEVER, NEVER, places % FOLDS)
 
 
-def _measured(model: Model, sets: Sequence[FeatureSet], folds: Ints) -> tuple[Floats, Floats]:
-    """Return the clips' familiarities and scene distances, each by the model without its fold."""
-    found = [np.empty((2, 0))]
+def _measured(model: Model, sets: Sequence[FeatureSet], folds: Ints) -> Floats:
+    """Return the clips' familiarities and scene distances without their folds, and their weights.
+
+    Each class weighs the same, or the threshold would suit the common ones and reject the rare.
+    """
+    found = [np.empty((3, 0))]
+    sizes = Counter(label for data in sets for label in data.labels)
     with model.source.progress.stage("Calibrating rejection", FOLDS) as advance:
         for held in held_out_folds(sets, folds):
             if held:
@@ -121,7 +129,8 @@ def _measured(model: Model, sets: Sequence[FeatureSet], folds: Ints) -> tuple[Fl
                 classifier = classifier.changed(removed=quiet_tasks(model, held))
                 for data in held:
                     own, distance = familiarity.measure(data.features)
-                    found.append(np.array([own * classifier.likeness(data.features), distance]))
+                    weights = [1 / max(sizes[label], FEWEST_WEIGHED) for label in data.labels]
+                    own = own * classifier.likeness(data.features)
+                    found.append(np.array([own, distance, weights]))
             advance()
-    familiarities, distances = np.concatenate(found, 1)
-    return familiarities, distances
+    return np.concatenate(found, 1)

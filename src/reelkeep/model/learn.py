@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
-from reelkeep.core.errors import DataError, Option, Remedy
+from reelkeep.core.errors import Command, DataError, Option, Remedy
 from reelkeep.core.files import CLIP_DIGITS
 from reelkeep.core.progress import Progress
 from reelkeep.core.results import HeldOut, LearnReport
@@ -96,8 +96,12 @@ def learn_from(model: Model, data: DataSet, choices: Choices) -> tuple[Model, Le
     if after.is_additive:
         after = _keeping(after, task, offered)
     if after.state is not before.state or after.record != before.record:
-        after = calibrated(
-            after, [each for each in (task, offered) if isinstance(each, FeatureSet)]
+        after = calibrated(after, [task, offered])
+    if len(task) and record.cameras:
+        log.warning(
+            "Its cameras were calibrated before these clips. If the clips are from one of them, or "
+            "have new classes, %s",
+            Remedy("run {} again.", Command("calibrate")),
         )
     validation = Validation({})
     if choices.cross_validate and after.classifier.cheap_to_learn:

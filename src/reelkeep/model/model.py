@@ -102,7 +102,7 @@ class Model:
         return own._replace(familiarity=own.familiarity * likeness)
 
     def calibrations_for(self, camera: str | None) -> Calibrations:
-        if camera is None:
+        if camera is None or not self.record.camera(camera).trust:
             return self.calibrations
         return self.calibrations.for_camera(self.record.camera(camera).level)
 

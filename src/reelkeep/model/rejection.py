@@ -221,7 +221,8 @@ class Familiarity:
     def scene_distances(self, mean_embeddings: Floats) -> Floats:
         """Return the squared distance from the mean of all taught clips, over that of a new one.
 
-        It stays near 1 for any action in a taught scene, and is several times that in another.
+        It is near 1 in a taught scene, little more for most untaught actions, and several times
+        that in another scene.
         """
         distances: Floats = np.square((mean_embeddings - self.centre) * self.scene_weights).sum(1)
         return distances

@@ -43,9 +43,12 @@ class Quantiles:
     uncalibrated_reason: str | None = None
 
     @classmethod
-    def of(cls, familiarities: Floats) -> Self:
-        """At a rate of 100, every clip is rejected."""
-        lower = np.percentile(familiarities, RATES[:-1], method="weibull") - LEEWAY
+    def of(cls, familiarities: Floats, weights: Floats) -> Self:
+        """With equal weights, these are Weibull's percentiles. A rate of 100 rejects every clip."""
+        order = np.argsort(familiarities, kind="stable")
+        shares = weights[order] / weights.mean()
+        places = 100 * (shares.cumsum() + (1 - shares) / 2) / (len(shares) + 1)
+        lower = np.interp(RATES[:-1], places, familiarities[order]) - LEEWAY
         return cls(np.append(lower, 1 + LEEWAY))
 
     @classmethod

@@ -75,7 +75,7 @@ class LearnRequest:
         return cls(request_id, label, uploads, stretch, choices)
 
     def clips(self, clip_seconds: float | None) -> ClipSet:
-        """Cut a stretch into clips of about `clip_seconds`, which is what a timeline compares."""
+        """Cut a stretch into clips of about `clip_seconds`, like those that the model has."""
         names = self.uploads.names
         whole_files = [Clip(path, self.label, shown_path=names[path]) for path in names]
         if self.stretch is None:
