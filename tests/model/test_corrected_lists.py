@@ -134,6 +134,7 @@ def test_a_range_that_cannot_be_read_replaces_nothing(learner, listed, monkeypat
 
     before = ranges(learner)
     monkeypatch.setattr(Clip, "sample", unreadable)
+    monkeypatch.setattr(Clip, "samples", unreadable)
     assert len(learner.learn(listed(["red,0,4"]), skip_bad=True).problems) == 1
     assert ranges(learner) == before
 

@@ -116,7 +116,7 @@ class Movement(NamedTuple):
         """
         if not 0 < self.area < CAMERA_SHARE:
             return np.zeros((len(self.masks), 2)), self.extent
-        if follow and self.travel > FAR:
+        if follow and self.travel > FAR and _side(self.actor_size) < 1:
             corners, size = self._around(self.track, self.actor_size)
             jumps = np.abs(np.diff(corners, axis=0)).max() > LONGEST_STEP * size.max()
             if not jumps and self._share_within(corners, size) >= 1 - MOST_LOST:

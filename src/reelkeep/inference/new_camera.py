@@ -15,6 +15,7 @@ from reelkeep.core.arrays import uniform_frames
 from reelkeep.core.errors import Command, Remedy
 from reelkeep.encoders.zoom import Movement
 from reelkeep.inference.predictor import Backend, Predictor, WindowOutput, WindowPrediction
+from reelkeep.model.thresholds import Thresholds
 
 log = logging.getLogger(__name__)
 
@@ -67,16 +68,23 @@ class CameraCheck:
         return (window._replace(frames=[]), scores, measure), yields
 
     def _decided(self, output: WindowOutput, yields: bool, enough: int) -> WindowPrediction:
-        predictor, thresholds = self._predictor, self._predictor.thresholds
-        if not (yields and thresholds and self._seen):
-            return predictor.decided(output)
+        predictor = self._predictor
+        if predictor.allows_new_camera and predictor.thresholds:
+            level = self._level(predictor.thresholds, enough) if yields and self._seen else 1
+            if level is None:
+                return replace(predictor, thresholds=None).decided(output)
+            level = min(level, predictor.backend.calibrations.window_level)
+            predictor = replace(predictor, thresholds=predictor.thresholds.scaled(level))
+        return predictor.decided(output)
+
+    def _level(self, thresholds: Thresholds, enough: int) -> float | None:
+        """Return how familiar this scene is beside the taught ones, or None for a new camera."""
         familiarities, distances = np.array(self._seen).T
         if np.median(distances) <= (NEW_SCENE if len(self._seen) >= enough else FAR_SCENE):
-            return predictor.decided(output)
+            return 1
         if thresholds.rejects(familiarities, distances).mean() <= 0.5:
-            usual = predictor.backend.calibrations.anywhere.threshold(50)
-            level = min(float(np.median(familiarities)) / max(usual, 1e-6), 1)
-            return replace(predictor, thresholds=thresholds.scaled(level)).decided(output)
+            usual = self._predictor.backend.calibrations.anywhere.threshold(50)
+            return float(np.median(familiarities)) / max(usual, 1e-6)
         if len(self._seen) >= enough and not self._said:
             self._said = True
             log.warning(
@@ -89,4 +97,4 @@ class CameraCheck:
                     Command("calibrate"),
                 ),
             )
-        return replace(predictor, thresholds=None).decided(output)
+        return None

@@ -30,11 +30,15 @@ log = logging.getLogger(__name__)
 FEWEST_CLIPS = 20
 # A class of fewer clips weighs less in the threshold, since one odd clip would otherwise set it.
 FEWEST_WEIGHED = 5
+# A window often holds parts of two actions, and is then half as like either as a trimmed clip is.
+WINDOW_LEVEL = 0.5
 # Of a larger model, a sample of about the second number is held out, so that changes stay quick.
 MOST_CLIPS, SAMPLE = 2000, 500
-# Groups are scenes of their own if 95% of held-out clips have a scene distance above the first
-# number. A clip is then in a taught scene if it is nearer than those, and than the second number.
-OWN_SCENES, TAUGHT_SCENE = 1.1, 1.3
+# Groups are scenes of their own if 95% of held-out clips have a scene distance above this.
+OWN_SCENES = 1.1
+# A clip is then in a taught scene if it is nearer than this share of those, since the whole model
+# has seen more scenes than a fold's, and nearer than the second number.
+NEARER, TAUGHT_SCENE = 0.9, 1.3
 
 
 def calibrated(model: Model, given: Sequence[DataSet] = ()) -> Model:
@@ -65,12 +69,13 @@ def calibrated(model: Model, given: Sequence[DataSet] = ()) -> Model:
     familiarity, distance, weights = _measured(model, sets, folds)
     if len(familiarity) < FEWEST_CLIPS:
         return plain
-    calibrations = Calibrations(Quantiles.of(familiarity, weights))
+    calibrations = Calibrations(Quantiles.of(familiarity, weights), window_level=WINDOW_LEVEL)
     nearest = float(np.percentile(distance, 5))
     if nearest > OWN_SCENES and any(any(data.groups) for data in sets):
         within, _, weights = _measured(model, sets, _within_groups(sets, folds))
         calibrations = calibrations._replace(
-            in_taught_scene=Quantiles.of(within, weights), scene_distance=min(nearest, TAUGHT_SCENE)
+            in_taught_scene=Quantiles.of(within, weights),
+            scene_distance=min(NEARER * nearest, TAUGHT_SCENE),
         )
     return model.with_calibrations(calibrations)
 

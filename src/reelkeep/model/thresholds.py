@@ -77,18 +77,20 @@ class Thresholds(NamedTuple):
         return familiarity < np.where(near, self.in_taught_scene, self.anywhere)
 
     def scaled(self, level: float) -> Self:
-        return self._replace(anywhere=level * self.anywhere)
+        return type(self)(level * self.anywhere, level * self.in_taught_scene, self.scene_distance)
 
 
 class Calibrations(NamedTuple):
     """A model that was taught in several scenes expects less of a clip from yet another one.
 
-    `in_taught_scene` then holds for the clips that are nearer than the `scene_distance`.
+    `in_taught_scene` then holds for the clips that are nearer than the `scene_distance`. A window
+    of a taught action may be only `window_level` times as familiar as a clip of it.
     """
 
     anywhere: Calibration
     in_taught_scene: Calibration | None = None
     scene_distance: float = 0
+    window_level: float = 1
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
@@ -97,10 +99,12 @@ class Calibrations(NamedTuple):
             Quantiles(np.array(arrays["thresholds"])),
             None if taught is None else Quantiles(np.array(taught)),
             float(arrays.get("scene_distance", [0])[0]),
+            float(arrays.get("window_level", [1])[0]),
         )
 
     def arrays(self) -> Arrays:
         arrays: Arrays = {"thresholds": Quantiles.like(self.anywhere).thresholds}
+        arrays["window_level"] = np.array([self.window_level])
         if self.in_taught_scene:
             arrays["in_taught_scene"] = Quantiles.like(self.in_taught_scene).thresholds
             arrays["scene_distance"] = np.array([self.scene_distance])
