@@ -40,7 +40,7 @@ def run_demo(out: Path, backbone: str | None, device: str, progress: Progress) -
     course = _teach(learner, clips)
     learner.save(out / MODEL, overwrite=True)
     about = learner.info()
-    settings = {"speed": about.settings["speed"]}
+    settings = {key: about.settings[key] for key in ("speed", "zoom")}
     learner = Learner(BASELINE, about.backbone, settings=settings, device=device)
     courses = {about.method: course, BASELINE: _teach(learner, clips)}
     accuracies = {method: each.accuracies for method, each in courses.items()}

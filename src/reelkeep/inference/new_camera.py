@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 # near 1, and little more for untaught actions. The first windows of a stream must be further still.
 NEW_SCENE, FAR_SCENE = 1.2, 2
 REMEMBERED_WINDOWS, WINDOWS_AHEAD = 2000, 100
-# A stream must have shown this many windows with movement before its camera is judged.
+# A stream must have shown this many windows that count before its camera is judged.
 FIRST_WINDOWS = 5
 FRAMES_COMPARED = 8
 # A picture whose colours all have a smaller standard deviation shows nothing, as in the dark.

@@ -22,12 +22,15 @@ from reelkeep.model.edit import quiet_tasks
 from reelkeep.model.kept_features import KeptFeatures
 from reelkeep.model.model import Model
 from reelkeep.model.record import Example
+from reelkeep.model.rejection import unit
 from reelkeep.model.thresholds import Calibrations, Quantiles
 
 log = logging.getLogger(__name__)
 
 # The fewest held-out clips that can show where 5% of them fall.
 FEWEST_CLIPS = 20
+# Classes share a scene if the median cosine between their mean features is at least this.
+SHARED_SCENE = 0.85
 # A class of fewer clips weighs less in the threshold, since one odd clip would otherwise set it.
 FEWEST_WEIGHED = 5
 # A window often holds parts of two actions, and is then half as like either as a trimmed clip is.
@@ -42,7 +45,7 @@ NEARER, TAUGHT_SCENE = 0.9, 1.3
 
 
 def calibrated(model: Model, given: Sequence[DataSet] = ()) -> Model:
-    """Return the model with thresholds for its present clips, or without any if it lacks features.
+    """Return the model with thresholds for its present clips, or else with those from sums.
 
     Their features are those that it keeps, or are in its own feature files or the `given` ones.
     """
@@ -51,6 +54,8 @@ def calibrated(model: Model, given: Sequence[DataSet] = ()) -> Model:
     if not possible or len(record.examples) < FEWEST_CLIPS:
         return plain
     if model.familiarity.uncalibrated_reason or model.familiarity.version_1:
+        return plain
+    if _classes_look_unlike(model) and not any(c.group or c.place for _, c in record.examples):
         return plain
     examples, found = _sample(record.examples), KeptFeatures()
     files = [data for data in given if isinstance(data, FeatureSet)]
@@ -78,6 +83,12 @@ def calibrated(model: Model, given: Sequence[DataSet] = ()) -> Model:
             scene_distance=min(NEARER * nearest, TAUGHT_SCENE),
         )
     return model.with_calibrations(calibrations)
+
+
+def _classes_look_unlike(model: Model) -> bool:
+    """Where each class has scenes of its own, mean features tell untaught ones just as well."""
+    means = unit(model.familiarity.means)
+    return bool(np.median((means @ means.T)[np.triu_indices(len(means), 1)]) < SHARED_SCENE)
 
 
 def _sample(examples: list[Example]) -> list[Example]:

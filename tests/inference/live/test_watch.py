@@ -17,7 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from reelkeep import Export, Learner, VideoError
 from reelkeep.inference.live_windows import MotionDetector, WindowBuffer
-from reelkeep.inference.predictor import Predictor
+from reelkeep.inference.predictor import ModelBackend
 from reelkeep.video.reader import TimedFrame
 from support.samples import write_classes, write_recording, write_video
 from support.streaming import free_port
@@ -66,14 +66,14 @@ def test_a_pipe_survives_clock_jumps_and_size_changes(model, tmp_path):
 
 @pytest.mark.slow
 def test_a_slow_encoder_skips_windows_and_keeps_the_times(model, tmp_path, monkeypatch):
-    seen, real = [], Predictor.predict_window
+    seen, real = [], ModelBackend.score_window
 
     def slow(self, start, frames):
         seen.append(start)
         time.sleep(1.3)
         return real(self, start, frames)
 
-    monkeypatch.setattr(Predictor, "predict_window", slow)
+    monkeypatch.setattr(ModelBackend, "score_window", slow)
     video, port = write_recording(tmp_path / "a.mp4", {"red": 2, "blue": 2}), free_port()
     for event in Learner.load(model).watch(video, reject=False, metrics=port):
         last, counted = event, metrics_at(port)
