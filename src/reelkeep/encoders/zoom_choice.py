@@ -33,7 +33,7 @@ FEWEST_CLIPS, FEWEST_TO_FOLLOW = 8, 24
 FIRST_CLIPS, MOST_CLIPS = 32, 96
 SURVEY_SIDE = 256
 # In the median clip, a small actor moves less of the picture, and is less of its short side across.
-SMALL_AREA, SMALL_SIZE = 0.03, 0.65
+SMALL_AREA, SMALL_SIZE = 0.03, 0.58
 # The busier end of a loosely trimmed clip changes less than this share of what its action does.
 QUIET_END = 0.55
 # Following is considered if the actor goes far in this share of the clips.
