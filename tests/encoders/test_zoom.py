@@ -59,6 +59,13 @@ def test_someone_upright_is_followed_by_the_head_and_not_by_the_feet():
     assert not shown[:, 0].any() and shown[:, -1].all() and (shown.sum(1) > 0.75 * 80).all()
 
 
+def test_a_reflection_on_a_part_of_the_floor_does_not_pull_the_square_off_the_head():
+    body = [np.add(ACROSS, [0, down]) for down in range(-40, 9, 16)]
+    shiny = (np.arange(FRAMES) < FRAMES // 3)[:, None]
+    reflection = [body[-1] + shiny * [0, down] for down in (16, 32, 48)]
+    assert not redness(seen(filmed(*body, *reflection), "follow"))[:, 0].any()
+
+
 @pytest.mark.parametrize(
     "tracks",
     [

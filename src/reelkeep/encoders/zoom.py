@@ -98,16 +98,20 @@ class Movement(NamedTuple):
 
     @property
     def track(self) -> Any:
-        """The actor's centre (frames, 2), from a weighted straight line around each frame."""
+        """The actor's centre (frames, 2)."""
+        return self._smoothed(self._boxes(self.masks).mean(1))
+
+    def _smoothed(self, places: Any) -> Any:
+        """Smooth places (frames, 2) by a weighted straight line around each frame."""
         counts, active, times = self.counts, self.active, np.arange(len(self.masks))
-        centres, offsets = self._boxes(self.masks).mean(1), times - times[:, None]
+        offsets = times - times[:, None]
         nearness = np.exp(-0.5 * np.square(offsets / SMOOTHING)) + 1e-3 / (1 + offsets**4)
         weights = nearness * active * np.minimum(counts / np.median(counts[active]), 1)
         weights /= weights.sum(1, keepdims=True)
         middles = (weights * offsets).sum(1, keepdims=True)
         leverage = weights * (offsets - middles)
-        slopes = leverage @ centres / (1 + (leverage * offsets).sum(1, keepdims=True))
-        return weights @ centres - slopes * middles.clip(-SMOOTHING, SMOOTHING)
+        slopes = leverage @ places / (1 + (leverage * offsets).sum(1, keepdims=True))
+        return weights @ places - slopes * middles.clip(-SMOOTHING, SMOOTHING)
 
     def squares(self, follow: bool) -> tuple[Any, Any]:
         """Return each frame's top left corner, and their width and height.
@@ -136,7 +140,10 @@ class Movement(NamedTuple):
         width, height = np.median(np.ptp(self._boxes(self.masks[self.active]), axis=1), 0)
         if height < UPRIGHT * width:
             return None
-        return self._around(self.track - [0, height * (1 - UPPER_SHARE) / 2], UPPER_SHARE * height)
+        # The square hangs from the head, since a shadow or a reflection moves the box's lower edge.
+        boxes = self._boxes(self.masks)
+        heads = self._smoothed(np.stack([boxes[:, :, 0].mean(1), boxes[:, 0, 1]], 1))
+        return self._around(np.add(heads, [0, UPPER_SHARE * height / 2]), UPPER_SHARE * height)
 
     def _boxes(self, masks: Any) -> Any:
         """Return the corners (masks, 2, 2) of the box around each mask's pixels."""
