@@ -127,13 +127,13 @@ def rendering_for(*specs: FeatureSpec) -> Rendering:
     return Rendering(None if first.speed == "exact" else side, first.region, first.levels)
 
 
-def sample_frames(
-    clip: Clip, positions: Sequence[Floats], rendering: Rendering, zoom: Zoom | None
+def zoomed_samples(
+    clip: Clip, positions: Sequence[Floats], renderings: Sequence[Rendering], zoom: Zoom | None
 ) -> list[Sample]:
     """Read a clip's frames at each array of `positions`. A zoom surveys the clip once for all."""
     if not zoom:
-        return [clip.sample(own, rendering) for own in positions]
-    survey = clip.sample(centres(SURVEYED_FRAMES), rendering)
+        return clip.samples(positions, renderings)
+    survey = clip.sample(centres(SURVEYED_FRAMES), renderings[0])
     return [replace(survey, frames=own) for own in zoomed(survey.frames, zoom, positions)]
 
 
@@ -150,10 +150,7 @@ def sample_views(clip: Clip, view: View, specs: Sequence[FeatureSpec]) -> list[F
     if view.number:
         return [_augmented_view(clip, view, spec) for spec in specs]
     positions = [centres(spec.frames) for spec in specs]
-    if zoom := specs[0].zoom:
-        samples = sample_frames(clip, positions, rendering_for(*specs), zoom)
-    else:
-        samples = clip.samples(positions, list(map(rendering_for, specs)))
+    samples = zoomed_samples(clip, positions, list(map(rendering_for, specs)), specs[0].zoom)
     return [Frames(each.frames, damage=each.damage, doubts=each.doubts) for each in samples]
 
 
@@ -213,7 +210,7 @@ class ClipFrames:
 
 def _random_frames(clip: Clip, spec: FeatureSpec, random: np.random.Generator) -> list[Pixels]:
     positions = (np.arange(spec.frames) + random.random(spec.frames)) / spec.frames
-    return sample_frames(clip, [positions], rendering_for(spec), spec.zoom)[0].frames
+    return zoomed_samples(clip, [positions], [rendering_for(spec)], spec.zoom)[0].frames
 
 
 def _random_box(width: int, height: int, random: np.random.Generator) -> tuple[int, int, int, int]:

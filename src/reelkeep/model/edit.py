@@ -11,7 +11,7 @@ from reelkeep.core.results import TaskInfo
 from reelkeep.core.text import counted
 from reelkeep.data.clips import class_name
 from reelkeep.data.feature_set import FeatureSet
-from reelkeep.model.classifier import Classifier, TrainingClips
+from reelkeep.model.classifier import AdditiveClassifier, Classifier, TrainingClips
 from reelkeep.model.clip_features import as_feature_sets, find_features
 from reelkeep.model.clip_records import (
     known_label,
@@ -77,6 +77,11 @@ def with_clips_changed(
 
 def quiet_tasks(model: Model, sets: Sequence[FeatureSet]) -> list[TrainingClips]:
     return [replace(model.training_clips(data), progress=Progress()) for data in sets]
+
+
+def classifier_without(model: Model, fold: Sequence[FeatureSet]) -> AdditiveClassifier[Any]:
+    """Return the classifier with a fold of held-out clips taken out."""
+    return model.additive("leave clips out").changed(removed=quiet_tasks(model, fold))
 
 
 def _tidied(model: Model, classifier: Classifier[Any], familiarity: Familiarity) -> Model:

@@ -18,7 +18,7 @@ from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.sources import DataSet
 from reelkeep.model.clip_features import as_feature_sets, find_features
 from reelkeep.model.cross_validate import FOLDS, NEVER, assign_folds, held_out_folds
-from reelkeep.model.edit import quiet_tasks
+from reelkeep.model.edit import classifier_without
 from reelkeep.model.kept_features import KeptFeatures
 from reelkeep.model.model import Model
 from reelkeep.model.record import Example
@@ -141,8 +141,7 @@ def _measured(model: Model, sets: Sequence[FeatureSet], folds: Ints) -> Floats:
                 familiarity = model.familiarity
                 for data in held:
                     familiarity = familiarity.with_clips(data, model.record.names, sign=-1)
-                classifier = model.additive("leave clips out")
-                classifier = classifier.changed(removed=quiet_tasks(model, held))
+                classifier = classifier_without(model, held)
                 for data in held:
                     own, distance = familiarity.measure(data.features)
                     weights = [1 / max(sizes[label], FEWEST_WEIGHED) for label in data.labels]

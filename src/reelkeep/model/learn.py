@@ -30,7 +30,7 @@ from reelkeep.model.configure import ready_to_learn, require_video
 from reelkeep.model.correct import corrections_by
 from reelkeep.model.corrected_ranges import GivenRanges
 from reelkeep.model.cross_validate import Validation, cross_validate
-from reelkeep.model.edit import quiet_tasks
+from reelkeep.model.edit import classifier_without
 from reelkeep.model.held_out import calibrated
 from reelkeep.model.kept_features import rounded
 from reelkeep.model.model import Model
@@ -144,8 +144,7 @@ def _validated(before: Model, after: Model, task: FeatureSet, offered: DataSet) 
     record = after.record
 
     def taken_out(fold: list[FeatureSet]) -> Model:
-        classifier = after.additive("leave clips out").changed(removed=quiet_tasks(after, fold))
-        return after.with_classifier(classifier)
+        return after.with_classifier(classifier_without(after, fold))
 
     def left_out(fold: list[FeatureSet]) -> Model:
         held = {key for data in fold for key in zip(data.labels, data.hashes, strict=True)}

@@ -210,7 +210,7 @@ class Model:
         return replace(self.changed(memory=asdict(memory)), state=state)
 
     def with_familiarity(self, familiarity: Familiarity) -> Self:
-        return replace(self, state=self.state | {FAMILIARITY: familiarity.arrays()})
+        return self._with_part(FAMILIARITY, familiarity.arrays())
 
     def with_calibrations(self, calibrations: Calibrations | None) -> Self:
         """Replace those from held-out clips. Without any, the thresholds come from sums."""

@@ -21,7 +21,7 @@ from reelkeep.core.spec import Framing, Preprocessing
 from reelkeep.core.text import printable
 from reelkeep.data.clips import Clip, ClipSet
 from reelkeep.encoders.resolve import resolve_for_video, with_zoom
-from reelkeep.encoders.views import ZOOMED_SIDE, View, fit_frame, render, sample_frames
+from reelkeep.encoders.views import ZOOMED_SIDE, View, fit_frame, render, zoomed_samples
 from reelkeep.encoders.zoom_choice import choose_zoom
 from reelkeep.report.plots import label, plot_style
 from reelkeep.video.reader import centres
@@ -53,7 +53,7 @@ def previewer(
 
     def usual(clip: Clip) -> Pixels:
         rendering = Rendering(ZOOMED_SIDE if zoom else None, settings.region, settings.levels)
-        (sample,) = sample_frames(clip, [centres(source.frames)], rendering, zoom)
+        (sample,) = zoomed_samples(clip, [centres(source.frames)], [rendering], zoom)
         fitting = _UsualFitting(settings.framing)
         return np.stack([fit_frame(Image.fromarray(frame), fitting) for frame in sample.frames])
 
