@@ -9,12 +9,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import av
 import numpy as np
 from PIL import Image, ImageDraw
 
 from reelkeep.core.progress import Progress
 from reelkeep.data.clips import Clip, ClipSet
+from reelkeep.video.writer import write_video
 
 SIDE, RATE, FRAMES = 224, 12, 24
 CLIPS_PER_CLASS = {"train": 8, "test": 4}
@@ -135,21 +135,11 @@ def _render(clip: Clip, random: np.random.Generator) -> None:
     background, colour = _colour(random, 0.3, 0.92), _colour(random, 0.8, 0.55)
     x, y = SIDE * random.uniform(0.42, 0.58, 2)
     scale, phase = SIDE * random.uniform(0.75, 1), random.random()
-    clip.path.parent.mkdir(parents=True, exist_ok=True)
-    with clip.path.open("wb") as file, av.open(file, "w", format="mp4") as container:
-        # Builds of FFmpeg without GPL parts have no H.264 encoder.
-        stream = container.add_stream(
-            "libx264" if "libx264" in av.codecs_available else "mpeg4", RATE
-        )
-        assert isinstance(stream, av.VideoStream)
-        stream.codec_context.width = stream.codec_context.height = SIDE
-        stream.codec_context.thread_count = 1
-        for number in range(FRAMES):
-            image = Image.new("RGB", (SIDE, SIDE), background)
-            pen = Pen(ImageDraw.Draw(image), colour, (x, y), scale, phase)
-            ACTIONS[clip.label](pen, number / (FRAMES - 1))
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.asarray(image), "rgb24")))
-        container.mux(stream.encode(None))
+    images = [Image.new("RGB", (SIDE, SIDE), background) for _ in range(FRAMES)]
+    for number, image in enumerate(images):
+        pen = Pen(ImageDraw.Draw(image), colour, (x, y), scale, phase)
+        ACTIONS[clip.label](pen, number / (FRAMES - 1))
+    write_video(clip.path, images, RATE)
 
 
 def _colour(random: np.random.Generator, saturation: float, value: float) -> tuple[int, int, int]:

@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from reelkeep.core.settings import FeatureSettings
 from reelkeep.core.spec import FeatureSpec, Geometry
 from reelkeep.encoders.checkpoint import Checkpoint
-from reelkeep.encoders.families.base import BICUBIC, CLIP_MEAN, CLIP_STD, ImageFamily
+from reelkeep.encoders.families.base import BICUBIC, CLIP_MEAN, CLIP_STD, ImageFamily, Layout
 
 if TYPE_CHECKING:
     from reelkeep.encoders.families.blocks import Parts
@@ -15,6 +16,10 @@ class Dinov2Family(ImageFamily):
     # It uses BiT's image processor, whose defaults are CLIP's.
     resample, mean, std = BICUBIC, CLIP_MEAN, CLIP_STD
     known_sizes: ClassVar = {"facebook/dinov2-small": Geometry(384, 12, 224, 0)}
+
+    def layout(self, sizes: Geometry, settings: FeatureSettings) -> Layout:
+        """It interpolates its position embeddings, so it takes frames of any size."""
+        return super().layout(sizes, settings)._replace(size=settings.size)
 
     def load(self, checkpoint: Checkpoint, spec: FeatureSpec) -> Any:
         return checkpoint.load("Dinov2Model")
