@@ -37,6 +37,13 @@ def test_a_version_1_model_predicts_as_it_did_and_goes_on(name, tmp_path):
     assert Learner.load(model).classes == list("abcd")
 
 
+def test_a_stored_essential_stays_the_hybrid_that_it_was(tmp_path):
+    model = shutil.copytree(V1 / "models/essential", tmp_path / "model")
+    settings = Learner.load(model, method="essential").info().settings
+    keys = "statistics", "retrieval", "frame_choice", "first_positions", "gradient_norm"
+    assert [settings[key] for key in keys] == [True, "anchored", "random", 0, 0]
+
+
 def test_a_version_1_feature_file_still_fits_its_model_and_its_video():
     data = open_data(V1 / "extracted.npz")
     assert (data.labels, data.encoders[0].framing, data.views.shape) == (

@@ -141,11 +141,14 @@ def _migrated(index: Json) -> Json:
 def _from_version_2(index: Json) -> Json:
     """Version 2 kept features only if asked, and then as one part, which becomes one piece.
 
-    It did not note under which name a clip was learned, so each clip gets all of its class's.
+    It did not note under which name a clip was learned, so each clip gets all of its class's. A
+    trained head's positions started at zero, and its gradient was not clipped unless it says so.
     """
     record, parts = dict(index["record"]), dict(index["parts"])
     kept = [parts.pop("reelkeep.features")] if "reelkeep.features" in parts else []
     record["keep_features"] = bool(kept)
+    if "mean_frame" in record["settings"] and ":" not in record["method"]:
+        record["settings"] = {"gradient_norm": 0.0, "first_positions": 0.0} | record["settings"]
     record["source"] = {key: value for key, value in record["source"].items() if key != "frozen"}
     record["classes"] = [
         entry | {"clips": [_clip(clip, entry["former"]) for clip in entry["clips"]]}

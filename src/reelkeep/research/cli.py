@@ -60,6 +60,14 @@ def bench(
         str | None,
         Option(metavar="NAME", help="In place of --method: the variants of a paper's ablation."),
     ] = None,
+    reproduce: Annotated[
+        str | None,
+        Option(
+            metavar="PAPER",
+            help="In place of --method: test the claims of the paper `essential`. "
+            "Without DATA, it draws synthetic clips.",
+        ),
+    ] = None,
     seeds: Annotated[
         list[str] | None,
         Option(
@@ -97,8 +105,15 @@ def bench(
     """Compare methods on data with train and test clips, split into tasks."""
     from reelkeep.research.bench.plan import make_plan
     from reelkeep.research.bench.request import Request
+    from reelkeep.research.paper import reproduction
     from reelkeep.research.paper.protocols import find_protocol
 
+    settings = options.parse_settings(assignments, speed)
+    if synthetic := reproduce is not None and data is None:
+        if increment is None:
+            increment, base = reproduction.INCREMENT, base or reproduction.BASE
+        if backbone is None:
+            backbone, settings = reproduction.BACKBONE, reproduction.FRAMES | settings
     request = Request(
         methods=options.parse_list(method),
         increment=increment,
@@ -106,17 +121,23 @@ def bench(
         base=base,
         backbone=backbone,
         preset=preset,
-        settings=options.parse_settings(assignments, speed),
+        settings=settings,
         protocol=None if protocol is None else find_protocol(protocol),
         annotations=annotations,
         ablation=ablation,
         sweep=options.parse_sweeps(sweep),
+        reproduce=reproduce,
+        synthetic=synthetic,
     )
     if plan:
-        (print_json if as_json else _print_plan)(make_plan(request, data))
+        planned = reproduction.SYNTHETIC.clips(Path()) if synthetic else data
+        (print_json if as_json else _print_plan)(make_plan(request, planned))
         return
+    if synthetic and out:
+        request.entrants()  # It refuses a wrong setting before anything is drawn.
+        data = reproduction.SYNTHETIC.write(out / reproduction.CLIPS_FOLDER, choose_progress(True))
     if data is None or out is None:
-        lacking = "DATA" if data is None else "--out DIR"
+        lacking = "DATA" if data is None and not synthetic else "--out DIR"
         raise SettingsError(
             f"A run needs {lacking}.", "Give it, or add --plan to see only the tasks."
         )
@@ -148,6 +169,10 @@ def bench(
     if rows := text_rows(runs):
         print()
         print_table(TEXT_HEADER, rows)
+    if reproduce:
+        print()
+        print_table(reproduction.HEADER, reproduction.rows(runs))
+        print(f"\n{reproduction.finding(runs, synthetic)}")
     if protocol:
         print()
         print_table(*beside_published(runs, request.metric))

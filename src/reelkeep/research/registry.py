@@ -35,6 +35,7 @@ class Entry(NamedTuple):
 
 METHODS = {
     "essential": Entry("essential:Essential", "features:EssentialSettings"),
+    "essential+gist": Entry("essential:EssentialGist", "features:EssentialGistSettings"),
     "pivot": Entry("pivot:Pivot", "prompts:PivotSettings"),
     "pivot-no-prompts": Entry("pivot:NoPrompts", "prompts:NoPromptsSettings"),
     "replay": Entry("replay:Replay", "features:RehearsalSettings"),

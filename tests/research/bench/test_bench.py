@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 
 from reelkeep.core.progress import Progress
-from reelkeep.model.configure import new_record
 from reelkeep.research.bench import results as metrics
 from reelkeep.research.bench.request import Request
 from reelkeep.research.bench.results import backward_forgetting, step_accuracies
 from reelkeep.research.bench.run import Bench
 from reelkeep.research.bench.schedule import class_order, split_tasks
-from reelkeep.research.paper.ablations import ABLATIONS, PINNED, Ablation, Variant
+from reelkeep.research.paper.ablations import ABLATIONS, Ablation, Variant
 from support.samples import spec_of, write_split_features
 
 
@@ -150,17 +149,14 @@ def test_a_variant_wins_over_the_protocol_and_cannot_be_undone(cli, ablation):
 
 
 @pytest.mark.parametrize("name", ABLATIONS)
-def test_ablations_pin_what_the_default_preset_would_add(name):
+def test_an_ablation_with_the_default_preset_varies_the_papers_method(name):
     for variant, record, *_ in Request(increment=2, ablation=name, preset="default").entrants():
         if variant.method == "essential":
             wanted = variant.name if name == "retrieval" else "cross-attention"
             assert (record.settings["statistics"], record.settings["retrieval"]) == (False, wanted)
-    assert new_record("essential", "authors", PINNED, 0) == new_record(
-        "essential", "authors", {}, 0
-    )
 
 
-def test_a_pinned_setting_can_be_set(cli):
+def test_a_setting_that_an_ablation_does_not_vary_can_be_set(cli):
     entrants = Request(increment=2, ablation="scope", settings={"retrieval": "add"}).entrants()
     assert [each.record.settings.get("retrieval") for each in entrants] == [None, *["add"] * 4]
     command = "bench --plan --protocol tcd-ssv2-10x9 --ablation retrieval --set retrieval=add"

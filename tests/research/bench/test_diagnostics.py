@@ -93,5 +93,6 @@ def test_a_method_that_trains_and_retrieves_nothing(tmp_path):
     assert diagnose(*learned(tmp_path, "gist")) == {
         "parameters": {"predictor": 0, "retrieval": 0, "prompts": 0},
         "distances": [],
+        "fresh_prompt": True,
         "tsne": {},
     }

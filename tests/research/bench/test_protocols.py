@@ -150,7 +150,7 @@ def test_a_plan_with_increment_is_what_the_run_then_does(cli, tmp_path):
     (run,) = cli(*command, "--out", tmp_path).json["runs"]
     assert [name for task in made["tasks"] for name in task["classes"]] == run["class_order"]
     assert [(task["train"], task["test"]) for task in made["tasks"]] == [(16, 8), (16, 8), (8, 4)]
-    assert made["memory"] == run["memory"] and made["departures"] == []
+    assert made["memory"] == run["memory"] and "No protocol" in made["departures"][-1]
 
 
 def test_flags_win_over_the_protocol_and_each_is_a_departure(plan):

@@ -12,6 +12,7 @@ OWN = {
     name: {"epochs": 12, "learning_rate": 0.01, "dropout": 0}
     for name in ("pivot", "pivot-no-prompts")
 }
+OWN["essential"] = {"epochs": 15, "learning_rate": 0.002}  # These are its defaults.
 OWN["st-prompt"] = {"centroid_weight": 300}
 OWN["rgb-interpolation"] = QUICK | {"frames": 5, "frame_choice": "uniform"}
 # A linear classifier starts from nothing.
@@ -35,10 +36,8 @@ for name in ALL_METHODS:
     )
 
 
-class TestEssentialWithoutStatistics(MethodContract):
-    """Here nothing but rehearsal keeps a class. It also has the small MR module and 8 bits."""
-
-    method, preset, settings = "essential", "compact", QUICK | {"statistics": False}
+class TestCompactEssential(MethodContract):
+    method, preset, settings = "essential", "compact", QUICK
     brief_settings = BRIEF
 
 

@@ -11,10 +11,10 @@ from reelkeep.research.memory import Exemplars, share_slots
 from reelkeep.research.methods.essential import RetrievalBank
 from reelkeep.research.nn.head import TemporalEncoder
 from reelkeep.research.nn.layers import CrossAttention, upsample_linear, upsample_nearest
+from reelkeep.research.nn.retrieval import MemoryRetrieval
 from reelkeep.research.paper.ablations import ABLATIONS
 from reelkeep.research.settings.features import EssentialSettings
 from reelkeep.testing.toy import toy_features, write_features
-from support.samples import QUICK
 
 BRIEF = {"epochs": 2, "rehearsal_epochs": 2, "learning_rate": 0.01, "reference_batch": 0}
 
@@ -112,6 +112,23 @@ def test_inference_needs_no_mr_module(teach):
     assert method.predictor() is method.head
 
 
+def test_only_the_hybrid_has_gists_statistics_and_it_trains_the_same_head(teach):
+    (plain,), (hybrid,) = (
+        teach([{"a": 5, "b": 5}], method, "default") for method in ("essential", "essential+gist")
+    )
+    assert plain.predictor() is plain.head and plain.memory().statistics == 0
+    assert type(plain.bank.take(0, [0]).networks["0_-1"]) is MemoryRetrieval
+    assert hybrid.memory().statistics > 0
+    assert torch.equal(hybrid.head.classifier.weight, plain.head.classifier.weight)
+
+
+def test_the_random_prompt_is_not_the_one_that_training_began_with(teach):
+    (method,) = teach([{"a": 5, "b": 5}], learning_rate=1e-9)
+    probe = method.probe_retrieval(0, toy_features({"a": 2})[0], np.array([0, 0]), 0)
+    np.testing.assert_allclose(probe.prompt_before, probe.prompt_after, atol=1e-6)
+    assert np.abs(probe.retrieved_with_random_prompt - probe.retrieved).mean() > 0.2
+
+
 def test_each_matching_loss_pulls_its_own_distance_down(teach):
     features, _ = toy_features({"a": 20, "b": 20}, seed=9)
 
@@ -129,7 +146,7 @@ def test_each_matching_loss_pulls_its_own_distance_down(teach):
     assert distances(alpha=0, beta=1)[1] < neither[1] / 2
 
 
-def test_the_default_preset_sees_frame_order_without_statistics(tmp_path):
+def test_the_default_preset_sees_frame_order(tmp_path):
     def write(name, seed):
         noise = np.random.default_rng(seed).normal(size=(40, 8, 24))
         forward = 0.3 * noise + np.linspace(-1, 1, 8)[:, None] * np.cos(np.arange(24))
@@ -137,7 +154,7 @@ def test_the_default_preset_sees_frame_order_without_statistics(tmp_path):
         np.savez(tmp_path / name, features=features, labels=np.repeat(["open", "close"], 40))
         return tmp_path / name
 
-    learner = Learner("essential", settings=QUICK | {"statistics": False, "exemplars": 40})
+    learner = Learner("essential")
     learner.learn(write("train.npz", 0))
     assert learner.evaluate(write("test.npz", 1)).accuracy > 95
 

@@ -53,6 +53,7 @@ def diagnose(model: Model, tests: list[FeatureSet]) -> dict[str, Any]:
             "prompts": prompts,
         },
         "distances": distances,
+        "fresh_prompt": True,
         "tsne": _views(last, record.seed) if last else {},
     }
 

@@ -50,6 +50,11 @@ class Notes:
 
 def take_notes(dataset: BenchDataset, entrants: Sequence[Entrant]) -> Notes:
     warnings = [*dataset.gaps, *_leaks(dataset), *_seen_labels(dataset, entrants)]
+    if dataset.request.synthetic:
+        warnings.append(
+            "The clips are synthetic: they test the method's mechanism, not its accuracy on "
+            "real footage."
+        )
     if dataset.doubled:
         taken = "largest file" if isinstance(dataset.data, ClipSet) else "first row"
         warnings.append(

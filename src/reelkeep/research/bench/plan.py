@@ -7,6 +7,7 @@ from typing import Any
 
 from reelkeep.core.results import Memory
 from reelkeep.data.feature_set import FeatureSet
+from reelkeep.data.sources import DataSet
 from reelkeep.encoders.describe import known_geometry, known_shape, split_backbones
 from reelkeep.encoders.registry import IMAGE_BACKBONE
 from reelkeep.encoders.resolve import Asked
@@ -22,7 +23,7 @@ from reelkeep.research.paper.published import same_backbone
 PLENTY = 10**6  # More clips per class than any memory keeps.
 
 
-def make_plan(request: Request, data: Path | None) -> dict[str, Any]:
+def make_plan(request: Request, data: Path | DataSet | None) -> dict[str, Any]:
     """Plan the first method and seed. Clip counts follow the annotations; unknowns are None."""
     entrants, seed = request.entrants(holds_video(data)), request.chosen_seeds[0]
     dataset = gather(request, data)

@@ -20,8 +20,8 @@ from reelkeep.encoders.source import FeatureSource
 from reelkeep.model.configure import check_requirements, checked_seed, new_record, require_video
 from reelkeep.model.record import Record
 from reelkeep.model.registry import admit, settings_class
-from reelkeep.research.paper import protocols
-from reelkeep.research.paper.ablations import ABLATIONS, PINNED, Ablation, Variant
+from reelkeep.research.paper import protocols, reproduction
+from reelkeep.research.paper.ablations import ABLATIONS, Ablation, Variant
 from reelkeep.research.paper.protocols import Protocol
 from reelkeep.research.paper.published import published_row, published_variant
 
@@ -55,8 +55,21 @@ class Request:
     ablation: str | None = None
     # The values of settings, or of `backbone` or `preset`. Each combination is run.
     sweep: Mapping[str, Sequence[Any]] = field(default_factory=dict, kw_only=True)
+    # The paper whose claims are tested, and whether that is done on our own generated clips.
+    reproduce: str | None = field(default=None, kw_only=True)
+    synthetic: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
+        if self.reproduce not in (None, protocols.METHOD):
+            raise SettingsError(
+                f"There is no reproduction of {self.reproduce!r}.",
+                f"Give --reproduce {protocols.METHOD}.",
+            )
+        if self.reproduce and (self.methods or self.ablation or self.sweep or self.protocol):
+            raise SettingsError(
+                "--reproduce chooses its own runs.",
+                "Leave out --method, --ablation, --sweep and --protocol.",
+            )
         if self.protocol and (self.increment is not None or self.base is not None):
             raise SettingsError("--protocol sets the tasks.", "Leave out --increment and --base.")
         if not self.protocol and self.increment is None:
@@ -80,6 +93,8 @@ class Request:
 
     @property
     def study(self) -> Ablation | None:
+        if self.reproduce:
+            return reproduction.STUDY
         return ABLATIONS[self.ablation] if self.ablation else None
 
     @property
@@ -87,11 +102,12 @@ class Request:
         """The name of the `Run` field that is the headline metric."""
         if self.protocol:
             return self.protocol.metric
-        return "average_incremental_accuracy" if self.ablation else "final_accuracy"
+        return "average_incremental_accuracy" if self.study else "final_accuracy"
 
     @property
     def chosen_seeds(self) -> list[int]:
         usual = self.protocol.seeds if self.protocol else protocols.DEFAULT_SEEDS
+        usual = protocols.TCD_SEEDS if self.reproduce else usual
         return list(dict.fromkeys(map(checked_seed, self.seeds or usual)))
 
     def entrants(self, video: bool = True) -> list[Entrant]:
@@ -127,7 +143,7 @@ class Request:
         kinds = {variant.method: settings_class(variant.method) for variant in variants}
         shared = FeatureSettings.model_fields.keys()
         known = {*shared, *(key for kind in kinds.values() for key in kind.model_fields)}
-        wanted = self.preset or (protocols.PRESET if self.protocol or self.study else None)
+        wanted = self.preset or (protocols.PRESET if self.protocol or self.ablation else None)
         presets = dict.fromkeys(kinds, wanted or DEFAULT_PRESET)
         if not self.preset or any(wanted in kind.presets for kind in kinds.values()):
             for method, kind in kinds.items():
@@ -165,12 +181,11 @@ class Request:
             return [Variant(method, method, {}, {}) for method in methods]
         variants = self.study.variants
         for key in self.settings:
-            # A PINNED setting does not count as varied just because another method lacks it.
-            among = [v for v in variants if key in v.settings or key not in PINNED]
-            values = [[v.settings[key]] if key in v.settings else [] for v in among]
+            values = [[v.settings[key]] if key in v.settings else [] for v in variants]
             if any(value != values[0] for value in values):
+                study = f"ablation {self.ablation}" if self.ablation else "reproduction"
                 raise SettingsError(
-                    f"--set {key} would undo the ablation {self.ablation}, which varies it.",
+                    f"--set {key} would undo the {study}, which varies it.",
                     "Leave the setting out, or use --method.",
                 )
         return variants

@@ -43,6 +43,9 @@ HEADER = (
 )
 
 TEXT_HEADER = ("method", "final %", "zero-shot %", "selector %")
+# Only a description of these systems is known, so every table marks them as our guess.
+GUESSED = ("st-prompt", "hce", "stsp")
+HOLDS, FAILS, WITHIN_SPREAD = "holds", "does not hold", "within the spread"
 PUBLISHED_HEADER = ("method", "metric", "ours %", "published %", "source")
 
 
@@ -89,6 +92,7 @@ class Distances(Part):
 class Diagnostics(Part):
     parameters: Parameters | None = None
     distances: list[Distances] = []
+    fresh_prompt: bool = False  # Without it, the random prompt is the one that training began with.
     tsne: dict[Literal["retrieval", "prompt"], Points] | None = {}
 
 
@@ -122,6 +126,10 @@ class Run(Part):
     selector_accuracy: Percent | None = None
     zero_shot_accuracy: Percent | None = None
 
+    @property
+    def title(self) -> str:
+        return (self.name or self.method) + " (our guess)" * (self.method in GUESSED)
+
     def beside(self, published: dict[str, Any] | None) -> Self:
         """Return this run with the paper's figure that it is compared with."""
         return self.model_copy(update={"published": published and PublishedFigure(**published)})
@@ -142,12 +150,18 @@ class Ablation(Part):
     left_out: list[str] = []
 
 
+class Reproduction(Part):
+    paper: Literal["essential"]
+    synthetic: bool
+
+
 class Setup(Part):
     data: str
     backbone: str | None = None
     device: str | None = None
     protocol: str | None = None
     ablation: Ablation | None = None
+    reproduction: Reproduction | None = None
     metric: Metric = "average_incremental_accuracy"
     departures: list[str] = []
     code_differences: list[str] = []
@@ -252,6 +266,17 @@ def spread(values: Sequence[float]) -> float | None:
     return stdev(values) if len(values) > 1 else None
 
 
+def verdict(higher: Sequence[float], lower: Sequence[float]) -> str:
+    """Judge the claim that one row's seeds have a higher mean than another's.
+
+    The gap must exceed both rows' standard deviations, so a single seed shows nothing.
+    """
+    gap, ours, theirs = fmean(higher) - fmean(lower), spread(higher), spread(lower)
+    if ours is None or theirs is None or abs(gap) <= max(ours, theirs):
+        return WITHIN_SPREAD
+    return HOLDS if gap > 0 else FAILS
+
+
 def mean_and_spread(values: Sequence[float], digits: int = 1) -> str:
     mean, deviation = f"{fmean(values):z.{digits}f}", spread(values)
     return mean if deviation is None else f"{mean} ± {deviation:.{digits}f}"
@@ -275,5 +300,5 @@ def trained_parameters(runs: Sequence[Run]) -> float | None:
 def _by_name(runs: Sequence[Run]) -> dict[str, list[Run]]:
     groups: dict[str, list[Run]] = {}
     for run in runs:
-        groups.setdefault(run.name, []).append(run)
+        groups.setdefault(run.title, []).append(run)
     return groups

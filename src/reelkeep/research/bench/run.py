@@ -120,11 +120,13 @@ class Bench(Request):
             "annotations": list(map(str, dataset.listing.files)) if dataset.listing else None,
             "ablation": study
             and {
-                "name": self.ablation,
+                "name": self.ablation or self.reproduce,
                 "title": study.title,
                 "source": study.source,
                 "left_out": [each.if_left_out for each in study.variants if each.method not in ran],
             },
+            "reproduction": self.reproduce
+            and {"paper": self.reproduce, "synthetic": self.synthetic},
             "metric": self.metric,
             "backbone": record.source.backbone,
             "spec": record.source.shown_spec(),

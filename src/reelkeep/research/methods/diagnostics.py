@@ -17,7 +17,8 @@ class RetrievalProbe:
     dense: Floats  # (clips, steps, width), like the next three
     upsampled: Floats  # The sparse features, upsampled by nearest neighbour.
     retrieved: Floats
-    retrieved_with_random_prompt: Floats | None  # None without a prompt, like the last two.
+    # With a prompt that training never saw. None without a prompt, like the last two.
+    retrieved_with_random_prompt: Floats | None
     sparse: Floats  # (clips, stored frames, width)
     prompt_before: Floats | None  # (tokens, width), as it was initialised
     prompt_after: Floats | None

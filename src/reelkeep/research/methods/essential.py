@@ -40,7 +40,7 @@ from reelkeep.research.nn.retrieval import (
     MultiplyRetrieval,
     SelfAttentionRetrieval,
 )
-from reelkeep.research.settings.features import EssentialSettings, Scope
+from reelkeep.research.settings.features import EssentialGistSettings, EssentialSettings, Scope
 from reelkeep.research.training.randomness import generator, own_torch_randomness
 
 SHARED = -1
@@ -54,8 +54,6 @@ class Essential(RehearsalMethod[EssentialSettings]):
     for each task. While a task is learned, its memory retrieval (MR) module learns to recover a
     clip's dense features from those two. The head is then rehearsed on what the frozen MR modules
     retrieve from all exemplars.
-
-    With `statistics`, which the paper does not have, gist's class statistics join in predicting.
     """
 
     settings_type = EssentialSettings
@@ -129,9 +127,15 @@ class Essential(RehearsalMethod[EssentialSettings]):
         sparse = take_frames(dense, frames)
         nearest = upsample_nearest(take_frames(plain, frames), frames, self.shape.frames)
         retrieved, after = retriever(sparse, frames, labels), retriever.prompt(labels[:1])
-        for name, prompt in retriever.prompts.items():
-            prompt.copy_(torch.tensor(self.bank.new_prompt(Owner.parse(name), seed)))
+
+        def redraw_prompts(stage: str) -> None:
+            for name, prompt in retriever.prompts.items():
+                prompt.copy_(torch.tensor(self.bank.new_prompt(Owner.parse(name), seed, stage)))
+
+        redraw_prompts("prompt")
         before = retriever.prompt(labels[:1])
+        # A prompt moves little in training, so its first value would retrieve almost as well.
+        redraw_prompts("control")
         return RetrievalProbe(
             dense=dense.cpu().numpy(),
             upsampled=self.head.place(nearest).cpu().numpy(),
@@ -191,6 +195,12 @@ class Essential(RehearsalMethod[EssentialSettings]):
     def _frozen(self, task: int, labels: Ints) -> "Retriever":
         with own_torch_randomness(self.device):
             return self.bank.take(task, np.unique(labels)).eval().to(self.device)
+
+
+class EssentialGist(Essential):
+    """Our hybrid, which the paper does not have: gist's class statistics join in predicting."""
+
+    settings_type = EssentialGistSettings
 
 
 class Owner(NamedTuple):
@@ -276,9 +286,9 @@ class RetrievalBank:
                 self.networks[Owner.parse(name)] = arrays
         self.prompts |= {Owner.parse(name): p for name, p in to_arrays(retriever.prompts).items()}
 
-    def new_prompt(self, owner: Owner, seed: int) -> Floats:
+    def new_prompt(self, owner: Owner, seed: int, stage: str = "prompt") -> Floats:
         shape = self.settings.prompt_length or self.shape.frames, self.shape.width
-        return generator(seed, 0, f"prompt {owner}").random(shape, np.float32)
+        return generator(seed, 0, f"{stage} {owner}").random(shape, np.float32)
 
     def keep_only(self, tasks: Ints, labels: Ints) -> None:
         """Drop the modules and prompts that no exemplar with these tasks and labels uses."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from reelkeep.core.arrays import Floats, Ints, State, in_chunks, stored_bytes, uniform_frames
+from reelkeep.core.arrays import BATCH, Floats, Ints, State, in_chunks, stored_bytes, uniform_frames
 from reelkeep.core.results import Memory
 from reelkeep.core.spec import FeatureShape
 from reelkeep.research.memory import Exemplars, best_frames, paper_bytes, share_slots
@@ -41,6 +41,8 @@ class HeadMethod(Method[S]):
                 centre, self.head = self.head.centre, self._new_head()
                 self.head.centre = centre
             self.head.classifier.grow(task.class_count)
+        if self.settings.first_positions and (anew or not task.index):
+            self._draw_positions(task)
         if self.settings.centre:
             self._update_centre(task)
 
@@ -103,6 +105,17 @@ class HeadMethod(Method[S]):
             self.head.classifier.grow(len(state["head"]["classifier.bias"]))
         load_arrays(self.head, state["head"])
 
+    def _draw_positions(self, task: Task) -> None:
+        """Start the positions at random, on the scale on which a clip's frames differ.
+
+        Attention sees order only through them. From zero, an MR module takes two frames in either
+        order for the same clip until they have grown, which a short training leaves no time for.
+        """
+        with task.seeded("positions", self.device) as random:
+            rows = np.sort(random.permutation(len(task))[:BATCH])
+            scale = self.settings.first_positions * task.features(rows).std(1).mean()
+            self.head.positions.detach().copy_(self.tensor(random.normal(0, scale, self.shape)))
+
     def _update_centre(self, task: Task) -> None:
         """Keep the head's centre at the mean frame of all clips so far."""
         chunks = in_chunks(np.arange(len(task)))
@@ -117,7 +130,8 @@ class HeadMethod(Method[S]):
             width, s.temporal_layers, s.heads, s.temporal_ffn, s.drop_path, among_frames
         )
         classifier = self.classifier_type(width * (2 if s.trend else 1), s.dropout)
-        return Head(encoder, classifier, frames, s.trend, s.mean_frame).eval().to(self.device)
+        head = Head(encoder, classifier, frames, s.trend, s.mean_frame, s.first_positions > 0)
+        return head.eval().to(self.device)
 
 
 class ExemplarMethod(HeadMethod[E]):

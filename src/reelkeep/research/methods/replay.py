@@ -50,8 +50,7 @@ class RehearsalMethod(ExemplarMethod[S]):
         def loss(batch: Ints, _: np.random.Generator) -> Tensor:
             return torch.stack([balanced(logits, batch) for logits in logits_of(batch)]).sum()
 
-        epochs = self.settings.rehearsal_epochs
-        epochs = 2 * self.settings.epochs if epochs is None else epochs
+        epochs = self.settings.epochs_of_rehearsal
         self.fit(task, "rehearsal", loss, clips=len(self.exemplars), epochs=epochs)
 
 

@@ -120,6 +120,8 @@ class Head(nn.Module):
     `centre` is subtracted from every step. With `mean_frame`, the clip's mean is added to the
     temporal encoder's output, so that training starts from a useful embedding. With a `trend_gain`,
     the clip's trend over time is appended: learned positions alone need more clips to see order.
+    With `drawn_positions`, which are as large as a clip's changes, that mean and that trend leave
+    the positions out, or they would differ between a clip and its stored frames.
     """
 
     centre: Tensor
@@ -131,6 +133,7 @@ class Head(nn.Module):
         frames: int,
         trend_gain: float,
         mean_frame: bool,
+        drawn_positions: bool,
     ) -> None:
         super().__init__()
         self.positions = nn.Parameter(torch.zeros(frames, len(encoder.query)))
@@ -139,6 +142,7 @@ class Head(nn.Module):
         self.classifier = classifier
         self.trend_gain = trend_gain
         self.mean_frame = mean_frame
+        self.drawn_positions = drawn_positions
 
     def place(self, features: Tensor, frames: Tensor | None = None) -> Tensor:
         """Add position embeddings to whole clips, or to sparse features taken at `frames`."""
@@ -149,6 +153,9 @@ class Head(nn.Module):
     def embed(self, placed: Tensor, frames: Tensor | None = None) -> Tensor:
         centred = placed - self.centre
         embedding: Tensor = self.encoder(centred)  # equations 1 and 7
+        # A prompt of another length than the clip retrieves steps that have no position.
+        if self.drawn_positions and (frames is not None or len(self.positions) == placed.shape[1]):
+            centred = centred - self.place(torch.zeros_like(placed), frames)
         if self.mean_frame:
             embedding = embedding + functional.layer_norm(centred.mean(1), placed.shape[2:])
         if not self.trend_gain:

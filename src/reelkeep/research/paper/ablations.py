@@ -7,9 +7,6 @@ from typing import Any
 Figures = Mapping[tuple[str, str], float]
 """The paper's average incremental accuracies, by protocol and backbone."""
 
-# Fixed at the `authors` preset's values: the default preset's would blur or break the comparisons.
-PINNED = {"statistics": False, "retrieval": "cross-attention"}
-
 
 @dataclass(frozen=True)
 class Variant:
@@ -33,7 +30,7 @@ def _usual(accuracy: float) -> Figures:
 
 
 def _essential(name: str, published: float, **settings: Any) -> Variant:
-    return Variant(name, "essential", PINNED | settings, _usual(published))
+    return Variant(name, "essential", settings, _usual(published))
 
 
 def _table(table: str, title: str, *variants: Variant) -> Ablation:
@@ -54,7 +51,7 @@ def _memory(
         for backbone, row in rows.items()
         for protocol, accuracy in zip(protocols, row, strict=True)
     }
-    settings = PINNED | {"exemplars": exemplars, "stored_frames": frames}
+    settings = {"exemplars": exemplars, "stored_frames": frames}
     return Variant(f"{exemplars} x {frames}", "essential", settings, published)
 
 
@@ -159,8 +156,8 @@ ABLATIONS = {
         "Figure 4",
         "Fewer stored frames, with and without retrieval",
         *(
-            Variant(f"{method}, l = {n}", method, own | {"exemplars": 4, "stored_frames": n}, {})
-            for method, own in (("replay", {}), ("essential", PINNED))
+            Variant(f"{method}, l = {n}", method, {"exemplars": 4, "stored_frames": n}, {})
+            for method in ("replay", "essential")
             for n in (1, 2, 4, 8)
         ),
     ),

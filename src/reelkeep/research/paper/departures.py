@@ -3,7 +3,8 @@
 The text and the code disagree, so a run's settings are compared with both.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from reelkeep.core.text import counted
 from reelkeep.data.feature_set import FeatureSet
@@ -11,14 +12,27 @@ from reelkeep.encoders.families.clip import PIVOT_BACKBONE
 from reelkeep.model.registry import method_settings, settings_class
 from reelkeep.research.bench.dataset import BenchDataset
 from reelkeep.research.bench.request import Entrant
+from reelkeep.research.bench.results import GUESSED
 from reelkeep.research.datasets.registry import DATASETS
 from reelkeep.research.paper import protocols
 from reelkeep.research.paper.protocols import Protocol
-from reelkeep.research.paper.published import same_backbone, selecting_settings
-from reelkeep.research.settings.features import PAPER, HeadSettings
+from reelkeep.research.paper.published import OPTIONS, same_backbone, selecting_settings
+from reelkeep.research.paper.reproduction import PAPER_FRAMES, STORED_FRAMES
+from reelkeep.research.registry import METHODS
+from reelkeep.research.settings.features import (
+    PAPER,
+    ExemplarSettings,
+    HeadSettings,
+    RehearsalSettings,
+)
 
 TEXT_PRESET = "paper"
 EXAMPLES = 3
+BOUNDS = "finetune", "joint"  # They have no paper.
+# The papers vary these from table to table.
+MEMORY_AND_OPTIONS = "exemplars", "stored_frames", "budget", *OPTIONS
+# The `paper` presets have these additions of ours.
+NOT_IN_PAPERS = {"gradient_norm": 0, "tiny_epoch_steps": 1}
 TITLES = {
     "clip": "CLIP ViT-B/16",
     "vit": "ViT-B/16",
@@ -32,9 +46,7 @@ ALWAYS = {
     "tcd": "is tested on one crop of each clip; the published one, on five.",
     "framemaker": "has guessed distillation weights, a guessed optimiser for condensing, and "
     "TCD's classifier and balancing.",
-    "hce": OUR_READING,
-    "stsp": OUR_READING,
-    "st-prompt": OUR_READING,
+    **dict.fromkeys(GUESSED, OUR_READING),
     "tsn-icarl": "stores only a video's sampled frames, and keeps its last epoch, not its best.",
     "tsn-bic": "stores only a video's sampled frames, keeps its last epoch, not its best, and "
     "fits its correction by L-BFGS, on a guessed share of held-out clips.",
@@ -46,7 +58,7 @@ def departures(dataset: BenchDataset, entrants: Sequence[Entrant]) -> list[str]:
     """Describe each departure. The entrants' feature sources must already be resolved."""
     protocol = dataset.request.protocol
     if protocol is None:
-        return []
+        return _without_protocol(dataset, entrants)
     found = [
         *(line for entrant in entrants for line in _of_features(dataset, protocol, entrant)),
         *_from_text(protocol, entrants),
@@ -55,6 +67,61 @@ def departures(dataset: BenchDataset, entrants: Sequence[Entrant]) -> list[str]:
         *_of_clips(dataset),
     ]
     return list(dict.fromkeys(found))
+
+
+def _without_protocol(dataset: BenchDataset, entrants: Sequence[Entrant]) -> list[str]:
+    # An ablation's variants share their departures, so the one that varies least speaks for all.
+    if dataset.request.study:
+        plainest_last = sorted(entrants, key=lambda each: -len(each.variant.settings))
+        entrants = list({each.record.method: each for each in plainest_last}.values())
+    found = [
+        line
+        for entrant in entrants
+        for line in (*_of_settings(entrant, {}), *_of_method(None, entrant))
+    ]
+    if dataset.request.reproduce:
+        found.append(
+            f"Figure 5 and Table 3 store {STORED_FRAMES} frames of a clip, not {PAPER_FRAMES}."
+        )
+    if any(published_settings(each.record.method) for each in entrants) or found:
+        found.append("No protocol: the data, tasks, backbone and augmentation are not a paper's.")
+    return list(dict.fromkeys(found))
+
+
+def published_settings(method: str) -> dict[str, Any]:
+    """Return those of a method's settings that its paper fixes for every data set."""
+    kind = settings_class(method)
+    if method in protocols.TRAINED and method not in GUESSED:
+        values = kind().model_dump() | {"mirror": True}
+    elif method == "st-prompt":
+        values = {"centroid_weight": 0}
+    elif method in METHODS and TEXT_PRESET in kind.presets and method not in BOUNDS:
+        values = kind.resolve(TEXT_PRESET, {}, method).model_dump() | NOT_IN_PAPERS
+    else:
+        return {}
+    # These were published for images, or with another head, so their training has no usual value.
+    adapted = method in (*protocols.BASELINES, "l2p", "coda-prompt")
+    free = {*MEMORY_AND_OPTIONS, *(ExemplarSettings.model_fields if adapted else ())}
+    return {key: value for key, value in values.items() if key in kind.model_fields.keys() - free}
+
+
+def _of_settings(entrant: Entrant, of_protocol: Mapping[str, Any]) -> Iterator[str]:
+    """Yield one line with all the settings that are not the paper's, but for an ablation's own."""
+    method, ours = entrant.record.method, dict(entrant.record.settings)
+    if isinstance(settings := method_settings(entrant.record), RehearsalSettings):
+        ours["rehearsal_epochs"] = settings.epochs_of_rehearsal
+    parts = [
+        f"{key} {_shown(ours[key])}, not {_shown(theirs)}"
+        for key, value in published_settings(method).items()
+        if key not in entrant.variant.settings
+        and ours[key] != (theirs := of_protocol.get(key, value))
+    ]
+    if parts:
+        yield f"{method} has {'; '.join(parts)}."
+
+
+def _shown(value: object) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value).lower()
 
 
 def code_differences(dataset: BenchDataset, entrants: Sequence[Entrant]) -> list[str]:
@@ -79,6 +146,7 @@ def _from_text(protocol: Protocol, entrants: Sequence[Entrant]) -> Iterator[str]
             and protocols.PRESET in settings_class(record.method).presets
         ):
             yield f"The preset is {record.preset}, not {protocols.PRESET} or {TEXT_PRESET}."
+            yield from _of_settings(entrant, protocol.settings(TEXT_PRESET, record.method))
         if record.preset == TEXT_PRESET and (norm := _clipping(entrant)):
             yield (
                 f"The gradient's norm is clipped to {norm:g}, which the paper does not mention. "
@@ -102,9 +170,9 @@ def _from_code(protocol: Protocol, entrants: Sequence[Entrant]) -> Iterator[str]
 
 
 def _clipping(entrant: Entrant) -> float:
-    """Return the gradient norm that the preset gave ESSENTIAL, or 0."""
+    """Return the gradient norm that the preset gave the method, or 0."""
     ours, usual = (each.settings.get("gradient_norm") for each in (entrant.record, entrant.usual))
-    return float(ours or 0) if entrant.record.method == protocols.METHOD and ours == usual else 0
+    return float(ours or 0) if ours == usual else 0
 
 
 def _changed(protocol: Protocol, entrant: Entrant) -> list[str]:
@@ -186,14 +254,12 @@ def _of_features(dataset: BenchDataset, protocol: Protocol, entrant: Entrant) ->
         yield f"{record.method} has an adapter, which the paper gives only to ESSENTIAL on SSv2."
 
 
-def _of_method(protocol: Protocol, entrant: Entrant) -> Iterator[str]:
+def _of_method(protocol: Protocol | None, entrant: Entrant) -> Iterator[str]:
     record = entrant.record
     if record.method in ALWAYS:
         yield f"{record.method} {ALWAYS[record.method]}"
-    if record.method in ("tcd", "framemaker", "hce") and protocol.dataset != "ucf101":
-        yield f"{record.method} has TCD's rates for UCF-101, since those for others are unknown."
-    if record.method == "stsp" and protocol.dataset == "ssv2":
-        yield "STSP's published figures on SSv2 are about twice its peers', and are unconfirmed."
+    if record.method in METHODS and record.settings.get("statistics"):
+        yield f"{record.method} adds gist's statistics, which are ours and decide most predictions."
     if record.method in protocols.BASELINES:
         yield (
             f"{record.method} keeps features of a frozen backbone; the published one keeps frames "
@@ -202,10 +268,16 @@ def _of_method(protocol: Protocol, entrant: Entrant) -> Iterator[str]:
     if record.method in protocols.PIVOTS:
         kept = "frames" if record.method == "pivot" else "frames' features"
         yield f"{record.method} stores a video's sampled {kept}; the published one, all its frames."
-    if (budget := record.settings.get("budget")) and budget == _inferred_budget(protocol, entrant):
-        yield f"The budget of {budget} stored videos is inferred, not published."
     if record.method in ("l2p", "coda-prompt"):
         yield f"How the paper adapts {record.method} to video and trains it is not stated."
+    if protocol is None:
+        return
+    if record.method in ("tcd", "framemaker", "hce") and protocol.dataset != "ucf101":
+        yield f"{record.method} has TCD's rates for UCF-101, since those for others are unknown."
+    if record.method == "stsp" and protocol.dataset == "ssv2":
+        yield "STSP's published figures on SSv2 are about twice its peers', and are unconfirmed."
+    if (budget := record.settings.get("budget")) and budget == _inferred_budget(protocol, entrant):
+        yield f"The budget of {budget} stored videos is inferred, not published."
 
 
 def _inferred_budget(protocol: Protocol, entrant: Entrant) -> int | None:

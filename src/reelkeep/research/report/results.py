@@ -37,7 +37,7 @@ class Group:
 
     @property
     def file_name(self) -> str:
-        return for_file(self.index + 1, self.name)
+        return for_file(self.index + 1, self.runs[0].name or self.name)
 
     @property
     def published(self) -> PublishedFigure | None:
@@ -127,7 +127,7 @@ def read_results(*folders: Path) -> Results:
     file = _combined({folder: _parse(folder / RESULTS) for folder in distinct})
     named: dict[str, list[Run]] = {}
     for run in file.runs:
-        named.setdefault(run.name or run.method, []).append(run)
+        named.setdefault(run.title, []).append(run)
     groups = [Group(index, *entry) for index, entry in enumerate(named.items())]
     return Results(file.settings, file.versions, groups)
 

@@ -151,7 +151,7 @@ def _retrieval(results: Results) -> Section | None:
         return None
     caption = "Mean distance per frame, over all tasks: shorter is better."
     plots = [rendered("retrieval-distances", caption, distances(groups))]
-    plots += [plot for group in groups for plot in _views(group)]
+    plots += [plot for group in groups for plot in tsne_views(group)]
     text = (
         "A sample of test clips is cut down to the frames that memory would store, and filled in "
         "again: with the nearest stored frame, by the trained retrieval module, and by that module "
@@ -168,7 +168,7 @@ def _retrieval(results: Results) -> Section | None:
     return Section("Retrieval", text, plots, [tables.distances(groups)], note)
 
 
-def _views(group: Group) -> list[Plot]:
+def tsne_views(group: Group) -> list[Plot]:
     """Return the t-SNE plots of one seed, since t-SNE embeddings cannot be averaged."""
     for run in group.runs:
         found = run.diagnostics

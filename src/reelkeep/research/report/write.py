@@ -1,6 +1,7 @@
 """Writing a report's files, and the overview at the top of its page."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from statistics import fmean
 
@@ -10,7 +11,8 @@ from reelkeep.core.text import byte_size, counted
 from reelkeep.report.pages import fill_template
 from reelkeep.research.bench.files import PLOTS, REPORT, RESULTS, TABLES, WRITTEN, discard_written
 from reelkeep.research.bench.results import mean_and_spread, spread, trained_parameters
-from reelkeep.research.report import tables
+from reelkeep.research.paper.reproduction import finding as finding_of_claims
+from reelkeep.research.report import reproduction, tables
 from reelkeep.research.report.results import METRICS, Results, read_results
 from reelkeep.research.report.sections import sections
 
@@ -33,9 +35,12 @@ def write_report(folder: Path, benches: Sequence[Path] = ()) -> Path:
             input=folder,
         )
     results = read_results(*benches or [folder])
-    parts = sections(results)
+    reproduces = results.setup.reproduction
+    parts = (reproduction.sections if reproduces else sections)(results)
     summary, published = tables.summary(results), tables.published(results)
     details = [tables.runs(results), tables.settings(results)]
+    if reproduces:
+        summary, details = reproduction.verdicts(results), [replace(summary, folded=True), *details]
     page = fill_template(
         "report.html",
         "reelkeep.research.report",
@@ -95,6 +100,8 @@ def _facts(results: Results) -> dict[str, str]:
 
 def finding(results: Results) -> str:
     """Describe the best method, and whether its lead exceeds the spread over seeds."""
+    if reproduces := results.setup.reproduction:
+        return finding_of_claims(results.runs, reproduces.synthetic)
     metric = results.setup.metric
     best, *others = sorted(results.groups, key=lambda group: -fmean(group.values(metric)))
     ours, measure = best.values(metric), METRICS[metric].lower()
@@ -128,6 +135,12 @@ def _warnings(results: Results) -> list[str]:
     ]
     if len({frozenset(group.values("seed")) for group in results.groups}) > 1:
         lines.append("The methods did not all run on the same seeds, so their class orders differ.")
+    found = (run.diagnostics for run in results.runs)
+    if any(row.random and not each.fresh_prompt for each in found for row in each.distances):
+        lines.append(
+            "An older reelkeep measured the random prompt with the one that training began with, "
+            "which is no control. To measure it again, run the bench with a new --out."
+        )
     return lines
 
 

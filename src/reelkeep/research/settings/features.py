@@ -15,14 +15,11 @@ from reelkeep.research.training.settings import TrainingSettings
 
 # The published method's values, with reelkeep's additions turned off.
 PUBLISHED = {
+    "epoch_steps": 1,
+    "first_positions": 0.0,
+    "centre": False,
     "trend": 0.0,
     "mean_frame": False,
-    "epoch_steps": 1,
-    "centre": False,
-    "statistics": False,
-    "retrieval": "cross-attention",
-    "retrieval_rank": 0,
-    "memory_bits": 32,
     "exemplars": 10,
     "stored_frames": 1,
     "batch_size": 24,
@@ -44,6 +41,9 @@ PAPER = PUBLISHED | {
     "temporal_ffn": True,
     "frame_choice": "uniform",
     "sparse_loss": False,
+    # The paper does not mention it. Rehearsal inflates a clip's embedding, so that the next task
+    # starts with a huge temporal loss, and AdamW's memory of that gradient stalls the MR module.
+    "gradient_norm": 1.0,
 }
 
 AUTHORS = PUBLISHED | {
@@ -54,6 +54,7 @@ AUTHORS = PUBLISHED | {
     "temporal_ffn": False,
     "frame_choice": "random",
     "sparse_loss": True,
+    "gradient_norm": 0.0,
 }
 
 Scope = Literal["global", "task", "class"]
@@ -67,10 +68,15 @@ class HeadSettings(TrainingSettings, MethodSettings):
 
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": PAPER, "authors": AUTHORS}
 
+    epochs: int = Field(default=15, ge=1)
+    learning_rate: float = Field(default=2e-3, gt=0)
+    gradient_norm: float = Field(default=1.0, ge=0)
     temporal_layers: int = Field(default=1, ge=1, le=24, frozen=True)
     temporal_ffn: bool = Field(default=False, frozen=True)
     heads: int = Field(default=12, ge=1, le=256, frozen=True)
     temporal_attention: Literal["cross", "self"] = Field(default="cross", frozen=True)
+    # The positions' first standard deviation, as a share of that of a clip's frames over time.
+    first_positions: float = Field(default=1.0, ge=0, le=100, frozen=True)
     centre: bool = Field(default=True, frozen=True)
     trend: float = Field(default=0.3, ge=0, frozen=True)
     mean_frame: bool = Field(default=True, frozen=True)
@@ -102,7 +108,7 @@ class Budget(NamedTuple):
 class ExemplarSettings(HeadSettings):
     exemplars: int = Field(default=10, ge=1)
     stored_frames: int = Field(default=2, ge=1, frozen=True)
-    frame_choice: Literal["uniform", "random", "attention"] = "random"
+    frame_choice: Literal["uniform", "random", "attention"] = "uniform"
     # Literal alone would refuse the text "8" that --set gives.
     memory_bits: Annotated[
         Literal[8, 32], BeforeValidator(lambda bits: {"8": 8, "32": 32}.get(str(bits), bits))
@@ -123,6 +129,10 @@ class RehearsalSettings(ExemplarSettings):
     # None: twice `epochs`.
     rehearsal_epochs: int | None = Field(default=None, ge=0)
     rehearse_first_task: bool = True
+
+    @property
+    def epochs_of_rehearsal(self) -> int:
+        return 2 * self.epochs if self.rehearsal_epochs is None else self.rehearsal_epochs
 
 
 class InterpolationSettings(RehearsalSettings):
@@ -162,16 +172,14 @@ class UcirSettings(BaselineSettings):
 class EssentialSettings(RehearsalSettings, GistSettings):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         **RehearsalSettings.presets,
-        # Rehearsal inflates the clip's embedding, so that the next task starts with a huge temporal
-        # loss. Unless its gradient is clipped, AdamW's memory of it stalls the MR module.
-        "paper": PAPER | {"gradient_norm": 1.0},
-        "compact": {"retrieval_rank": 32, "memory_bits": 8},
+        # So narrow a module cannot pass a frame through, so it retrieves only a difference.
+        "compact": {"retrieval": "anchored", "retrieval_rank": 32, "memory_bits": 8},
     }
 
-    alpha: float = Field(default=300.0, ge=0)
-    beta: float = Field(default=10.0, ge=0)
-    sparse_loss: bool = True
-    retrieval: Retrieval = Field(default="anchored", frozen=True)
+    alpha: float = Field(default=10.0, ge=0)
+    beta: float = Field(default=1.0, ge=0)
+    sparse_loss: bool = False
+    retrieval: Retrieval = Field(default="cross-attention", frozen=True)
     retrieval_rank: int = Field(default=0, ge=0, le=8192, frozen=True)
     retrieval_scope: Scope = Field(default="task", frozen=True)
     prompt_scope: Scope = Field(default="task", frozen=True)
@@ -179,7 +187,7 @@ class EssentialSettings(RehearsalSettings, GistSettings):
     prompt_length: int | None = Field(default=None, ge=1, le=1024, frozen=True)
     retrieval_input: Literal["sparse", "dense"] = "sparse"
     retrieve_at_inference: bool = False
-    statistics: bool = Field(default=True, frozen=True)
+    statistics: bool = Field(default=False, frozen=True)
     head_weight: float = Field(default=0.25, ge=0)
 
     @model_validator(mode="after")
@@ -223,3 +231,7 @@ class EssentialSettings(RehearsalSettings, GistSettings):
             return 0
         inner, hidden = self.retrieval_rank or width, self.retrieval_rank or 4 * width
         return (4 * inner + 2 * hidden + 8) * width + 3 * inner + hidden
+
+
+class EssentialGistSettings(EssentialSettings):
+    statistics: bool = Field(default=True, frozen=True)

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -49,11 +49,13 @@ class PixelClips:
     def plain(self, rows: Ints) -> Tensor:
         return self._read(rows, Task.frames, lambda clip: clip)
 
-    def augmented(self, rows: Ints, random: np.random.Generator, mirror: bool) -> Tensor:
+    def augmented(
+        self, rows: Ints, random: np.random.Generator, mirror: bool, stored_too: bool = True
+    ) -> Tensor:
         return self._read(
             rows,
             lambda task, own: task.augmented_frames(own, random, mirror),
-            lambda clip: jittered(clip, self._backbone.spec, random, mirror),
+            lambda c: jittered(c, self._backbone.spec, random, mirror) if stored_too else c,
         )
 
     def _read(
@@ -98,6 +100,7 @@ class ClipClassifier(nn.Module):
 class TrainedMethod(Method[S]):
     """Trains its own copy of a ResNet, and a classifier on it."""
 
+    augments_stored: ClassVar[bool] = True
     network: VideoResNet
     classifier: GrowingClassifier
 
@@ -165,7 +168,7 @@ class TrainedMethod(Method[S]):
         yield
 
     def forward(self, clips: PixelClips, rows: Ints, random: np.random.Generator) -> Batch:
-        frames = clips.augmented(rows, random, self.settings.mirror)
+        frames = clips.augmented(rows, random, self.settings.mirror, self.augments_stored)
         maps, features = self.network(frames)
         new = Activations(maps, dropout(features, self.settings.dropout))
         labels = torch.tensor(clips.labels[rows], dtype=torch.int64, device=self.device)

@@ -23,6 +23,8 @@ class FrameMaker(BalancingMethod[FrameMakerSettings]):
     """FrameMaker (Pei et al., 2022): each exemplar is condensed into one picture."""
 
     settings_type = FrameMakerSettings
+    # A picture is condensed to give its clip's features as it is. A crop would undo that.
+    augments_stored = False
 
     def objective(
         self, task: Task, clips: PixelClips, old: ClipClassifier | None

@@ -1,0 +1,1 @@
+"""Generated videos, on which a method can be tested without any data set."""
