@@ -41,6 +41,7 @@ def is_refused(repository):
 def cache_folder(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("REELKEEP_CACHE", str(folder))
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder.with_name(f"{folder.name}-state")))
     return folder
 
 
@@ -115,3 +116,17 @@ def cli(capsys):
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def colour_model(tmp_path_factory, tiny):
+    """A model of one-second clips at int8, with its export beside it as MODEL.onnx."""
+    from reelkeep import Learner
+    from support.samples import write_classes
+
+    folder = tmp_path_factory.mktemp("live")
+    learner = Learner(backbone=tiny, settings={"speed": "int8"}, cache=False)
+    learner.learn(write_classes(folder / "clips", ["red", "blue", "green"], range(8)))
+    learner.save(folder / "model")
+    learner.export(folder / "model.onnx")
+    return folder / "model"

@@ -20,19 +20,24 @@ from reelkeep.core.errors import (
     VideoError,
 )
 from reelkeep.core.evaluation import (
+    AlertEvaluation,
+    AlertMetrics,
     ClassMetrics,
     Confusion,
     Evaluation,
     Event,
     EventMetrics,
     GroupMetrics,
+    MissedEvent,
     Mistake,
+    RaisedAlert,
     RejectionMetrics,
     ScoreBin,
     ScoredRecording,
     TimelineEvaluation,
 )
 from reelkeep.core.results import (
+    AlertRule,
     CameraReport,
     ClassScore,
     ClipInfo,
@@ -59,10 +64,14 @@ if TYPE_CHECKING:
     from reelkeep.operations import Extraction, Revision, SavedModel, check, extract
     from reelkeep.research.methods.base import Method
     from reelkeep.research.methods.task import Task
+    from reelkeep.site.site import Site
     from reelkeep.video.reader import read_frames
 
 __version__ = VERSION
 __all__ = [
+    "AlertEvaluation",
+    "AlertMetrics",
+    "AlertRule",
     "BackboneError",
     "CameraReport",
     "CheckReport",
@@ -84,6 +93,7 @@ __all__ = [
     "Memory",
     "Method",
     "MethodSettings",
+    "MissedEvent",
     "Mistake",
     "ModelBusyError",
     "ModelError",
@@ -92,6 +102,7 @@ __all__ = [
     "Needs",
     "Prediction",
     "Problem",
+    "RaisedAlert",
     "ReelkeepError",
     "RejectionMetrics",
     "Removal",
@@ -101,6 +112,7 @@ __all__ = [
     "ScoredRecording",
     "Segment",
     "SettingsError",
+    "Site",
     "Suspect",
     "Task",
     "TaskInfo",
@@ -127,6 +139,7 @@ _LAZY = {
     "Needs": "reelkeep.model.classifier",
     "Revision": "reelkeep.operations",
     "SavedModel": "reelkeep.operations",
+    "Site": "reelkeep.site.site",
     "Task": "reelkeep.research.methods.task",
     "check": "reelkeep.operations",
     "extract": "reelkeep.operations",

@@ -1,13 +1,14 @@
 """The public API."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from reelkeep.core.errors import Command, ModelError, Remedy
-from reelkeep.core.evaluation import Evaluation, TimelineEvaluation
+from reelkeep.core.errors import Command, DataError, ModelError, Remedy
+from reelkeep.core.evaluation import AlertEvaluation, Evaluation, TimelineEvaluation
 from reelkeep.core.progress import choose_progress
 from reelkeep.core.ranks import from_all_ranks, from_first_rank, rank
 from reelkeep.core.results import (
@@ -44,6 +45,8 @@ from reelkeep.model.rejection import REJECT_RATE
 
 if TYPE_CHECKING:
     from reelkeep.model.forget import Forgetting, Removed
+
+log = logging.getLogger(__name__)
 
 
 class Learner(PredictionMethods):
@@ -243,6 +246,7 @@ class Learner(PredictionMethods):
         learned, report = learn_from(self._model, whole, choices)
         if keep_features is False and (self._model.kept or self._model.record.feature_files):
             self._erased |= self._lineage
+        self._warn_of_alerts(learned, changed=bool(report.learned or report.relabelled))
         self._model, self._prepared = learned, None
         return report
 
@@ -348,6 +352,73 @@ class Learner(PredictionMethods):
         self._model, self._prepared = self._model.without_camera(name := class_name(name)), None
         self._erased |= self._lineage
         self._erasure |= Erasure(tags={cache_tag(name)})
+
+    def tune(
+        self,
+        data: Data,
+        alerts: Mapping[str, str | Iterable[str]] | None = None,
+        *,
+        false_per_hour: float = 1,
+        window: float | None = None,
+        split: str | None = None,
+        camera: str | None = None,
+        skip_bad: bool = False,
+        videos: PathLike | None = None,
+        tier: str | None = None,
+        fps: float | None = None,
+        gaps: str | None = None,
+    ) -> AlertEvaluation:
+        """Choose and store the threshold, the window and the hold of alerts.
+
+        Each recording is scored by the model without the clips that it has learned of it.
+
+        Args:
+            data: Labelled recordings, as for `evaluate_timeline`.
+            alerts: Each alert's name and its classes. The default is the model's own alerts.
+            false_per_hour: The most false alerts per hour that each may raise on the recordings.
+            window: The window's seconds, if they are not to be chosen.
+            split: The split to use. The default is all but `test`.
+            camera: As for `predict`, like `skip_bad`.
+            videos: As for `learn`, like `tier`, `fps` and `gaps`.
+
+        Returns:
+            The chosen settings, and the events found, the false alerts and the delays with them.
+
+        Raises:
+            DataError: The data cannot be read or held out, or no setting finds an event within
+                the budget.
+            SettingsError: An alert's name or the window does not fit.
+        """
+        from reelkeep.inference.tune import tune
+
+        labelled = open_data(data, reading=Reading(videos, tier, fps, gaps, whole_gaps=True))
+        result = tune(
+            self._predictor().backend.model,
+            labelled,
+            alerts or {},
+            false_per_hour=false_per_hour,
+            window=window,
+            split=split,
+            camera=camera,
+            skip_bad=skip_bad,
+        )
+        rules = self._model.record.alerts | result.rules
+        self._model, self._prepared = self._model.changed(alerts=rules), None
+        return result
+
+    def forget_alert(self, name: str) -> None:
+        """Remove an alert. Its classes stay.
+
+        Args:
+            name: The name that `tune` was given.
+
+        Raises:
+            DataError: The model has no such alert.
+        """
+        rules = dict(self._model.record.alerts)
+        if not rules.pop(class_name(name), None):
+            raise DataError(f"The model has no alert {name!r}.")
+        self._model, self._prepared = self._model.changed(alerts=rules), None
 
     def clips(self) -> list[ClipInfo]:
         """List the clips that the model has learned, class by class."""
@@ -578,6 +649,35 @@ class Learner(PredictionMethods):
             skip_bad=skip_bad,
         )
 
+    def evaluate_alerts(
+        self,
+        data: Data,
+        *,
+        split: str = "test",
+        camera: str | None = None,
+        skip_bad: bool = False,
+        videos: PathLike | None = None,
+        tier: str | None = None,
+        fps: float | None = None,
+        gaps: str | None = None,
+    ) -> AlertEvaluation:
+        """Score the alerts that `watch` would raise on labelled recordings.
+
+        Args:
+            data: As for `evaluate_timeline`, like the other arguments.
+
+        Returns:
+            Each alert's events found, false alerts and delays.
+
+        Raises:
+            DataError: The data cannot be read.
+            ModelError: The model has no alert.
+        """
+        from reelkeep.inference.evaluate_alerts import evaluate_alerts
+
+        labelled = open_data(data, reading=Reading(videos, tier, fps, gaps, whole_gaps=True))
+        return evaluate_alerts(self._predictor().for_camera(camera), labelled, split, skip_bad)
+
     def info(self) -> ModelInfo:
         """Return the model's method, backbone, classes, tasks, memory and settings."""
         record, kept = self._model.record, self._model.kept
@@ -595,6 +695,7 @@ class Learner(PredictionMethods):
             groups=dict(sorted(Counter(c.group for _, c in record.examples if c.group).items())),
             kept_features=sum(clip.features_key in kept for _, clip in record.examples),
             cameras=tuple(sorted(record.cameras)),
+            alerts=dict(record.alerts),
         )
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -666,7 +767,16 @@ class Learner(PredictionMethods):
         """Go on with a model that has other clips, labels or settings."""
         from reelkeep.model.held_out import calibrated
 
+        self._warn_of_alerts(model, changed=True)
         self._model, self._prepared = calibrated(model, given), None
+
+    def _warn_of_alerts(self, after: Model, changed: bool) -> None:
+        for name in self._model.record.alerts:
+            if name not in after.record.alerts:
+                log.warning("The alert %r is gone with its last class.", name)
+        if changed and after.record.alerts:
+            again = Remedy("To know their rates again, run {}.", Command("tune"))
+            log.info("The alerts were tuned before this change. %s", again)
 
     def _forgetting(self, given: list[DataSet]) -> "Forgetting":
         from reelkeep.model.forget import Forgetting

@@ -291,4 +291,7 @@ def _describe_change(before: Record, after: Record) -> str:
     parts += [f"removing the class “{name}”" for name in gone]
     cameras = (name for name, own in after.cameras.items() if before.cameras.get(name) != own)
     parts += [f"calibrating the camera “{name}”" for name in cameras]
+    alerts = (name for name, own in after.alerts.items() if before.alerts.get(name) != own)
+    parts += [f"tuning the alert “{name}”" for name in alerts]
+    parts += [f"removing the alert “{name}”" for name in before.alerts if name not in after.alerts]
     return listed(parts) or "a change that kept every class's name and number of clips"

@@ -3,12 +3,13 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
+from reelkeep.inference.events import LabelEvents
 from reelkeep.inference.predictor import Decision
-from reelkeep.inference.watch import event_boundaries
 
 
 def events(labels, hold):
-    found = list(event_boundaries((Decision(label, False, 0.5) for label in labels), hold))
+    rule = LabelEvents(hold)
+    found = [*rule.add(Decision(label, False, 0.5) for label in labels), *rule.end()]
     assert [each.kind for each in found] == ["start", "end"] * (len(found) // 2)
     pairs = zip(found[::2], found[1::2], strict=True)
     return [(end.decision.label, start.frame, end.frame) for start, end in pairs]

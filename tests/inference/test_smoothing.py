@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from reelkeep.inference.predictor import Decision, WindowPrediction
 from reelkeep.inference.smoothing import (
     ONLINE_LAG_WINDOWS,
+    OnlineSmoother,
     decoded,
     majority_filter,
     smoothed,
-    smoothed_online,
 )
 from reelkeep.inference.transitions import TransitionModel, viterbi
 from reelkeep.inference.windows import Window
@@ -105,9 +105,10 @@ def windows_of(truth, stride):
 def test_decisions_are_the_timelines_and_come_soon_after_their_frames(transitions, stride):
     backend = SimpleNamespace(transitions=transitions)
     predictor = SimpleNamespace(names=NAMES, window_frames=LENGTH, backend=backend)
-    truth, seen = [0] * 70 + [1] * 21 + [0] * 29, []
-    stream = (seen.append(each) or each for each in windows_of(truth, stride))
-    live = [(each.label, seen[-1].window.start) for each in smoothed_online(stream, predictor, 0.5)]
+    truth, smoother, live = [0] * 70 + [1] * 21 + [0] * 29, OnlineSmoother(0.5), []
+    for answer in windows_of(truth, stride):
+        live += [(each.label, answer.window.start) for each in smoother.add(answer, predictor)]
+    live += [(each.label, answer.window.start) for each in smoother.end()]
     offline = [each.label for each in smoothed(windows_of(truth, stride), predictor, 0.5)]
     assert [label for label, _ in live] == offline and len(offline) == len(truth)
     lags = [start + LENGTH - 1 - frame for frame, (_, start) in enumerate(live)]

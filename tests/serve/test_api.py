@@ -5,17 +5,21 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import pytest
 
+from reelkeep.encoders.encoding import LocalEncoding
 from reelkeep.model.folder import ModelFolder
 from reelkeep.serve.guard import Access
 from reelkeep.serve.uploads import Uploads
 from support.odd_videos import truncate
 from support.samples import contents, write_recording
 from support.serving import Client, serving
+from support.streaming import eventually
 
 
 @pytest.fixture
@@ -146,6 +150,25 @@ def test_a_server_that_stops_leaves_no_upload_and_the_model_as_it_was(
         assert client.ask("/api/learn", [clips / "green/0.mp4"], label="green")[0] == 202
         assert list(uploads.iterdir())
     assert not list(uploads.iterdir()) and contents(model) == before
+
+
+def test_a_timeline_whose_client_has_gone_is_given_up(model, tiny, uploads, tmp_path, monkeypatch):
+    video, seen = write_recording(tmp_path / "long.mp4", {"red": 60}), []
+    real = LocalEncoding.encode_fitted
+
+    def slowly(self, clips):
+        return (seen.append(time.sleep(0.5)) or each for each in real(self, clips))
+
+    monkeypatch.setattr(LocalEncoding, "encode_fitted", slowly)
+    head = b'--cut\r\nContent-Disposition: form-data; name="file"; filename="a.mp4"\r\n\r\n'
+    with serving(model, tiny) as client:
+        connection = HTTPConnection("127.0.0.1", client.port)
+        body = head + video.read_bytes() + b"\r\n--cut--\r\n"
+        kind = {"Content-Type": "multipart/form-data; boundary=cut"}
+        connection.request("POST", "/api/timeline", body, kind)
+        eventually(lambda: seen)
+        connection.close()
+    assert len(seen) < 30 and not list(uploads.iterdir())
 
 
 def test_a_killed_servers_uploads_are_deleted_and_a_running_ones_are_not(model, tiny, uploads):

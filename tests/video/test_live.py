@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reelkeep.video.container import open_video
-from reelkeep.video.live import StreamClock, sampled_frames
+from reelkeep.video.live_clock import StreamClock, clocked, sampled
 from support.samples import write_recording
 
 
@@ -52,7 +52,7 @@ def test_decoding_that_is_behind_drops_frames_up_to_a_keyframe(tmp_path, monkeyp
     now, dropped = [0.0], []
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
     with open_video(path) as video:
-        for number, frame in enumerate(sampled_frames(video, 1, int, lambda: dropped.append(1))):
+        for number, frame in enumerate(sampled(clocked(video, int, lambda: dropped.append(1)), 1)):
             assert not frame.is_corrupt and frame.time <= number + 0.5
             now[0] += 4 * (number == 3)
     assert number == 19 and 20 <= len(dropped) <= 45
@@ -66,5 +66,5 @@ def test_a_stream_that_comes_too_fast_is_held_back(tmp_path, monkeypatch):
         now[0] += seconds
 
     with open_video(write_recording(tmp_path / "a.mkv", {"red": 20})) as video:
-        assert len(list(sampled_frames(video, 1, sleep, None))) == 20
+        assert len(list(sampled(clocked(video, sleep, None), 1))) == 20
     assert 17 < now[0] - 1 < 20

@@ -24,8 +24,10 @@ COMMANDS = {
     "learn": "reelkeep.cli.learn:learn",
     "calibrate": "reelkeep.cli.learn:calibrate",
     "predict": "reelkeep.cli.predict:predict",
-    "watch": "reelkeep.cli.predict:watch",
+    "watch": "reelkeep.cli.watch:watch",
+    "run": "reelkeep.cli.watch:run",
     "evaluate": "reelkeep.cli.evaluate:evaluate",
+    "tune": "reelkeep.cli.evaluate:tune",
     "info": "reelkeep.cli.models:info",
     "clips": "reelkeep.cli.corrections:clips",
     "undo": "reelkeep.cli.corrections:undo",
@@ -45,6 +47,7 @@ COMMANDS = {
 RESEARCH = "reelkeep.research"  # It may be absent, and then so are its commands.
 RAY = "--ray"
 ADDRESS = re.compile(r"local|auto|ray://.+|[^/\\]+:\d+")
+QUOTES_ARGUMENT = re.compile("extra argument|No such option|://|@")
 OUT_OF_MEMORY = "The memory ran out. Free some, or give fewer or narrower features at a time."
 
 
@@ -152,12 +155,16 @@ class _Commands(TyperGroup):
         super().__init__(**options)
 
     def invoke(self, ctx: Any) -> Any:
-        """A usage error quotes the argument, which may be a camera's URL in the wrong place."""
+        """A usage error quotes the argument, which may be an address or a piece of its password."""
+        has_address = any(re.search("://|@", argument) for argument in ctx.args)
         try:
             return super().invoke(ctx)
         except Exception as error:  # Typer exports no class for all usage errors.
-            if isinstance(message := vars(error).get("message"), str):
-                vars(error)["message"] = without_passwords(message)
+            if has_address and QUOTES_ARGUMENT.search(str(vars(error).get("message", ""))):
+                raise SettingsError(
+                    "An argument does not fit, and is not shown, since it may hold a password.",
+                    f"Put an address in quotes, and see reelkeep {ctx.invoked_subcommand} --help.",
+                ) from None
             raise
 
 

@@ -47,6 +47,9 @@ def forget(
         list[str] | None,
         Option(metavar="NAME", help="A camera whose calibration is to go. May be repeated."),
     ] = None,
+    alert: Annotated[
+        list[str] | None, Option(metavar="NAME", help="An alert that is to go. May be repeated.")
+    ] = None,
     data: FeaturesFrom = None,
     inexact: Annotated[
         bool,
@@ -65,13 +68,13 @@ def forget(
     assignments: options.Assignments = None,
     device: options.Device = "auto",
 ) -> None:
-    """Remove classes, clips, groups or cameras, with what is stored of them, for good."""
-    if sum(map(bool, [names, clips, group, camera])) != 1:
+    """Remove classes, clips, groups, cameras or alerts, with what is stored of them, for good."""
+    if sum(map(bool, [names, clips, group, camera, alert])) != 1:
         raise SettingsError(
-            "Say what to forget in one way: CLASS..., --clips, --group or --camera.",
+            "Say what to forget in one way: CLASS..., --clips, --group, --camera or --alert.",
             "For several files or groups, repeat the flag before each.",
         )
-    if (inexact and not names) or (data and (clips or camera)):
+    if (inexact and not names) or (data and (clips or camera or alert)):
         raise SettingsError("--inexact goes with CLASS, and --from with CLASS or --group.")
     settings = options.parse_settings(assignments)
     with reelkeep.Learner.open(
@@ -81,6 +84,8 @@ def forget(
             learner.forget(name, data=data or (), inexact=inexact)
         for name in dict.fromkeys(camera or []):
             learner.forget_camera(name)
+        for name in dict.fromkeys(alert or []):
+            learner.forget_alert(name)
         removals = (
             [learner.forget_clips(clips, videos=videos, tier=tier, fps=fps, gaps=gaps)]
             if clips
@@ -89,9 +94,10 @@ def forget(
         removals += (learner.forget_group(n, data=data or ()) for n in dict.fromkeys(group or []))
     for removal in removals:
         print_removal(removal)
-    forgot = f"Forgot {', '.join(gone)}. " if (gone := names or camera) else ""
+    forgot = f"Forgot {', '.join(gone)}. " if (gone := names or camera or alert) else ""
+    final = "" if alert else "This cannot be undone. "
     knows = counted(len(learner.classes), "class")
-    print(printable(f"{forgot}This cannot be undone. {model} knows {knows}."))
+    print(printable(f"{forgot}{final}{model} knows {knows}."))
 
 
 def clips(

@@ -35,6 +35,9 @@ def info(model: options.ModelToRead, as_json: options.Json = False) -> None:
     }
     if about.kept_features:
         facts["features"] = f"kept for {about.kept_features} of {sum(about.clips.values())} clips"
+    if about.alerts:
+        rules = (f"{name}={','.join(rule.classes)}" for name, rule in about.alerts.items())
+        facts["alerts"] = "; ".join(rules)
     if about.cameras:
         facts["cameras"] = ", ".join(about.cameras)
     for name, fact in facts.items():

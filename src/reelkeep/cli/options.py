@@ -10,7 +10,8 @@ from reelkeep.core import errors
 from reelkeep.core.errors import SettingsError, Wording
 from reelkeep.encoders.registry import ALIASES
 
-FLAGS = {"data": "from", "path": "out"}  # The arguments whose flags have other names.
+# The arguments whose flags have other names.
+FLAGS = {"data": "from", "path": "out", "alerts": "alert"}
 
 
 class CommandLineWording(Wording):

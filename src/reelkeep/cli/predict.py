@@ -1,17 +1,10 @@
-"""The commands that use a model or its export: predict and watch."""
+"""The command predict, which uses a model or its export."""
 
-import json
 import logging
-import re
-import signal
-import sys
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -21,6 +14,7 @@ from reelkeep.cli.output import as_csv, as_webvtt, clock, print_json, print_tabl
 from reelkeep.core.errors import DataError, SettingsError, VideoError
 from reelkeep.core.results import Timeline
 from reelkeep.core.text import printable
+from reelkeep.model.hub import is_export
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +81,7 @@ def predict(
     reject = options.parse_rejection(reject, reject_rate)
     rate = REJECT_RATE if reject_rate is None else reject_rate
 
-    learner = _load(model, method, backbone, assignments, device, not no_cache)
+    learner = load_model_or_export(model, method, backbone, assignments, device, not no_cache)
     if timeline:
         _show_timelines(
             inputs,
@@ -118,92 +112,7 @@ def predict(
             print(printable(each.input), printable(each.label), f"{each.score:.3f}", sep="\t")
 
 
-def watch(
-    model: options.ModelOrExport,
-    source: Annotated[
-        str,
-        Argument(
-            metavar="SOURCE",
-            envvar="REELKEEP_SOURCE",
-            help="An RTSP or HTTP URL, a camera's number, a video file, or - for standard input.",
-        ),
-    ],
-    events: Annotated[
-        Path | None, Option(metavar="F.jsonl", help="Also append each event to this file.")
-    ] = None,
-    webhook: Annotated[
-        str | None,
-        Option(metavar="URL", envvar="REELKEEP_WEBHOOK", help="Also post each event here."),
-    ] = None,
-    metrics: Annotated[
-        str | None, Option(metavar="[HOST:]PORT", help="Serve Prometheus metrics there.")
-    ] = None,
-    wait: Annotated[
-        bool, Option("--wait", help="Keep trying if the source is not there at the start.")
-    ] = False,
-    hold: Annotated[
-        float | None,
-        Option(
-            metavar="SECONDS",
-            help="How long a label must hold to start an event, or be absent to end it. The "
-            "default is a quarter of the window.",
-        ),
-    ] = None,
-    window: options.Window = None,
-    stride: options.Stride = None,
-    reject: Annotated[
-        bool | None,
-        Option(
-            "--reject/--no-reject",
-            help="Mark unknown stretches. It is on unless the camera looks new.",
-        ),
-    ] = None,
-    reject_rate: options.RejectRate = None,
-    camera: options.Camera = None,
-    method: options.OwnMethod = None,
-    backbone: options.Backbone = None,
-    assignments: options.Assignments = None,
-    device: options.Device = "auto",
-    as_json: options.Json = False,
-) -> None:
-    """Watch a camera or a stream, and print a line whenever an action starts or ends."""
-    from reelkeep.model.rejection import REJECT_RATE
-    from reelkeep.site.webhook import Webhook
-
-    if re.match(r"(rtsp|http)s?:|[^/]+:[^/]+@", str(model), re.IGNORECASE) and not model.exists():
-        raise SettingsError("MODEL is a URL.", "Give the model first, and then the source.")
-    if events and (events.suffix.lower() not in (".jsonl", ".ndjson", ".json", ".log", ".txt")):
-        raise SettingsError("--events must name a file that ends in .jsonl.", input=events)
-    reject = options.parse_rejection(reject, reject_rate)
-    hook, stop = webhook and Webhook(webhook), threading.Event()
-    watched = _load(model, method, backbone, assignments, device).watch(
-        source,
-        window=window,
-        stride=stride,
-        hold=hold,
-        reject=reject,
-        reject_rate=REJECT_RATE if reject_rate is None else reject_rate,
-        camera=camera,
-        wait=wait,
-        metrics=metrics,
-        stop=stop,
-    )
-    with ExitStack() as stack:
-        file = events and stack.enter_context(_opened_to_append(events))
-        if hook:
-            stack.enter_context(hook)
-        stack.enter_context(_stopping_on_signals(stop))
-        for event in stack.enter_context(closing(watched)):
-            line = json.dumps(asdict(event))
-            if hook:
-                hook.send(line)
-            if file:
-                _append(file, line)
-            cells = clock(event.time), event.event, printable(event.label), f"{event.score:.3f}"
-            print(line if as_json else "\t".join(cells), flush=True)
-
-
-def _load(
+def load_model_or_export(
     model: Path,
     method: str | None,
     backbone: str | None,
@@ -211,7 +120,7 @@ def _load(
     device: str,
     cache: bool = True,
 ) -> "reelkeep.Learner | reelkeep.Export":
-    if model.suffix.lower() == ".onnx" and not model.is_dir() and model.parts[0] != "hf:":
+    if is_export(model):
         if method or backbone or assignments or device not in ("auto", "cpu"):
             raise SettingsError(
                 "an export runs as it is, on the CPU.",
@@ -265,41 +174,3 @@ def _show_timelines(
         done += 1
     if not done:
         raise DataError("None of the inputs can be used.")
-
-
-def _opened_to_append(path: Path) -> BinaryIO:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path.open("ab", buffering=0)
-
-
-def _append(file: BinaryIO, line: str) -> None:
-    """A full disk must not stop the other outputs."""
-    try:
-        file.write(f"{line}\n".encode())
-    except OSError as error:
-        log.warning("%s lacks an event: %s.", file.name, error.strerror)
-
-
-@contextmanager
-def _stopping_on_signals(stop: threading.Event) -> Iterator[None]:
-    """The first signal ends the open event and the command. A second one acts as usual."""
-    ours = threading.current_thread() is threading.main_thread()
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # No nohup.
-        numbers.append(signal.SIGHUP)
-    before = {number: signal.getsignal(number) for number in numbers * ours}
-
-    def restore() -> None:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-    def stopping(*_: object) -> None:
-        restore()
-        stop.set()
-
-    for number in before:
-        signal.signal(number, stopping)
-    try:
-        yield
-    finally:
-        restore()

@@ -1,8 +1,8 @@
-"""What `evaluate` and `evaluate_timeline` return. Figures are in percent, scores from 0 to 1."""
+"""What evaluating and tuning return. Figures are in percent, scores from 0 to 1."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from reelkeep.core.results import Problem, Timeline
+from reelkeep.core.results import AlertRule, Problem, Timeline
 
 
 @dataclass(frozen=True)
@@ -221,3 +221,96 @@ class TimelineEvaluation:
     unlearned: dict[str, int]
     problems: tuple[Problem, ...]
     learned_from: int
+
+
+@dataclass(frozen=True)
+class AlertMetrics:
+    """How one alert did on labelled recordings.
+
+    Attributes:
+        events: The number of labelled events of its classes.
+        found: The number of those for which it was raised.
+        false: How often it was raised outside any of them.
+        false_per_hour: The same, per hour of the recordings.
+        interval: The 95% interval of that rate.
+        median_delay: The seconds from an event's start to the end of the window that raised the
+            alert, or None if no event was found. Encoding that window comes on top.
+        longest_delay: The most of those seconds.
+    """
+
+    events: int
+    found: int
+    false: int
+    false_per_hour: float
+    interval: tuple[float, float]
+    median_delay: float | None
+    longest_delay: float | None
+
+
+@dataclass(frozen=True)
+class RaisedAlert:
+    """An alert that was raised in a recording.
+
+    Attributes:
+        alert: Its name.
+        input: The recording.
+        start: When it was raised, in seconds.
+        end: When the last window that counted ended.
+        score: The mean score of those windows.
+        false: Whether no event of its classes was under way.
+    """
+
+    alert: str
+    input: str
+    start: float
+    end: float
+    score: float
+    false: bool
+
+
+@dataclass(frozen=True)
+class MissedEvent:
+    """A labelled event for which an alert was not raised.
+
+    Attributes:
+        alert: The alert's name.
+        input: The recording.
+        start: When the event began, in seconds.
+        end: When it ended.
+    """
+
+    alert: str
+    input: str
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class AlertEvaluation:
+    """The result of tuning or evaluating alerts.
+
+    Attributes:
+        alerts: Each alert's figures, by name.
+        rules: Each alert's settings.
+        recordings: The number of recordings.
+        hours: Their length in all.
+        raised: Every alert that was raised.
+        missed: Every event that was missed.
+        learned_from: The number of recordings that were scored by a model which had learned clips
+            of them. Tuning has none.
+        problems: The stretches whose recordings were left out.
+        budget: The false alerts per hour that tuning was allowed, or None for an evaluation.
+        curves: For each tuned alert, the most events that any setting finds, as pairs of false
+            alerts per hour and events found.
+    """
+
+    alerts: dict[str, AlertMetrics]
+    rules: dict[str, AlertRule]
+    recordings: int
+    hours: float
+    raised: tuple[RaisedAlert, ...]
+    missed: tuple[MissedEvent, ...]
+    learned_from: int
+    problems: tuple[Problem, ...]
+    budget: float | None = None
+    curves: dict[str, tuple[tuple[float, int], ...]] = field(default_factory=dict)

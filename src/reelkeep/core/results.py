@@ -90,7 +90,7 @@ class Timeline:
 
 @dataclass(frozen=True)
 class WatchEvent:
-    """The start or the end of an action on a watched source.
+    """The start or the end of an action or an alert on a watched source.
 
     Attributes:
         event: `start` or `end`.
@@ -99,6 +99,9 @@ class WatchEvent:
         score: The mean score of the action so far.
         unknown: Whether the stretch was rejected as unlike every class.
         at: The same moment as `time`, as an ISO 8601 time of day in UTC.
+        id: The same for the start and the end of one action or alert, and for nothing else.
+        camera: The camera's name, if it was given one.
+        alert: The alert's name, or None for a plain action.
     """
 
     event: str
@@ -107,6 +110,32 @@ class WatchEvent:
     score: float
     unknown: bool
     at: str
+    id: str = ""
+    camera: str | None = None
+    alert: str | None = None
+
+
+# The alerts that a site raises about a camera itself.
+LOST, FROZEN, OVERLOADED = CAMERA_ALERTS = "camera_lost", "camera_frozen", "camera_overloaded"
+
+
+@dataclass(frozen=True)
+class AlertRule:
+    """When an alert is raised. All times are in seconds.
+
+    Attributes:
+        classes: The classes whose probabilities add up to the alert's score.
+        threshold: The least score at which a window counts.
+        window: The length of a window.
+        stride: The time between windows.
+        hold: How long windows must go on counting before the alert is raised. With 0, one does.
+    """
+
+    classes: tuple[str, ...]
+    threshold: float
+    window: float
+    stride: float
+    hold: float
 
 
 @dataclass(frozen=True)
@@ -292,6 +321,7 @@ class ModelInfo:
         groups: The number of clips learned per group.
         kept_features: The number of clips whose features the model keeps.
         cameras: The names of the cameras that it is calibrated to.
+        alerts: Its alerts, by name.
     """
 
     method: str
@@ -307,3 +337,4 @@ class ModelInfo:
     groups: dict[str, int] = field(default_factory=dict)
     kept_features: int = 0
     cameras: tuple[str, ...] = ()
+    alerts: dict[str, AlertRule] = field(default_factory=dict)

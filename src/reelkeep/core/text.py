@@ -7,6 +7,7 @@ from collections.abc import Iterable
 # invalid in UTF-8 or XML.
 UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 SECRET_URL = re.compile(r"\b(rtsps?|https?):/+(\S*[@?=]\S*[^\s:.)'])", re.IGNORECASE)
+HOST_AND_PORT = r"(\[[\w:.%]+\]|[^\s:@/?#\[\]]+)(:\d{0,5})?"
 
 
 def counted(count: int, noun: str) -> str:
@@ -64,7 +65,8 @@ def without_secrets(url: str) -> str:
     authority = re.split("[/?#]", rest)[0]
     # An @ further on may end a password that holds a slash, so the host is in doubt.
     host = "…" if "@" in rest[len(authority) :] else authority.rpartition("@")[2]
-    return f"{scheme}://{host}"
+    # What follows a colon and is no port is the start of a password that was cut short.
+    return f"{scheme}://{host if re.fullmatch(HOST_AND_PORT, host) else '…'}"
 
 
 def without_passwords(message: str) -> str:

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from itertools import tee
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from reelkeep.core.arrays import Arrays, EncodeClip, Floats
+from reelkeep.core.arrays import Arrays, EncodeClip, Floats, Pixels
 from reelkeep.core.errors import SettingsError, VideoError
 from reelkeep.core.machine import one_at_a_time, ordered_map
 from reelkeep.core.progress import Progress
@@ -97,6 +97,12 @@ class LocalEncoding(Encoding):
         if precision != reference_precision(self.spec):
             return self._in_batches(items, read, precision)
         return self._one_by_one(items, read, precision)
+
+    def encode_fitted(self, clips: Iterable[list[Pixels]]) -> Iterator[list[Floats]]:
+        """Yield the streams of clips whose frames are fitted already."""
+        for result in self.encode(clips, lambda clip: Frames(clip, fitted=True)):
+            assert result.streams is not None
+            yield result.streams
 
     def _one_by_one(
         self, items: Iterable[Item], read: Callable[[Item], Frames], precision: str

@@ -140,6 +140,10 @@ class FeatureSource:
         self._require_runnable()
         return list(map(self._local, self.encoders))
 
+    def share(self, encodings: Iterable[LocalEncoding]) -> None:
+        """Take over another source's loaded encoders, where they are this one's too."""
+        self._loaded.update({each.spec: each for each in encodings if each.spec in self.encoders})
+
     def unload(self) -> None:
         self._loaded.clear()
 

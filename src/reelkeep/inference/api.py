@@ -3,6 +3,8 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable
+from contextlib import closing
+from pathlib import Path
 
 from reelkeep.core.errors import SettingsError
 from reelkeep.core.results import Prediction, Timeline, WatchEvent
@@ -104,18 +106,22 @@ class PredictionMethods(ABC):
         wait: bool = False,
         metrics: str | int | None = None,
         stop: threading.Event | None = None,
+        ca_file: PathLike | None = None,
     ) -> Generator[WatchEvent, None, None]:
-        """Watch a camera or a stream, and yield an event whenever an action starts or ends.
+        """Watch a camera or a stream, and yield an event when an action or alert starts or ends.
 
         Args:
             source: An RTSP or HTTP URL, a camera's number, `-` for standard input, or a video
                 file, which is played in real time.
-            window: As for `timeline`, like `stride`, `reject`, `reject_rate` and `camera`.
+            window: As for `timeline`, like `stride`, `reject`, `reject_rate` and `camera`. A
+                model with alerts uses their window and stride.
             hold: The seconds that a label must hold to start an event, or be absent to end it. The
                 default is a quarter of the window.
             wait: Whether to keep trying if the source is not there at the start.
             metrics: `PORT` or `HOST:PORT`, at which to serve Prometheus metrics.
             stop: Setting this ends the open event, and then the iteration.
+            ca_file: A PEM file with the authority, or the camera's own certificate, to trust for
+                `https` and `rtsps`. The default is the public authorities.
 
         Returns:
             A generator of events. It ends with a file or a pipe; other sources are reconnected.
@@ -125,10 +131,19 @@ class PredictionMethods(ABC):
             VideoError: The source cannot be opened, or the model's region does not fit it.
             SettingsError: The window, the stride or the hold is out of range.
         """
-        from reelkeep.inference.watch import Watch
+        from reelkeep.inference.monitoring import monitoring
+        from reelkeep.inference.watch import Watch, Watching
+        from reelkeep.video.live_source import LiveSource
 
         predictor = self._predictor().for_camera(camera).rejecting(reject, reject_rate)
-        return Watch(predictor, source, window, stride, hold).events(wait, metrics, stop)
+        live = LiveSource.of(source, Path(ca_file) if ca_file else None)
+        watch = Watch(lambda: predictor, live, Watching(window, stride, hold, camera, wait=wait))
+
+        def events() -> Generator[WatchEvent, None, None]:
+            with monitoring(metrics) as monitor, closing(watch.notices(monitor, stop)) as notices:
+                yield from (notice.event for notice in notices)
+
+        return events()
 
     @abstractmethod
     def _predictor(self) -> Predictor[Backend]:

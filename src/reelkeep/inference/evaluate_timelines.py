@@ -64,7 +64,7 @@ def evaluate_timelines(
     offered = take_split(data, split)
     unlearned = Counter(name for name in offered.labels if not (score_untaught or name in known))
     wanted = [clip for clip in offered.clips if clip.label not in unlearned]
-    problems = [clip.problem(cause) for clip in wanted if (cause := _fault(clip))]
+    problems = [clip.problem(cause) for clip in wanted if (cause := stretch_fault(clip))]
     unusable = {problem.input for problem in problems}
     scored = {clip for clip in wanted if clip.name not in unusable}
     if problems and not skip_bad:
@@ -183,7 +183,7 @@ def _metrics(tally: dict[str, float], seconds: float) -> EventMetrics:
     )
 
 
-def _fault(clip: Clip) -> str | None:
+def stretch_fault(clip: Clip) -> str | None:
     """Find what is wrong with a stretch before the long work begins."""
     if clip.fault:
         return clip.fault

@@ -1,12 +1,14 @@
 """The Prometheus metrics of `serve` and `watch`."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from statistics import fmean
 
 from reelkeep.core.errors import Option, Remedy, SettingsError, import_extra
 from reelkeep.inference.predictor import Decision
+from reelkeep.video.live import StreamObserver
+from reelkeep.video.reader import TimedFrame
 
 RECENT_PREDICTIONS = 100
 LATENCY_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
@@ -44,23 +46,24 @@ class PredictionMetrics:
         return self.library.generate_latest(self.registry), self.library.CONTENT_TYPE_LATEST
 
 
-class Monitor:
+class Monitor(StreamObserver):
     """What `watch` reports as it runs. This base class counts nothing."""
 
     def answered(self, decision: Decision, seconds: float, still: bool) -> None:
         """A window got its answer, `seconds` after its last frame arrived."""
 
-    def not_decoded(self) -> None:
-        """A frame was dropped, because decoding was behind."""
+    def watching(self, frames: Iterable[TimedFrame]) -> Iterable[TimedFrame]:
+        """Return a connection's sampled frames, which it may look at on their way."""
+        return frames
 
     def not_encoded(self, frames: int) -> None:
         """Sampled frames did not end a window that was due, because encoding was behind."""
 
+    def unseen(self) -> None:
+        """So many windows were skipped that some footage was in none."""
+
     def connected(self, now: bool) -> None:
         """Pictures have started or stopped coming."""
-
-    def reconnecting(self) -> None:
-        """A connection has failed, and will be tried again."""
 
 
 class _PrometheusMonitor(Monitor):

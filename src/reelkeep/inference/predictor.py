@@ -3,8 +3,9 @@
 It turns scores and familiarity into answers. Its backend computes them, from a model or an export.
 """
 
+import copy
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, repeat
@@ -15,10 +16,11 @@ import numpy as np
 from reelkeep.core.arrays import BATCH, Floats, Pixels
 from reelkeep.core.errors import DataError
 from reelkeep.core.progress import Progress
-from reelkeep.core.results import ClassScore, Prediction
+from reelkeep.core.results import AlertRule, ClassScore, Prediction
 from reelkeep.core.spec import FeatureSpec
-from reelkeep.data.clips import class_name
+from reelkeep.data.clips import Clip, ClipSet, class_name
 from reelkeep.data.feature_set import FeatureSet, Rows, mapped
+from reelkeep.data.identity import identify
 from reelkeep.data.sources import DataSet
 from reelkeep.encoders.encoding import LocalEncoding
 from reelkeep.model.configure import check_requirements
@@ -28,7 +30,7 @@ from reelkeep.model.thresholds import Calibrations, Thresholds
 
 if TYPE_CHECKING:
     from reelkeep.inference.transitions import TransitionModel
-    from reelkeep.inference.windows import FittedFrame, Window
+    from reelkeep.inference.windows import FittedFrame, Window, WindowEncoding
     from reelkeep.inference.zero_shot import ZeroShot
 
 log = logging.getLogger(__name__)
@@ -62,6 +64,8 @@ class Backend(Protocol):
 
     names: list[str]
     calibrations: Calibrations
+    alerts: Mapping[str, AlertRule]
+    cameras: Collection[str]  # Those that `for_camera` takes.
     progress: Progress
 
     @property
@@ -82,6 +86,12 @@ class Backend(Protocol):
 
     def for_camera(self, name: str) -> Self:
         """Return the backend for a camera that the model was calibrated to, or refuse."""
+
+    def caching(self, recording: Clip) -> Self:
+        """Return a backend that keeps the features of this recording's windows, if it can."""
+
+    def take_encoders(self, older: "Backend") -> None:
+        """Share those of an earlier state's loaded encoders that are this one's too."""
 
     def load(self) -> None:
         """Load whatever the first clip or window would have to wait for."""
@@ -175,6 +185,9 @@ class ModelBackend:
         self.model, self.names, self.progress = model, model.names, model.source.progress
         self.calibrations, self.offset = model.calibrations_for(camera), model.offset(camera)
         self.needs_frames: bool = model.classifier.settings.needs().frames
+        self.alerts: Mapping[str, AlertRule] = model.record.alerts
+        self.cameras: Collection[str] = model.record.cameras.keys()
+        self._cached: Sequence[WindowEncoding] = ()
         model.classifier.prepare()
 
     @property
@@ -201,6 +214,22 @@ class ModelBackend:
 
     def for_camera(self, name: str) -> Self:
         return type(self)(self.model, name)
+
+    def caching(self, recording: Clip) -> Self:
+        from reelkeep.encoders.window_cache import CachedEncoding
+
+        if not (cache := self.model.source.cache):
+            return self
+        if not recording.whole_hash:
+            (recording,) = identify(ClipSet(recording.name, (recording,)), Progress()).clips
+        cache.tag([replace(recording, hash=recording.whole_hash)])
+        own = copy.copy(self)
+        own._cached = [CachedEncoding(e, cache, recording.whole_hash) for e in self.encodings]
+        return own
+
+    def take_encoders(self, older: Backend) -> None:
+        if isinstance(older, ModelBackend):
+            self.model.source.for_video.share(older.encodings)
 
     def load(self) -> None:
         for encoding in self.encodings:
@@ -241,12 +270,14 @@ class ModelBackend:
     def score_window(self, start: int, frames: Sequence["FittedFrame"]) -> WindowOutput:
         from reelkeep.inference.windows import encoded_window
 
-        return next(self.score_encoded([encoded_window(start, frames, self.encodings)]))
+        return next(
+            self.score_encoded([encoded_window(start, frames, self._cached or self.encodings)])
+        )
 
     def score_windows(self, pictures: Iterable[Pixels], stride: int) -> Iterator[WindowOutput]:
         from reelkeep.inference.windows import encoded_windows
 
-        return self.score_encoded(encoded_windows(pictures, self.encodings, stride))
+        return self.score_encoded(encoded_windows(pictures, self._cached or self.encodings, stride))
 
     def score_encoded(self, windows: Iterable["Window"]) -> Iterator[WindowOutput]:
         model, windows = self.model, iter(windows)

@@ -32,24 +32,38 @@ def smoothed(
     return voted(windows, length)
 
 
-def smoothed_online(
-    windows: Iterable[WindowPrediction], predictor: Predictor[Backend], step: float
-) -> Iterator[Decision]:
-    """Make the timeline of the recent past after each window, and give the frames that are due.
+class OnlineSmoother:
+    """Makes the timeline of the recent past after each window, and gives the frames that are due.
 
-    The windows must cover every frame from the first on.
+    The windows must cover every frame from the first on. Frames lie `step` seconds apart.
     """
-    recent: deque[WindowPrediction] = deque()
-    length, given, waiting = predictor.window_frames, 0, list[Decision]()
-    for newest in windows:
-        recent.append(newest)
-        while recent[0].window.start < newest.window.start - PAST_WINDOWS * length:
-            recent.popleft()
-        waiting = list(smoothed(recent, predictor, step))[given - recent[0].window.start :]
-        while len(waiting) > round(ONLINE_LAG_WINDOWS * length):
-            given += 1
-            yield waiting.pop(0)
-    yield from waiting
+
+    def __init__(self, step: float) -> None:
+        self._step, self._given = step, 0
+        self._recent: deque[WindowPrediction] = deque()
+        self._waiting: list[Decision] = []
+        self._names: list[str] = []
+
+    def add(self, newest: WindowPrediction, predictor: Predictor[Backend]) -> list[Decision]:
+        length = predictor.window_frames
+        if predictor.names != self._names:  # The model has changed.
+            self._recent = deque(self._for_classes(predictor.names))
+        self._recent.append(newest)
+        while self._recent[0].window.start < newest.window.start - PAST_WINDOWS * length:
+            self._recent.popleft()
+        decisions = list(smoothed(self._recent, predictor, self._step))
+        waiting = decisions[self._given - self._recent[0].window.start :]
+        due = max(len(waiting) - round(ONLINE_LAG_WINDOWS * length), 0)
+        self._given, self._waiting, self._names = self._given + due, waiting[due:], predictor.names
+        return waiting[:due]
+
+    def end(self) -> list[Decision]:
+        return self._waiting
+
+    def _for_classes(self, names: list[str]) -> Iterator[WindowPrediction]:
+        for each in self._recent:
+            scores = dict(zip(self._names, each.scores, strict=True))
+            yield each._replace(scores=np.array([scores.get(name, 0.0) for name in names]))
 
 
 def voted(windows: Iterable[WindowPrediction], length: int) -> Iterator[Decision]:

@@ -13,6 +13,7 @@ from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.errors import DataError, Option, Remedy, SettingsError, VideoError
 from reelkeep.core.results import Segment, Timeline
 from reelkeep.core.text import counted
+from reelkeep.data.clips import Clip
 from reelkeep.data.reading import PathLike
 from reelkeep.encoders.views import rendering_for
 from reelkeep.inference.new_camera import CameraCheck
@@ -47,7 +48,7 @@ def make_timeline(
                 advance()
                 yield frame.picture
 
-        outputs = backend.score_windows(pictures(), steps)
+        outputs = backend.caching(Clip(path)).score_windows(pictures(), steps)
         windows = CameraCheck(predictor, str(path)).of_recording(outputs)
         timed = zip(seconds, smoothed(windows, predictor, step), strict=False)
         for answer, run in groupby(timed, lambda at: at[0] not in flaws.lost and at[1][:2]):
@@ -59,7 +60,7 @@ def make_timeline(
                 segments.append(Segment(*times, answer[0], total / (done - start), answer[1]))
     if not segments:
         raise VideoError(path, "none of the sampled frames can be decoded")
-    for flaw in _described(flaws, done * step, step, ends_early=done < count):
+    for flaw in described_flaws(flaws, done * step, step, ends_early=done < count):
         log.warning("%s: %s", path, flaw)
     window, stride = round(frames * step, 3), round(steps * step, 3)
     return Timeline(str(path), round(duration, 3), window, stride, tuple(segments))
@@ -109,7 +110,7 @@ def sample_times(path: Path, window: float, frames: int) -> tuple[Floats, float]
     return (np.arange(count) + 0.5) * (duration / count), duration
 
 
-def _described(flaws: Flaws, read: float, step: float, ends_early: bool) -> Iterator[str]:
+def described_flaws(flaws: Flaws, read: float, step: float, ends_early: bool) -> Iterator[str]:
     yield from flaws.doubts
     if flaws.stated_seconds:
         yield (

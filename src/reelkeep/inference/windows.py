@@ -2,21 +2,27 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from itertools import islice, starmap, tee
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from PIL import Image
 
 from reelkeep.core.arrays import Floats, Pixels, uniform_frames
 from reelkeep.core.spec import FeatureSpec, join_streams, shape_of
-from reelkeep.encoders.encoding import LocalEncoding
 from reelkeep.encoders.views import Frames, fit_frame
 from reelkeep.encoders.zoom import SURVEYED_FRAMES, zoomed
 from reelkeep.video.reader import centres
 
 Item = TypeVar("Item")
+
+
+class WindowEncoding(Protocol):
+    """An encoder, with or without the cache in front of it."""
+
+    spec: FeatureSpec
+
+    def encode_fitted(self, clips: Iterable[list[Pixels]]) -> Iterator[list[Floats]]: ...
 
 
 class Window(NamedTuple):
@@ -63,18 +69,18 @@ def encoder_inputs(
 
 
 def encoded_window(
-    start: int, frames: Sequence[FittedFrame], encodings: Sequence[LocalEncoding]
+    start: int, frames: Sequence[FittedFrame], encodings: Sequence[WindowEncoding]
 ) -> Window:
     """Encode one window at once. An image encoder skips the frames that it has seen."""
     specs, streams = [encoding.spec for encoding in encodings], list[Floats]()
     inputs = encoder_inputs(frames, specs)
     for number, encoding in enumerate(encodings):
         if not encoding.spec.reuses_frames:
-            streams += next(_encoded(encoding, [inputs[number]]))
+            streams += next(encoding.encode_fitted([inputs[number]]))
             continue
         own = [frames[n] for n in uniform_frames(len(frames), encoding.spec.frames)]
         if new := [frame for frame in own if number not in frame.features]:
-            (rows,) = next(_encoded(encoding, [[frame.fitted[number] for frame in new]]))
+            (rows,) = next(encoding.encode_fitted([[frame.fitted[number] for frame in new]]))
             for frame, row in zip(new, rows, strict=True):
                 frame.features[number] = row
         streams.append(np.stack([frame.features[number] for frame in own]))
@@ -82,7 +88,7 @@ def encoded_window(
 
 
 def encoded_windows(
-    pictures: Iterable[Pixels], encodings: Sequence[LocalEncoding], stride: int
+    pictures: Iterable[Pixels], encodings: Sequence[WindowEncoding], stride: int
 ) -> Iterator[Window]:
     """Slide over a stream of frames. An image encoder sees each once, and any other each window."""
     specs = [encoding.spec for encoding in encodings]
@@ -93,11 +99,11 @@ def encoded_windows(
     cut = ((at, encoder_inputs(own, specs)) for at, own in slide(frames.pop(), length, stride))
     windows = list(tee(cut, 1 + sum(not spec.reuses_frames for spec in specs)))
 
-    def streams_by_window(number: int, encoding: LocalEncoding) -> Iterator[list[Floats]]:
+    def streams_by_window(number: int, encoding: WindowEncoding) -> Iterator[list[Floats]]:
         if encoding.spec.reuses_frames:
             own = (frame.fitted[number] for frame in frames.pop())
             return _frames_by_window(encoding, own, length, stride)
-        return _encoded(encoding, (inputs[number] for _, inputs in windows.pop()))
+        return encoding.encode_fitted((inputs[number] for _, inputs in windows.pop()))
 
     outputs = list(starmap(streams_by_window, enumerate(encodings)))
     for (start, inputs), *own in zip(windows.pop(), *outputs, strict=True):
@@ -106,20 +112,14 @@ def encoded_windows(
 
 
 def _frames_by_window(
-    encoding: LocalEncoding, frames: Iterator[Pixels], length: int, stride: int
+    encoding: WindowEncoding, frames: Iterator[Pixels], length: int, stride: int
 ) -> Iterator[list[Floats]]:
     """Encode each frame once, and yield the features of each window."""
-    chosen, encoded = uniform_frames(length, encoding.spec.frames), partial(_encoded, encoding)
+    chosen, encoded = uniform_frames(length, encoding.spec.frames), encoding.encode_fitted
     counted, frames = tee(frames)
     features = (row for (stream,) in encoded(_in_clips(frames, len(chosen))) for row in stream)
     unpadded = (row for _, row in zip(counted, features, strict=False))
     return ([np.stack(own)[chosen]] for _, own in slide(unpadded, length, stride))
-
-
-def _encoded(encoding: LocalEncoding, clips: Iterable[list[Pixels]]) -> Iterator[list[Floats]]:
-    for result in encoding.encode(clips, lambda clip: Frames(clip, fitted=True)):
-        assert result.streams is not None
-        yield result.streams
 
 
 def slide(items: Iterable[Item], length: int, stride: int) -> Iterator[tuple[int, list[Item]]]:

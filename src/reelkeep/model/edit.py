@@ -92,7 +92,8 @@ def _tidied(model: Model, classifier: Classifier[Any], familiarity: Familiarity)
     classes = (without_former_names(e, *record.names) for e in record.classes if e.clips)
     tasks = {clip.task for _, clip in record.examples}
     files = {task: path for task, path in record.feature_files.items() if task in tasks}
-    model = model.changed(classes=tuple(classes), feature_files=files)
+    record = record.changed(classes=tuple(classes), feature_files=files)
+    model = model.with_record(record.with_alert_classes(lambda n: n if n in record.names else None))
     model = model.with_kept(model.kept.only(clip.features_key for _, clip in record.examples))
     return model.with_familiarity(familiarity).with_classifier(classifier)
 
@@ -111,7 +112,8 @@ def renamed(model: Model, old: str, new: str, merge: bool) -> Model:
         names = tuple(dict.fromkeys([*clip.former_labels, old]))
         return clip._replace(former_labels=names) if name == old else clip
 
-    model = model.with_record(record := record.with_notes(noted))
+    record = record.with_notes(noted).with_alert_classes(lambda name: new if name == old else name)
+    model = model.with_record(record)
     if new in record.names:
         return _joined(model, old, new)
     warn_of_names([new], set(record.names) - {old})

@@ -61,3 +61,7 @@ def hub_errors(name: HubName, action: str) -> Iterator[None]:
     except Exception as error:  # Each version of the hub client brings its own HTTP library.
         why, remedy = explain(error, name.repository)
         raise ModelError(f"the model could not be {action}: {why}", remedy, input=name) from None
+
+
+def is_export(model: Path) -> bool:
+    return model.suffix.lower() == ".onnx" and not model.is_dir() and model.parts[0] != "hf:"

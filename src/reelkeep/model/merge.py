@@ -84,6 +84,8 @@ def merged(first: Site, second: Site, join_groups: bool) -> Site:
         both = both.with_camera(camera, theirs.record.cameras[camera], mean)
     if shared := sorted(ours.record.cameras.keys() & theirs.record.cameras.keys()):
         log.warning("Both models have the camera %s. The first one's stays.", listed(shared))
+    if alerts := sorted(theirs.record.alerts.keys() - ours.record.alerts.keys()):
+        log.warning("Only the first model's alerts stay, so tune %s again.", listed(alerts))
     return Site(both, first.origin, second.groups() | first.groups())
 
 

@@ -2,14 +2,14 @@
 
 import statistics
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
 from reelkeep.core.errors import Command, DataError, Remedy
 from reelkeep.core.files import CLIP_DIGITS
-from reelkeep.core.results import TaskInfo
+from reelkeep.core.results import AlertRule, TaskInfo
 from reelkeep.core.settings import SourceSpec
 from reelkeep.core.spans import Place
 from reelkeep.core.text import listed
@@ -94,6 +94,7 @@ class Record(BaseModel):
     # The paths of the feature files that tasks were learned from, by the tasks' numbers.
     feature_files: dict[int, str] = {}
     cameras: dict[str, Camera] = {}
+    alerts: dict[str, AlertRule] = {}
 
     @property
     def names(self) -> list[str]:
@@ -127,9 +128,18 @@ class Record(BaseModel):
 
     def identity(self) -> dict[str, Any]:
         """Return all that affects results, which leaves out where the weights were found."""
-        left_out = {"source", "keep_features", "feature_files", "cameras"}
+        left_out = {"source", "keep_features", "feature_files", "cameras", "alerts"}
         own = self.model_dump(mode="json", exclude=left_out)
         return own | self.source.identity()
+
+    def with_alert_classes(self, now: Callable[[str], str | None]) -> Self:
+        """Give the alerts' classes the names that they have `now`. None means that one is gone."""
+        classes = {
+            name: tuple(dict.fromkeys(filter(None, map(now, rule.classes))))
+            for name, rule in self.alerts.items()
+        }
+        alerts = {n: replace(self.alerts[n], classes=own) for n, own in classes.items() if own}
+        return self.changed(alerts=alerts)
 
     def with_notes(self, noted: Callable[[str, LearnedClip], LearnedClip]) -> Self:
         """Replace each clip's entry by `noted(label, clip)`, which keeps its hash."""

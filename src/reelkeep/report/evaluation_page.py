@@ -8,17 +8,19 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from reelkeep.core import VERSION
 from reelkeep.core.errors import DataError, VideoError
-from reelkeep.core.evaluation import Evaluation, TimelineEvaluation
+from reelkeep.core.evaluation import AlertEvaluation, Evaluation, TimelineEvaluation
 from reelkeep.core.files import atomic_write
 from reelkeep.core.results import ModelInfo
 from reelkeep.core.text import counted, listed, printable
 from reelkeep.data.clips import Clip, ClipSet
 from reelkeep.data.sources import DataSet
 from reelkeep.inference.evaluate import wilson_interval
+from reelkeep.report import alerts
 from reelkeep.report import evaluation as figures
 from reelkeep.report.pages import fill_template
 from reelkeep.report.plots import (
@@ -27,6 +29,7 @@ from reelkeep.report.plots import (
     Plot,
     confused_classes,
     confusion_matrix,
+    label,
     new_figure,
     plot_style,
     rendered,
@@ -36,12 +39,13 @@ from reelkeep.video.reader import centres
 from reelkeep.video.rendering import Rendering
 
 WORST_CLIPS, WORST_RECORDINGS, MOST_CONFUSIONS = 24, 30, 30
+MOST_MISTAKES = 200  # Of missed events, and of false alerts.
 STRIP_FRAMES, STRIP_HEIGHT = 4, 96
 
 
 def write_page(
     path: Path,
-    result: Evaluation | TimelineEvaluation,
+    result: Evaluation | TimelineEvaluation | AlertEvaluation,
     model: str,
     digest: str,
     info: ModelInfo,
@@ -58,7 +62,17 @@ def write_page(
         "Evaluated": f"{date.today()}, with reelkeep {VERSION}",
     }
     shared: dict[str, Any] = {"model": model, "facts": facts, "warnings": _warnings(result)}
-    if isinstance(result, TimelineEvaluation):
+    rendering = Rendering(STRIP_HEIGHT, info.settings.get("region"), info.settings.get("levels"))
+    if isinstance(result, AlertEvaluation):
+        page = fill_template(
+            "alerts.html",
+            **shared,
+            findings=alerts.findings(result),
+            tables=[alerts.figures(result), alerts.settings(result)],
+            plots=_trade_offs(result),
+            mistakes=_alert_mistakes(result, rendering),
+        )
+    elif isinstance(result, TimelineEvaluation):
         page = fill_template(
             "timelines.html",
             **shared,
@@ -69,9 +83,6 @@ def write_page(
         )
     else:
         videos = {clip.name: clip for clip in data.clips} if isinstance(data, ClipSet) else {}
-        rendering = Rendering(
-            STRIP_HEIGHT, info.settings.get("region"), info.settings.get("levels")
-        )
         worst = result.mistakes[:WORST_CLIPS]
         confusions = figures.confusions(result, MOST_CONFUSIONS)
         page = fill_template(
@@ -136,7 +147,50 @@ def _reliability(result: Evaluation) -> Plot:
     return rendered("reliability", caption, figure)
 
 
-def _warnings(result: Evaluation | TimelineEvaluation) -> list[str]:
+def _trade_offs(result: AlertEvaluation) -> list[Plot]:
+    plots = []
+    with plot_style(result.curves):
+        for name, curve in result.curves.items():
+            own, (rates, found) = result.alerts[name], zip(*curve, strict=True)
+            chosen: dict[str, Any] = {"color": COLOURS[1], "marker": "o"}
+            legend = [
+                ("the best settings", {"color": COLOURS[0]}),
+                ("chosen, 95% interval", chosen),
+            ]
+            axes = (figure := new_figure(2.8, legend)).subplots()
+            right = 1.1 * max(rates[-1], own.interval[1])
+            axes.step([*rates, right], [*found, found[-1]], where="post", color=COLOURS[0])
+            errors = np.abs(np.subtract(own.interval, own.false_per_hour))[:, None]
+            axes.errorbar(own.false_per_hour, own.found, xerr=errors, capsize=3, **chosen)
+            axes.set(xlabel="False alerts per hour", ylabel=f"Events found, of {own.events}")
+            axes.set(ylim=(0, 1.06 * own.events), title=label(name))
+            axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+            axes.grid()
+            plots.append(rendered("found", f"What {name} finds at each rate.", figure))
+    return plots
+
+
+def _alert_mistakes(result: AlertEvaluation, rendering: Rendering) -> dict[str, Any]:
+    """Show a false alert by the window that raised it, and a missed event by its beginning."""
+    found = {}
+    false = [each for each in result.raised if each.false]
+    for title, cases, lead in ("Missed events", result.missed, 0), ("False alerts", false, 1):
+        shown = []
+        for case in cases[:MOST_MISTAKES]:
+            window = result.rules[case.alert].window
+            start = max(case.start - lead * window, 0)
+            clip = Clip(Path(case.input), start_seconds=start, end_seconds=start + window)
+            shown.append((case, _strip(clip, rendering)))
+        found[title] = len(cases), shown
+    return found
+
+
+def _warnings(result: Evaluation | TimelineEvaluation | AlertEvaluation) -> list[str]:
+    if isinstance(result, AlertEvaluation):
+        seen = (
+            f"The model learned from {result.learned_from} of these recordings, which flatters it."
+        )
+        return [seen] * bool(result.learned_from) + [f"Left out {each}" for each in result.problems]
     lines = []
     if result.learned_from:
         lines.append(

@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 # Pages and monitors ask for these all the time. They are logged when their status changes.
 POLLED = {"/health", "/metrics", "/api/model", "/api/progress"}
+PARTING_SECONDS = 5  # A request that is still at work this long after a signal is given up.
 PAGE_PARTS = ".js", ".css"  # The line for the page itself stands for these.
 MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 
@@ -56,7 +57,12 @@ def run_server(
     if not access.loopback:
         log.warning("This is plain HTTP. Beyond a network that you trust, put TLS in front of it.")
     allow_open_files()
-    config = uvicorn.Config(make_app(model, access, metrics), log_level="warning", ws="none")
+    config = uvicorn.Config(
+        make_app(model, access, metrics),
+        log_level="warning",
+        ws="none",
+        timeout_graceful_shutdown=PARTING_SECONDS,
+    )
     with listener:
         uvicorn.Server(config).run([listener])
 

@@ -14,6 +14,7 @@ from reelkeep.core.errors import ModelBusyError, ModelError, ReelkeepError, Unus
 from reelkeep.core.files import digest
 from reelkeep.data.clips import class_name
 from reelkeep.model.registry import DEFAULT_METHOD
+from reelkeep.serve.abandoning import UntilAbandoned
 from reelkeep.serve.teaching import Configuration, LearnRequest, Teaching
 from reelkeep.serve.wording import ClientWording
 
@@ -187,7 +188,8 @@ class ServedModel:
         method, options = self.configuration.method, self.configuration.options
         while revision := self.revision():
             try:
-                learner = Learner.load(self.saved.path, method=method, progress=False, **options)
+                loading: dict[str, Any] = {**options, "progress": UntilAbandoned()}
+                learner = Learner.load(self.saved.path, method=method, **loading)
                 state = ModelState(learner, revision, self.saved.last_change())
             except ModelError:
                 if self.revision() == revision:

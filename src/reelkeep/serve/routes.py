@@ -5,6 +5,7 @@ import io
 import time
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,6 +18,7 @@ from reelkeep.core.arrays import Pixels
 from reelkeep.core.errors import ReelkeepError
 from reelkeep.core.results import ModelInfo
 from reelkeep.inference.monitoring import PredictionMetrics
+from reelkeep.serve.abandoning import while_wanted
 from reelkeep.serve.guard import Access
 from reelkeep.serve.model import ServedModel, revision_text
 from reelkeep.serve.teaching import LearnRequest
@@ -87,7 +89,7 @@ def add_prediction_routes(
             ((path, name),) = uploads.names.items()
             heard: list[str] = []
             with model.wording.warnings_to(heard.append):
-                answer = await run_in_threadpool(work, path, uploads.fields)
+                answer = await while_wanted(request, partial(work, path, uploads.fields))
             warnings = list(map(uploads.named, heard))
             return answer | {"input": name, "warnings": warnings}
         except ReelkeepError as error:

@@ -1,84 +1,67 @@
-"""Posting events to the user's address, on a thread of its own."""
+"""Posting events to the user's address."""
 
-import logging
-import queue
-import threading
-from base64 import b64encode
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
-from typing import Self
-from urllib.parse import quote, unquote_to_bytes, urlsplit
+import re
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
+import httpx
+
+from reelkeep.core.addresses import escaped, password_advice, receiver_context
 from reelkeep.core.errors import SettingsError
-from reelkeep.core.text import counted, without_secrets
+from reelkeep.core.files import digest
+from reelkeep.core.results import WatchEvent
+from reelkeep.core.text import without_secrets
+from reelkeep.site.store import as_json
 
-log = logging.getLogger(__name__)
-
-TIMEOUT_SECONDS = 5
-RETRY_SECONDS = 0.5, 2
-MOST_WAITING = 1000
-PARTING_SECONDS = 3
-CONNECTIONS = {"http": HTTPConnection, "https": HTTPSConnection}
+TIMEOUT = httpx.Timeout(30, connect=5)
+REFUSALS = 401, 403
 
 
 class Webhook:
-    """Posts in order, and follows no redirect. A failure costs a warning and at most that event."""
+    """Follows no redirect and uses no proxy. Only an answer from 200 to 299 takes an event."""
 
-    def __init__(self, url: str) -> None:
-        self._shown = without_secrets(url)
-        try:
-            parts = urlsplit(url)
-            self._connection = CONNECTIONS[parts.scheme](
-                parts.hostname or "", parts.port, timeout=TIMEOUT_SECONDS
-            )
-        except (KeyError, ValueError, HTTPException):
-            parts = urlsplit("")
-        if not parts.hostname:
+    def __init__(self, url: str, ca_file: Path | None = None) -> None:
+        if not re.match("https?://", url, re.IGNORECASE):
             raise SettingsError("A webhook is a URL that starts with http:// or https://.")
-        target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-        self._target = quote(target, "%/?&=:@+,;!$'()*[]")
-        self._headers = {"Content-Type": "application/json"}
-        if parts.username is not None:
-            secret = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
-            self._headers["Authorization"] = f"Basic {b64encode(secret).decode()}"
-        self._waiting: queue.Queue[str | None] = queue.Queue()
-        self._parting = threading.Event()
-        self._thread = threading.Thread(target=self._deliver, name="reelkeep-webhook", daemon=True)
-
-    def __enter__(self) -> Self:
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._parting.set()
-        self._waiting.put(None)
-        self._thread.join(PARTING_SECONDS)
-        if self._thread.is_alive():
-            log.warning("%s did not take the last %s.", self._shown, self._backlog())
-
-    def send(self, body: str) -> None:
-        if self._waiting.qsize() < MOST_WAITING:
-            self._waiting.put(body)
-        else:
-            log.warning("%s is %s behind, so this one is not sent.", self._shown, self._backlog())
-
-    def _backlog(self) -> str:
-        return counted(self._waiting.qsize(), "event")
-
-    def _deliver(self) -> None:
-        while (body := self._waiting.get()) is not None:
-            fault = self._post(body)
-            for pause in RETRY_SECONDS:
-                if fault and not self._parting.wait(pause):
-                    fault = self._post(body)
-            if fault:
-                log.warning("%s did not take an event: %s.", self._shown, fault)
-
-    def _post(self, body: str) -> str | None:
+        parts = urlsplit(escaped(url))
+        # httpx logs its URLs, so the password is kept apart.
+        bare = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+        self.name, self.shown = f"webhook {digest(bare)}", without_secrets(parts.geturl())
         try:
-            self._connection.request("POST", self._target, body.encode(), self._headers)
-            status = self._connection.getresponse().status
-        except (OSError, HTTPException, UnicodeError) as error:
-            return getattr(error, "strerror", None) or type(error).__name__
-        finally:
-            self._connection.close()
-        return None if 200 <= status < 300 else f"it answered {status}"
+            self._url = httpx.URL(bare)
+        except httpx.InvalidURL:
+            raise SettingsError("this is no valid address.", input=self.shown) from None
+        secret = unquote(parts.username or ""), unquote(parts.password or "")
+        self._advice = "".join(f". {line.rstrip('.')}" for line in password_advice(url))
+        self._client = httpx.Client(
+            auth=None if parts.username is None else secret,
+            verify=receiver_context(ca_file),
+            timeout=TIMEOUT,
+            trust_env=False,
+        )
+
+    def deliver(self, event: WatchEvent) -> str | None:
+        status = self._status("POST", as_json(event))
+        return None if isinstance(status, int) and 200 <= status < 300 else self._fault(status)
+
+    def check(self) -> str | None:
+        """A test event could set off an alarm, so this only asks for the address's headers."""
+        status = self._status("HEAD", None)
+        return None if isinstance(status, int) and status not in REFUSALS else self._fault(status)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _status(self, method: str, body: str | None) -> int | str:
+        """Return the answer's status without reading its body, or else why there is none."""
+        headers = {"Content-Type": "application/json"}
+        try:
+            with self._client.stream(method, self._url, content=body, headers=headers) as answer:
+                return answer.status_code
+        except httpx.TimeoutException:
+            return "no answer"
+        except (httpx.HTTPError, UnicodeError, RuntimeError) as error:  # The last: it is closed.
+            return re.sub(r"^\[.*?\] | \(_ssl.*|\.$", "", str(error)) or "the connection broke"
+
+    def _fault(self, status: int | str) -> str:
+        return (status if isinstance(status, str) else f"it answered {status}") + self._advice

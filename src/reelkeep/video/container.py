@@ -21,6 +21,7 @@ MAX_SAMPLE_BYTES = 16 * 2**30
 
 # FFmpeg can render text files as video, with these codecs.
 TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}
+RAW_FORMATS = ("h264", "hevc", "m4v", "obu", "mpjpeg")
 INDEXED_FORMATS = ("mov", "matroska", "avi")
 PYAV_VERSION = tuple(map(int, av.__version__.split(".")[:2]))
 # Opening a file decodes a little of it. Given options for that, older versions of PyAV crash on
@@ -44,9 +45,20 @@ class Video:
     stream: av.VideoStream
     held: list["av.Packet[av.VideoStream]"] = field(default_factory=list)
     streamed: bool = False  # If so, `path` is only a name.
+    can_reconnect: bool = False
 
     def is_in(self, *formats: str) -> bool:
         return self.container.format.name.split(",")[0] in formats
+
+    @property
+    def is_raw(self) -> bool:
+        """Whether it has no timestamps, so that FFmpeg makes them up."""
+        return self.holds_pictures or self.is_in(*RAW_FORMATS)
+
+    @property
+    def holds_pictures(self) -> bool:
+        """Whether it is one picture, or several end to end."""
+        return self.container.format.name.endswith("_pipe") or self.is_in("image2", "mjpeg")
 
     def shown_width(self, stored: int) -> int:
         return max(round(stored * (self.stream.sample_aspect_ratio or 1)), 1)

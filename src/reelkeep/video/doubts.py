@@ -7,7 +7,7 @@ import numpy as np
 from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.video.container import Video, moving_streams
 from reelkeep.video.display import grey_bits
-from reelkeep.video.index import FrameIndex
+from reelkeep.video.index import FALLBACK_RATE, FrameIndex
 
 STILL = "a single picture, which shows no movement; give a video, or a folder with all its frames"
 LEVELS = "give the setting levels=auto, or levels=LOW,HIGH in the file's own values"
@@ -26,6 +26,20 @@ def about_streams(video: Video) -> Iterator[str]:
             f"it has {len(streams)} video streams, and only number "
             f"{streams.index(video.stream) + 1} is read; save the one that you mean as its own file"
         )
+    yield from about_rate(video)
+
+
+def about_rate(video: Video) -> Iterator[str]:
+    """A single picture has no rate either, but needs none."""
+    if video.is_raw and not video.stream.codec_context.framerate and not _is_one_picture(video):
+        yield (
+            f"it states no frame rate, so its times are guessed at {FALLBACK_RATE} frames per "
+            "second; give it the true rate with `ffmpeg -r RATE -i RAW -c copy OUT.mkv`"
+        )
+
+
+def _is_one_picture(video: Video) -> bool:
+    return video.holds_pictures and not video.is_in("mjpeg")
 
 
 def deep_bits(video: Video) -> int:

@@ -1,6 +1,7 @@
 """Writing pictures as an MP4 file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -10,7 +11,7 @@ from PIL import Image
 from reelkeep.core.files import atomic_write
 
 
-def write_video(path: Path, pictures: Sequence[Image.Image], rate: int) -> None:
+def write_video(path: Path, pictures: Iterable[Image.Image], rate: int | Fraction) -> None:
     """Write RGB pictures of one even size. The same pictures always give the same file."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(path, sync=False) as file, av.open(file, "w", format="mp4") as container:
@@ -18,8 +19,9 @@ def write_video(path: Path, pictures: Sequence[Image.Image], rate: int) -> None:
         codec = "libx264" if "libx264" in av.codecs_available else "mpeg4"
         stream = container.add_stream(codec, rate)
         assert isinstance(stream, av.VideoStream)
-        stream.codec_context.width, stream.codec_context.height = pictures[0].size
         stream.codec_context.thread_count = 1
-        for picture in pictures:
+        for number, picture in enumerate(pictures):
+            if not number:
+                stream.codec_context.width, stream.codec_context.height = picture.size
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.asarray(picture), "rgb24")))
         container.mux(stream.encode(None))

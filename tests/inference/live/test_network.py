@@ -27,11 +27,6 @@ from support.streaming import (
 )
 
 
-@pytest.fixture(autouse=True)
-def no_proxy(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-
-
 @pytest.mark.skipif(not MEDIAMTX, reason="needs the RTSP server mediamtx on the PATH")
 @pytest.mark.slow
 def test_killing_the_rtsp_server_loses_only_the_gap(cli, model, tmp_path, caplog):

@@ -8,7 +8,6 @@ import sys
 import threading
 import time
 from datetime import UTC, datetime
-from types import SimpleNamespace
 from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
@@ -19,7 +18,7 @@ from reelkeep import Export, Learner, VideoError
 from reelkeep.inference.live_windows import MotionDetector, WindowBuffer
 from reelkeep.inference.predictor import ModelBackend
 from reelkeep.video.reader import TimedFrame
-from support.samples import write_classes, write_recording, write_video
+from support.samples import spec_of, write_classes, write_recording, write_video
 from support.streaming import free_port
 
 
@@ -82,12 +81,12 @@ def test_a_slow_encoder_skips_windows_and_keeps_the_times(model, tmp_path, monke
     assert counted["reelkeep_prediction_seconds_count",] == len(seen)
 
 
-def test_frames_that_were_held_back_do_not_make_the_times_late():
+def test_frames_that_were_held_back_do_not_make_the_times_late(tiny):
     picture, opened = np.zeros((56, 56, 3), np.uint8), time.time()
     frames = [TimedFrame(seconds, picture) for seconds in (50, 150, 250, 350)]
-    buffer = WindowBuffer([frames], lambda each: SimpleNamespace(fitted=[each]), 4, step=100)
+    buffer = WindowBuffer([frames], [spec_of(tiny, frames=4)], step=100)
     (connection,) = buffer.connections(threading.Event())
-    assert connection.began == 0 and buffer.began == pytest.approx(opened - 350, abs=20)
+    assert connection.began == 0 and connection.time_of_day == pytest.approx(opened - 350, abs=20)
 
 
 def test_a_still_scene_is_encoded_once(model, tmp_path, encoded):

@@ -3,11 +3,12 @@
 import json
 import logging
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from reelkeep.core.arrays import Floats, Pixels
 from reelkeep.core.errors import (
@@ -21,7 +22,7 @@ from reelkeep.core.errors import (
     VideoError,
 )
 from reelkeep.core.progress import Progress, choose_progress
-from reelkeep.core.results import Problem
+from reelkeep.core.results import AlertRule, Problem
 from reelkeep.core.spec import FeatureSpec
 from reelkeep.data.clips import Clip, ClipSet
 from reelkeep.data.reading import PathLike
@@ -44,6 +45,7 @@ from reelkeep.model.thresholds import Calibrations, Quantiles
 log = logging.getLogger(__name__)
 
 METADATA_KEY = "reelkeep"
+ALERTS = TypeAdapter(dict[str, AlertRule])
 OUTPUTS = ["scores", "familiarity", "features", "scene_distance"]
 
 
@@ -80,6 +82,7 @@ class _ExportBackend:
     """Runs the graph on one clip or window at a time. `Backend` describes its members."""
 
     reuses_frames = False
+    cameras: Collection[str] = ()
 
     def __init__(self, path: Path, progress: Progress) -> None:
         import onnx
@@ -105,6 +108,7 @@ class _ExportBackend:
                 input=path,
             ) from None
         self.names, self.window_seconds, self.progress = about["labels"], own["window"], progress
+        self.alerts: Mapping[str, AlertRule] = ALERTS.validate_python(own.get("alerts", {}))
         self.transitions = TransitionModel(*map(np.array, own["habits"])) if own["habits"] else None
         self.calibrations = Calibrations.from_arrays(own)
         if reason := own["uncalibrated_reason"]:
@@ -123,6 +127,12 @@ class _ExportBackend:
                 Command("export", Option("camera")),
             ),
         )
+
+    def caching(self, recording: Clip) -> Self:
+        return self
+
+    def take_encoders(self, older: Backend) -> None:
+        """The encoders are a part of the graph."""
 
     def load(self) -> None:
         """The graph is loaded from the start."""

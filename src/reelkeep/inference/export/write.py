@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -95,6 +96,7 @@ def _description(
                 spec.model_dump(mode="json") | {"backbone": spec.family} for spec in specs
             ],
             "window": backend.window_seconds,
+            "alerts": {name: asdict(rule) for name, rule in backend.alerts.items()},
             "habits": transitions and [part.tolist() for part in transitions],
             "uncalibrated_reason": reason,
             **{key: values.tolist() for key, values in calibrations.arrays().items()},

@@ -1,0 +1,49 @@
+"""Keeping the features of a recording's windows in the cache."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from itertools import groupby, tee
+from typing import NamedTuple
+
+import numpy as np
+
+from reelkeep.core.arrays import Floats, Pixels
+from reelkeep.encoders.cache import FeatureCache, cache_key
+from reelkeep.encoders.encoding import LocalEncoding
+from reelkeep.encoders.views import View
+
+
+class _Entry(NamedTuple):
+    frames: list[Pixels]
+    key: str
+    streams: list[Floats] | None
+
+
+class CachedEncoding:
+    """An entry is named by the pixels that it was made from, so any window or stride can use it.
+
+    It lies in the folder of the clip `recording`, and is erased with that recording's clips.
+    """
+
+    def __init__(self, encoding: LocalEncoding, cache: FeatureCache, recording: str) -> None:
+        self.spec = encoding.spec
+        self._encoding, self._cache, self._recording = encoding, cache, recording
+
+    def encode_fitted(self, clips: Iterable[list[Pixels]]) -> Iterator[list[Floats]]:
+        # The encoder reads ahead, so it gets one run of missing entries at a time.
+        for missing, run in groupby(map(self._looked_up, clips), lambda each: not each.streams):
+            if not missing:
+                yield from (entry.streams for entry in run if entry.streams)
+                continue
+            entries, ahead = tee(run)
+            encoded = self._encoding.encode_fitted(entry.frames for entry in ahead)
+            for entry, streams in zip(entries, encoded, strict=True):
+                self._cache.put(self._recording, entry.key, streams)
+                yield streams
+
+    def _looked_up(self, frames: list[Pixels]) -> _Entry:
+        pixels = hashlib.sha256(np.stack(frames).data).hexdigest()
+        key = cache_key(self.spec, pixels, View(), *self._encoding.precisions())
+        # An image encoder may be given only the frames that it has not seen.
+        spec = self.spec.model_copy(update={"frames": len(frames)})
+        return _Entry(frames, key, self._cache.get(self._recording, key, spec))

@@ -1,0 +1,310 @@
+"""A site: several cameras on one model, whose events are stored and sent."""
+
+import logging
+import re
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from reelkeep.core.errors import Option, ReelkeepError, SettingsError, Term, Wording
+from reelkeep.core.results import Problem, WatchEvent
+from reelkeep.core.text import listed
+from reelkeep.data.reading import PathLike
+from reelkeep.inference.api import PredictionMethods
+from reelkeep.inference.events import Notice, time_of_day
+from reelkeep.inference.predictor import Backend, Predictor
+from reelkeep.inference.watch import Watch, Watching
+from reelkeep.model.hub import is_export
+from reelkeep.model.rejection import REJECT_RATE
+from reelkeep.site.alert_clips import AlertClips, RecentPictures
+from reelkeep.site.health import CameraHealth
+from reelkeep.site.mqtt import Mqtt, event_types
+from reelkeep.site.outbox import Outbox, Receiver
+from reelkeep.site.reloading import ReloadedModel
+from reelkeep.site.site_file import ClipSettings, SiteFile
+from reelkeep.site.store import EventStore
+from reelkeep.site.turns import Turns
+from reelkeep.site.webhook import Webhook
+from reelkeep.video.live_source import LiveSource
+from reelkeep.video.reader import TimedFrame
+
+log = logging.getLogger(__name__)
+
+DATABASE, CLIPS = "events.sqlite", "clips"
+TICK_SECONDS, PRUNE_SECONDS = 0.2, 600
+RESTART_SECONDS = 10  # A camera that has failed in an unforeseen way is started again after this.
+PARTING_SECONDS = 10
+
+
+class Site:
+    """The cameras, the model and the receivers that a site file names.
+
+    Args:
+        path: The site file. Its paths are relative to its folder.
+        device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
+        method: Needed only for a model with a custom method.
+
+    Raises:
+        SettingsError: The file has a fault, whose line the message names.
+    """
+
+    def __init__(self, path: PathLike, *, device: str = "auto", method: str | None = None) -> None:
+        self._file = SiteFile(Path(path))
+        self._settings = settings = self._file.settings
+        self._turns = Turns()
+        self._sources = {name: self._source(name) for name in settings.cameras}
+        for receiver in self._receivers():
+            receiver.close()
+        on_hub = settings.model.startswith("hf:")
+        model = Path(settings.model) if on_hub else self._file.folder / settings.model
+        with self._at("model"):
+            self._model = ReloadedModel(model, partial(_load, model, device, method))
+        for name, camera in settings.cameras.items():
+            if unknown := set(camera.alerts or ()) - self._model.predictor.backend.alerts.keys():
+                raise self._file.fault(
+                    ("cameras", name, "alerts"),
+                    f"the model has no alert {listed(sorted(unknown))}.",
+                    "Add it with `reelkeep tune`.",
+                )
+        if not self._model.predictor.backend.window_seconds:
+            cause = "it does not know how long its clips were, so it has no window."
+            raise self._file.fault(("model",), cause, "Teach it from videos.")
+        if settings.serve:
+            log.warning("`run` serves no page, so `serve` is ignored. Use `reelkeep serve`.")
+
+    def check(self) -> list[Problem]:
+        """Try each camera and each receiver. No event is stored or sent.
+
+        Returns:
+            Those that fail, with the cause.
+        """
+        receivers = self._receivers()
+        trials: dict[str, Callable[[], str | None]]
+        trials = {f"camera {name}": partial(self._try_camera, name) for name in self._sources}
+        names, works = [*trials, *(r.shown for r in receivers)], [*trials.values()]
+        with ExitStack() as stack, ThreadPoolExecutor(len(names)) as pool:
+            works += (stack.enter_context(closing(each)).check for each in receivers)
+            faults = list(pool.map(lambda work: work(), works))
+        for name, fault in zip(names, faults, strict=True):
+            if not fault:
+                log.info("%s answers.", name)
+        return [Problem(name, fault) for name, fault in zip(names, faults, strict=True) if fault]
+
+    def run(
+        self,
+        stop: threading.Event | None = None,
+        on_event: Callable[[WatchEvent], None] | None = None,
+    ) -> None:
+        """Watch all cameras until `stop` is set, or all sources are files that have ended.
+
+        Args:
+            stop: Setting this ends the open events, and then the call.
+            on_event: Is called with each event once it is stored, from several threads in turn.
+                It must not block.
+
+        Raises:
+            ModelBusyError: Another site is running on the same `data`.
+            DataError: The event store cannot be opened.
+        """
+        settings, stop, order = self._settings, stop or threading.Event(), threading.Lock()
+        self._model.predictor.backend.load()
+        store, receivers = EventStore(settings.data / DATABASE), self._receivers()
+        limits = settings.clips or ClipSettings()
+        clips = AlertClips(settings.data / CLIPS, limits)
+        brokers = [each for each in receivers if isinstance(each, Mqtt)]
+
+        def publish(notice: Notice) -> None:
+            with order:
+                outbox.publish(notice)
+                if on_event:
+                    on_event(notice.event)
+
+        def announce() -> None:
+            backend = self._model.predictor.backend
+            for broker in brokers:
+                types = event_types(backend.names, backend.alerts)
+                broker.announce(dict.fromkeys(settings.cameras, types))
+
+        with Outbox(store, receivers, stop, keep=True) as outbox, self._model.following(announce):
+            announce()
+            for broker in brokers:
+                broker.start()
+            for start in store.unended():
+                publish(Notice(replace(start, event="end", at=time_of_day(time.time()))))
+            cameras = [
+                _Camera(name, partial(self._watch, name), publish, settings.clips, clips)
+                for name in settings.cameras
+            ]
+            try:
+                for camera in cameras:
+                    camera.start()
+                self._supervise(cameras, store, clips, limits.days, stop)
+            finally:
+                for camera in cameras:
+                    camera.stop.set()
+                for camera in cameras:
+                    camera.finish()
+                clips.write_due(at_the_end=True)
+
+    def _supervise(
+        self,
+        cameras: list["_Camera"],
+        store: EventStore,
+        clips: AlertClips,
+        days: float,
+        stop: threading.Event,
+    ) -> None:
+        pruned = -float("inf")
+        while not stop.wait(TICK_SECONDS) and any(camera.is_alive() for camera in cameras):
+            for camera in cameras:
+                camera.report_health(self._model.predictor.backend.window_seconds or 0)
+            clips.write_due()
+            if time.monotonic() - pruned > PRUNE_SECONDS:
+                pruned = time.monotonic()
+                if self._settings.clips:
+                    clips.prune()
+                store.drop_features(before=time_of_day(max(time.time() - 86400 * days, 0)))
+
+    def _watch(self, name: str, wait: bool = True) -> Watch:
+        def adapted(predictor: Predictor[Backend]) -> Predictor[Backend]:
+            if missing := set(own.alerts or ()) - predictor.backend.alerts.keys():
+                log.warning("%s: the model no longer has %s.", name, listed(sorted(missing)))
+            calibrated = name if name in predictor.backend.cameras else None
+            return predictor.for_camera(calibrated).rejecting(None, REJECT_RATE)
+
+        own = self._settings.cameras[name]
+        how = Watching(
+            camera=name, alerts=own.alerts, region=own.region, wait=wait, turn=self._turns.take
+        )
+        return Watch(self._model.view(adapted), self._sources[name], how)
+
+    def _try_camera(self, name: str) -> str | None:
+        try:
+            self._watch(name, wait=False).try_source()
+        except ReelkeepError as error:
+            return SITE_WORDING.error(error)
+        return None
+
+    def _source(self, name: str) -> LiveSource:
+        own = self._settings.cameras[name]
+        is_path = not re.fullmatch(r"\w+://.*|camera:.*|\d+|-", own.source, re.DOTALL)
+        given = self._file.folder / own.source if is_path else own.source
+        if str(given).startswith("/dev/"):  # It may be unplugged for now.
+            given = f"camera:{given}"
+        with self._at("cameras", name, "source"):
+            source = LiveSource.of(given, own.ca_file or self._settings.ca_file)
+        return replace(source, shown=f"{name} ({source.shown})")
+
+    def _receivers(self) -> list[Receiver]:
+        settings, found = self._settings, dict[str, Receiver]()
+        for number, url in enumerate(settings.webhooks):
+            with self._at("webhooks", number):
+                if (hook := Webhook(url, settings.ca_file)).name in found:
+                    raise SettingsError("this address is there twice.")
+                found[hook.name] = hook
+        if settings.mqtt:
+            with self._at("mqtt"):
+                found[Mqtt.name] = Mqtt(settings.mqtt, settings.ca_file)
+        return list(found.values())
+
+    @contextmanager
+    def _at(self, *place: str | int) -> Iterator[None]:
+        """Blame an error on a key of the site file."""
+        try:
+            yield
+        except ReelkeepError as error:
+            raise self._file.fault(place, SITE_WORDING.error(error)) from None
+
+
+class _Camera(threading.Thread):
+    """Watches one camera, and starts again whatever goes wrong. Its health tells of the gap."""
+
+    def __init__(
+        self,
+        name: str,
+        watch: Callable[[], Watch],
+        publish: Callable[[Notice], None],
+        settings: ClipSettings | None,
+        clips: AlertClips,
+    ) -> None:
+        super().__init__(name=name, daemon=True)
+        self._watch, self._publish, self._clips = watch, publish, clips
+        self._health = _KeepingPictures(name, settings)
+        self._open: dict[str, WatchEvent] = {}
+        self.stop = threading.Event()
+
+    def run(self) -> None:
+        while not self.stop.is_set():
+            try:
+                for notice in self._watch().notices(self._health, self.stop):
+                    self._take(notice)
+                return
+            except ReelkeepError as error:
+                log.warning("%s It is tried again.", SITE_WORDING.error(error))
+            except Exception as error:  # Its text could hold the address.
+                log.warning(
+                    "%s failed with %s. It is tried again.", self.name, type(error).__name__
+                )
+            self._health.connected(False)
+            self._end_open()
+            self.stop.wait(RESTART_SECONDS)
+
+    def report_health(self, window_seconds: float) -> None:
+        for event in self._health.changes(window_seconds):
+            self._publish(Notice(event))
+
+    def finish(self) -> None:
+        if self.is_alive():
+            self.join(PARTING_SECONDS)
+        for event in self._health.end():
+            self._publish(Notice(event))
+
+    def _take(self, notice: Notice) -> None:
+        event, pictures = notice.event, self._health.pictures
+        self._publish(notice)
+        if event.event == "end":
+            del self._open[event.id]
+            return
+        self._open[event.id] = event
+        if event.alert and pictures:
+            self._clips.keep(event, pictures)
+
+    def _end_open(self) -> None:
+        for start in list(self._open.values()):
+            self._take(Notice(replace(start, event="end", at=time_of_day(time.time()))))
+
+
+class _KeepingPictures(CameraHealth):
+    def __init__(self, camera: str, settings: ClipSettings | None) -> None:
+        super().__init__(camera)
+        self.pictures = RecentPictures(settings) if settings else None
+
+    def watching(self, frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
+        return super().watching(self.pictures.watching(frames) if self.pictures else frames)
+
+
+class _SiteWording(Wording):
+    """Of all options, a site file has only `ca_file`."""
+
+    def term(self, term: Term) -> str | None:
+        if isinstance(term, Option):
+            return super().term(term) if term.name == "ca_file" else None
+        return f"`reelkeep {term.name}`"
+
+
+SITE_WORDING = _SiteWording()
+
+
+def _load(model: Path, device: str, method: str | None) -> PredictionMethods:
+    if is_export(model):
+        from reelkeep.inference.export.run import Export
+
+        return Export(model, progress=False)
+    from reelkeep.learner import Learner
+
+    return Learner.load(model, method=method, device=device, cache=False, progress=False)

@@ -1,0 +1,208 @@
+"""The online rule, tuning it, and evaluating it."""
+
+import json
+import shutil
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reelkeep import AlertRule, DataError, Export, Learner
+from reelkeep.inference.alerts import Alarm, Evidence
+from reelkeep.inference.evaluate_alerts import poisson_interval
+from reelkeep.inference.predictor import ModelBackend
+from reelkeep.model.thresholds import Thresholds
+from support.samples import write_recording
+
+RULE = AlertRule(("a",), threshold=0.5, window=1, stride=1, hold=0)
+DAYS = {
+    "one": {"green": 3, "red": 2, "blue": 3},
+    "two": {"blue": 3, "red": 2, "green": 2},
+    "three": {"green": 2, "blue": 2, "red": 2},
+}
+
+
+def changes(scores, **settings):
+    alarm, rule = Alarm(), replace(RULE, **settings)
+    found = [alarm.add(rule, Evidence(second, score, "a")) for second, score in enumerate(scores)]
+    return [(each.kind, each.seconds) for each in (*found, alarm.end()) if each]
+
+
+def test_the_rule_on_worked_examples():
+    assert changes([0, 1, 0, 0, 0]) == [("start", 1), ("end", 1)]
+    assert changes([1, 0, 1, 0, 0, 1]) == [("start", 0), ("end", 2), ("start", 5), ("end", 5)]
+    assert changes([1, 0, 1, 1, 1], hold=1) == [("start", 3), ("end", 4)]
+    assert changes([0.49, 0.49]) == []
+
+
+@given(st.lists(st.floats(0, 1), max_size=30), st.integers(0, 3))
+def test_an_alert_is_raised_exactly_if_its_score_holds(scores, hold):
+    found = changes(scores, hold=hold)
+    assert [kind for kind, _ in found] == ["start", "end"] * (len(found) // 2)
+    passed = "".join("01"[score >= 0.5] for score in scores)
+    first = passed.find("1" * (hold + 1))
+    assert found[:1] == ([("start", first + hold)] if first >= 0 else [])
+
+
+def test_the_interval_is_the_one_in_the_tables():
+    assert poisson_interval(0) == pytest.approx((0, 3.689), abs=1e-3)
+    assert poisson_interval(5) == pytest.approx((1.623, 11.668), abs=1e-3)
+
+
+def write_days(folder, days=DAYS, labels=None):
+    """`labels` gives some colours another label than their name."""
+    rows = ["path,label,start,end"]
+    for day, colours in days.items():
+        write_recording(folder / f"{day}.mp4", colours, crf=str(20 + len(rows)))
+        start = 0
+        for colour, seconds in colours.items():
+            label = (labels or {}).get((day, colour), colour)
+            rows.append(f"{day}.mp4,{label},{start},{(start := start + seconds)}")
+    (folder / "days.csv").write_text("\n".join(rows))
+    return folder / "days.csv"
+
+
+@pytest.fixture
+def model(colour_model, tmp_path):
+    return shutil.copytree(colour_model, tmp_path / "model")
+
+
+def test_tuning_stores_a_rule_and_reports_its_figures(cli, model, tmp_path, encoded):
+    command = "tune", model, write_days(tmp_path), "--alert", "fire=red"
+    tuned = cli(*command, "--json", "--report", tmp_path / "page.html").json
+    figures = tuned["alerts"]["fire"]
+    assert [figures[key] for key in ("events", "found", "false", "false_per_hour")] == [3, 3, 0, 0]
+    assert figures["interval"] == pytest.approx([0, 3.689 * 3600 / 21], rel=1e-3)
+    assert 0 < figures["median_delay"] <= figures["longest_delay"] <= 1.5
+    assert Learner.load(model).info().alerts["fire"].classes == ("red",)
+    page = (tmp_path / "page.html").read_text()
+    assert "89 hours for under one a day" in page and page.count("There are none") == 2
+
+    assert encoded
+    encoded.clear()
+    assert "fire finds 3 of 3 events" in cli("tune", model, tmp_path / "days.csv").out
+    assert not encoded
+    assert cli("evaluate", model, tmp_path / "days.csv", "--alerts", "--json").json["alerts"] == {
+        "fire": figures
+    }
+
+
+def test_a_second_timeline_encodes_nothing_until_its_recording_is_forgotten(
+    model, tmp_path, encoded
+):
+    learner, video = Learner.load(model), write_days(tmp_path).with_name("two.mp4")
+    learner.learn(tmp_path / "days.csv")
+    first = learner.timeline(video)
+    encoded.clear()
+    assert learner.timeline(video) == first and not encoded
+    learner.forget_clips(video)
+    learner.save(model)
+    learner.timeline(video)
+    assert encoded
+
+
+def test_misses_and_false_alerts_are_counted_and_shown(cli, model, tmp_path):
+    cli("tune", model, write_days(tmp_path), "--alert", "<b>=red")
+    (other := tmp_path / "other").mkdir()
+    wrong = write_days(other, labels={("one", "red"): "green", ("two", "blue"): "red"})
+    wrong.write_text(wrong.read_text().replace("two.mp4,red,0,3", "two.mp4,red,0,1"))
+    page = tmp_path / "page.html"
+    result = cli("evaluate", model, wrong, "--alerts", "--json", "--report", page).json
+    figures = result["alerts"]["<b>"]
+    assert [figures[key] for key in ("events", "found", "false")] == [3, 2, 1]
+    assert figures["false_per_hour"] == pytest.approx(3600 / 21)
+    assert [(each["input"], each["start"]) for each in result["missed"]] == [
+        (str(other / "two.mp4"), 0)
+    ]
+    assert page.read_text().count("data:image/jpeg") == 2 and "<b><b>" not in page.read_text()
+
+    assert "No setting of the alert" in cli("tune", model, wrong, code=2).err
+    allowed = cli("tune", model, wrong, "--false-per-hour", 200, "--json").json
+    assert allowed["alerts"]["<b>"]["found"] >= 2 and allowed["curves"]["<b>"][0] == [0, 0]
+
+
+def test_a_recording_is_scored_without_its_own_clips(model, tmp_path):
+    days = write_days(tmp_path, DAYS | {"four": {"green": 2, "yellow": 2}})
+    learner = Learner.load(model)
+    learner.learn(days)
+    # Only that recording shows yellow, so nothing that is held out can find it.
+    with pytest.raises(DataError, match="No setting of the alert 'sun' finds an event"):
+        learner.tune(days, {"sun": "yellow"})
+    figures = learner.tune(days, {"warm": ["red", "yellow"]}).alerts["warm"]
+    assert figures.events == 4 and figures.found >= 3
+    assert learner.evaluate_alerts(days).learned_from == 4
+
+
+def test_what_cannot_be_held_out_is_refused(tiny, tmp_path):
+    learner, days = Learner("replay", tiny, settings={"epochs": 1}), write_days(tmp_path)
+    learner.learn(days)
+    with pytest.raises(DataError, match="replay cannot hold out"):
+        learner.tune(days, {"fire": "red"})
+
+
+@pytest.mark.slow
+def test_watching_a_file_raises_the_alerts_of_its_evaluation(cli, model, tmp_path, monkeypatch):
+    days = write_days(tmp_path, {"one": {"green": 1, "red": 2, "blue": 1}})
+    with Learner.open(model) as learner:
+        (raised,) = learner.tune(days, {"fire": "red"}).raised
+        learner.export(tmp_path / "model.onnx")
+    real = ModelBackend.score_window
+
+    def slow(*arguments):
+        time.sleep(0.7)
+        return real(*arguments)
+
+    monkeypatch.setattr(ModelBackend, "score_window", slow)
+    monkeypatch.setattr(Thresholds, "rejects", lambda *_: np.True_)
+    out = cli("watch", model, tmp_path / "one.mp4", "--json", "--reject").out
+    events = list(map(json.loads, out.splitlines()))
+    start, end = (each for each in events if each["alert"] == "fire")
+    assert (start["time"], end["time"], end["score"]) == (raised.start, raised.end, raised.score)
+    assert {each["label"] for each in events if not each["alert"]} == {"unknown"}
+    assert start["id"] == end["id"] and start["label"] == "red"
+    assert len({each["id"] for each in events}) == len(events) / 2
+    monkeypatch.undo()
+    exported = [
+        e.time for e in Export(tmp_path / "model.onnx").watch(tmp_path / "one.mp4") if e.alert
+    ]
+    assert exported == [raised.start, raised.end]
+
+
+def test_alerts_follow_their_classes(cli, model, tmp_path):
+    cli("tune", model, write_days(tmp_path), "--alert", "a=red", "--alert", "b=red,blue")
+
+    def classes():
+        return {name: rule.classes for name, rule in Learner.load(model).info().alerts.items()}
+
+    cli("rename", model, "red", "hot")
+    assert (
+        classes() == {"a": ("hot",), "b": ("hot", "blue")}
+        and "b=hot,blue" in cli("info", model).out
+    )
+    assert "'a' is gone with its last class" in cli("forget", model, "hot").err
+    assert classes() == {"b": ("blue",)}
+    cli("forget", model, "--alert", "b")
+    assert classes() == {}
+
+
+def test_what_cannot_be_tuned_says_why(cli, model, tmp_path):
+    days = write_days(tmp_path, {"one": {"green": 2, "red": 2}})
+    for flags, cause in [
+        ([], "Name one with --alert"),
+        (["--alert", "red"], "NAME=CLASS"),
+        (["--alert", "a=pink"], "no class 'pink'"),
+        (["--alert", "a=blue"], "no event of blue"),
+        (["--alert", "a=red,green,blue"], "not all"),
+        (["--alert", "camera_lost=red"], "another name"),
+        (["--alert", "a=red", "--false-per-hour", "nan"], "from 0 up"),
+    ]:
+        assert cause in cli("tune", model, days, *flags, code=2).err
+    assert "`reelkeep tune`" in cli("evaluate", model, days, "--alerts", code=2).err
+    cli("tune", model, days, "--alert", "a=red")
+    assert (
+        "share one window"
+        in cli("tune", model, days, "--alert", "b=green", "--window", 2, code=2).err
+    )
