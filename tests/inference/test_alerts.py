@@ -4,6 +4,7 @@ import json
 import shutil
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reelkeep import AlertRule, DataError, Export, Learner
+from reelkeep.data.clips import Clip
 from reelkeep.inference.alerts import Alarm, Evidence
-from reelkeep.inference.evaluate_alerts import poisson_interval
+from reelkeep.inference.evaluate_alerts import Recording, Scored, outcome, poisson_interval
 from reelkeep.inference.predictor import ModelBackend
 from reelkeep.model.thresholds import Thresholds
 from support.samples import write_recording
@@ -45,6 +47,13 @@ def test_an_alert_is_raised_exactly_if_its_score_holds(scores, hold):
     passed = "".join("01"[score >= 0.5] for score in scores)
     first = passed.find("1" * (hold + 1))
     assert found[:1] == ([("start", first + hold)] if first >= 0 else [])
+
+
+def test_an_alarm_that_never_stops_is_a_false_one():
+    recording = Recording(Path("a.mp4"), [Clip(Path("a.mp4"), "a", "", 0, 5)])
+    scored = Scored(recording, 3600, ["a"], [*range(1, 3601)], [np.ones(1)] * 3600)
+    metrics = outcome("alarm", RULE, [(scored, scored.evidence(["a"]))]).metrics
+    assert (metrics.found, metrics.false) == (1, 1)
 
 
 def test_the_interval_is_the_one_in_the_tables():

@@ -90,6 +90,33 @@ def test_on_a_full_disk_events_are_sent_and_stored_later(sending, receiver, tmp_
     assert ids(hook.got) == [int(each) for (each,) in stored] == list(range(21))
 
 
+def test_an_event_that_met_a_locked_store_is_stored_at_the_end(sending, tmp_path):
+    with sending() as box:
+        (other := sqlite3.connect(tmp_path / "events.sqlite")).execute("BEGIN IMMEDIATE")
+        box.publish(notice(0))
+        other.rollback()
+    assert other.execute("SELECT id FROM events").fetchall() == [("0",)]
+
+
+def test_an_answer_that_makes_no_sense_is_tried_again(sending):
+    statuses = [302, 200]
+
+    def answer(request):
+        request.reply(statuses.pop(0), Location="http:login", Content_Length=0)
+
+    with http_server(answer) as url, sending(url) as box:
+        box.publish(notice(0))
+        eventually(lambda: not statuses)
+
+
+def test_without_a_state_folder_events_are_still_sent(receiver, tmp_path, monkeypatch, caplog):
+    (tmp_path / "file").touch()
+    monkeypatch.setattr("platformdirs.user_state_dir", lambda _: tmp_path / "file")
+    with receiver() as hook, outbox.queue_of(Webhook(hook.url), "", threading.Event()) as box:
+        box.publish(notice(0))
+    assert ids(hook.got) == [0] and "lost at a restart" in caplog.text
+
+
 def test_a_store_is_for_one_program_and_a_damaged_one_is_left_alone(tmp_path):
     store = EventStore(tmp_path / "a.sqlite")
     with pytest.raises(ModelBusyError, match="its own `data`"):

@@ -17,9 +17,11 @@ import pytest
 
 from reelkeep import Learner, Site
 from reelkeep.encoders import encoding
+from reelkeep.inference.predictor import ModelBackend
 from reelkeep.site import health, reloading
 from reelkeep.site.alert_clips import AlertClips
-from reelkeep.site.site_file import ClipSettings, SiteFile
+from reelkeep.site.mqtt import Mqtt
+from reelkeep.site.site_file import ClipSettings, MqttSettings, SiteFile
 from reelkeep.site.turns import Turns
 from support.samples import write_classes, write_recording
 from support.streaming import (
@@ -32,6 +34,7 @@ from support.streaming import (
     jpeg,
     self_signed,
     send_motion_jpeg,
+    send_whole,
     subscriber,
 )
 
@@ -116,9 +119,10 @@ def test_cameras_share_an_encoder_and_fail_alone(
             wait(id=lost.id, event="end")
     assert len(loads) == 1 and {e.camera for e in events if e.alert == "fire"} == {"ward"}
     assert hook.got == list(map(vars, events)) == list(map(json.loads, stored(tmp_path)))
-    assert sorted(e.id for e in events if e.event == "start") == sorted(
-        e.id for e in events if e.event == "end"
-    )
+    ended = {each.id for each in events if each.event == "end"}
+    assert [
+        (e.camera, e.alert) for e in events if e.id not in ended and e.alert != "camera_overloaded"
+    ] == [("odd", "camera_lost")]
     (npy,) = stored(tmp_path, f"SELECT npy FROM features WHERE id = '{fire.id}'")
     assert np.load(io.BytesIO(npy)).shape == (8, 24)
 
@@ -136,6 +140,45 @@ def test_cameras_share_an_encoder_and_fail_alone(
 
 
 @pytest.mark.slow
+def test_a_camera_that_is_never_scored_is_lost_until_it_is(site_file, camera, monkeypatch):
+    monkeypatch.setattr(health, "LOST_SECONDS", 1)
+    monkeypatch.setattr("reelkeep.site.site.RESTART_SECONDS", 0)
+    path = site_file({"ward": camera("green").url})
+    with monkeypatch.context() as patch:
+        patch.setattr(ModelBackend, "score_window", lambda *_: 1 / 0)
+        with running(path) as (events, wait):
+            lost = wait(alert="camera_lost")
+    assert events == [lost]
+    with running(path) as (_, wait):
+        wait(id=lost.id, event="end")
+
+
+@pytest.mark.slow
+def test_a_recording_in_place_of_a_camera_is_played_once_and_the_camera_awaited(
+    site_file, tmp_path
+):
+    video, visits = write_recording(tmp_path / "a.mkv", {"green": 2}).read_bytes(), []
+
+    def answer(request):
+        visits.append(1)
+        if len(visits) <= 3:
+            return send_whole(request, video, "video/x-matroska")
+        send_motion_jpeg(request, map(jpeg, ["red"] * 600))
+
+    with http_server(answer) as url, running(site_file({"ward": url})) as (events, wait):
+        wait(alert="fire")
+    assert [each.event for each in events if each.label == "green"] == ["start", "end"]
+
+
+@needs_broker
+def test_a_message_that_the_broker_drops_is_not_taken(tmp_path):
+    with broker(port := free_port(), tmp_path, rights="read #"):
+        client = Mqtt(MqttSettings(**mqtt(port)), None)
+        assert client.check() == "it does not allow messages on reelkeep/check"
+        client.close()
+
+
+@pytest.mark.slow
 def test_files_end_the_run_and_leave_no_picture(cli, site_file, tmp_path):
     write_recording(tmp_path / "a.mp4", {"red": 2})
     out = cli("run", site_file({"no": "a.mp4"})).out
@@ -145,8 +188,6 @@ def test_files_end_the_run_and_leave_no_picture(cli, site_file, tmp_path):
 
 @pytest.mark.slow
 def test_a_frozen_camera_and_an_overloaded_one_are_events(site_file, camera, monkeypatch):
-    from reelkeep.inference.predictor import ModelBackend
-
     monkeypatch.setattr(health, "FROZEN_SECONDS", 2)
     real = ModelBackend.score_window
     monkeypatch.setattr(ModelBackend, "score_window", lambda *a: time.sleep(1.5) or real(*a))

@@ -161,11 +161,14 @@ def eventually(condition, seconds=60):
 
 
 @contextmanager
-def broker(port, folder, certificate=None):
+def broker(port, folder, certificate=None, rights=None):
     """A mosquitto that wants the user `site` and PASSWORD, and keeps nothing over a restart."""
     passwords = shutil.which("mosquitto_passwd")
     subprocess.run([passwords, "-b", "-c", folder / "users", "site", PASSWORD], check=True)
     lines = [f"listener {port} 127.0.0.1", f"password_file {folder / 'users'}", "user root"]
+    if rights:
+        (folder / "rights").write_text(f"user site\ntopic {rights}\n")
+        lines.append(f"acl_file {folder / 'rights'}")
     if certificate:
         lines += [f"certfile {certificate[0]}", f"keyfile {certificate[1]}"]
     (folder / "mosquitto.conf").write_text("\n".join(lines) + "\n")

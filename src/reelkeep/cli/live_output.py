@@ -92,6 +92,9 @@ def queued_output(stop: threading.Event) -> Iterator[QueuedStream]:
     with redirect_stdout(out), redirect_stderr(messages):
         try:
             yield out
+        except BaseException:
+            stop.set()  # An unread output must not keep a failed command from ending.
+            raise
         finally:
             out.finish(stop)
             if out.dropped:
@@ -149,7 +152,8 @@ def stopping_on_signals(stop: threading.Event) -> Iterator[None]:
 
     def stopping(*_: object) -> None:
         restore()
-        stop.set()
+        # This thread may have been interrupted while it held the event's lock.
+        threading.Thread(target=stop.set).start()
 
     for number in before:
         signal.signal(number, stopping)

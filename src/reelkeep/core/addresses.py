@@ -22,9 +22,11 @@ def escaped(url: str) -> str:
     scheme, _, rest = url.partition("://")
     authority, last = re.split("[/?#]", rest)[0], rest.rfind("@")
     host = authority.rpartition("@")[2]
-    whole = re.fullmatch(HOST_AND_PORT, host) and "#" not in rest[: max(last, 0)]
+    whole = bool(re.fullmatch(HOST_AND_PORT, host)) and "#" not in rest[: max(last, 0)]
     # What follows an @ inside a password looks like a host too, but has no dot and no port.
-    whole = whole and (host == authority or re.search("[.:]", host))
+    if whole and host != authority and last > len(authority) and not re.search("[.:]", host):
+        cause = "it is not clear which @ ends this address's password."
+        raise SettingsError(cause, HOW_TO_WRITE, input=without_secrets(url))
     end = authority.rfind("@") if whole else last
     # A % that starts no escape stands for itself.
     user = re.sub("%(?![0-9A-Fa-f]{2})", "%25", rest[: max(end, 0)])

@@ -257,7 +257,7 @@ class RaisedAlert:
         start: When it was raised, in seconds.
         end: When the last window that counted ended.
         score: The mean score of those windows.
-        false: Whether no event of its classes was under way.
+        false: Whether no event of its classes was under way, or it outlasted them by over 30 s.
     """
 
     alert: str

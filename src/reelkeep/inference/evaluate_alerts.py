@@ -33,6 +33,8 @@ from reelkeep.video.reader import Flaws, stream_frames
 
 log = logging.getLogger(__name__)
 
+# An alert that stays on for longer than this outside its events is a false one too.
+LONGEST_OVERRUN_SECONDS = 30
 TAIL = 0.025  # The share that a 95% interval leaves out on each side.
 
 
@@ -186,12 +188,15 @@ def outcome(
     for scored, evidence in recordings:
         path, events = str(scored.recording.path), scored.events(rule.classes, rule.window)
         first: dict[int, float] = {}
+        allowed = Spans((start, end + rule.window) for start, end in events)
         for start, end, score in _alerts(rule, evidence):
             within = (n for n, (a, b) in enumerate(events) if a < start <= b + rule.window)
             if (event := next(within, None)) is not None:
                 first.setdefault(event, start - events[event][0])
+            overrun = end - start - Spans([(start, end)]).within(allowed).sum()
+            wrong = bool(event is None or overrun > LONGEST_OVERRUN_SECONDS)
             times = round(start, 3), round(end, 3)
-            raised.append(RaisedAlert(name, path, *times, score, false=event is None))
+            raised.append(RaisedAlert(name, path, *times, score, false=wrong))
         delays += first.values()
         missed += [MissedEvent(name, path, *own) for n, own in enumerate(events) if n not in first]
     false, hours = sum(each.false for each in raised), hours_of([own for own, _ in recordings])

@@ -1,6 +1,7 @@
 """Turning the answers of a stream's windows into events: an action or an alert starts or ends."""
 
 import uuid
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -33,13 +34,13 @@ def time_of_day(seconds: float) -> str:
 class StreamEvents:
     """The events of one connection, whose frames lie `step` seconds apart.
 
-    It `began`, and watching as a whole had its `origin`, at these seconds since 1970.
+    It began `since` seconds after the first frame that was watched.
     """
 
-    def __init__(
-        self, began: float, origin: float, step: float, hold: int, camera: str | None
-    ) -> None:
-        self._began, self._origin, self._step, self._camera = began, origin, step, camera
+    def __init__(self, since: float, step: float, hold: int, camera: str | None) -> None:
+        self._since, self._step, self._camera = since, step, camera
+        # When the first frame came, going by each recent window. A camera's clock drifts.
+        self._beginnings: deque[float] = deque(maxlen=REMEMBERED_WINDOWS)
         self._smoother, self._labels = OnlineSmoother(step), LabelEvents(hold)
         self._alarms = Alarms()
         self._ids: dict[str | None, str] = {}  # Of what is open, by alert. The label's is None.
@@ -51,13 +52,18 @@ class StreamEvents:
         answer: WindowPrediction,
         predictor: Predictor[Backend],
         rules: Mapping[str, AlertRule],
+        arrived: float,
     ) -> Iterator[Notice]:
-        """Alerts come at once. A label waits for the smoothing, and is then dated back."""
+        """Alerts come at once. A label waits for the smoothing, and is then dated back.
+
+        The window's last frame `arrived` at that many seconds since 1970.
+        """
         window, length = answer.window, predictor.window_frames
         self._features[window.start * self._step] = window.features
         if len(self._features) > REMEMBERED_WINDOWS:
             del self._features[min(self._features)]
         end = (window.start + length) * self._step
+        self._beginnings.append(arrived - end + self._step / 2)
         yield from self._of_alerts(self._alarms.add(rules, end, predictor.names, answer.scores))
         # Where windows were skipped, this one's answer stands in.
         covered = 0 if self._last is None else self._last + length
@@ -83,8 +89,8 @@ class StreamEvents:
         if kind == "start":
             self._ids[alert] = new_id()
             features = self._features[min(self._features, key=lambda at: abs(at - seconds))]
-        (label, unknown, score), at = decision, time_of_day(self._began + seconds)
-        since = round(self._began - self._origin + seconds, 3)
+        (label, unknown, score), at = decision, time_of_day(min(self._beginnings) + seconds)
+        since = round(self._since + seconds, 3)
         own = self._ids[alert], self._camera, alert
         return Notice(WatchEvent(kind, label, since, score, unknown, at, *own), features)
 

@@ -158,7 +158,7 @@ class Watch:
             if events is None:
                 began, frames = connection.time_of_day, max(round(hold / step), 1)
                 self._origin = self._origin or began - connection.began
-                events = StreamEvents(began, self._origin, step, frames, how.camera)
+                events = StreamEvents(began - self._origin, step, frames, how.camera)
             if not (still := scorer.is_still(window)):
                 with how.turn(window.moved >= window.start + len(window.frames) - stride):
                     window = connection.latest or window  # It may have had to wait.
@@ -171,7 +171,8 @@ class Watch:
             if last >= 0 and window.start - last > len(window.frames):
                 monitor.unseen()
             answer = answer._replace(window=answer.window._replace(start=window.start))
-            yield from events.add(answer, self._predictor, self._rules())
+            arrived = time.time() - (time.monotonic() - window.arrived)
+            yield from events.add(answer, self._predictor, self._rules(), arrived)
             last = window.start
         yield from events.end() if events else ()
         monitor.connected(False)

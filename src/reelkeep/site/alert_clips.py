@@ -38,14 +38,11 @@ class RecentPictures:
         self._pictures: deque[tuple[float, bytes]] = deque()
 
     def watching(self, frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
-        began = float("inf")
         for frame in frames:
-            # The promptest frame dates them all, so a burst of frames keeps its spacing.
-            began = min(began, time.time() - frame.seconds)
             image = Image.fromarray(frame.picture)
             width, height = (max(side // 2 * 2, 2) for side in fitted(*image.size, SIDE))
             image.resize((width, height)).save(jpeg := io.BytesIO(), "JPEG", quality=JPEG_QUALITY)
-            self._pictures.append((now := began + frame.seconds, jpeg.getvalue()))
+            self._pictures.append((now := time.time(), jpeg.getvalue()))
             while self._pictures[0][0] < now - self._seconds:
                 self._pictures.popleft()
             yield frame

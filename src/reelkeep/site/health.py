@@ -2,19 +2,21 @@
 
 import math
 import time
+import zlib
+from collections import deque
 from collections.abc import Iterable, Iterator
 
-import numpy as np
-
-from reelkeep.core.arrays import Pixels
 from reelkeep.core.results import FROZEN, LOST, OVERLOADED, WatchEvent
 from reelkeep.inference.events import new_id, time_of_day
 from reelkeep.inference.monitoring import Monitor
 from reelkeep.inference.predictor import Decision
 from reelkeep.video.reader import TimedFrame
 
-LOST_SECONDS = 15  # Without a picture.
-FROZEN_SECONDS = 60  # With the very same picture. A sensor's noise changes even an empty room's.
+# A camera is lost after this long without a picture, or twice this and a window without an answer.
+LOST_SECONDS = 15
+# It is frozen after this long with only pictures that it has just sent before. A sensor's noise
+# changes even an empty room's.
+FROZEN_SECONDS, REMEMBERED_PICTURES = 60, 1000
 # A camera is overloaded if footage goes by unseen, or an answer is this late. It is no longer once
 # neither has happened for the second number of seconds.
 LATE_SECONDS, CALM_SECONDS = 10, 30
@@ -23,23 +25,26 @@ LATE_SECONDS, CALM_SECONDS = 10, 30
 class CameraHealth(Monitor):
     """A camera's threads report to it. Another asks for `changes`, so that a stuck one shows."""
 
-    def __init__(self, camera: str) -> None:
+    def __init__(self, camera: str, unended: Iterable[WatchEvent]) -> None:
+        """`unended` are its troubles from an earlier run. It stays lost until it answers."""
         self._camera, self._origin = camera, time.time()
+        self._open = {event.label: event for event in unended}
         self._pictured = self._changed = time.monotonic()
+        self._answered = -math.inf if LOST in self._open else self._pictured
         self._awaited_since: float | None = None  # The last answer on this connection.
         self._behind = -math.inf
-        self._picture: Pixels | None = None
-        self._open: dict[str, WatchEvent] = {}
+        self._checksums: deque[int] = deque(maxlen=REMEMBERED_PICTURES)
 
     def watching(self, frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
         for frame in frames:
             self._pictured = time.monotonic()
-            if self._picture is None or not np.array_equal(frame.picture, self._picture):
-                self._picture, self._changed = frame.picture, self._pictured
+            if (checksum := zlib.crc32(frame.picture.tobytes())) not in self._checksums:
+                self._checksums.append(checksum)
+                self._changed = self._pictured
             yield frame
 
     def answered(self, decision: Decision, seconds: float, still: bool) -> None:
-        self._awaited_since = time.monotonic()
+        self._awaited_since = self._answered = time.monotonic()
         if seconds > LATE_SECONDS:
             self.unseen()
 
@@ -58,6 +63,7 @@ class CameraHealth(Monitor):
         if since is not None and self._pictured - since > window_seconds + LATE_SECONDS:
             self._behind = now
         lost = now - self._pictured > LOST_SECONDS
+        lost = lost or now - self._answered > 2 * LOST_SECONDS + window_seconds
         troubles = {
             LOST: lost,
             FROZEN: self._pictured - self._changed > FROZEN_SECONDS and not lost,
@@ -69,11 +75,6 @@ class CameraHealth(Monitor):
                 yield self._open[name]
             elif not present and name in self._open:
                 yield self._event("end", name, self._open.pop(name).id)
-
-    def end(self) -> Iterator[WatchEvent]:
-        while self._open:
-            name, start = self._open.popitem()
-            yield self._event("end", name, start.id)
 
     def _event(self, kind: str, name: str, own: str) -> WatchEvent:
         now = time.time()

@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
@@ -19,6 +20,7 @@ from reelkeep.site.site_file import MqttSettings
 
 DISCOVERY = "homeassistant"
 ENDED = "ended"
+DENIALS_KEPT = 100
 KEEP_ALIVE_SECONDS, TIMEOUT_SECONDS, LAST_RETRY_SECONDS, PARTING_SECONDS = 15, 5, 4, 1
 
 
@@ -43,7 +45,11 @@ class Mqtt:
         library = import_extra("paho.mqtt.client", "site", "MQTT")
         self._settings, self._prefix = settings, settings.topic_prefix
         self.shown = f"mqtt://{settings.host}:{settings.chosen_port}"
-        self._client = client = library.Client(library.CallbackAPIVersion.VERSION2)
+        # Only version 5 tells a message that an access list has dropped from one that was taken.
+        protocol = library.MQTTv5 if settings.version == "5" else library.MQTTv311
+        client = library.Client(library.CallbackAPIVersion.VERSION2, protocol=protocol)
+        self._client, client.on_publish = client, self._acknowledged
+        self._denied: deque[int] = deque(maxlen=DENIALS_KEPT)
         if settings.user is not None:
             client.username_pw_set(settings.user, settings.password)
         if settings.uses_tls:
@@ -70,31 +76,18 @@ class Mqtt:
             self._publish_configs()
 
     def deliver(self, event: WatchEvent) -> str | None:
-        """The client itself sends an unconfirmed message again, so each is handed over once."""
-        if self._unconfirmed is None:
-            if not (self._answered.wait(TIMEOUT_SECONDS) and self._client.is_connected()):
-                return self._refusal or "it cannot be reached"
-            body = json.dumps(asdict(event) | {"event_type": event_type(event)})
-            self._unconfirmed = self._client.publish(self._topic(event.camera), body, qos=1)
-        try:
-            self._unconfirmed.wait_for_publish(TIMEOUT_SECONDS)
-            if not self._unconfirmed.is_published():
-                return "it has not confirmed it"
-        except (RuntimeError, ValueError):
-            self._unconfirmed = None
-            return "the connection broke"
-        self._unconfirmed = None
-        return None
+        body = json.dumps(asdict(event) | {"event_type": event_type(event)})
+        return self._publish(self._topic(event.camera), body)
 
     def check(self) -> str | None:
-        """Log in, and publish nothing."""
+        """Log in, and publish on a topic of its own."""
         try:
             self._client.connect(*self._place())
         except (OSError, UnicodeError) as error:
             said = (getattr(error, key, None) for key in ("verify_message", "strerror"))
             return next(filter(None, said), "no answer")
         self._client.loop_start()
-        return (self._refusal or None) if self._answered.wait(TIMEOUT_SECONDS) else "no answer"
+        return self._publish(f"{self._prefix}/check", "")
 
     def close(self) -> None:
         if self._started and self._client.is_connected():
@@ -102,6 +95,27 @@ class Mqtt:
                 goodbye = self._client.publish(self._available, "offline", qos=1, retain=True)
                 goodbye.wait_for_publish(PARTING_SECONDS)
         self._client.disconnect()
+
+    def _publish(self, topic: str, body: str) -> str | None:
+        """The client itself sends an unconfirmed message again, so each is handed over once."""
+        if self._unconfirmed is None:
+            if not (self._answered.wait(TIMEOUT_SECONDS) and self._client.is_connected()):
+                return self._refusal or "it cannot be reached"
+            self._denied.clear()
+            self._unconfirmed = self._client.publish(topic, body, qos=1)
+        try:
+            self._unconfirmed.wait_for_publish(TIMEOUT_SECONDS)
+            if not self._unconfirmed.is_published():
+                return "it has not confirmed it"
+        except (RuntimeError, ValueError):
+            self._unconfirmed = None
+            return "the connection broke"
+        number, self._unconfirmed = self._unconfirmed.mid, None
+        return f"it does not allow messages on {topic}" if number in self._denied else None
+
+    def _acknowledged(self, _: object, __: object, number: int, reason: Any, ___: object) -> None:
+        if reason.is_failure:
+            self._denied.append(number)
 
     def _place(self) -> tuple[str, int]:
         return self._settings.host, self._settings.chosen_port

@@ -1,18 +1,18 @@
 """Storing each event, and then sending it to every receiver until it is taken."""
 
 import logging
-import sqlite3
+import math
+import tempfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import count
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol, Self
 
 import platformdirs
 
-from reelkeep.core.errors import ModelBusyError
+from reelkeep.core.errors import DataError, ModelBusyError
 from reelkeep.core.files import digest
 from reelkeep.core.results import WatchEvent
 from reelkeep.core.text import counted
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.25, 4
 # How long the last events are still tried: after a signal, and once the sources have ended.
 PARTING_SECONDS, FINISHING_SECONDS = 3, 30
-POLL_SECONDS = 0.05
+POLL_SECONDS, REMINDER_SECONDS = 0.05, 300
 
 
 class Receiver(Protocol):
@@ -82,23 +82,23 @@ class Outbox:
             self._changed.notify_all()
 
     def _send(self, receiver: Receiver) -> None:
-        pause, said = FIRST_RETRY_SECONDS, None
+        pause, warned = FIRST_RETRY_SECONDS, -math.inf
         while not self._closing.is_set():
             try:
                 fault = self._send_next(receiver)
-            except sqlite3.Error as error:
-                fault = f"the store cannot be read ({error})"
-            if fault and fault != said and not self._closing.is_set():
-                log.warning(
-                    "%s did not take an event: %s. It is tried again.", receiver.shown, fault
-                )
-            elif said and not fault:
-                log.info("%s takes events again.", receiver.shown)
-            self._closing.wait(pause if fault else 0)
-            pause, said = (
-                min(2 * pause, LAST_RETRY_SECONDS) if fault else FIRST_RETRY_SECONDS,
-                fault,
-            )
+            except Exception as error:  # This thread must outlive it. Its text may hold a secret.
+                fault = type(error).__name__
+            if not fault:
+                if warned > -math.inf and not self._closing.is_set():
+                    log.info("%s takes events again.", receiver.shown)
+                pause, warned = FIRST_RETRY_SECONDS, -math.inf
+                continue
+            if time.monotonic() - warned > REMINDER_SECONDS and not self._closing.is_set():
+                warned, waiting = time.monotonic(), self._store.waiting_for(receiver.name)
+                cause = "%s did not take an event: %s. It is tried again, and %d wait in all."
+                log.warning(cause, receiver.shown, fault, waiting)
+            self._closing.wait(pause)
+            pause = min(2 * pause, LAST_RETRY_SECONDS)
 
     def _send_next(self, receiver: Receiver) -> str | None:
         with self._changed:
@@ -119,12 +119,20 @@ class Outbox:
 @contextmanager
 def queue_of(receiver: Receiver, identity: object, stop: threading.Event) -> Iterator[Outbox]:
     """Queue events in the user's state folder, where the same command finds them again."""
-    folder = Path(platformdirs.user_state_dir("reelkeep")) / "unsent"
-    for number in count():  # The same command may be running already.
+    name = digest(identity, receiver.name)
+    with ExitStack() as stack:
         try:
-            store = EventStore(folder / f"{digest(identity, receiver.name)}-{number}.sqlite")
-        except ModelBusyError:
-            continue
-        break
-    with Outbox(store, [receiver], stop, keep=False) as outbox:
-        yield outbox
+            store = _free_store(Path(platformdirs.user_state_dir("reelkeep")) / "unsent", name)
+        except (OSError, DataError) as error:
+            log.warning("Events that are not taken will be lost at a restart: %s", error)
+            store = _free_store(Path(stack.enter_context(tempfile.TemporaryDirectory())), name)
+        yield stack.enter_context(Outbox(store, [receiver], stop, keep=False))
+
+
+def _free_store(folder: Path, name: str) -> EventStore:
+    """The same command may be running already."""
+    number = 0
+    while True:
+        with suppress(ModelBusyError):
+            return EventStore(folder / f"{name}-{number}.sqlite")
+        number += 1

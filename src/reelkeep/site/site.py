@@ -4,7 +4,7 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from reelkeep.core.errors import Option, ReelkeepError, SettingsError, Term, Wording
-from reelkeep.core.results import Problem, WatchEvent
+from reelkeep.core.results import CAMERA_ALERTS, Problem, WatchEvent
 from reelkeep.core.text import listed
 from reelkeep.data.reading import PathLike
 from reelkeep.inference.api import PredictionMethods
@@ -116,6 +116,8 @@ class Site:
         store, receivers = EventStore(settings.data / DATABASE), self._receivers()
         limits = settings.clips or ClipSettings()
         clips = AlertClips(settings.data / CLIPS, limits)
+        if not settings.clips and any((settings.data / CLIPS).glob("*.mp4")):
+            log.warning("Without `clips`, nothing deletes those in %s.", settings.data / CLIPS)
         brokers = [each for each in receivers if isinstance(each, Mqtt)]
 
         def publish(notice: Notice) -> None:
@@ -134,10 +136,15 @@ class Site:
             announce()
             for broker in brokers:
                 broker.start()
-            for start in store.unended():
-                publish(Notice(replace(start, event="end", at=time_of_day(time.time()))))
+            troubles = _end_unended(store, settings.cameras, publish)
             cameras = [
-                _Camera(name, partial(self._watch, name), publish, settings.clips, clips)
+                _Camera(
+                    name,
+                    partial(self._watch, name),
+                    _KeepingPictures(name, troubles, settings.clips),
+                    publish,
+                    clips,
+                )
                 for name in settings.cameras
             ]
             try:
@@ -164,6 +171,7 @@ class Site:
             for camera in cameras:
                 camera.report_health(self._model.predictor.backend.window_seconds or 0)
             clips.write_due()
+            store.flush()
             if time.monotonic() - pruned > PRUNE_SECONDS:
                 pruned = time.monotonic()
                 if self._settings.clips:
@@ -198,7 +206,7 @@ class Site:
             given = f"camera:{given}"
         with self._at("cameras", name, "source"):
             source = LiveSource.of(given, own.ca_file or self._settings.ca_file)
-        return replace(source, shown=f"{name} ({source.shown})")
+        return replace(source, shown=f"{name} ({source.shown})", endless=own.source != "-")
 
     def _receivers(self) -> list[Receiver]:
         settings, found = self._settings, dict[str, Receiver]()
@@ -228,13 +236,13 @@ class _Camera(threading.Thread):
         self,
         name: str,
         watch: Callable[[], Watch],
+        health: "_KeepingPictures",
         publish: Callable[[Notice], None],
-        settings: ClipSettings | None,
         clips: AlertClips,
     ) -> None:
         super().__init__(name=name, daemon=True)
         self._watch, self._publish, self._clips = watch, publish, clips
-        self._health = _KeepingPictures(name, settings)
+        self._health = health
         self._open: dict[str, WatchEvent] = {}
         self.stop = threading.Event()
 
@@ -261,8 +269,6 @@ class _Camera(threading.Thread):
     def finish(self) -> None:
         if self.is_alive():
             self.join(PARTING_SECONDS)
-        for event in self._health.end():
-            self._publish(Notice(event))
 
     def _take(self, notice: Notice) -> None:
         event, pictures = notice.event, self._health.pictures
@@ -276,12 +282,14 @@ class _Camera(threading.Thread):
 
     def _end_open(self) -> None:
         for start in list(self._open.values()):
-            self._take(Notice(replace(start, event="end", at=time_of_day(time.time()))))
+            self._take(_ended_now(start))
 
 
 class _KeepingPictures(CameraHealth):
-    def __init__(self, camera: str, settings: ClipSettings | None) -> None:
-        super().__init__(camera)
+    def __init__(
+        self, camera: str, troubles: list[WatchEvent], settings: ClipSettings | None
+    ) -> None:
+        super().__init__(camera, (each for each in troubles if each.camera == camera))
         self.pictures = RecentPictures(settings) if settings else None
 
     def watching(self, frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
@@ -298,6 +306,23 @@ class _SiteWording(Wording):
 
 
 SITE_WORDING = _SiteWording()
+
+
+def _end_unended(
+    store: EventStore, cameras: Container[str], publish: Callable[[Notice], None]
+) -> list[WatchEvent]:
+    """End what an earlier run left open, but return the cameras' troubles, which may still hold."""
+    troubles = []
+    for start in store.unended():
+        if start.alert in CAMERA_ALERTS and start.camera in cameras:
+            troubles.append(start)
+        else:
+            publish(_ended_now(start))
+    return troubles
+
+
+def _ended_now(start: WatchEvent) -> Notice:
+    return Notice(replace(start, event="end", at=time_of_day(time.time())))
 
 
 def _load(model: Path, device: str, method: str | None) -> PredictionMethods:

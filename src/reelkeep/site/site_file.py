@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -68,6 +68,7 @@ class MqttSettings(_Section):
     user: str | None = None
     password: str | None = Field(default=None, repr=False)
     topic_prefix: Annotated[str, AfterValidator(_topic)] = "reelkeep"
+    version: Literal["5", "3.1.1"] = "5"
     tls: bool | None = None  # None: with a `ca_file`, or on MQTT's port for TLS.
     ca_file: Relative | None = None
 

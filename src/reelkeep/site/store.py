@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from reelkeep.core.errors import DataError, ModelBusyError
 from reelkeep.core.results import WatchEvent
+from reelkeep.core.text import counted
 from reelkeep.inference.events import Notice
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,7 @@ class EventStore:
     """Numbers the events in the order in which they come. Any thread may use it.
 
     What cannot be written, as on a full disk, waits in memory and is read from there, so that it is
-    still sent. It is written with the next event that can be.
+    still sent. `flush` tries to write it again.
     """
 
     def __init__(self, path: Path) -> None:
@@ -70,16 +71,23 @@ class EventStore:
         with self._lock:
             self._newest += 1
             self._unsaved[self._newest] = event
-            with self._writing() as database:
-                rows = [
-                    (number, e.id, e.event, e.camera, e.alert, e.label, e.at, as_json(e))
-                    for number, e in self._unsaved.items()
-                ]
-                database.executemany("INSERT OR IGNORE INTO events VALUES (?,?,?,?,?,?,?,?)", rows)
-                if features is not None:
-                    np.save(npy := io.BytesIO(), features.astype(np.float32))
+            self.flush()
+            if features is not None and not self._unsaved:
+                np.save(npy := io.BytesIO(), features.astype(np.float32))
+                with self._writing() as database:
                     row = event.id, event.at, npy.getvalue()
                     database.execute("INSERT OR IGNORE INTO features VALUES (?,?,?)", row)
+
+    def flush(self) -> None:
+        with self._lock:
+            if not self._unsaved:
+                return
+            rows = (
+                (number, e.id, e.event, e.camera, e.alert, e.label, e.at, as_json(e))
+                for number, e in self._unsaved.items()
+            )
+            with self._writing() as database:
+                database.executemany("INSERT OR IGNORE INTO events VALUES (?,?,?,?,?,?,?,?)", rows)
             if not self._failing:
                 self._unsaved.clear()
 
@@ -124,6 +132,10 @@ class EventStore:
 
     def close(self) -> None:
         with self._lock:
+            self.flush()
+            if self._unsaved:
+                lost = counted(len(self._unsaved), "event")
+                log.warning("%s lacks %s, which cannot be sent again.", self.path, lost)
             self._database.close()
         self._claim.release()
 

@@ -60,7 +60,7 @@ class Webhook:
                 return answer.status_code
         except httpx.TimeoutException:
             return "no answer"
-        except (httpx.HTTPError, UnicodeError, RuntimeError) as error:  # The last: it is closed.
+        except httpx.HTTPError as error:
             return re.sub(r"^\[.*?\] | \(_ssl.*|\.$", "", str(error)) or "the connection broke"
 
     def _fault(self, status: int | str) -> str:

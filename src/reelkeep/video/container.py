@@ -21,6 +21,7 @@ MAX_SAMPLE_BYTES = 16 * 2**30
 
 # FFmpeg can render text files as video, with these codecs.
 TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}
+PLAYLIST_FORMATS = ("hls", "dash")
 RAW_FORMATS = ("h264", "hevc", "m4v", "obu", "mpjpeg")
 INDEXED_FORMATS = ("mov", "matroska", "avi")
 PYAV_VERSION = tuple(map(int, av.__version__.split(".")[:2]))
@@ -54,6 +55,13 @@ class Video:
     def is_raw(self) -> bool:
         """Whether it has no timestamps, so that FFmpeg makes them up."""
         return self.holds_pictures or self.is_in(*RAW_FORMATS)
+
+    @property
+    def is_recording(self) -> bool:
+        """A file on a web server states its size, and a finished playlist its duration."""
+        if self.is_in(*PLAYLIST_FORMATS):
+            return bool(self.container.duration)
+        return (self.container.size or 0) > 0
 
     @property
     def holds_pictures(self) -> bool:

@@ -55,6 +55,7 @@ class StreamReader:
         # The first picture sets the size for good, so that a region stays the same part of it.
         self._display: Display | None = None
         self._pictures, self._finished, self._played_until = 0, False, -math.inf
+        self._played: object = None  # The size and length of a recording, which is played once.
         self._cause = ""
         self._error: Exception | None = None
 
@@ -78,7 +79,7 @@ class StreamReader:
             pause = min(BACK_OFF * pause, LAST_RETRY_SECONDS)
 
     def _connection(self) -> Iterator[TimedFrame]:
-        self._finished, self._error = self._source.kind == "pipe", None
+        self._finished, self._error = self._source.kind == "pipe" and not self._source.endless, None
         try:
             for number, frame in enumerate(sampled(self._frames(), self._step)):
                 assert self._display
@@ -107,6 +108,8 @@ class StreamReader:
         while not self._stop.is_set():
             asked = time.monotonic()
             with self._source.connect() as video:
+                if (extent := (video.container.size, video.container.duration)) == self._played:
+                    return
                 frames = self._new_frames(video)
                 first = list(islice(frames, 2))
                 if first and not self._display:
@@ -114,7 +117,8 @@ class StreamReader:
                 if len(first) != 1 or not (video.can_reconnect and video.holds_pictures):
                     since = 0 if began is None else asked - began
                     yield from ((since + seconds, frame) for seconds, frame in chain(first, frames))
-                    self._finished |= bool(first) and _is_a_recording(video)
+                    if first and video.is_recording:
+                        self._finished, self._played = not self._source.endless, extent
                     return
             began = began or asked
             yield asked - began, first[0][1]
@@ -141,10 +145,3 @@ def played(frames: Iterable[TimedFrame], stop: threading.Event) -> Iterator[Time
         if stop.wait(began + frame.seconds - time.monotonic()):
             return
         yield frame
-
-
-def _is_a_recording(video: Video) -> bool:
-    """A file on a web server states its size, and a finished playlist its duration."""
-    if video.is_in("hls", "dash"):
-        return bool(video.container.duration)
-    return (video.container.size or 0) > 0

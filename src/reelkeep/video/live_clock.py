@@ -9,7 +9,7 @@ from itertools import chain
 import av
 
 from reelkeep.video import doubts, live_source
-from reelkeep.video.container import Packets, Video
+from reelkeep.video.container import PLAYLIST_FORMATS, Packets, Video
 from reelkeep.video.index import FALLBACK_RATE
 
 log = logging.getLogger(__name__)
@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 JUMP_SECONDS, REORDERING_SECONDS = 2, 0.5
 # Once decoding is this far behind, frames are dropped up to the next keyframe.
 BACKLOG_SECONDS = 1
-# A stream that comes faster than real time, such as a piped file, is held back to this lead. The
-# share allows for a camera whose clock runs fast.
+# A recording or a pipe that comes faster than real time is held back to this lead. The share allows
+# for a piped camera whose clock runs fast.
 LEAD_SECONDS, LEAD_SHARE = 2, 0.01
 # The first keyframe may take this many times as long as any later picture.
 FIRST_PATIENCE = 3
@@ -84,6 +84,8 @@ def clocked(video: Video, sleep: Sleep, dropped: Callable[[], None]) -> Iterator
     stream, silence = video.stream, live_source.SILENCE_SECONDS
     clock = StreamClock(1 / float(stream.guessed_rate or FALLBACK_RATE))
     began, backlog, skipped, skipping = None, 0.0, 0, False
+    # A camera sets its own pace. Holding back one whose clock is fast would pile up a delay.
+    paced = not video.can_reconnect or video.is_recording or video.is_in(*PLAYLIST_FORMATS)
     deadline = time.monotonic() + FIRST_PATIENCE * silence
 
     def packets() -> Packets:
@@ -114,7 +116,7 @@ def clocked(video: Video, sleep: Sleep, dropped: Callable[[], None]) -> Iterator
         now = time.monotonic()
         backlog = max(backlog + now - arrived - clock.frame_seconds, 0)
         lead = clock.seconds * (1 - LEAD_SHARE) - (now - (began or now))
-        sleep(max(lead - LEAD_SECONDS, 0))
+        sleep(max(lead - LEAD_SECONDS, 0) if paced else 0)
         if frames:
             deadline = time.monotonic() + silence
 

@@ -61,6 +61,7 @@ class LiveSource:
     address: str = field(repr=False)
     ca_file: Path | None = None
     advice: tuple[str, ...] = ()
+    endless: bool = False  # Whether a pipe or a recording on a server is tried again once it ends.
 
     @classmethod
     def of(cls, given: str | os.PathLike[str] | int, ca_file: Path | None = None) -> Self:

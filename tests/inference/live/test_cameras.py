@@ -140,6 +140,13 @@ def test_motion_jpeg_needs_no_first_boundary(starts):
         assert starts(url, 2) == [("red", 0), ("blue", pytest.approx(2.5, abs=1))]
 
 
+def test_a_camera_whose_clock_is_fast_is_not_held_back(tmp_path):
+    with av.open(write_recording(tmp_path / "a.ts", {"red": 20})) as file:
+        container = SimpleNamespace(demux=file.demux, format=file.format, size=-1)
+        video, slept = Video(tmp_path, container, file.streams.video[0], can_reconnect=True), []
+        assert len(list(clocked(video, slept.append, None))) == 200 and not any(slept)
+
+
 def test_a_page_is_no_camera(starts):
     page = http_server(lambda request: send_whole(request, b"<html>" * 99, "text/html"))
     with page as url, pytest.raises(VideoError, match=r"Invalid data.*Check the address"):
@@ -230,7 +237,7 @@ def test_rtsps_is_verified_too(starts, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "password", ["a#b", "a@b", "a/b", "100%", "a?b c", "p@ss#1%zz", "p@ss/1", "12#3", "é:1"]
+    "password", ["a#b", "a@b", "a/b", "100%", "a?b c", "p@ss#1%zz", "12#3", "é:1"]
 )
 def test_a_password_works_as_people_type_it(starts, tmp_path, password):
     video = write_recording(tmp_path / "a.mkv", {"red": 2}).read_bytes()
