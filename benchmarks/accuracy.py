@@ -2,7 +2,7 @@
 
     python benchmarks/accuracy.py FEATURES TABLE... [--cross-validate] [--keep DIR]
 
-FEATURES is the folder of ucf16.npz and handwash12.npz. With --keep, each finished run is stored in
+FEATURES is the folder of ucf16.npz. With --keep, each finished run is stored in
 DIR and not repeated, so several processes can share the work.
 """
 
@@ -26,13 +26,8 @@ from reelkeep.research.bench.request import resolved
 from reelkeep.research.bench.schedule import class_order, split_tasks
 from reelkeep.research.bench.tasks import of_classes
 from reelkeep.research.methods.diagnostics import Retrieves
-from reelkeep.research.paper.ablations import ABLATIONS
 
-ALL_SETS = tuple(CLASSES_PER_TASK)
 TEN_BY_ONE = {"exemplars": 10, "stored_frames": 1}
-# The authors' recipe, shortened for a CPU, at the peak rate that their UCF-101 runs have.
-SHORT_AUTHORS = TEN_BY_ONE | {"epochs": 15, "rehearsal_epochs": 20, "warmup_epochs": 2}
-SHORT_AUTHORS |= {"learning_rate": 3e-4, "reference_batch": 0}
 
 
 @dataclass(frozen=True)
@@ -45,39 +40,21 @@ class Row:
     clips: int | None = None  # Training clips a class; None for all.
 
 
+# The hybrid's run gives `essential` too, as its accuracy with the statistics off.
+METHODS = "gist", "essential+gist", "replay", "icarl", "bic", "ucir", "finetune", "joint"
 TABLES = {
-    "methods": [
-        Row("gist", "gist", sets=ALL_SETS),
-        Row("essential", "essential", sets=ALL_SETS),
-        *(
-            Row(m, m, sets=ALL_SETS[:2])
-            for m in ("replay", "icarl", "bic", "ucir", "finetune", "joint")
-        ),
-    ],
+    "methods": [Row(method, method) for method in METHODS],
+    "compact": [Row("essential, compact", "essential", "compact")],
+    "few-clips": [Row(method, method, clips=2) for method in METHODS[:2]],
     "presets": [
         Row(f"{method}, {preset}", method, preset, TEN_BY_ONE)
         for method, preset in [
             ("essential", "authors"),
             ("replay", "authors"),
-            ("essential", "default"),
-            ("replay", "default"),
-            ("essential", "compact"),
             ("essential", "paper"),
-            ("replay", "paper"),
         ]
     ]
     + [Row("essential, unclipped", "essential", "paper", TEN_BY_ONE | {"gradient_norm": 0})],
-    "few-clips": [
-        Row(f"{m}, {n}", m, clips=n) for m in ("gist", "essential") for n in (1, 2, 5, 10)
-    ],
-    **{
-        name: [
-            Row(v.name, v.method, "authors", SHORT_AUTHORS | dict(v.settings))
-            for v in ABLATIONS[name].variants
-            if not v.if_left_out  # It needs the videos.
-        ]
-        for name in ("scope", "retrieval", "losses")
-    },
 }
 
 

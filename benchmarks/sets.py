@@ -1,7 +1,6 @@
 """What the accuracy benchmarks share: feature sets, their folds, and learning them."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 
 from reelkeep.data.feature_files import read_feature_file
 from reelkeep.data.feature_set import FeatureSet
-from reelkeep.data.sources import open_data, take_split
+from reelkeep.data.sources import take_split
 from reelkeep.encoders.resolve import Asked
 from reelkeep.model.configure import new_record
 from reelkeep.model.model import Model
@@ -81,14 +80,3 @@ def learned(*tasks: FeatureSet) -> Model:
     for task in tasks:
         model = model.with_task(task)
     return model
-
-
-def first_clips(folder, classes, training_clips):
-    """Return the first classes by name, with their first training clips and all test clips."""
-    clips, seen, rows = open_data(folder), Counter(), []
-    names = sorted(set(clips.labels))[:classes]
-    for row, clip in sorted(enumerate(clips.clips), key=lambda pair: pair[1].path):
-        seen[clip.label, clip.split] += 1
-        wanted = clip.split == "test" or seen[clip.label, clip.split] <= training_clips
-        rows += [row] * (wanted and clip.label in names)
-    return clips.select(rows)

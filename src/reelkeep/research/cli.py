@@ -171,7 +171,7 @@ def bench(
         print_table(TEXT_HEADER, rows)
     if reproduce:
         print()
-        print_table(reproduction.HEADER, reproduction.rows(runs))
+        print_table(reproduction.HEADER, reproduction.rows(runs), left=2)
         print(f"\n{reproduction.finding(runs, synthetic)}")
     if protocol:
         print()

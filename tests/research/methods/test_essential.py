@@ -112,6 +112,12 @@ def test_inference_needs_no_mr_module(teach):
     assert method.predictor() is method.head
 
 
+def test_only_the_rate_auto_depends_on_the_size_of_a_stage():
+    usual, given = EssentialSettings(), EssentialSettings(learning_rate="0.01")
+    assert [usual.for_stage(clips)[1] for clips in (2, 200, 400, 9000)] == [0.1, 0.25, 1, 1]
+    assert usual.for_stage(2)[0].learning_rate == 0.002 and given.for_stage(2) == (given, 1)
+
+
 def test_only_the_hybrid_has_gists_statistics_and_it_trains_the_same_head(teach):
     (plain,), (hybrid,) = (
         teach([{"a": 5, "b": 5}], method, "default") for method in ("essential", "essential+gist")

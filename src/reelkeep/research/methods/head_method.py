@@ -57,16 +57,18 @@ class HeadMethod(Method[S]):
         also: Sequence[nn.Module] = (),
     ) -> None:
         """Run one training stage, on the head and on the modules in `also`."""
+        settings, share = self.settings.for_stage(max(clips, len(task)))
         with task.seeded(stage, self.device) as random:
             train(
                 [self.head, *also],
                 loss_of,
                 clips=clips,
                 epochs=epochs,
-                settings=self.settings,
+                settings=settings,
                 random=random,
                 progress=task.progress,
                 description=f"Task {task.index + 1}, {stage}",
+                rate_factors={self.head: share},
             )
 
     def balanced_loss(self, *groups: Ints) -> Callable[[Tensor, Ints], Tensor]:

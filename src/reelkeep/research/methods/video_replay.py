@@ -1,6 +1,6 @@
 """What the methods that use the backbone share: resumable stages, and replay of whole clips."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ def fit_resumably(
     clips: int,
     settings: TrainingSettings,
     device: torch.device,
+    rate_factors: Mapping[nn.Module, float] = {},
     **options: Any,
 ) -> None:
     """Run one training stage, with a checkpoint per epoch. `options` are those of `LongStage`."""
@@ -39,6 +40,7 @@ def fit_resumably(
             random=random,
             progress=task.progress,
             description=f"Task {task.index + 1}, {stage}",
+            rate_factors=rate_factors,
             long=LongStage(task.checkpoints, **options),
         )
 

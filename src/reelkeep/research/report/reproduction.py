@@ -58,9 +58,10 @@ def _figure_4(results: Results) -> Section:
         theirs.plot(0, paper, **look)
         theirs.annotate(str(paper), (0, paper), xytext=(7, -3), textcoords="offset points")
     ours.set_xticks(range(len(FRAMES)), map(str, FRAMES))
-    ours.set(title=_here(results), xlabel="Stored frames, l", ylabel=ACCURACY, ylim=(0, 102))
+    _name_panels(ours, theirs, results)
+    ours.set(xlabel="Stored frames, l", ylabel=ACCURACY, ylim=(0, 102))
     theirs.set_xticks([0], [str(study.PAPER_FRAMES)])
-    theirs.set(title=PAPER, xlabel="l")
+    theirs.set(xlabel="l")
     for axes in ours, theirs:
         axes.grid(axis="y")
 
@@ -74,7 +75,8 @@ def _figure_4(results: Results) -> Section:
     text = (
         "Each class keeps a few clips, and l frames of each. The paper gives its curves only as a "
         "picture, so its two points here are those of its Table 3. The data differ, so compare "
-        "the order and not the height. Bars are one standard deviation over seeds."
+        "the order and not the height. Bars are one standard deviation over seeds. ESSENTIAL also "
+        "keeps an MR module for each task, which the paper's memory figures leave out."
     )
     plot = rendered("figure-4", "Accuracy against the number of stored frames.", figure)
     table = Table("figure-4", _here(results), columns, rows, folded=True)
@@ -125,16 +127,21 @@ def _table(results: Results, name: str, title: str, rows: Rows) -> Table:
 
 
 def _beside(results: Results, rows: Rows, measure: str) -> Figure:
-    figure = new_figure(1.1 + 1.3 * LINE * len(rows))
+    figure = new_figure(1.25 + 1.3 * LINE * len(rows))
     ours, theirs = figure.subplots(1, 2, sharey=True)
     for place, (seeds, paper) in enumerate(rows.values()):
         _bar(ours, place, seeds, OURS)
         _bar(theirs, place, [] if paper is None else [paper], THEIRS)
     ours.set_yticks(range(len(rows)), list(rows))
-    ours.set(title=_here(results), ylim=(len(rows) - 0.5, -0.5))
-    theirs.set(title=PAPER)
+    ours.set(ylim=(len(rows) - 0.5, -0.5))
+    _name_panels(ours, theirs, results)
     figure.supxlabel(measure, size="medium")
     return figure
+
+
+def _name_panels(ours: Axes, theirs: Axes, results: Results) -> None:
+    for axes, title in (ours, _here(results)), (theirs, PAPER):
+        axes.set_title(title.replace(", ", ",\n"))
 
 
 def _bar(axes: Axes, place: int, values: Sequence[float], colour: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from reelkeep.core.results import Memory
 from reelkeep.core.spec import FeatureShape
@@ -57,7 +57,12 @@ AUTHORS = PUBLISHED | {
     "gradient_norm": 0.0,
 }
 
+# With the rate `auto`, a stage of this many clips or more has the full rate, which finding a course
+# in time needs. A smaller one would overfit, so the head gets a share that falls with the square.
+FULL_RATE, FULL_RATE_CLIPS, LEAST_RATE_SHARE = 2e-3, 400, 0.1
+
 Scope = Literal["global", "task", "class"]
+FrameChoice = Literal["uniform", "random", "attention"]
 Retrieval = Literal[
     "anchored", "cross-attention", "self-attention", "add", "multiply", "mlp", "interpolation"
 ]
@@ -69,7 +74,7 @@ class HeadSettings(TrainingSettings, MethodSettings):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": PAPER, "authors": AUTHORS}
 
     epochs: int = Field(default=15, ge=1)
-    learning_rate: float = Field(default=2e-3, gt=0)
+    learning_rate: PositiveFloat | Literal["auto"] = "auto"  # type: ignore[assignment]
     gradient_norm: float = Field(default=1.0, ge=0)
     temporal_layers: int = Field(default=1, ge=1, le=24, frozen=True)
     temporal_ffn: bool = Field(default=False, frozen=True)
@@ -82,6 +87,13 @@ class HeadSettings(TrainingSettings, MethodSettings):
     mean_frame: bool = Field(default=True, frozen=True)
     dropout: float = Field(default=0.2, ge=0, lt=1)
     drop_path: float = Field(default=0.0, ge=0, lt=1)
+
+    def for_stage(self, clips: int) -> tuple[Self, float]:
+        """Return these settings with a number as their rate, and the head's share of that."""
+        if self.learning_rate != "auto":
+            return self, 1
+        share = min(max((clips / FULL_RATE_CLIPS) ** 2, LEAST_RATE_SHARE), 1)
+        return self.model_copy(update={"learning_rate": FULL_RATE}), share
 
     def least_working_bytes(self, shape: FeatureShape) -> int:
         # Each layer has four square matrices in float32, and saving them makes a copy.
@@ -108,7 +120,7 @@ class Budget(NamedTuple):
 class ExemplarSettings(HeadSettings):
     exemplars: int = Field(default=10, ge=1)
     stored_frames: int = Field(default=2, ge=1, frozen=True)
-    frame_choice: Literal["uniform", "random", "attention"] = "uniform"
+    frame_choice: FrameChoice = "uniform"
     # Literal alone would refuse the text "8" that --set gives.
     memory_bits: Annotated[
         Literal[8, 32], BeforeValidator(lambda bits: {"8": 8, "32": 32}.get(str(bits), bits))
@@ -149,6 +161,10 @@ class InterpolationSettings(RehearsalSettings):
 class BaselineSettings(ExemplarSettings):
     """iCaRL's settings, which BiC and UCIR extend."""
 
+    # These train on whole new clips beside sparse old ones. Drawn positions, or the same ones in
+    # every exemplar, would let the head tell old classes from new ones by that alone.
+    first_positions: float = Field(default=0.0, ge=0, le=100, frozen=True)
+    frame_choice: FrameChoice = "random"
     temporal_consistency: bool = False
     smile: bool = Field(default=False, frozen=True)
 

@@ -37,14 +37,12 @@ class LongStage(NamedTuple):
     """Options that make a stage save a checkpoint per epoch, and share its work among ranks.
 
     With `clips_at_once`, its loss must be a mean over clips, and each batch is split into
-    micro-batches of that size. `rate_factors` multiply some modules' learning rates, and each
-    update of the weights is made inside `around_update`.
+    micro-batches of that size. Each update of the weights is made inside `around_update`.
     """
 
     checkpoints: Checkpoints
     clips_at_once: int | None = None
     rate_name: str = "learning_rate"
-    rate_factors: Mapping[nn.Module, float] = {}
     around_update: Callable[[], AbstractContextManager[object]] = nullcontext
 
 
@@ -58,11 +56,15 @@ def train(
     random: np.random.Generator,
     progress: Progress,
     description: str,
+    rate_factors: Mapping[nn.Module, float] = {},
     long: LongStage | None = None,
 ) -> None:
-    """Train `modules` with a new optimiser. `loss_of` takes a batch of indices below `clips`."""
+    """Train `modules` with a new optimiser. `loss_of` takes a batch of indices below `clips`.
+
+    `rate_factors` multiply some modules' learning rates.
+    """
     together = nn.ModuleList(modules).train()
-    optimiser = _optimiser(together, settings, long.rate_factors if long else {})
+    optimiser = _optimiser(together, settings, rate_factors)
     batches = math.ceil(clips / settings.batch_size)
     epoch_steps = max(batches, settings.epoch_steps)
     if clips < settings.batch_size:
