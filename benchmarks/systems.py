@@ -36,6 +36,7 @@ BALANCED = TSN | {"balancing_epochs": 30, "balancing_rate": 0.02}
 CONDENSED = BALANCED | {"exemplars": 8, "condensing_steps": 60}
 CONDENSED |= {"prompt_rate": 0.02, "blend_rate": 0.2}
 UNDISTILLED = {"distillation": ("tcd", {"map_weight": 0, "feature_weight": 0})}
+FROZEN = {"learning_rate": 0.002}
 PROMPTED = {"learning_rate": 0.03}
 L2P = PROMPTED | {"exemplars": 2, "prompt_length": 2}
 L2P_PARTS = {"prompts": (OFF + "L2pWithoutPrompts", {}), "selection": ("l2p", {"pool": 4})}
@@ -156,7 +157,7 @@ def main():
     print("| --- " * 7 + "|")
     for name in arguments.systems:
         (family, settings, without), (method, *variant) = SYSTEMS[name], name.split(", ")
-        baseline = ("tsn-finetune", TRAINED) if family == "resnet" else ("finetune", {})
+        baseline = ("tsn-finetune", TRAINED) if family == "resnet" else ("finetune", FROZEN)
         tuned, whole = run(family, *baseline), run(family, method, settings)
         title = ", ".join([whole[0].title, *variant])
         for mechanism, (other, changes) in without.items():

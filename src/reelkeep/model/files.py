@@ -135,20 +135,26 @@ def _migrated(index: Json) -> Json:
     """Bring the content of a snapshot's JSON file up to the current format version, in memory."""
     if "format_version" not in index:
         index = _from_version_1(index)
-    return _from_version_2(index) if index["format_version"] == 2 else index
+    return _with_head_settings(_from_version_2(index) if index["format_version"] == 2 else index)
+
+
+def _with_head_settings(index: Json) -> Json:
+    """A trained head that does not say otherwise began at zero positions, and was not clipped."""
+    record = index["record"]
+    if "mean_frame" not in record["settings"] or ":" in record["method"]:
+        return index
+    settings = {"gradient_norm": 0.0, "first_positions": 0.0} | record["settings"]
+    return index | {"record": record | {"settings": settings}}
 
 
 def _from_version_2(index: Json) -> Json:
     """Version 2 kept features only if asked, and then as one part, which becomes one piece.
 
-    It did not note under which name a clip was learned, so each clip gets all of its class's. A
-    trained head's positions started at zero, and its gradient was not clipped unless it says so.
+    It did not note under which name a clip was learned, so each clip gets all of its class's.
     """
     record, parts = dict(index["record"]), dict(index["parts"])
     kept = [parts.pop("reelkeep.features")] if "reelkeep.features" in parts else []
     record["keep_features"] = bool(kept)
-    if "mean_frame" in record["settings"] and ":" not in record["method"]:
-        record["settings"] = {"gradient_norm": 0.0, "first_positions": 0.0} | record["settings"]
     record["source"] = {key: value for key, value in record["source"].items() if key != "frozen"}
     record["classes"] = [
         entry | {"clips": [_clip(clip, entry["former"]) for clip in entry["clips"]]}

@@ -112,7 +112,7 @@ def bench(
     if synthetic := reproduce is not None and data is None:
         if increment is None:
             increment, base = reproduction.INCREMENT, base or reproduction.BASE
-        if backbone is None:
+        if backbone in (None, reproduction.BACKBONE):
             backbone, settings = reproduction.BACKBONE, reproduction.FRAMES | settings
     request = Request(
         methods=options.parse_list(method),

@@ -127,12 +127,12 @@ def test_one_command_draws_clips_and_ends_in_a_report(cli, tiny, tmp_path, monke
     brief = ["--set", "epochs=1", "--set", "epoch_steps=1", "--set", "tiny_epoch_steps=1"]
     command = ["bench", "--reproduce", "essential", "--out", tmp_path, "--backbone", tiny, *brief]
     first = cli(*command, "--increment", 2, "--seeds", 7)
-    assert "synthetic clips cannot test the main claim" in first.out
+    assert "on synthetic clips it gives no verdict" in first.out
     assert "The clips are synthetic" in first.err
 
     with (tmp_path / "tables/verdicts.csv").open() as file:
         header, *rows = csv.reader(file)
-    assert header[2] == "Here, on synthetic clips" and len(rows) == 21
+    assert header[2] == "Here, on synthetic clips" and len(rows) == 24
     assert rows[-1][:2] == ["Table 3 (c)", "Both losses beat the temporal one"]
     assert rows[-1][3:] == ["48.9 against 47.1", WITHIN_SPREAD]
     plots = {path.stem for path in tmp_path.glob("plots/*.png")}
@@ -144,7 +144,7 @@ def test_one_command_draws_clips_and_ends_in_a_report(cli, tiny, tmp_path, monke
     (early := tmp_path / "early").mkdir()
     (early / "results.json").write_text(json.dumps(results | {"runs": results["runs"][:2]}))
     cli("report", early)
-    assert "Of 0 claims" in (early / "report.html").read_text()
+    assert "no verdict" in (early / "report.html").read_text()
 
     again = cli(*command, "--increment", 2, "--seeds", 7)
     assert again.err.count("already finished") == 20 and again.out == first.out
@@ -156,6 +156,8 @@ def test_one_command_draws_clips_and_ends_in_a_report(cli, tiny, tmp_path, monke
         (["--reproduce", "pivot"], "Give --reproduce essential"),
         (["--reproduce", "essential", "--method", "gist"], "chooses its own runs"),
         (["--reproduce", "essential", "--set", "stored_frames=4"], "would undo the reproduction"),
+        (["--reproduce", "essential", "--set", "frames=16"], "8 frames of a clip, not 16"),
+        (["--reproduce", "essential", "--preset", "compact"], "not the paper's MR module"),
         (["--reproduce", "essential", "--set", "epoch=4"], "Did you mean 'epochs'"),
     ],
 )
@@ -186,3 +188,5 @@ def test_departures_are_listed_without_a_protocol(cli, tmp_path):
     )
     assert "keeps features of a frozen backbone" in departures("--method", "icarl")
     assert departures("--method", "gist,finetune") == ""
+    auto = cli("bench", "--protocol", "tcd-ucf101-10x5", "--set", "learning_rate=auto", "--plan")
+    assert "learning_rate is auto" in auto.err

@@ -12,7 +12,7 @@ OWN = {
     name: {"epochs": 12, "learning_rate": 0.01, "dropout": 0}
     for name in ("pivot", "pivot-no-prompts")
 }
-OWN["essential"] = {"epochs": 15, "learning_rate": "auto"}  # These are its defaults.
+OWN["essential"] = {"epochs": 15, "learning_rate": 0.002}
 OWN["st-prompt"] = {"centroid_weight": 300}
 OWN["rgb-interpolation"] = QUICK | {"frames": 5, "frame_choice": "uniform"}
 # A linear classifier starts from nothing.

@@ -70,6 +70,12 @@ class Request:
                 "--reproduce chooses its own runs.",
                 "Leave out --method, --ablation, --sweep and --protocol.",
             )
+        if self.reproduce and self.preset == "compact":
+            raise SettingsError(
+                "The preset compact has not the paper's MR module.", "Leave it out."
+            )
+        if self.reproduce:
+            reproduction.require_all_frames(self.settings.get("frames"))
         if self.protocol and (self.increment is not None or self.base is not None):
             raise SettingsError("--protocol sets the tasks.", "Leave out --increment and --base.")
         if not self.protocol and self.increment is None:

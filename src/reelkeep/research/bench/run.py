@@ -35,6 +35,7 @@ from reelkeep.research.bench.results import Run
 from reelkeep.research.bench.tasks import CHECKPOINTS, OnTask, RunCheckpoint, run_tasks
 from reelkeep.research.datasets.kinetics import settle_ranges
 from reelkeep.research.datasets.registry import DATASETS
+from reelkeep.research.paper.reproduction import require_all_frames
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +68,8 @@ class Bench(Request):
                 record = resolved(each.record, Asked(each.backbone, self.asked_keys), clips)
                 entrants[number] = each._replace(record=ready_to_learn(record, clips, names))
             first = entrants[0].record
+            if self.reproduce and first.source.shape:
+                require_all_frames(first.source.shape.frames)
             source = FeatureSource(
                 first.source, device=str(device), use_cache=self.cache, progress=progress
             )

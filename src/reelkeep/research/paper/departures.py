@@ -6,6 +6,7 @@ The text and the code disagree, so a run's settings are compared with both.
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from reelkeep.core.settings import DEFAULT_PRESET
 from reelkeep.core.text import counted
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.encoders.families.clip import PIVOT_BACKBONE
@@ -150,7 +151,7 @@ def _from_text(protocol: Protocol, entrants: Sequence[Entrant]) -> Iterator[str]
         if record.preset == TEXT_PRESET and (norm := _clipping(entrant)):
             yield (
                 f"The gradient's norm is clipped to {norm:g}, which the paper does not mention. "
-                "Without that, the MR module stalls on small sets."
+                "Without that, ESSENTIAL's MR module stalls on small sets."
             )
         for key in _changed(protocol, entrant):
             if not _back_to_text(protocol, entrant, key):
@@ -197,6 +198,7 @@ def _of_authors(protocol: Protocol, entrant: Entrant) -> Iterator[str]:
     record, settings = entrant.record, method_settings(entrant.record)
     if record.preset != protocols.PRESET or not isinstance(settings, HeadSettings):
         return
+    settings, _ = settings.for_stage(0)
     layers, rate = counted(settings.temporal_layers, "temporal layer"), PAPER["learning_rate"]
     phrases = {
         "temporal_layers": f"{layers}, not {PAPER['temporal_layers']}",
@@ -265,6 +267,11 @@ def _of_method(protocol: Protocol | None, entrant: Entrant) -> Iterator[str]:
             f"{record.method} keeps features of a frozen backbone; the published one keeps frames "
             "and trains its backbone."
         )
+        if record.preset == DEFAULT_PRESET:
+            yield (
+                f"By default, {record.method} starts its positions at zero and stores random "
+                "frames, unlike essential and replay, whose choices harm it."
+            )
     if record.method in protocols.PIVOTS:
         kept = "frames" if record.method == "pivot" else "frames' features"
         yield f"{record.method} stores a video's sampled {kept}; the published one, all its frames."

@@ -6,6 +6,7 @@ from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
 
+from reelkeep.core.errors import SettingsError
 from reelkeep.research.bench.results import (
     FAILS,
     HOLDS,
@@ -68,8 +69,11 @@ _OF_TABLES = {
         (f"Cross-attention beats {row.name}", "cross-attention", row.name)
         for row in ABLATIONS["retrieval"].variants
         if row.name != "cross-attention"
-    ],
+    ]
+    + [("RGB interpolation beats no retrieval", "RGB interpolation (FFmpeg)", "no MR, no prompt")],
     "losses": [
+        ("An MR module without either loss beats none", "neither", "no MR, no prompt"),
+        ("The temporal loss beats the static one", "temporal", "static"),
         ("The static loss beats neither", "static", "neither"),
         ("The temporal loss beats neither", "temporal", "neither"),
         ("Both losses beat the static one", "both", "static"),
@@ -95,6 +99,14 @@ class Claim(NamedTuple):
         ours = " against ".join(map(mean_and_spread, (self.higher, self.lower)))
         theirs = " against ".join(map(str, self.published)) if self.published else "in a plot"
         return [self.source, self.text, ours, theirs, self.verdict]
+
+
+def require_all_frames(frames: object) -> None:
+    if frames is not None and str(frames) != str(ALL_FRAMES):
+        raise SettingsError(
+            f"The reproduction takes the paper's {ALL_FRAMES} frames of a clip, not {frames}.",
+            "For other clips, use --ablation.",
+        )
 
 
 def published(row: Variant) -> float:
@@ -141,15 +153,17 @@ def recovered(runs: Sequence[Run], metric: str = METRIC) -> float | None:
 
 
 def finding(runs: Sequence[Run], synthetic: bool) -> str:
-    clips, found = "synthetic clips" if synthetic else "these clips", claims(runs)
+    clips, found = "synthetic clips" if synthetic else "this data", claims(runs)
     counts = Counter(claim.verdict for claim in found)
     tally = (
         f"Of {len(found)} claims, {counts[HOLDS]} hold, {counts[FAILS]} do not, and "
         f"{counts[WITHIN_SPREAD]} are within the spread over seeds."
     )
+    if len({run.seed for run in runs}) == 1:
+        return f"One seed has no spread, so on {clips} it gives no verdict."
     if (share := recovered(runs)) is None:
         return (
-            f"These runs on {clips} cannot test the main claim: they show no gap between dense "
+            f"On {clips}, the main claim cannot be tested: the runs show no gap between dense "
             f"and sparse replay beyond the spread over seeds. {tally}"
         )
     final = recovered(runs, "final_accuracy")

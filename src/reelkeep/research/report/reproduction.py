@@ -97,7 +97,9 @@ def _figure_5(results: Results) -> Section:
             plots += tsne_views(group)
     text = (
         "Test clips are cut down to the frames that memory would store, and filled in again. The "
-        "random prompt is one that training never saw. Each encoder has its own scale."
+        "random prompt is one that training never saw. That it does worse shows that a module "
+        "needs its own prompt, and not that the prompt has learned much. Each encoder has its own "
+        "scale."
     )
     table = _table(results, "figure-5", measure, rows_here)
     return Section("Figure 5: what is retrieved", text, plots, [table])

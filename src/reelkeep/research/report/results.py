@@ -212,6 +212,7 @@ def _setup(setups: list[Setup]) -> Setup:
         device=shared("device", None),
         protocol=shared("protocol", None),
         ablation=shared("ablation", None),
+        reproduction=shared("reproduction", None),
         metric=shared("metric", COMMON_METRIC),
         departures=lines("departures"),
         code_differences=lines("code_differences"),
