@@ -4,7 +4,7 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints-dev.txt
 UV := UV_PYTHON_DOWNLOADS=never $(BIN)/uv --quiet
 PYTEST := pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(PYTEST_ARGS)
-NOT_QUICK := research serve/test_page.py
+NOT_QUICK := research serve/test_page.py site/test_review_page.py
 WITHOUT_TORCH := tests/core tests/video tests/data
 # Compiling only the modules that get imported is minutes quicker than compiling all on install.
 unexport PYTHONDONTWRITEBYTECODE

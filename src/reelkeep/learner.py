@@ -19,8 +19,10 @@ from reelkeep.core.results import (
     ModelInfo,
     Move,
     Removal,
+    Suspect,
 )
 from reelkeep.core.settings import DEFAULT_PRESET
+from reelkeep.core.text import listed
 from reelkeep.data.clips import class_name
 from reelkeep.data.reading import PathLike, Reading
 from reelkeep.data.sources import (
@@ -45,6 +47,7 @@ from reelkeep.model.rejection import REJECT_RATE
 
 if TYPE_CHECKING:
     from reelkeep.model.forget import Forgetting, Removed
+    from reelkeep.model.reviewed import ReviewedWindow
 
 log = logging.getLogger(__name__)
 
@@ -392,7 +395,7 @@ class Learner(PredictionMethods):
         from reelkeep.inference.tune import tune
 
         labelled = open_data(data, reading=Reading(videos, tier, fps, gaps, whole_gaps=True))
-        result = tune(
+        tuned, result = tune(
             self._predictor().backend.model,
             labelled,
             alerts or {},
@@ -402,8 +405,9 @@ class Learner(PredictionMethods):
             camera=camera,
             skip_bad=skip_bad,
         )
-        rules = self._model.record.alerts | result.rules
-        self._model, self._prepared = self._model.changed(alerts=rules), None
+        model = self._model.changed(tunings=tuned.record.tunings)
+        self._model = model.with_alerts(tuned.record.alerts, tuned.onset_arrays)
+        self._prepared = None
         return result
 
     def forget_alert(self, name: str) -> None:
@@ -418,7 +422,7 @@ class Learner(PredictionMethods):
         rules = dict(self._model.record.alerts)
         if not rules.pop(class_name(name), None):
             raise DataError(f"The model has no alert {name!r}.")
-        self._model, self._prepared = self._model.changed(alerts=rules), None
+        self._model, self._prepared = self._model.with_alerts(rules, self._model.onset_arrays), None
 
     def clips(self) -> list[ClipInfo]:
         """List the clips that the model has learned, class by class."""
@@ -426,6 +430,22 @@ class Learner(PredictionMethods):
             ClipInfo(c.short_hash, c.name, label, c.group, None if c.task is None else c.task + 1)
             for label, c in self._model.record.examples
         ]
+
+    def suspects(self, label: str) -> dict[str, Suspect]:
+        """Find a class's clips that seem mislabelled, as `learn` does, of those with kept features.
+
+        Args:
+            label: The class.
+
+        Returns:
+            The suspects by the ids that `clips` gives them, the most doubtful first.
+
+        Raises:
+            DataError: The model has no such class.
+        """
+        from reelkeep.model.suspects import suspects_among
+
+        return suspects_among(self._model, label)
 
     def remove_clips(self, ids: str | Iterable[str], *, data: Inputs = ()) -> Removal:
         """Remove clips as `forget_clips` does, by the ids that `clips` gives them.
@@ -696,6 +716,7 @@ class Learner(PredictionMethods):
             kept_features=sum(clip.features_key in kept for _, clip in record.examples),
             cameras=tuple(sorted(record.cameras)),
             alerts=dict(record.alerts),
+            outdated_alerts=tuple(record.outdated_alerts),
         )
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -766,17 +787,29 @@ class Learner(PredictionMethods):
     def _change_to(self, model: Model, given: Sequence[DataSet] = ()) -> None:
         """Go on with a model that has other clips, labels or settings."""
         from reelkeep.model.held_out import calibrated
+        from reelkeep.model.onset import with_detectors_corrected
 
         self._warn_of_alerts(model, changed=True)
-        self._model, self._prepared = calibrated(model, given), None
+        self._model, self._prepared = with_detectors_corrected(calibrated(model, given)), None
+
+    def _set_windows(self, windows: Mapping[str, "ReviewedWindow | None"]) -> None:
+        """Follow verdicts on a site's events. No undo may bring back one that was taken back."""
+        from reelkeep.model.reviewed import with_windows
+
+        if (after := with_windows(self._model, windows)) is not self._model:
+            if set(self._model.record.examples) - set(after.record.examples):
+                self._erased |= self._lineage
+            self._change_to(after)
 
     def _warn_of_alerts(self, after: Model, changed: bool) -> None:
         for name in self._model.record.alerts:
             if name not in after.record.alerts:
                 log.warning("The alert %r is gone with its last class.", name)
-        if changed and after.record.alerts:
-            again = Remedy("To know their rates again, run {}.", Command("tune"))
-            log.info("The alerts were tuned before this change. %s", again)
+        if changed and (outdated := after.record.outdated_alerts):
+            again = Remedy("To know the rates again, run {}.", Command("tune"))
+            log.info(
+                "The model has changed much since the tuning of %s. %s", listed(outdated), again
+            )
 
     def _forgetting(self, given: list[DataSet]) -> "Forgetting":
         from reelkeep.model.forget import Forgetting
@@ -785,7 +818,9 @@ class Learner(PredictionMethods):
         return Forgetting.of(self._model, given, self._resumed)
 
     def _go_on_from(self, removed: "Removed") -> Removal:
-        self._change_to(removed.model, removed.given)
+        from reelkeep.model.onset import without_forgotten_detectors
+
+        self._change_to(without_forgotten_detectors(self._model, removed.model), removed.given)
         self._erased |= self._lineage
         self._erasure |= removed.erasure
         return removed.report

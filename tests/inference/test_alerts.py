@@ -15,6 +15,7 @@ from reelkeep import AlertRule, DataError, Export, Learner
 from reelkeep.data.clips import Clip
 from reelkeep.inference.alerts import Alarm, Evidence
 from reelkeep.inference.evaluate_alerts import Recording, Scored, outcome, poisson_interval
+from reelkeep.inference.events import NearMiss
 from reelkeep.inference.predictor import ModelBackend
 from reelkeep.model.thresholds import Thresholds
 from support.samples import write_recording
@@ -51,7 +52,7 @@ def test_an_alert_is_raised_exactly_if_its_score_holds(scores, hold):
 
 def test_an_alarm_that_never_stops_is_a_false_one():
     recording = Recording(Path("a.mp4"), [Clip(Path("a.mp4"), "a", "", 0, 5)])
-    scored = Scored(recording, 3600, ["a"], [*range(1, 3601)], [np.ones(1)] * 3600)
+    scored = Scored(recording, 3600, ["a"], [*range(1, 3601)], [np.ones(1)] * 3600, None)
     metrics = outcome("alarm", RULE, [(scored, scored.evidence(["a"]))]).metrics
     assert (metrics.found, metrics.false) == (1, 1)
 
@@ -215,3 +216,51 @@ def test_what_cannot_be_tuned_says_why(cli, model, tmp_path):
         "share one window"
         in cli("tune", model, days, "--alert", "b=green", "--window", 2, code=2).err
     )
+
+
+def test_an_onset_raises_an_alert_that_lasts_while_its_classes_do():
+    alarm, rule = Alarm(), replace(RULE, threshold=0.99, onset=0.4)
+    windows = [(0.6, 0), (0.1, 0.5), (0.6, 0), (0.6, 0), (0, 0), (0, 0), (1, 0)]
+    found = (alarm.add(rule, Evidence(n, w[0], "a", w[1])) for n, w in enumerate(windows))
+    assert [each[:2] for each in found if each] == [("start", 1), ("end", 3), ("start", 6)]
+
+
+def test_a_near_miss_is_the_best_window_of_a_stretch_that_raises_nothing():
+    def near_misses(scores):
+        alarm, near, found = Alarm(), NearMiss(), []
+        for second, score in enumerate(scores):
+            alarm.add(RULE, window := Evidence(second, score, "a"))
+            found.append(near.add(RULE, window, second, alarm.is_raised))
+        return [features for _, features in filter(None, found)]
+
+    assert near_misses([0, 0.35, 0.45, 0.4, 0.4, 0.4, 0.4, 0, 0.4, 0, 0]) == [2, 8]
+    assert near_misses([0.4, 0.6, 0.4, 0.4, 0.4, 0.4, 0, 0.2, 0, 0]) == []
+
+
+@pytest.mark.slow
+def test_an_onset_detector_finds_what_the_classes_cannot_and_goes_with_its_recordings(
+    model, tmp_path, caplog
+):
+    """Red is an event only right after blue, which a window of its beginning shows."""
+    rows = ["path,label,start,end"]
+    for day in range(6):
+        story = {"green": 2 + day % 2, "#f00": 2, "lime": 1, "blue": 2, "red": 2, "#080": 1}
+        write_recording(tmp_path / f"{day}.mp4", story, crf=str(20 + day))
+        rows.append(f"{day}.mp4,red,{7 + day % 2},{9 + day % 2}")
+    (days := tmp_path / "days.csv").write_text("\n".join(rows[:-1]))
+    (unseen := tmp_path / "unseen.csv").write_text("\n".join([rows[0], rows[-1]]))
+    with Learner.open(model) as learner:
+        learner.learn(days)
+        tuned = learner.tune(days, {"fire": "red"}, false_per_hour=400)
+        learner.export(tmp_path / "model.onnx")
+    assert tuned.rules["fire"].onset and tuned.alerts["fire"].found == 5
+
+    learner = Learner.load(model)
+    (raised,) = learner.evaluate_alerts(unseen).raised
+    assert not raised.false
+    events = Export(tmp_path / "model.onnx").watch(tmp_path / "5.mp4")
+    assert [each.time for each in events if each.alert] == [raised.start, raised.end]
+
+    learner.forget_clips(tmp_path / "0.mp4")
+    assert learner.info().alerts["fire"].onset is None and not learner._model.onset_arrays
+    assert "lost its onset detector" in caplog.text

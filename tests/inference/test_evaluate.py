@@ -112,7 +112,7 @@ def test_the_report_is_one_page_that_shows_the_worst_clips(cli, tiny, tmp_path):
         cli("evaluate", tmp_path / "model", data, "--report", report, "--json").json["clips"] == 2
     )
     page = BeautifulSoup(report.read_bytes(), "html.parser")
-    assert not page.find("script") and "Accuracy: 50.0% on 2 clips" in page.text
+    assert len(page.find_all("script")) == 1 and "Accuracy: 50.0% on 2 clips" in page.text
     kinds = [image["src"].partition(";")[0] for image in page.find_all("img")]
     assert kinds == ["data:image/svg+xml", "data:image/svg+xml", "data:image/jpeg"]
     assert f"blue was taken for {name}" in page.find(id="worst").text

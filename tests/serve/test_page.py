@@ -2,13 +2,16 @@
 
 import re
 import shutil
+import threading
 
 import pytest
 from playwright.sync_api import expect
 
 from reelkeep import Learner, read_frames
+from reelkeep.inference.predictor import ModelBackend
+from support.browser import assert_fits, press, wait_until
 from support.odd_videos import truncate
-from support.samples import write_recording
+from support.samples import write_classes, write_recording
 from support.serving import serving
 
 NAME = "<b>x</b>"
@@ -38,10 +41,6 @@ COUNT_OPEN_PREDICTIONS = """() => {
 
 def videos(clips, colour):
     return sorted(clips.glob(f"{colour}/*"))
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def submit(page, label, files):
@@ -80,15 +79,6 @@ def drag(page, selector, first, last):
     for (x, y), button in (first, page.mouse.down), (last, page.mouse.up):
         page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"])
         button()
-
-
-def wait_until(page, condition):
-    """Playwright's own way evaluates text in the page, which its security policy forbids."""
-    page.evaluate(
-        f"async () => {{ const end = Date.now() + 60000; while (!({condition})) {{"
-        "if (Date.now() > end) throw Error('It never held.');"
-        "await new Promise((resume) => setTimeout(resume, 20)); } }"
-    )
 
 
 def test_teach_and_recognise(page, clips, tiny, tmp_path):
@@ -264,9 +254,6 @@ def test_the_list_of_clips_grows_and_keeps_the_good_ones(page, model, clips, tin
         expect(page.locator("#teach-status")).to_contain_text("Learned 2 clips of green.")
         expect(page.locator("#teach-error")).to_be_hidden()
 
-        drop(page, "#clips", [clips])
-        expect(page.locator("#teach-error")).to_contain_text(re.compile(r"\(blue, .* be one class"))
-        press(page, "Remove all")
         drop(page, "#clips", [folder])
         expect(page.locator("#chosen")).to_have_text("3 clips; 1 other file left out")
         press(page, "Remove all")
@@ -291,12 +278,13 @@ def test_a_timeline_on_a_phone_teaches_its_stretches(page, model, clips, tiny, t
         assert 3.5 < page.evaluate("player.currentTime") < 5.5
 
         page.locator("#doubts button").get_by_text("unknown").click()
-        assert float(page.input_value("#stretch-start")) == pytest.approx(6, abs=0.6)
+        assert 6 < float(page.input_value("#stretch-start")) < 7.2  # Clear of its neighbour.
         expect(page.locator("#stretch-end")).to_have_value("12")
         drag(page, "#strip", (0.5, 0.5), (0.75, 0.5))
         page.get_by_label("Its class").fill("white")
         press(page, "Teach the stretch")
         expect(page.locator("#stretch-status")).to_contain_text("Learned 3 clips of white.")
+        expect(page.locator("#again")).to_be_in_viewport(ratio=0.9)
         press(page, "Look again")
         expect(segments).to_have_text(["red", "blue", "white", "unknown"])
 
@@ -347,6 +335,11 @@ def test_the_camera_records_a_class_and_answers_live(page, model, tiny, tmp_path
         expect(page.locator("#teach-status")).to_contain_text(re.compile("Learned . clips of yel"))
         expect(page.locator("#live-answer")).to_have_text("yellow")
 
+        page.route("**/api/predict", lambda route: held.append(route), times=1)
+        expect(page.locator("#live-note")).to_contain_text("No current answer")
+        expect(page.locator("#live-answer")).to_be_empty()
+        held[1].abort()
+
         page.evaluate("window.track = camera.srcObject.getTracks()[0]")
         press(page, "Stop the camera")
         assert page.evaluate("track.readyState") == "ended"
@@ -357,5 +350,125 @@ def test_a_read_only_page_outside_a_secure_context_says_what_it_lacks(page, mode
         page.goto(f"http://videos.test:{server.port}/#token=a")
         expect_classes(page, "blue", "red")
         expect(page.locator("#camera-note")).to_contain_text("over HTTPS or on localhost")
-        expect(page.locator("button:visible")).to_have_text(["Start the camera"])
+        press(page, "List the clips of red")
+        expect(page.locator("#class-clips li")).to_have_count(3)
+        buttons = ["Start the camera", "blue", "red", "Close"]
+        expect(page.locator("button:visible")).to_have_text(buttons)
         expect(page.locator("#camera-switch")).to_be_disabled()
+
+
+def test_a_new_model_starts_with_teaching_and_takes_a_class_per_folder(
+    sized_page, clips, tiny, tmp_path
+):
+    page = sized_page
+    with serving(tmp_path / "new", tiny, token="a") as server:
+        page.goto(f"{server.url}#token=a")
+        expect(page.get_by_label("Name of a new")).to_be_focused()
+        expect(page.locator("#welcome")).to_be_in_viewport()
+        assert page.evaluate("scrollY") == 0
+        teach(page, "red", videos(clips, "red"))
+        page.set_input_files("#clip", clips / "red/0.mp4")
+        expect(page.locator("#explanation")).to_contain_text("the only class")
+        expect(page.locator("#prediction")).not_to_contain_text("%")
+
+        for colour in "blue", "green":
+            drop(page, "#clips", [clips / colour])
+            expect_listed(page, 3)
+        drop(page, "#clips", [write_classes(tmp_path / "more", ["white", "pink"], [0, 1])])
+        expect(page.locator("#further-classes li")).to_have_count(3)
+        assert_fits(page)
+        press(page, "Add above pink")
+        press(page, "Teach 3 classes")
+        outcome = re.compile("5 clips of blue. Learned 3 clips of green. Learned 2 clips of white")
+        expect(page.locator("#teach-status")).to_contain_text(outcome)
+
+        other = page.context.new_page()
+        other.goto(server.url)
+        expect_classes(other, "red", "blue", "green", "white")
+
+
+def test_a_class_lists_its_clips_and_they_can_be_moved_or_removed(
+    sized_page, clips, tiny, tmp_path
+):
+    page, folder = sized_page, write_classes(tmp_path / "clips", ["red", "blue"], range(9))
+    stray = (folder / "blue/8.mp4").rename(folder / "red/z<i>.mp4")
+    long = "washing_between_the_fingers with interlaced fingertips"
+    with Learner.open(tmp_path / "model", backbone=tiny) as learner:
+        learner.learn({"red": folder / "red", long: folder / "blue"})
+
+    def counts():
+        return Learner.load(tmp_path / "model").info().clips
+
+    with serving(tmp_path / "model", tiny) as server:
+        page.goto(server.url)
+        press(page, "List the clips of red")
+        listed = page.locator("#class-clips li")
+        expect(listed).to_have_count(10)
+        expect(listed.first).to_contain_text(f"{stray}Looks like “{long}”")
+        assert_fits(page)
+        press(page, f"Move there {stray}")
+        expect(listed).to_have_count(9)
+        press(page, f"Remove {folder / 'red/0.mp4'}")
+        press(page, "Remove")
+        expect(listed).to_have_count(8)
+        press(page, f"Move {folder / 'red/1.mp4'}")
+        page.get_by_label("New name").fill(NAME)
+        press(page, "Move")
+        expect(listed).to_have_count(7)
+        assert counts() == {"red": 7, long: 9, NAME: 1} and not page.locator("b, i").count()
+
+        press(page, f"Rename {NAME}")
+        page.get_by_label("New name").fill("red")
+        press(page, "Rename")
+        press(page, "Join")
+        expect_classes(page, "red", long)
+        press(page, "Rename red")
+        page.get_by_label("New name").fill("crimson")
+        press(page, "Rename")
+        expect_classes(page, "crimson", long)
+        teach(page, "red", videos(clips, "green"))
+        assert counts() == {"crimson": 8, long: 9, "red": 3}
+
+
+def test_a_timeline_shows_its_progress_can_be_stopped_and_keeps_its_colours(
+    page, model, tiny, tmp_path, monkeypatch
+):
+    real, ended = ModelBackend.score_windows, threading.Event()
+
+    def slowly(backend, pictures, stride):
+        try:
+            yield from real(backend, (ended.wait(0.05) or each for each in pictures), stride)
+        finally:
+            ended.set()
+
+    def colours(name, story):
+        page.set_input_files("#recording", write_recording(tmp_path / name, story))
+        expect(page.locator("#segments button")).to_have_text(list(story))
+        return {bar.inner_text(): bar.evaluate("(e) => e.style.background") for bar in bars.all()}
+
+    bars = page.locator("#bars span")
+    with serving(model, tiny) as server:
+        page.goto(server.url)
+        assert colours("a.mp4", {"red": 2, "blue": 2}) == colours("b.mp4", {"blue": 2, "red": 2})
+        monkeypatch.setattr(ModelBackend, "score_windows", slowly)
+        page.set_input_files("#recording", write_recording(tmp_path / "day.mp4", {"red": 200}))
+        expect(page.locator("#try-share")).to_have_text(re.compile(r"[1-9]\d?% of day.mp4"))
+        press(page, "Stop looking")
+        expect(page.locator("#try-status")).to_have_text("Stopped looking at day.mp4.")
+        assert ended.wait(30)  # The whole of it would take 80 s.
+
+
+def test_a_report_names_weak_classes_first_and_its_table_sorts(page, cli, model, clips, tmp_path):
+    rows = [f"{clips}/red/{n}.mp4,{label}" for n, label in enumerate(["red", "red", "blue"])]
+    rows += [f"{clips}/blue/0.mp4,blue"]
+    (data := tmp_path / "test.csv").write_text("\n".join(["path,label", *rows]))
+    cli("evaluate", model, data, "--report", tmp_path / "report.html")
+    page.goto((tmp_path / "report.html").as_uri())
+    weakest = "blue: 50% of its 2 clips are found, and the rest are most often taken for red."
+    expect(page.locator("aside li").first).to_have_text(weakest)
+    names, heading = page.locator("#classes td:first-child"), page.get_by_text("precision %")
+    expect(names).to_have_text(["blue", "red"])
+    heading.click()
+    expect(names).to_have_text(["red", "blue"])
+    heading.click()
+    expect(names).to_have_text(["blue", "red"])

@@ -1,12 +1,13 @@
 import json
 import shutil
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
 from reelkeep import Learner
+from support.browser import browser, page, sized_page  # noqa: F401
 from support.samples import write_recording
-from support.streaming import http_server
+from support.streaming import http_server, jpeg, send_motion_jpeg
 
 
 @pytest.fixture(autouse=True)
@@ -24,6 +25,36 @@ def tuned_model(colour_model, tmp_path_factory):
         learner.tune(folder / "day.csv", {"fire": "red"})
         learner.export(folder / "model.onnx")
     return folder / "model"
+
+
+@pytest.fixture
+def camera():
+    """Start a camera, whose `colour` can be changed. With None it hangs up."""
+
+    def start(colour, noise=20):
+        def answer(request):
+            colours = iter(lambda: answer.colour, None)
+            send_motion_jpeg(request, (jpeg(each, noise) for each in colours))
+
+        answer.colour, answer.url = colour, stack.enter_context(http_server(answer))
+        return answer
+
+    with ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture
+def site_file(tuned_model, tmp_path):
+    shutil.copytree(tuned_model, tmp_path / "model")
+
+    def write(cameras, **more):
+        sources = {k: v if isinstance(v, dict) else {"source": v} for k, v in cameras.items()}
+        (path := tmp_path / "site.yaml").write_text(
+            json.dumps({"model": "model", "cameras": sources} | more)
+        )
+        return path
+
+    return write
 
 
 @pytest.fixture

@@ -4,18 +4,17 @@ import io
 import json
 import os
 import shutil
-import sqlite3
 import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import av
 import numpy as np
 import pytest
 
-from reelkeep import Learner, Site
+from reelkeep import Learner
 from reelkeep.encoders import encoding
 from reelkeep.inference.predictor import ModelBackend
 from reelkeep.site import health, reloading
@@ -24,6 +23,7 @@ from reelkeep.site.mqtt import Mqtt
 from reelkeep.site.site_file import ClipSettings, MqttSettings, SiteFile
 from reelkeep.site.turns import Turns
 from support.samples import write_classes, write_recording
+from support.sites import running, stored
 from support.streaming import (
     MOSQUITTO,
     PASSWORD,
@@ -40,56 +40,6 @@ from support.streaming import (
 
 pytest.importorskip("yaml")
 needs_broker = pytest.mark.skipif(not MOSQUITTO, reason="needs the MQTT broker mosquitto")
-
-
-@pytest.fixture
-def camera():
-    """Start a camera, whose `colour` can be changed. With None it hangs up."""
-
-    def start(colour, noise=20):
-        def answer(request):
-            colours = iter(lambda: answer.colour, None)
-            send_motion_jpeg(request, (jpeg(each, noise) for each in colours))
-
-        answer.colour, answer.url = colour, stack.enter_context(http_server(answer))
-        return answer
-
-    with ExitStack() as stack:
-        yield start
-
-
-@pytest.fixture
-def site_file(tuned_model, tmp_path):
-    shutil.copytree(tuned_model, tmp_path / "model")
-
-    def write(cameras, **more):
-        sources = {k: v if isinstance(v, dict) else {"source": v} for k, v in cameras.items()}
-        (path := tmp_path / "site.yaml").write_text(
-            json.dumps({"model": "model", "cameras": sources} | more)
-        )
-        return path
-
-    return write
-
-
-@contextmanager
-def running(path):
-    """Yield the list of events, and a function that waits for one with the given fields."""
-    stop, events = threading.Event(), []
-    (thread := threading.Thread(target=Site(path).run, args=(stop, events.append))).start()
-
-    def wait(**fields):
-        return eventually(lambda: [e for e in events if fields.items() <= vars(e).items()])[0]
-
-    try:
-        yield events, wait
-    finally:
-        stop.set()
-        thread.join()
-
-
-def stored(folder, query="SELECT body FROM events ORDER BY number"):
-    return [row[0] for row in sqlite3.connect(folder / "site-data/events.sqlite").execute(query)]
 
 
 def mqtt(port, **more):
@@ -142,7 +92,7 @@ def test_cameras_share_an_encoder_and_fail_alone(
 @pytest.mark.slow
 def test_a_camera_that_is_never_scored_is_lost_until_it_is(site_file, camera, monkeypatch):
     monkeypatch.setattr(health, "LOST_SECONDS", 1)
-    monkeypatch.setattr("reelkeep.site.site.RESTART_SECONDS", 0)
+    monkeypatch.setattr("reelkeep.site.camera.RESTART_SECONDS", 0)
     path = site_file({"ward": camera("green").url})
     with monkeypatch.context() as patch:
         patch.setattr(ModelBackend, "score_window", lambda *_: 1 / 0)

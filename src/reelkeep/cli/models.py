@@ -38,6 +38,8 @@ def info(model: options.ModelToRead, as_json: options.Json = False) -> None:
     if about.alerts:
         rules = (f"{name}={','.join(rule.classes)}" for name, rule in about.alerts.items())
         facts["alerts"] = "; ".join(rules)
+    if about.outdated_alerts:
+        facts["to tune"] = ", ".join(about.outdated_alerts)
     if about.cameras:
         facts["cameras"] = ", ".join(about.cameras)
     for name, fact in facts.items():

@@ -129,6 +129,7 @@ class AlertRule:
         window: The length of a window.
         stride: The time between windows.
         hold: How long windows must go on counting before the alert is raised. With 0, one does.
+        onset: The score of its onset detector at which a window counts too, or None without one.
     """
 
     classes: tuple[str, ...]
@@ -136,6 +137,7 @@ class AlertRule:
     window: float
     stride: float
     hold: float
+    onset: float | None = None
 
 
 @dataclass(frozen=True)
@@ -322,6 +324,7 @@ class ModelInfo:
         kept_features: The number of clips whose features the model keeps.
         cameras: The names of the cameras that it is calibrated to.
         alerts: Its alerts, by name.
+        outdated_alerts: Those that should be tuned again, since many clips have come or gone.
     """
 
     method: str
@@ -338,3 +341,4 @@ class ModelInfo:
     kept_features: int = 0
     cameras: tuple[str, ...] = ()
     alerts: dict[str, AlertRule] = field(default_factory=dict)
+    outdated_alerts: tuple[str, ...] = ()

@@ -8,6 +8,8 @@ from reelkeep.core.results import AlertRule
 
 # An alert ends once its score has been below the threshold for this many windows' length.
 RELEASE_WINDOWS = 2
+# An onset detector sees only the beginning, so its alert lasts while the classes have this score.
+LASTING_SCORE = 0.5
 
 
 class Change(NamedTuple):
@@ -20,19 +22,35 @@ class Change(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """A window that ends at `seconds`: an alert's score in it, and its best class there."""
+    """A window that ends at `seconds`: an alert's scores in it, and its best class there."""
 
     seconds: float
     score: float
     label: str
+    onset: float = 0
 
     @classmethod
     def of(
-        cls, classes: Sequence[str], seconds: float, names: Sequence[str], scores: Floats
+        cls,
+        classes: Sequence[str],
+        seconds: float,
+        names: Sequence[str],
+        scores: Floats,
+        onset: float = 0,
     ) -> "Evidence":
         """The classes' probabilities are added. Whether the window is unknown plays no part."""
         own = [(float(scores[n]), name) for n, name in enumerate(names) if name in classes]
-        return cls(seconds, sum(score for score, _ in own), max(own, default=(0, ""))[1])
+        return cls(seconds, sum(score for score, _ in own), max(own, default=(0, ""))[1], onset)
+
+    def counts(self, rule: AlertRule, raised: bool) -> bool:
+        if rule.onset is None:
+            return self.score >= rule.threshold
+        least = min(rule.threshold, LASTING_SCORE) if raised else rule.threshold
+        return self.score >= least or self.onset >= rule.onset
+
+    def closeness(self, rule: AlertRule) -> float:
+        """Return the share of its thresholds that the window reaches."""
+        return max(self.score / rule.threshold, self.onset / rule.onset if rule.onset else 0)
 
 
 class Alarm:
@@ -43,8 +61,12 @@ class Alarm:
         self._since: float | None = None
         self._last, self._total, self._windows = 0.0, 0.0, 0
 
+    @property
+    def is_raised(self) -> bool:
+        return self._raised is not None
+
     def add(self, rule: AlertRule, window: Evidence) -> Change | None:
-        if window.score < rule.threshold:
+        if not window.counts(rule, self.is_raised):
             self._since = None
             over = window.seconds - self._last >= RELEASE_WINDOWS * rule.window
             return self.end() if over else None
@@ -53,7 +75,7 @@ class Alarm:
             if self._raised is None:
                 self._total, self._windows = 0, 0
         self._last, self._windows = window.seconds, self._windows + 1
-        self._total += window.score
+        self._total += max(window.score, min(window.onset, 1))
         # A stride is rounded to whole frames, so the hold is met to within half of one.
         if self._raised is not None or window.seconds - self._since < rule.hold - rule.stride / 2:
             return None
@@ -75,13 +97,15 @@ class Alarms:
         self._alarms: dict[str, Alarm] = {}
 
     def add(
-        self, rules: Mapping[str, AlertRule], seconds: float, names: Sequence[str], scores: Floats
+        self, rules: Mapping[str, AlertRule], evidence: Mapping[str, Evidence]
     ) -> Iterator[tuple[str, Change]]:
         yield from self.end(but=rules)
         for name, rule in rules.items():
-            window = Evidence.of(rule.classes, seconds, names, scores)
-            if change := self._alarms.setdefault(name, Alarm()).add(rule, window):
+            if change := self._alarms.setdefault(name, Alarm()).add(rule, evidence[name]):
                 yield name, change
+
+    def is_raised(self, name: str) -> bool:
+        return self._alarms[name].is_raised
 
     def end(self, but: Mapping[str, AlertRule] = {}) -> Iterator[tuple[str, Change]]:
         for name in [name for name in self._alarms if name not in but]:

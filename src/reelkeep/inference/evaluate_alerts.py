@@ -2,6 +2,9 @@
 
 import logging
 import math
+import os
+import tempfile
+import weakref
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -10,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reelkeep.core.arrays import Floats
+from reelkeep.core.arrays import Floats, Ints
 from reelkeep.core.errors import Command, DataError, ModelError, Remedy, UnusableClipsError
 from reelkeep.core.evaluation import AlertEvaluation, AlertMetrics, MissedEvent, RaisedAlert
 from reelkeep.core.files import CLIP_DIGITS
@@ -18,6 +21,7 @@ from reelkeep.core.results import AlertRule, Problem
 from reelkeep.core.spans import Spans
 from reelkeep.core.text import counted
 from reelkeep.data.clips import Clip, ClipSet
+from reelkeep.data.feature_set import ComputedRows, Rows
 from reelkeep.data.gaps import span
 from reelkeep.data.sources import DataSet
 from reelkeep.encoders.views import rendering_for
@@ -64,16 +68,43 @@ class Scored(NamedTuple):
     names: list[str]
     ends: list[float]
     scores: list[Floats]
+    features: Rows
 
-    def evidence(self, classes: Sequence[str]) -> list[Evidence]:
-        windows = zip(self.ends, self.scores, strict=True)
-        return [Evidence.of(classes, end, self.names, scores) for end, scores in windows]
+    def evidence(self, classes: Sequence[str], onsets: Floats | None = None) -> list[Evidence]:
+        own = [0] * len(self.ends) if onsets is None else onsets.tolist()
+        windows = zip(self.ends, self.scores, own, strict=True)
+        return [Evidence.of(classes, end, self.names, row, onset) for end, row, onset in windows]
 
     def events(self, classes: Sequence[str], window: float) -> list[tuple[float, float]]:
         """Stretches of the classes are one event if less than a window lies between them."""
         own = (span(c, self.seconds) for c in self.recording.stretches if c.label in classes)
         joined = Spans((start, end + window) for start, end in own)
         return [(start, end - window) for start, end in joined.edges.tolist()]
+
+
+class Spill:
+    """Windows' features in a file without a name, since a day's take gigabytes."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._last: Floats | None = None
+        self._place = 0
+
+    def add(self, features: Floats) -> int:
+        """Return their place. Still windows share one."""
+        if features is not self._last:
+            self._last, self._place = features, self._file.seek(0, os.SEEK_END)
+            np.save(self._file, features)
+        return self._place
+
+    def read(self, places: Ints) -> Floats:
+        def at(place: int) -> Floats:
+            self._file.seek(place)
+            features: Floats = np.load(self._file)
+            return features
+
+        return np.array(list(map(at, places.tolist())))
 
 
 class Outcome(NamedTuple):
@@ -97,8 +128,13 @@ def evaluate_alerts(
             Remedy("{} holds each recording out.", Command("tune")),
         )
     rule = next(iter(rules.values()))
-    scored = [score_windows(predictor, each, rule.window, rule.stride) for each in recordings]
-    return summed_up(rules, scored, problems, learned_from=seen)
+    spill = Spill()
+    scored = [score_windows(predictor, r, rule.window, rule.stride, spill) for r in recordings]
+    onsets = {
+        name: [detector.scores(each.features) for each in scored]
+        for name, detector in predictor.backend.onsets.items()
+    }
+    return summed_up(rules, scored, onsets, problems, learned_from=seen)
 
 
 def labelled_recordings(
@@ -132,7 +168,11 @@ def labelled_recordings(
 
 
 def score_windows(
-    predictor: Predictor[ModelBackend], recording: Recording, window: float, stride: float
+    predictor: Predictor[ModelBackend],
+    recording: Recording,
+    window: float,
+    stride: float,
+    spill: Spill,
 ) -> Scored:
     """Score the very windows that `watch` takes from a file."""
     backend, length = predictor.backend.caching(recording.stretches[0]), predictor.window_frames
@@ -140,26 +180,32 @@ def score_windows(
     step, flaws, scorer = duration / len(times), Flaws(), WindowScorer()
     frames = stream_frames(recording.path, times, rendering_for(*backend.specs), flaws)
     steps, ends, scores = stride_frames(predictor, stride, window, step), [], []
+    places: list[int] = []
     count = math.ceil((len(times) - length) / steps) + 1
     with backend.progress.stage(f"Reading {recording.path.name}", count) as advance:
         for each in every_window(frames, backend.specs, steps):
             ends.append((each.start + length) * step)
-            scores.append(scorer.score(backend, each)[1])
+            encoded, own, _ = scorer.score(backend, each)
+            scores.append(own)
+            places.append(spill.add(encoded.features))
             advance()
     read = max(ends, default=0)
     for flaw in described_flaws(flaws, read, step, ends_early=read < duration - step):
         log.warning("%s: %s", recording.path, flaw)
-    return Scored(recording, read, backend.names, ends, scores)
+    features = ComputedRows(spill.read, backend.model.classifier.shape[:2], np.array(places, int))
+    return Scored(recording, read, backend.names, ends, scores, features)
 
 
 def summed_up(
     rules: Mapping[str, AlertRule],
     scored: Sequence[Scored],
+    onsets: Mapping[str, Sequence[Floats]],
     problems: Sequence[Problem],
     learned_from: int,
 ) -> AlertEvaluation:
+    """`onsets` has each recording's onset scores, for the alerts that have a detector."""
     outcomes = {
-        name: outcome(name, rule, [(each, each.evidence(rule.classes)) for each in scored])
+        name: outcome(name, rule, with_evidence(scored, rule.classes, onsets.get(name)))
         for name, rule in rules.items()
     }
     return AlertEvaluation(
@@ -172,6 +218,12 @@ def summed_up(
         learned_from=learned_from,
         problems=tuple(problems),
     )
+
+
+def with_evidence(
+    scored: Sequence[Scored], classes: Sequence[str], onsets: Sequence[Floats] | None
+) -> list[tuple[Scored, list[Evidence]]]:
+    return [(s, s.evidence(classes, onsets[n] if onsets else None)) for n, s in enumerate(scored)]
 
 
 def hours_of(scored: Sequence[Scored]) -> float:

@@ -1,26 +1,29 @@
 """Turning the answers of a stream's windows into events: an action or an alert starts or ends."""
 
 import uuid
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 from reelkeep.core.arrays import Floats
 from reelkeep.core.results import AlertRule, WatchEvent
-from reelkeep.inference.alerts import Alarms, Change
+from reelkeep.inference.alerts import RELEASE_WINDOWS, Alarms, Change, Evidence
 from reelkeep.inference.predictor import Backend, Decision, Predictor, WindowPrediction
 from reelkeep.inference.smoothing import OnlineSmoother
+from reelkeep.model.reviewed import source_digest
 
 REMEMBERED_WINDOWS = 32
+NEAR = 0.6  # A window that reaches this share of an alert's threshold is a near miss.
 
 
 class Notice(NamedTuple):
-    """An event, and for a start the features of the window that it was seen in."""
+    """An event. A start has the features of its window, and the digest of what made them."""
 
     event: WatchEvent
     features: Floats | None = None
+    source: str | None = None
 
 
 def new_id() -> str:
@@ -34,10 +37,20 @@ def time_of_day(seconds: float) -> str:
 class StreamEvents:
     """The events of one connection, whose frames lie `step` seconds apart.
 
-    It began `since` seconds after the first frame that was watched.
+    It began `since` seconds after the first frame that was watched. `nearly_raised` is told of
+    near misses, which are no events.
     """
 
-    def __init__(self, since: float, step: float, hold: int, camera: str | None) -> None:
+    def __init__(
+        self,
+        since: float,
+        step: float,
+        hold: int,
+        camera: str | None,
+        nearly_raised: Callable[[Notice], None],
+    ) -> None:
+        self._nearly_raised, self._near = nearly_raised, defaultdict[str, NearMiss](NearMiss)
+        self._source: str | None = None
         self._since, self._step, self._camera = since, step, camera
         # When the first frame came, going by each recent window. A camera's clock drifts.
         self._beginnings: deque[float] = deque(maxlen=REMEMBERED_WINDOWS)
@@ -64,7 +77,21 @@ class StreamEvents:
             del self._features[min(self._features)]
         end = (window.start + length) * self._step
         self._beginnings.append(arrived - end + self._step / 2)
-        yield from self._of_alerts(self._alarms.add(rules, end, predictor.names, answer.scores))
+        onsets = predictor.backend.onsets.items()
+        onset = {name: own.scores(window.features[None]).item() for name, own in onsets}
+        evidence = {
+            name: Evidence.of(rule.classes, end, predictor.names, answer.scores, onset.get(name, 0))
+            for name, rule in rules.items()
+        }
+        self._source = source_digest(predictor.backend.specs)
+        yield from self._of_alerts(self._alarms.add(rules, evidence))
+        for name, own in evidence.items():
+            raised = self._alarms.is_raised(name)
+            if missed := self._near[name].add(rules[name], own, window.features, raised):
+                peak, features = missed
+                decision = Decision(peak.label, False, peak.score)
+                event = self._event("start", peak.seconds, decision, new_id(), name)
+                self._nearly_raised(Notice(event, features, self._source))
         # Where windows were skipped, this one's answer stands in.
         covered = 0 if self._last is None else self._last + length
         for start in *range(covered, window.start, length), window.start:
@@ -89,10 +116,36 @@ class StreamEvents:
         if kind == "start":
             self._ids[alert] = new_id()
             features = self._features[min(self._features, key=lambda at: abs(at - seconds))]
+        event = self._event(kind, seconds, decision, self._ids[alert], alert)
+        return Notice(event, features, self._source)
+
+    def _event(
+        self, kind: str, seconds: float, decision: Decision, own: str, alert: str | None
+    ) -> WatchEvent:
         (label, unknown, score), at = decision, time_of_day(min(self._beginnings) + seconds)
         since = round(self._since + seconds, 3)
-        own = self._ids[alert], self._camera, alert
-        return Notice(WatchEvent(kind, label, since, score, unknown, at, *own), features)
+        return WatchEvent(kind, label, since, score, unknown, at, own, self._camera, alert)
+
+
+class NearMiss:
+    """Finds the best window of each stretch that comes near an alert, if none is raised soon."""
+
+    def __init__(self) -> None:
+        self._peak: tuple[Evidence, Floats] | None = None
+        self._accounted_for = False
+
+    def add(
+        self, rule: AlertRule, window: Evidence, features: Floats, raised: bool
+    ) -> tuple[Evidence, Floats] | None:
+        closeness, peak = window.closeness(rule), self._peak
+        if raised or (peak and window.seconds - peak[0].seconds >= RELEASE_WINDOWS * rule.window):
+            self._peak, self._accounted_for = None, True
+            return None if raised else peak
+        if closeness < NEAR:
+            self._accounted_for = False
+        elif not self._accounted_for and not (peak and peak[0].closeness(rule) >= closeness):
+            self._peak = window, features
+        return None
 
 
 class Boundary(NamedTuple):

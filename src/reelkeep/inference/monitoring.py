@@ -4,11 +4,15 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 from reelkeep.core.errors import Option, Remedy, SettingsError, import_extra
 from reelkeep.inference.predictor import Decision
 from reelkeep.video.live import StreamObserver
 from reelkeep.video.reader import TimedFrame
+
+if TYPE_CHECKING:
+    from reelkeep.inference.events import Notice
 
 RECENT_PREDICTIONS = 100
 LATENCY_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
@@ -51,6 +55,9 @@ class Monitor(StreamObserver):
 
     def answered(self, decision: Decision, seconds: float, still: bool) -> None:
         """A window got its answer, `seconds` after its last frame arrived."""
+
+    def nearly_raised(self, notice: "Notice") -> None:
+        """A window came near an alert's threshold, and no alert followed."""
 
     def watching(self, frames: Iterable[TimedFrame]) -> Iterable[TimedFrame]:
         """Return a connection's sampled frames, which it may look at on their way."""

@@ -32,15 +32,18 @@ if TYPE_CHECKING:
     from reelkeep.inference.transitions import TransitionModel
     from reelkeep.inference.windows import FittedFrame, Window, WindowEncoding
     from reelkeep.inference.zero_shot import ZeroShot
+    from reelkeep.model.onset import OnsetDetector
 
 log = logging.getLogger(__name__)
+
+LIVE_REJECT_RATE, HIGHEST_LIVE_THRESHOLD = 2, 0.85
 
 Measure = tuple[float, float]
 """A clip's familiarity, and its scene distance."""
 ClipOutput = tuple[str, Floats, Measure | None]
 """A clip's name, its probability for each class, and its measure if that was taken."""
 WindowOutput = tuple["Window", Floats, Measure]
-"""The same for a window."""
+"""The same for a window, whose features are without the camera's offset."""
 
 
 class Decision(NamedTuple):
@@ -79,6 +82,10 @@ class Backend(Protocol):
     @property
     def transitions(self) -> "TransitionModel | None":
         """How the classes follow each other, if the training clips showed that."""
+
+    @property
+    def onsets(self) -> Mapping[str, "OnsetDetector"]:
+        """The onset detectors of the alerts that have one."""
 
     @property
     def reuses_frames(self) -> bool:
@@ -151,6 +158,17 @@ class Predictor(Generic[B]):
         thresholds = None if reject is False else calibrations.at(rate)
         return replace(self, thresholds=thresholds, allows_new_camera=reject is None)
 
+    def for_live_clips(self) -> Self:
+        """Return a predictor that rejects less, for clips that a webcam cuts at any moment.
+
+        Clips that were recorded in one take are nearly copies, and set a threshold that a nudge
+        of the camera would cross.
+        """
+        calibrations = self.backend.calibrations
+        own = calibrations.at(LIVE_REJECT_RATE).scaled(calibrations.window_level)
+        anywhere, in_taught_scene = (min(each, HIGHEST_LIVE_THRESHOLD) for each in own[:2])
+        return replace(self, thresholds=Thresholds(anywhere, in_taught_scene, own.scene_distance))
+
     def predict(
         self, data: Sequence[DataSet], top: int, skip_bad: bool, untaught: Sequence[str]
     ) -> list[Prediction]:
@@ -207,6 +225,12 @@ class ModelBackend:
         from reelkeep.inference.transitions import TransitionModel
 
         return TransitionModel.of(self.model.record, self.names)
+
+    @cached_property
+    def onsets(self) -> Mapping[str, "OnsetDetector"]:
+        from reelkeep.model.onset import detectors
+
+        return detectors(self.alerts, self.model.classifier.shape, self.model.onset_arrays)
 
     @property
     def reuses_frames(self) -> bool:
@@ -284,7 +308,8 @@ class ModelBackend:
         while batch := list(islice(windows, 1 if self.needs_frames else BATCH)):
             features = self._corrected(np.stack([window.features for window in batch]))
             scores = model.scores(features, lambda rows: np.array([batch[n].frames for n in rows]))
-            yield from zip(batch, scores, self._measures(features), strict=True)
+            corrected = (w._replace(features=own) for w, own in zip(batch, features, strict=True))
+            yield from zip(corrected, scores, self._measures(features), strict=True)
 
     def _corrected(self, features: Floats) -> Floats:
         return features if self.offset is None else without_offset(features, self.offset)

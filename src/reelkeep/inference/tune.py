@@ -4,12 +4,16 @@ import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
+from reelkeep.core.arrays import Floats
 from reelkeep.core.errors import DataError, Option, Remedy, SettingsError
 from reelkeep.core.evaluation import AlertEvaluation, AlertMetrics
+from reelkeep.core.files import CLIP_DIGITS
 from reelkeep.core.results import CAMERA_ALERTS, AlertRule
 from reelkeep.core.text import listed
 from reelkeep.data.clips import class_name
@@ -17,23 +21,29 @@ from reelkeep.data.sources import DataSet
 from reelkeep.inference.evaluate_alerts import (
     Recording,
     Scored,
+    Spill,
     hours_of,
     labelled_recordings,
     outcome,
     score_windows,
     summed_up,
+    with_evidence,
 )
 from reelkeep.inference.predictor import ModelBackend, Predictor
 from reelkeep.inference.timeline import window_seconds
+from reelkeep.inference.tune_onsets import OnsetFitting
 from reelkeep.model.clip_features import find_features
 from reelkeep.model.clip_records import known_label
 from reelkeep.model.edit import with_clips_changed
 from reelkeep.model.model import Model
+from reelkeep.model.record import Tuning
 
 log = logging.getLogger(__name__)
 
 # From 0.018 to 0.998, in even steps of the odds' logarithm.
 THRESHOLDS = (1 / (1 + np.exp(-np.arange(-4, 6.1, 0.25)))).round(4).tolist()
+ONSET_THRESHOLDS = np.arange(0.1, 0.8, 0.005).round(3).tolist()
+UNREACHABLE = 1.01
 HOLD_STRIDES = 0, 1, 2, 4
 # Two cores encode about a window a second, so a shorter stride would not be kept in a live stream.
 STRIDE_SECONDS = 1.0
@@ -42,6 +52,18 @@ STRIDE_SECONDS = 1.0
 SHORTEST_SHARE, DISTINCT_SHARE = 1 / 3, 0.8
 
 Trial = tuple[AlertRule, AlertMetrics]
+
+
+class Choice(NamedTuple):
+    """An alert's best trial, the best without an onset detector, and all that were tried.
+
+    If the best has a detector, `onsets` are the recordings' held-out scores by it.
+    """
+
+    best: Trial
+    without_onset: AlertRule
+    trials: list[Trial]
+    onsets: list[Floats] | None = None
 
 
 def tune(
@@ -54,8 +76,8 @@ def tune(
     split: str | None,
     camera: str | None,
     skip_bad: bool,
-) -> AlertEvaluation:
-    """Return the chosen rules, with their figures on the recordings that they were chosen on."""
+) -> tuple[Model, AlertEvaluation]:
+    """Return the model with the chosen rules, and their figures on these recordings."""
     if not 0 <= false_per_hour < math.inf:
         raise SettingsError(f"False alerts per hour are a number from 0 up, not {false_per_hour}.")
     alerts = _checked(model, asked)
@@ -70,25 +92,43 @@ def tune(
     _require_held_out(model, recordings, data)
 
     scored: dict[float, list[Scored]] = {each: [] for each in windows}
+    spill = Spill()
     for recording in recordings:
         predictor = Predictor(ModelBackend(_without(model, recording))).for_camera(camera)
         for each, own in scored.items():
-            own.append(score_windows(predictor, recording, each, _stride(each)))
-    trials = {
-        each: {name: _trials(name, classes, each, own) for name, classes in alerts.items()}
+            own.append(score_windows(predictor, recording, each, _stride(each), spill))
+    choices = {
+        each: {
+            name: _choice(model, name, classes, each, own, false_per_hour)
+            for name, classes in alerts.items()
+        }
         for each, own in scored.items()
     }
-    chosen = {
-        each: {name: _best(by_hold, false_per_hour) for name, by_hold in own.items()}
-        for each, own in trials.items()
-    }
     # All alerts share one window, so that a camera's frames are encoded once.
-    best = max(windows, key=lambda each: _merit(chosen[each].values(), false_per_hour))
-    _require_useful(chosen[best], false_per_hour, hours_of(scored[best]))
-    rules = {name: rule for name, (rule, _) in chosen[best].items()}
-    curves = {name: _frontier(by_hold) for name, by_hold in trials[best].items()}
-    result = summed_up(rules, scored[best], problems, learned_from=0)
-    return replace(result, budget=false_per_hour, curves=curves)
+    best = max(windows, key=lambda w: _merit([c.best for c in choices[w].values()], false_per_hour))
+    chosen = choices[best]
+    _require_useful(chosen, false_per_hour, hours_of(scored[best]))
+    rules = {name: own.best[0] for name, own in chosen.items()}
+    onsets = {name: own.onsets for name, own in chosen.items() if own.onsets}
+    result = summed_up(rules, scored[best], onsets, problems, learned_from=0)
+    curves = {name: _frontier(own.trials) for name, own in chosen.items()}
+    result = replace(result, budget=false_per_hour, curves=curves)
+    return _with_choices(model, chosen, scored[best]), result
+
+
+def _with_choices(model: Model, chosen: Mapping[str, Choice], scored: Sequence[Scored]) -> Model:
+    record, arrays = model.record, dict(model.onset_arrays)
+    rules, tunings = dict(record.alerts), dict(record.tunings)
+    hashes = tuple(each.recording.stretches[0].file_hash[:CLIP_DIGITS] for each in scored)
+    for name, ((rule, _), plain, _, onsets) in chosen.items():
+        fallback = plain.threshold, plain.hold
+        rules[name] = rule
+        tunings[name] = Tuning(
+            len(record.examples), record.count_clips(rule.classes), hashes, fallback
+        )
+        if onsets:
+            arrays |= OnsetFitting(rule.classes, rule.window, scored).detector(model).arrays(name)
+    return model.changed(tunings=tunings).with_alerts(rules, arrays)
 
 
 def _checked(model: Model, asked: Mapping[str, str | Iterable[str]]) -> dict[str, tuple[str, ...]]:
@@ -153,16 +193,37 @@ def _without(model: Model, recording: Recording) -> Model:
     return with_clips_changed(model, find_features(model, own, []), removed=own)
 
 
-def _trials(
-    name: str, classes: tuple[str, ...], window: float, scored: Sequence[Scored]
-) -> list[list[Trial]]:
-    """Try each threshold with each hold."""
-    evidence, stride = [(each, each.evidence(classes)) for each in scored], _stride(window)
-    rules = (
-        [AlertRule(classes, threshold, window, stride, n * stride) for threshold in THRESHOLDS]
-        for n in HOLD_STRIDES
-    )
-    return [[(rule, outcome(name, rule, evidence).metrics) for rule in own] for own in rules]
+def _choice(
+    model: Model,
+    name: str,
+    classes: tuple[str, ...],
+    window: float,
+    scored: Sequence[Scored],
+    budget: float,
+) -> Choice:
+    """Try each threshold with each hold, and then the same with an onset detector."""
+    evidence, stride = with_evidence(scored, classes, None), _stride(window)
+
+    def tried(rule: AlertRule, setting: str, values: Iterable[float]) -> list[Trial]:
+        rules = (replace(rule, **{setting: value}) for value in values)  # type: ignore[arg-type]
+        return [(each, outcome(name, each, evidence).metrics) for each in rules]
+
+    by_hold = [AlertRule(classes, math.inf, window, stride, n * stride) for n in HOLD_STRIDES]
+    trials = [tried(rule, "threshold", THRESHOLDS) for rule in by_hold]
+    best, fitting = _best(trials, budget), OnsetFitting(classes, window, scored)
+    plain = Choice(best, best[0], [trial for own in trials for trial in own])
+    if not (model.is_additive and fitting.is_possible):
+        return plain
+
+    onsets = fitting.held_out_scores(model, partial(_without, model))
+    evidence = with_evidence(scored, classes, onsets)
+    trials = [tried(rule, "onset", ONSET_THRESHOLDS) for rule in by_hold]
+    # Beside the detector, the classes alone still raise the alert where they are very sure.
+    trials.append(tried(_best(trials, budget)[0], "threshold", [*THRESHOLDS, UNREACHABLE]))
+    best = _best(trials[-1:], budget)
+    plain.trials.extend(trial for own in trials for trial in own)
+    better = _merit([best], budget) > _merit([plain.best], budget)
+    return plain._replace(best=best, onsets=onsets) if better else plain
 
 
 def _merit(trials: Iterable[Trial], budget: float) -> tuple[float, ...]:
@@ -184,8 +245,8 @@ def _best(by_hold: list[list[Trial]], budget: float) -> Trial:
     return max(middles, key=lambda trial: _merit([trial], budget))
 
 
-def _require_useful(chosen: Mapping[str, Trial], budget: float, hours: float) -> None:
-    for name, (_, metrics) in chosen.items():
+def _require_useful(chosen: Mapping[str, Choice], budget: float, hours: float) -> None:
+    for name, ((_, metrics), *_) in chosen.items():
         if not metrics.found or metrics.false_per_hour > budget:
             raise DataError(
                 f"No setting of the alert {name!r} finds an event with at most {budget:g} false "
@@ -195,10 +256,10 @@ def _require_useful(chosen: Mapping[str, Trial], budget: float, hours: float) ->
             )
 
 
-def _frontier(by_hold: list[list[Trial]]) -> tuple[tuple[float, int], ...]:
+def _frontier(trials: Iterable[Trial]) -> tuple[tuple[float, int], ...]:
     """Return the most events that any setting finds, at each rate of false alerts that adds one."""
     points: list[tuple[float, int]] = []
-    tried = {(own.false_per_hour, -own.found) for trials in by_hold for _, own in trials}
+    tried = {(own.false_per_hour, -own.found) for _, own in trials}
     for rate, fewer in sorted(tried):
         if not points or -fewer > points[-1][1]:
             points.append((rate, -fewer))

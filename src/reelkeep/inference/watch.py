@@ -158,7 +158,8 @@ class Watch:
             if events is None:
                 began, frames = connection.time_of_day, max(round(hold / step), 1)
                 self._origin = self._origin or began - connection.began
-                events = StreamEvents(began - self._origin, step, frames, how.camera)
+                since = began - self._origin
+                events = StreamEvents(since, step, frames, how.camera, monitor.nearly_raised)
             if not (still := scorer.is_still(window)):
                 with how.turn(window.moved >= window.start + len(window.frames) - stride):
                     window = connection.latest or window  # It may have had to wait.

@@ -30,6 +30,8 @@ def holdings(model: Model) -> list[str]:
         held.append(f"the names of {counted(len(groups), 'group')}, and which clips are theirs")
     if record.cameras:
         held.append(f"the names and the mean features of {counted(len(record.cameras), 'camera')}")
+    if model.onset_arrays:
+        held.append("weights derived from the recordings that its alerts were tuned on")
     return held
 
 

@@ -94,6 +94,7 @@ def _tidied(model: Model, classifier: Classifier[Any], familiarity: Familiarity)
     files = {task: path for task, path in record.feature_files.items() if task in tasks}
     record = record.changed(classes=tuple(classes), feature_files=files)
     model = model.with_record(record.with_alert_classes(lambda n: n if n in record.names else None))
+    model = model.with_alerts(model.record.alerts, model.onset_arrays)
     model = model.with_kept(model.kept.only(clip.features_key for _, clip in record.examples))
     return model.with_familiarity(familiarity).with_classifier(classifier)
 

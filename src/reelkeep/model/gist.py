@@ -144,6 +144,10 @@ class Gist(AdditiveClassifier[GistSettings]):
         factors: Floats = 1 / (len(streams) * streams[0].scales.mean() * relative)
         return factors
 
+    def whitenings(self) -> list[Floats]:
+        """Return each stream's matrix that evens out how clips vary within a class."""
+        return [each.whitening.astype(np.float32) for each in self._in_float64]
+
     def memory(self) -> Memory:
         return Memory(statistics=stored_bytes(*self.state.values()))
 

@@ -1,7 +1,7 @@
 """A model: a feature source, a classifier, and the record of the clips that it has learned."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ from reelkeep.core.arrays import Arrays, Floats, FramesOf, State, stored_bytes
 from reelkeep.core.errors import Option, Remedy, SettingsError
 from reelkeep.core.files import digest
 from reelkeep.core.progress import Progress
-from reelkeep.core.results import TaskInfo
+from reelkeep.core.results import AlertRule, TaskInfo
 from reelkeep.data.feature_set import FeatureSet, Rows
 from reelkeep.data.sources import DataSet
 from reelkeep.encoders.source import FeatureSource
@@ -28,7 +28,8 @@ from reelkeep.model.thresholds import Calibrations
 # The parts of a state that are not the classifier's.
 ADAPTER, FAMILIARITY = "reelkeep.adapter", "reelkeep.familiarity"
 THRESHOLDS, CAMERAS = "reelkeep.thresholds", "reelkeep.cameras"
-OWN_PARTS = {ADAPTER, FAMILIARITY, THRESHOLDS, CAMERAS}
+ONSETS = "reelkeep.onsets"
+OWN_PARTS = {ADAPTER, FAMILIARITY, THRESHOLDS, CAMERAS, ONSETS}
 CLIPS_PER_CHUNK = 256
 # A window that is over this many times as long as a class's events misses many of them, and one
 # that is under this share of the median clip is too unlike the clips that were taught.
@@ -63,6 +64,10 @@ class Model:
     @property
     def adapter(self) -> Arrays | None:
         return self.state.get(ADAPTER)
+
+    @property
+    def onset_arrays(self) -> Arrays:
+        return self.state.get(ONSETS, {})
 
     @cached_property
     def classifier(self) -> Classifier[Any]:
@@ -226,6 +231,13 @@ class Model:
         cameras = {key: own for key, own in self.record.cameras.items() if key != name}
         means = {key: self.state[CAMERAS][key] for key in map(digest, cameras)}
         return self.changed(cameras=cameras)._with_part(CAMERAS, means)
+
+    def with_alerts(self, rules: Mapping[str, AlertRule], onset_arrays: Arrays) -> Self:
+        """Replace the alerts. Of the onset detectors' arrays, those that they use are kept."""
+        used = tuple(digest(name) for name, rule in rules.items() if rule.onset is not None)
+        arrays = {key: own for key, own in onset_arrays.items() if key.startswith(used)}
+        tunings = {name: own for name, own in self.record.tunings.items() if name in rules}
+        return self.changed(alerts=dict(rules), tunings=tunings)._with_part(ONSETS, arrays)
 
     def _with_part(self, name: str, arrays: Arrays) -> Self:
         others = {key: part for key, part in self.state.items() if key != name}

@@ -1,7 +1,7 @@
 """A model's record: all that it stores but for arrays."""
 
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -13,6 +13,10 @@ from reelkeep.core.results import AlertRule, TaskInfo
 from reelkeep.core.settings import SourceSpec
 from reelkeep.core.spans import Place
 from reelkeep.core.text import listed
+
+# An alert is to be tuned again once so many clips, and this share of them, have come or gone: of
+# the whole model, or of its own classes.
+RETUNING_CHANGE, OWN_CHANGE = (10, 0.1), (5, 0.25)
 
 
 class LearnedClip(NamedTuple):
@@ -31,6 +35,7 @@ class LearnedClip(NamedTuple):
     rounded: bool = False  # Whether it was learned from features that were rounded to 16 bits.
     former_labels: tuple[str, ...] = ()  # The names that its class has had since it was learned.
     origin: str | None = None  # The same for the ranges that were last given in one list.
+    window: bool = False  # Whether it is a camera's window that someone has reviewed.
 
     @property
     def short_hash(self) -> str:
@@ -76,6 +81,19 @@ class Camera:
     level: float = 1
 
 
+@dataclass(frozen=True)
+class Tuning:
+    """What an alert was tuned on: the numbers of all clips and of its own, and recordings' hashes.
+
+    `without_onset` has its best threshold and hold without an onset detector.
+    """
+
+    clips: int
+    own_clips: int
+    recordings: tuple[str, ...]
+    without_onset: tuple[float, float]
+
+
 class Record(BaseModel):
     """Everything in a model except its arrays. A class's label is its index in `classes`."""
 
@@ -95,6 +113,7 @@ class Record(BaseModel):
     feature_files: dict[int, str] = {}
     cameras: dict[str, Camera] = {}
     alerts: dict[str, AlertRule] = {}
+    tunings: dict[str, Tuning] = {}
 
     @property
     def names(self) -> list[str]:
@@ -116,6 +135,23 @@ class Record(BaseModel):
         classes = ([clip.seconds for clip in entry.clips if clip.seconds] for entry in self.classes)
         return min((statistics.median(lengths) for lengths in classes if lengths), default=None)
 
+    @property
+    def outdated_alerts(self) -> list[str]:
+        """Those whose classes, or the model as a whole, have gained or lost many clips since."""
+
+        def has_moved(now: int, then: int, change: tuple[int, float]) -> bool:
+            return abs(now - then) >= max(change[0], change[1] * then)
+
+        return [
+            name
+            for name, then in self.tunings.items()
+            if has_moved(self.count_clips(self.names), then.clips, RETUNING_CHANGE)
+            or has_moved(self.count_clips(self.alerts[name].classes), then.own_clips, OWN_CHANGE)
+        ]
+
+    def count_clips(self, classes: Container[str]) -> int:
+        return sum(len(entry.clips) for entry in self.classes if entry.name in classes)
+
     def camera(self, name: str) -> Camera:
         if name not in self.cameras:
             others = f"Its cameras: {listed(map(repr, sorted(self.cameras)))}."
@@ -128,7 +164,7 @@ class Record(BaseModel):
 
     def identity(self) -> dict[str, Any]:
         """Return all that affects results, which leaves out where the weights were found."""
-        left_out = {"source", "keep_features", "feature_files", "cameras", "alerts"}
+        left_out = {"source", "keep_features", "feature_files", "cameras", "alerts", "tunings"}
         own = self.model_dump(mode="json", exclude=left_out)
         return own | self.source.identity()
 

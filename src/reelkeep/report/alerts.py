@@ -28,8 +28,9 @@ def figures(result: AlertEvaluation) -> Table:
 def settings(result: AlertEvaluation) -> Table:
     columns = [Column("alert", "text"), Column("classes", "text"), Column("threshold", "number", 3)]
     columns += [Column(f"{key} (s)", "number", 2) for key in ("window", "stride", "hold")]
+    columns.append(Column("onset threshold", "number", 3))
     rows = [
-        [name, ", ".join(own.classes), own.threshold, own.window, own.stride, own.hold]
+        [name, ", ".join(own.classes), own.threshold, own.window, own.stride, own.hold, own.onset]
         for name, own in result.rules.items()
     ]
     return Table("rules", "Each alert's settings", columns, rows)

@@ -1,10 +1,15 @@
 """The tables and findings of an evaluation, of clips or of timelines."""
 
+from collections import Counter
+from dataclasses import replace
+
 from reelkeep.core.evaluation import Evaluation, TimelineEvaluation
 from reelkeep.core.text import counted, listed
 from reelkeep.report.pages import Column, Table
 
 REJECTED = "(unknown)"
+# A class is weak if its precision or its recall is below this. So many of them are named.
+WEAK_PERCENT, MOST_WEAK = 80, 5
 
 
 def classes(result: Evaluation) -> Table:
@@ -15,6 +20,40 @@ def classes(result: Evaluation) -> Table:
         for name, own in result.classes.items()
     ]
     return Table("classes", "Classes", columns, rows)
+
+
+def weakest_first(table: Table, column: str) -> Table:
+    """Classes without a figure come last."""
+    at = table.header.index(column)
+    return replace(table, rows=sorted(table.rows, key=lambda row: (row[at] is None, row[at] or 0)))
+
+
+def weak_classes(result: Evaluation) -> list[str]:
+    """Say of the weakest classes what goes wrong with each."""
+    tested = sorted((own.f1, name) for name, own in result.classes.items() if own.clips)
+    lines = []
+    for _, name in tested:
+        own, faults = result.classes[name], []
+        if own.recall is not None and own.recall < WEAK_PERCENT:
+            taken = Counter(each.predicted for each in result.mistakes if each.label == name)
+            usual = taken.most_common(1)[0][0] or REJECTED
+            faults.append(f"{own.recall:.0f}% of its {counted(own.clips, 'clip')} are found")
+            faults[-1] += f", and the rest are most often taken for {usual}"
+        if own.precision is not None and own.predicted and own.precision < WEAK_PERCENT:
+            faults.append(f"{own.precision:.0f}% of the clips taken for it belong to it")
+        lines += [f"{name}: {'; '.join(faults)}."] * bool(faults)
+    return _first_few(lines)
+
+
+def weak_timeline_classes(result: TimelineEvaluation) -> list[str]:
+    shares = sorted((own.time_accuracy, n) for n, own in result.classes.items() if own.seconds)
+    weak = (each for each in shares if (each[0] or 0) < WEAK_PERCENT)
+    return _first_few([f"{name}: {share:.0f}% of its time is right." for share, name in weak])
+
+
+def _first_few(lines: list[str]) -> list[str]:
+    rest = len(lines) - MOST_WEAK
+    return lines[:MOST_WEAK] + [f"The table has {rest} more."] * (rest > 0)
 
 
 def confusions(result: Evaluation, most: int) -> Table:

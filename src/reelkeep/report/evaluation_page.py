@@ -3,6 +3,8 @@
 import io
 from collections import Counter
 from datetime import date
+from hashlib import sha256
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -62,11 +64,14 @@ def write_page(
         "Evaluated": f"{date.today()}, with reelkeep {VERSION}",
     }
     shared: dict[str, Any] = {"model": model, "facts": facts, "warnings": _warnings(result)}
+    sorting = (resources.files(__package__) / "templates/sorting.js").read_text("utf-8")
+    shared |= {"script": sorting, "script_hash": sha256(sorting.encode()).digest()}
     rendering = Rendering(STRIP_HEIGHT, info.settings.get("region"), info.settings.get("levels"))
     if isinstance(result, AlertEvaluation):
         page = fill_template(
             "alerts.html",
             **shared,
+            weak=[],
             findings=alerts.findings(result),
             tables=[alerts.figures(result), alerts.settings(result)],
             plots=_trade_offs(result),
@@ -76,21 +81,28 @@ def write_page(
         page = fill_template(
             "timelines.html",
             **shared,
+            weak=figures.weak_timeline_classes(result),
             findings=figures.timeline_findings(result),
-            table=figures.timeline_classes(result),
+            table=figures.weakest_first(figures.timeline_classes(result), "right %"),
             plots=worst_recordings(result, WORST_RECORDINGS),
             recordings=len(result.recordings),
         )
     else:
         videos = {clip.name: clip for clip in data.clips} if isinstance(data, ClipSet) else {}
+        classes = figures.weakest_first(figures.classes(result), "F1 %")
         worst = result.mistakes[:WORST_CLIPS]
         confusions = figures.confusions(result, MOST_CONFUSIONS)
         page = fill_template(
             "evaluation.html",
             **shared,
+            weak=figures.weak_classes(result),
             findings=figures.findings(result),
             plots=_plots(result),
-            tables=[figures.classes(result), figures.groups(result), confusions],
+            tables=[
+                classes,
+                figures.groups(result),
+                confusions,
+            ],
             mistakes=len(result.mistakes),
             worst=[(each, _strip(videos.get(each.input), rendering)) for each in worst],
         )

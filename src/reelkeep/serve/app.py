@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import threading
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 
 # Pages and monitors ask for these all the time. They are logged when their status changes.
 POLLED = {"/health", "/metrics", "/api/model", "/api/progress"}
+POLLED |= {"/api/timeline-progress", "/api/cameras", "/api/events"}
 PARTING_SECONDS = 5  # A request that is still at work this long after a signal is given up.
 PAGE_PARTS = ".js", ".css"  # The line for the page itself stands for these.
 MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
@@ -42,33 +44,56 @@ def run_server(
         model.saved.revision()  # This refuses a missing model, which nobody could teach.
     elif not model.saved.exists():
         log.info("%s is no model yet. The first class that you teach makes it.", model.saved.path)
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        raise SettingsError(
-            f"Cannot listen on {host} port {port}: {error.strerror}.",
-            "Try another --port or --host.",
-        ) from None
-    shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    address = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/"
-    # A browser never sends the URL's fragment; the page's script sends the token as a header.
-    print(address + (f"#token={quote(access.token, '')}" if access.token else ""), flush=True)
-    if not access.loopback:
-        log.warning("This is plain HTTP. Beyond a network that you trust, put TLS in front of it.")
-    allow_open_files()
-    config = uvicorn.Config(
-        make_app(model, access, metrics),
-        log_level="warning",
-        ws="none",
-        timeout_graceful_shutdown=PARTING_SECONDS,
-    )
-    with listener:
-        uvicorn.Server(config).run([listener])
+    server = PageServer(access, host, port)
+    print(server.address, flush=True)
+    server.run(make_app(model, access, metrics))
+
+
+class PageServer:
+    """It listens from the start, and answers once it is run."""
+
+    def __init__(self, access: Access, host: str, port: int) -> None:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        try:
+            self._listener = socket.create_server((host, port), family=family)
+        except OSError as error:
+            raise SettingsError(
+                f"Cannot listen on {host} port {port}: {error.strerror}.",
+                "Try another port or host.",
+            ) from None
+        shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        shown = f"[{shown}]" if ":" in shown else shown
+        # A browser never sends the URL's fragment; the page's script sends the token as a header.
+        fragment = f"#token={quote(access.token, '')}" if access.token else ""
+        self.address = f"http://{shown}:{self._listener.getsockname()[1]}/{fragment}"
+        self.access, self._stopping = access, threading.Event()
+
+    def run(self, app: FastAPI) -> None:
+        """Serve until `stop`, or on the main thread until a signal."""
+        if not self.access.loopback:
+            log.warning("This is plain HTTP. Beyond a network that you trust, put TLS before it.")
+        allow_open_files()
+        stopping = self._stopping
+
+        class Server(uvicorn.Server):
+            async def on_tick(self, counter: int) -> bool:
+                return await super().on_tick(counter) or stopping.is_set()
+
+        config = uvicorn.Config(
+            app, log_level="warning", ws="none", timeout_graceful_shutdown=PARTING_SECONDS
+        )
+        with self._listener:
+            Server(config).run([self._listener])
+
+    def stop(self) -> None:
+        self._stopping.set()
 
 
 def make_app(
-    model: ServedModel, access: Access, metrics: PredictionMetrics | None = None
+    model: ServedModel,
+    access: Access,
+    metrics: PredictionMetrics | None = None,
+    has_site: bool = False,
 ) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -84,7 +109,7 @@ def make_app(
         if kind := MEDIA_TYPES.get(PurePath(file.name).suffix):
             route = "/" if file.name == "index.html" else f"/{file.name}"
             app.get(route)(_static(file.read_bytes(), kind))
-    add_model_routes(app, model, access)
+    add_model_routes(app, model, access, has_site)
     add_prediction_routes(app, model, metrics)
 
     @app.exception_handler(HTTPException)

@@ -16,7 +16,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from reelkeep.core.errors import SettingsError
 from reelkeep.core.text import byte_size
 
-CHANGES = ("/api/learn", "/api/undo", "/api/rename", "/api/forget")
+CHANGES = {"/api/learn", "/api/undo", "/api/rename", "/api/forget"}
+CHANGES |= {"/api/remove-clip", "/api/move-clip", "/api/review"}
 PRIVATE = ("/api/", "/metrics")  # The metrics hold the names of the classes.
 RESPONSE_HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -59,7 +60,9 @@ class Access:
     def refusal(self, path: str, headers: Headers) -> HTTPException | None:
         host, origin = headers.get("host", ""), headers.get("origin")
         if not self._is_ours(host):
-            return HTTPException(403, "This host name is not served. Name it with --allow-host.")
+            return HTTPException(
+                403, "This host name is not served. Name it with --allow-host, or allow_hosts."
+            )
         if origin is not None and origin.lower().partition("://")[2] != host.lower():
             return HTTPException(403, "Requests from other sites' pages are refused.")
         scheme, _, secret = headers.get("authorization", "").partition(" ")

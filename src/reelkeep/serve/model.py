@@ -5,14 +5,15 @@ import threading
 from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from reelkeep import Learner, Revision, SavedModel
+from reelkeep import Learner, Revision, SavedModel, Suspect
 from reelkeep.core.errors import ModelBusyError, ModelError, ReelkeepError, UnusableClipsError
 from reelkeep.core.files import digest
 from reelkeep.data.clips import class_name
+from reelkeep.inference.predictor import Backend
 from reelkeep.model.registry import DEFAULT_METHOD
 from reelkeep.serve.abandoning import UntilAbandoned
 from reelkeep.serve.teaching import Configuration, LearnRequest, Teaching
@@ -30,6 +31,7 @@ class ModelState:
     learner: Learner
     revision: Revision | None = None
     last_change: str | None = None
+    suspects: dict[str, dict[str, Suspect]] = field(default_factory=dict)  # By class, once asked.
 
 
 def revision_text(revision: Revision | None) -> str:
@@ -40,7 +42,8 @@ def revision_text(revision: Revision | None) -> str:
 class ServedModel:
     """A model that is reloaded whenever its folder changes, even through another program.
 
-    A change that is given a `revision` is refused unless that is still the model's.
+    A change that is given a `revision` is refused unless that is still the model's. Every
+    learner shares the loaded encoders of `encoders`, and later of the last state.
     """
 
     def __init__(
@@ -50,7 +53,9 @@ class ServedModel:
         backbone: str | None,
         settings: Mapping[str, Any],
         device: str,
+        encoders: Backend | None = None,
     ) -> None:
+        self._encoders = encoders
         self.saved, self.wording = saved, ClientWording(saved.path)
         self.configuration = Configuration(method, backbone, settings, device)
         self._teachings = deque([Teaching()], TEACHINGS_KEPT)
@@ -102,9 +107,12 @@ class ServedModel:
             self.saved.undo()
         return change
 
-    def rename(self, old: str, new: str, revision: str | None) -> None:
+    @contextmanager
+    def changing(self, revision: str | None = None) -> Iterator[Learner]:
+        """Yield a learner that is saved afterwards."""
+        self.taught()
         with self._change(revision), self._open(self.configuration) as learner:
-            learner.rename(old, new)
+            yield learner
 
     def forget(self, name: str, revision: str | None) -> None:
         """Remove a class. The only class takes the model with it, so that a new one can start."""
@@ -163,11 +171,15 @@ class ServedModel:
             )
         return self.configuration.with_choices(request.choices)
 
+    @contextmanager
     def _open(
         self, configuration: Configuration, progress: Teaching | bool = False
-    ) -> AbstractContextManager[Learner]:
+    ) -> Iterator[Learner]:
         options: dict[str, Any] = configuration.options | {"progress": progress}
-        return Learner.open(self.saved.path, configuration.method, **options)
+        with Learner.open(self.saved.path, configuration.method, **options) as learner:
+            if isinstance(progress, Teaching) and learner.classes and self._encoders:
+                learner._predictor().backend.take_encoders(self._encoders)
+            yield learner
 
     @contextmanager
     def _change(self, revision: str | None = None) -> Iterator[None]:
@@ -196,6 +208,9 @@ class ServedModel:
                     raise
             else:
                 if self.revision() == revision:  # Otherwise a writer saved meanwhile: load again.
+                    backend = learner._predictor().backend
+                    backend.take_encoders(self._encoders or backend)
                     learner.prepare()
+                    self._encoders = backend
                     return state
         return ModelState(Learner(method or DEFAULT_METHOD, progress=False, **options))

@@ -17,8 +17,10 @@ from starlette.exceptions import HTTPException
 from reelkeep.core.arrays import Pixels
 from reelkeep.core.errors import ReelkeepError
 from reelkeep.core.results import ModelInfo
+from reelkeep.data.clips import class_name
+from reelkeep.data.sources import open_inputs
 from reelkeep.inference.monitoring import PredictionMetrics
-from reelkeep.serve.abandoning import while_wanted
+from reelkeep.serve.abandoning import Work, while_wanted
 from reelkeep.serve.guard import Access
 from reelkeep.serve.model import ServedModel, revision_text
 from reelkeep.serve.teaching import LearnRequest
@@ -27,12 +29,13 @@ from reelkeep.video.reader import centres, sample_clip
 from reelkeep.video.rendering import Rendering
 
 THUMBNAIL_SIDE = 120
+TOP = 5
 
 Json = dict[str, Any]
 Form = Annotated[Fields, Depends(Fields.of)]
 
 
-def add_model_routes(app: FastAPI, model: ServedModel, access: Access) -> None:
+def add_model_routes(app: FastAPI, model: ServedModel, access: Access, has_site: bool) -> None:
     @app.get("/api/model")
     def about() -> Json:
         state = model.state()
@@ -44,6 +47,7 @@ def add_model_routes(app: FastAPI, model: ServedModel, access: Access) -> None:
             "clip_seconds": state.learner.clip_seconds,
             "choices": [] if state.revision else model.configuration.open_choices,
             "read_only": access.read_only,
+            "has_site": has_site,
             "max_upload": access.most_bytes,
             "max_files": MOST_FILES,
         }
@@ -71,7 +75,35 @@ def add_model_routes(app: FastAPI, model: ServedModel, access: Access) -> None:
 
     @app.post("/api/rename")
     def rename(fields: Form) -> Json:
-        model.rename(fields.get("label", ""), fields.new_class_name("to"), fields.get("revision"))
+        new, merge = fields.new_class_name("to"), bool(fields.switch("merge"))
+        with model.changing(fields.get("revision")) as learner:
+            learner.rename(fields.get("label", ""), new, merge=merge)
+        return about()
+
+    @app.get("/api/clips")
+    def clips(request: Request) -> Json:
+        state, label = model.state(), class_name(request.query_params.get("label", ""))
+        if label not in state.suspects:
+            state.suspects[label] = state.learner.suspects(label)
+        suspects = state.suspects[label]
+        own = {each.id: each for each in state.learner.clips() if each.label == label}
+        listed = (
+            asdict(own[key]) | {"looks_like": suspects[key].predicted if key in suspects else None}
+            for key in dict.fromkeys([*suspects, *own])
+        )
+        return {"clips": list(listed)}
+
+    @app.post("/api/remove-clip")
+    def remove_clip(fields: Form) -> Json:
+        with model.changing(fields.get("revision")) as learner:
+            learner.remove_clips(fields.get("id", ""))
+        return about()
+
+    @app.post("/api/move-clip")
+    def move_clip(fields: Form) -> Json:
+        new = fields.new_class_name("to")
+        with model.changing(fields.get("revision")) as learner:
+            learner.move_clips(fields.get("id", ""), new)
         return about()
 
     @app.post("/api/forget")
@@ -83,26 +115,39 @@ def add_model_routes(app: FastAPI, model: ServedModel, access: Access) -> None:
 def add_prediction_routes(
     app: FastAPI, model: ServedModel, metrics: PredictionMetrics | None
 ) -> None:
+    under_way: dict[str, Work] = {}  # By the ids that clients gave their requests.
+
     async def with_one_upload(request: Request, work: Callable[[Path, Fields], Json]) -> Json:
         uploads = await Uploads.of(request, most=1)
+        progress = under_way[request_id := uploads.fields.get("id", "")] = Work()
         try:
             ((path, name),) = uploads.names.items()
             heard: list[str] = []
             with model.wording.warnings_to(heard.append):
-                answer = await while_wanted(request, partial(work, path, uploads.fields))
+                answer = await while_wanted(request, partial(work, path, uploads.fields), progress)
             warnings = list(map(uploads.named, heard))
             return answer | {"input": name, "warnings": warnings}
         except ReelkeepError as error:
             raise HTTPException(400, uploads.named(model.wording.error(error))) from None
         finally:
+            under_way.pop(request_id, None)
             uploads.delete()
+
+    @app.get("/api/timeline-progress")
+    async def timeline_progress(request: Request) -> Json:
+        own = under_way.get(request.query_params.get("id") or "?") or Work()
+        return {"done": own.done, "total": own.total}
 
     @app.post("/api/predict")
     async def predict(request: Request) -> Json:
         def work(path: Path, fields: Fields) -> Json:
             reject, wants_frames = fields.switch("reject"), fields.switch("frames") is not False
             learner, started = model.taught(), time.perf_counter()
-            (prediction,) = learner.predict(path, reject=bool(reject))
+            if reject and fields.switch("live"):
+                predictor = learner._predictor().for_live_clips()
+                (prediction,) = predictor.predict(open_inputs(path), TOP, False, ())
+            else:
+                (prediction,) = learner.predict(path, top=TOP, reject=bool(reject))
             if metrics:
                 metrics.count(prediction.label, prediction.unknown, time.perf_counter() - started)
             frames = _thumbnails(path, learner.info()) if wants_frames else []
@@ -124,10 +169,10 @@ def _thumbnails(path: Path, info: ModelInfo) -> list[str]:
     """Return the sampled frames, cut to the model's region."""
     rendering = Rendering(THUMBNAIL_SIDE, info.settings.get("region"))
     sample = sample_clip(path, centres(info.settings["frames"]), None, None, rendering)
-    return list(map(_data_url, sample.frames))
+    return list(map(data_url, sample.frames))
 
 
-def _data_url(frame: Pixels) -> str:
-    jpeg = io.BytesIO()
-    Image.fromarray(frame).save(jpeg, "JPEG", quality=80)
+def data_url(frame: Pixels, longest_side: int = 4 * THUMBNAIL_SIDE) -> str:
+    (image := Image.fromarray(frame)).thumbnail((longest_side, longest_side))
+    image.save(jpeg := io.BytesIO(), "JPEG", quality=80)
     return "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()

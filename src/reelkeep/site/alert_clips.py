@@ -52,13 +52,16 @@ class RecentPictures:
 
 
 class AlertClips:
-    """The folder of all cameras' clips. Each is named by its alert's `id`."""
+    """The folder of all cameras' clips. Each is named by its event's `id`."""
 
     def __init__(self, folder: Path, settings: ClipSettings) -> None:
         self._folder, self._settings, self._lock = folder, settings, threading.Lock()
         self._due: list[tuple[float, str, RecentPictures]] = []
         for unfinished in folder.glob(TEMPORARY_GLOB):
             unfinished.unlink(missing_ok=True)
+
+    def path_of(self, event_id: str) -> Path:
+        return self._folder / f"{event_id}.mp4"
 
     def keep(self, start: WatchEvent, pictures: RecentPictures) -> None:
         with self._lock:
@@ -95,4 +98,4 @@ class AlertClips:
         rate = Fraction((len(pictures) - 1) / seconds if seconds > 0 else 1).limit_denominator(100)
         images = [Image.open(io.BytesIO(jpeg)) for _, jpeg in pictures]
         same = (image.resize(images[0].size) for image in images)
-        write_video(self._folder / f"{name}.mp4", same, rate)
+        write_video(self.path_of(name), same, rate)

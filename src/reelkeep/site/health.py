@@ -35,6 +35,10 @@ class CameraHealth(Monitor):
         self._behind = -math.inf
         self._checksums: deque[int] = deque(maxlen=REMEMBERED_PICTURES)
 
+    @property
+    def troubles(self) -> list[str]:
+        return list(self._open.copy())
+
     def watching(self, frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
         for frame in frames:
             self._pictured = time.monotonic()

@@ -4,14 +4,14 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from reelkeep.core.errors import Option, ReelkeepError, SettingsError, Term, Wording
+from reelkeep.core.errors import ReelkeepError, SettingsError, import_extra
 from reelkeep.core.results import CAMERA_ALERTS, Problem, WatchEvent
 from reelkeep.core.text import listed
 from reelkeep.data.reading import PathLike
@@ -21,24 +21,21 @@ from reelkeep.inference.predictor import Backend, Predictor
 from reelkeep.inference.watch import Watch, Watching
 from reelkeep.model.hub import is_export
 from reelkeep.model.rejection import REJECT_RATE
-from reelkeep.site.alert_clips import AlertClips, RecentPictures
-from reelkeep.site.health import CameraHealth
+from reelkeep.site.alert_clips import AlertClips
+from reelkeep.site.camera import Camera, ended_now
 from reelkeep.site.mqtt import Mqtt, event_types
 from reelkeep.site.outbox import Outbox, Receiver
 from reelkeep.site.reloading import ReloadedModel
-from reelkeep.site.site_file import ClipSettings, SiteFile
+from reelkeep.site.site_file import SITE_WORDING, ClipSettings, SiteFile
 from reelkeep.site.store import EventStore
 from reelkeep.site.turns import Turns
 from reelkeep.site.webhook import Webhook
 from reelkeep.video.live_source import LiveSource
-from reelkeep.video.reader import TimedFrame
 
 log = logging.getLogger(__name__)
 
 DATABASE, CLIPS = "events.sqlite", "clips"
 TICK_SECONDS, PRUNE_SECONDS = 0.2, 600
-RESTART_SECONDS = 10  # A camera that has failed in an unforeseen way is started again after this.
-PARTING_SECONDS = 10
 
 
 class Site:
@@ -75,7 +72,15 @@ class Site:
             cause = "it does not know how long its clips were, so it has no window."
             raise self._file.fault(("model",), cause, "Teach it from videos.")
         if settings.serve:
-            log.warning("`run` serves no page, so `serve` is ignored. Use `reelkeep serve`.")
+            with self._at("serve"):
+                if is_export(model):
+                    raise SettingsError("the page needs the model's folder, and not an export.")
+                for module in "fastapi", "uvicorn", "python_multipart":
+                    import_extra(module, "serve", "the page")
+                from reelkeep.site.page import access_of
+
+                self._access = access_of(settings.serve, changeable=not on_hub)
+        self._model_path, self._method, self._device = model, method, device
 
     def check(self) -> list[Problem]:
         """Try each camera and each receiver. No event is stored or sent.
@@ -101,6 +106,8 @@ class Site:
         on_event: Callable[[WatchEvent], None] | None = None,
     ) -> None:
         """Watch all cameras until `stop` is set, or all sources are files that have ended.
+
+        A site with a page goes on after its files, so that their events can be reviewed.
 
         Args:
             stop: Setting this ends the open events, and then the call.
@@ -133,42 +140,55 @@ class Site:
                 broker.announce(dict.fromkeys(settings.cameras, types))
 
         with Outbox(store, receivers, stop, keep=True) as outbox, self._model.following(announce):
+            troubles = _end_unended(store, settings.cameras, publish)
+            cameras = [
+                Camera(name, settings, troubles, partial(self._watch, name), publish, store, clips)
+                for name in settings.cameras
+            ]
             announce()
             for broker in brokers:
                 broker.start()
-            troubles = _end_unended(store, settings.cameras, publish)
-            cameras = [
-                _Camera(
-                    name,
-                    partial(self._watch, name),
-                    _KeepingPictures(name, troubles, settings.clips),
-                    publish,
-                    clips,
-                )
-                for name in settings.cameras
-            ]
-            try:
-                for camera in cameras:
-                    camera.start()
-                self._supervise(cameras, store, clips, limits.days, stop)
-            finally:
-                for camera in cameras:
-                    camera.stop.set()
-                for camera in cameras:
-                    camera.finish()
-                clips.write_due(at_the_end=True)
+            with self._page(store, clips, cameras):
+                try:
+                    for camera in cameras:
+                        camera.thread.start()
+                    self._supervise(cameras, store, clips, limits.days, stop)
+                finally:
+                    for camera in cameras:
+                        camera.stop.set()
+                    for camera in cameras:
+                        camera.finish()
+                    clips.write_due(at_the_end=True)
+
+    def _page(
+        self, store: EventStore, clips: AlertClips, cameras: list[Camera]
+    ) -> AbstractContextManager[None]:
+        if not (settings := self._settings.serve):
+            return nullcontext()
+        from reelkeep.operations import SavedModel
+        from reelkeep.serve.app import PageServer
+        from reelkeep.serve.model import ServedModel
+        from reelkeep.site.page import serving
+
+        saved, encoders = SavedModel.fetch(self._model_path), self._model.predictor.backend
+        served = ServedModel(saved, self._method, None, {}, self._device, encoders)
+        with self._at("serve"):
+            server = PageServer(self._access, settings.host, settings.port)
+        return serving(server, settings, served, store.path, clips, cameras)
 
     def _supervise(
         self,
-        cameras: list["_Camera"],
+        cameras: list[Camera],
         store: EventStore,
         clips: AlertClips,
         days: float,
         stop: threading.Event,
     ) -> None:
         pruned = -float("inf")
-        while not stop.wait(TICK_SECONDS) and any(camera.is_alive() for camera in cameras):
-            for camera in cameras:
+        while not stop.wait(TICK_SECONDS):
+            if not (self._settings.serve or any(camera.thread.is_alive() for camera in cameras)):
+                return
+            for camera in (each for each in cameras if each.thread.is_alive()):
                 camera.report_health(self._model.predictor.backend.window_seconds or 0)
             clips.write_due()
             store.flush()
@@ -229,85 +249,6 @@ class Site:
             raise self._file.fault(place, SITE_WORDING.error(error)) from None
 
 
-class _Camera(threading.Thread):
-    """Watches one camera, and starts again whatever goes wrong. Its health tells of the gap."""
-
-    def __init__(
-        self,
-        name: str,
-        watch: Callable[[], Watch],
-        health: "_KeepingPictures",
-        publish: Callable[[Notice], None],
-        clips: AlertClips,
-    ) -> None:
-        super().__init__(name=name, daemon=True)
-        self._watch, self._publish, self._clips = watch, publish, clips
-        self._health = health
-        self._open: dict[str, WatchEvent] = {}
-        self.stop = threading.Event()
-
-    def run(self) -> None:
-        while not self.stop.is_set():
-            try:
-                for notice in self._watch().notices(self._health, self.stop):
-                    self._take(notice)
-                return
-            except ReelkeepError as error:
-                log.warning("%s It is tried again.", SITE_WORDING.error(error))
-            except Exception as error:  # Its text could hold the address.
-                log.warning(
-                    "%s failed with %s. It is tried again.", self.name, type(error).__name__
-                )
-            self._health.connected(False)
-            self._end_open()
-            self.stop.wait(RESTART_SECONDS)
-
-    def report_health(self, window_seconds: float) -> None:
-        for event in self._health.changes(window_seconds):
-            self._publish(Notice(event))
-
-    def finish(self) -> None:
-        if self.is_alive():
-            self.join(PARTING_SECONDS)
-
-    def _take(self, notice: Notice) -> None:
-        event, pictures = notice.event, self._health.pictures
-        self._publish(notice)
-        if event.event == "end":
-            del self._open[event.id]
-            return
-        self._open[event.id] = event
-        if event.alert and pictures:
-            self._clips.keep(event, pictures)
-
-    def _end_open(self) -> None:
-        for start in list(self._open.values()):
-            self._take(_ended_now(start))
-
-
-class _KeepingPictures(CameraHealth):
-    def __init__(
-        self, camera: str, troubles: list[WatchEvent], settings: ClipSettings | None
-    ) -> None:
-        super().__init__(camera, (each for each in troubles if each.camera == camera))
-        self.pictures = RecentPictures(settings) if settings else None
-
-    def watching(self, frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
-        return super().watching(self.pictures.watching(frames) if self.pictures else frames)
-
-
-class _SiteWording(Wording):
-    """Of all options, a site file has only `ca_file`."""
-
-    def term(self, term: Term) -> str | None:
-        if isinstance(term, Option):
-            return super().term(term) if term.name == "ca_file" else None
-        return f"`reelkeep {term.name}`"
-
-
-SITE_WORDING = _SiteWording()
-
-
 def _end_unended(
     store: EventStore, cameras: Container[str], publish: Callable[[Notice], None]
 ) -> list[WatchEvent]:
@@ -317,12 +258,8 @@ def _end_unended(
         if start.alert in CAMERA_ALERTS and start.camera in cameras:
             troubles.append(start)
         else:
-            publish(_ended_now(start))
+            publish(ended_now(start))
     return troubles
-
-
-def _ended_now(start: WatchEvent) -> Notice:
-    return Notice(replace(start, event="end", at=time_of_day(time.time())))
 
 
 def _load(model: Path, device: str, method: str | None) -> PredictionMethods:

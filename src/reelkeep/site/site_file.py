@@ -15,7 +15,7 @@ from pydantic import (
     ValidationInfo,
 )
 
-from reelkeep.core.errors import SettingsError, import_extra
+from reelkeep.core.errors import Option, SettingsError, Term, Wording, import_extra
 from reelkeep.core.spec import Region
 
 MOST_BYTES, MOST_VALUES = 2**20, 100_000
@@ -84,6 +84,9 @@ class MqttSettings(_Section):
 class ServeSettings(_Section):
     host: str = "127.0.0.1"
     port: Port = 8000
+    token: str | None = Field(default=None, repr=False)
+    allow_hosts: tuple[str, ...] = ()
+    read_only: bool = False
 
 
 class SiteSettings(_Section):
@@ -97,6 +100,18 @@ class SiteSettings(_Section):
     webhooks: tuple[str, ...] = Field(default=(), repr=False)
     ca_file: Relative | None = None
     serve: ServeSettings | None = None
+
+
+class _SiteWording(Wording):
+    """Of all options, a site file has only `ca_file`."""
+
+    def term(self, term: Term) -> str | None:
+        if isinstance(term, Option):
+            return super().term(term) if term.name == "ca_file" else None
+        return f"`reelkeep {term.name}`"
+
+
+SITE_WORDING = _SiteWording()
 
 
 class SiteFile:

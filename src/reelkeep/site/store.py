@@ -1,4 +1,4 @@
-"""The event store: one SQLite file of events, and of how far each receiver has taken them."""
+"""The event store: one SQLite file of events, verdicts, and how far each receiver has come."""
 
 import io
 import json
@@ -14,9 +14,10 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from reelkeep.core.errors import DataError, ModelBusyError
-from reelkeep.core.results import WatchEvent
+from reelkeep.core.results import CAMERA_ALERTS, WatchEvent
 from reelkeep.core.text import counted
 from reelkeep.inference.events import Notice
+from reelkeep.model.kept_features import compact, rounded
 
 log = logging.getLogger(__name__)
 
@@ -30,11 +31,32 @@ CREATE TABLE IF NOT EXISTS events (
     label TEXT NOT NULL, at TEXT NOT NULL, body TEXT NOT NULL
 );
 CREATE INDEX IF NOT EXISTS events_by_id ON events (id, event);
-CREATE TABLE IF NOT EXISTS features (id TEXT PRIMARY KEY, at TEXT NOT NULL, npy BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS features (
+    id TEXT PRIMARY KEY, at TEXT NOT NULL, source TEXT, npy BLOB NOT NULL
+);
 CREATE INDEX IF NOT EXISTS features_by_time ON features (at);
 CREATE TABLE IF NOT EXISTS receivers (name TEXT PRIMARY KEY, taken INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS reviews (
+    number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, at TEXT NOT NULL, camera TEXT,
+    kind TEXT NOT NULL, alert TEXT, label TEXT NOT NULL, score REAL NOT NULL,
+    asked INTEGER NOT NULL, verdict TEXT, taught TEXT, was_right INTEGER,
+    settled INTEGER NOT NULL DEFAULT 1
+);
+CREATE INDEX IF NOT EXISTS reviews_by_time ON reviews (at);
+CREATE INDEX IF NOT EXISTS reviews_by_camera ON reviews (camera, at);
+CREATE INDEX IF NOT EXISTS reviews_by_label ON reviews (label, at);
+CREATE INDEX IF NOT EXISTS reviews_of_alerts ON reviews (at) WHERE kind = 'alert';
+CREATE INDEX IF NOT EXISTS reviews_open ON reviews (at) WHERE asked AND verdict IS NULL;
+CREATE INDEX IF NOT EXISTS reviews_open_by_kind ON reviews (camera, label, at, asked, verdict)
+    WHERE asked AND verdict IS NULL;
+CREATE INDEX IF NOT EXISTS reviews_judged ON reviews (at) WHERE verdict IS NOT NULL;
+CREATE INDEX IF NOT EXISTS reviews_counted ON reviews (at, alert, was_right, kind)
+    WHERE kind = 'alert' AND was_right IS NOT NULL;
+CREATE INDEX IF NOT EXISTS reviews_unsettled ON reviews (settled) WHERE NOT settled;
 PRAGMA user_version = {FORMAT_VERSION};
 """
+TO_REVIEW = """INSERT OR IGNORE INTO reviews (id, at, camera, kind, alert, label, score, asked)
+    VALUES (?,?,?,?,?,?,?,?)"""
 BUSY_SECONDS = 0.2  # Another program's lock is waited for no longer than this.
 DISK_FAULTS = sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR
 
@@ -67,16 +89,23 @@ class EventStore:
         self._newest: int = max([newest or 0, *self._taken.values()])
 
     def add(self, notice: Notice) -> None:
-        event, features = notice
         with self._lock:
             self._newest += 1
-            self._unsaved[self._newest] = event
+            self._unsaved[self._newest] = notice.event
             self.flush()
-            if features is not None and not self._unsaved:
-                np.save(npy := io.BytesIO(), features.astype(np.float32))
+            if notice.features is not None and not self._unsaved:
                 with self._writing() as database:
-                    row = event.id, event.at, npy.getvalue()
-                    database.execute("INSERT OR IGNORE INTO features VALUES (?,?,?)", row)
+                    _add_features(database, notice)
+
+    def add_near_miss(self, notice: Notice) -> None:
+        """It can be reviewed, but is no event, and goes to no receiver."""
+        with self._lock, self._writing() as database:
+            database.execute(TO_REVIEW, _to_review(notice.event, "near_miss"))
+            _add_features(database, notice)
+
+    def ask_for_review(self, event_id: str) -> None:
+        with self._lock, self._writing() as database:
+            database.execute("UPDATE reviews SET asked = 1 WHERE id = ?", (event_id,))
 
     def flush(self) -> None:
         with self._lock:
@@ -88,6 +117,9 @@ class EventStore:
             )
             with self._writing() as database:
                 database.executemany("INSERT OR IGNORE INTO events VALUES (?,?,?,?,?,?,?,?)", rows)
+                starts = (each for each in self._unsaved.values() if each.event == "start")
+                own = (_to_review(each) for each in starts if each.alert not in CAMERA_ALERTS)
+                database.executemany(TO_REVIEW, own)
             if not self._failing:
                 self._unsaved.clear()
 
@@ -125,6 +157,7 @@ class EventStore:
         """For a store that is only this receiver's queue."""
         with self._lock, self._writing() as database:
             database.execute("DELETE FROM events WHERE number <= ?", (self._taken[receiver],))
+            database.execute("DELETE FROM reviews")
 
     def drop_features(self, before: str) -> None:
         with self._lock, self._writing() as database:
@@ -166,6 +199,19 @@ class EventStore:
             self._failing = True
         else:
             self._failing = False
+
+
+def _to_review(event: WatchEvent, kind: str | None = None) -> tuple[object, ...]:
+    kind = kind or ("alert" if event.alert else "unknown" if event.unknown else "action")
+    shown = event.alert, event.label, event.score
+    return event.id, event.at, event.camera, kind, *shown, bool(event.alert)
+
+
+def _add_features(database: sqlite3.Connection, notice: Notice) -> None:
+    assert notice.features is not None
+    np.save(npy := io.BytesIO(), compact(rounded(notice.features)))
+    row = notice.event.id, notice.event.at, notice.source, npy.getvalue()
+    database.execute("INSERT OR IGNORE INTO features VALUES (?,?,?,?)", row)
 
 
 def as_json(event: WatchEvent) -> str:

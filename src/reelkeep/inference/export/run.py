@@ -1,5 +1,6 @@
 """Running an exported model."""
 
+import base64
 import json
 import logging
 import math
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import safetensors.numpy
 from pydantic import TypeAdapter
 
 from reelkeep.core.arrays import Floats, Pixels
@@ -23,7 +25,7 @@ from reelkeep.core.errors import (
 )
 from reelkeep.core.progress import Progress, choose_progress
 from reelkeep.core.results import AlertRule, Problem
-from reelkeep.core.spec import FeatureSpec
+from reelkeep.core.spec import FeatureSpec, shape_of
 from reelkeep.data.clips import Clip, ClipSet
 from reelkeep.data.reading import PathLike
 from reelkeep.data.sources import DataSet
@@ -40,11 +42,14 @@ from reelkeep.inference.windows import (
     slide,
     window_length,
 )
+from reelkeep.model.onset import detectors
+from reelkeep.model.rejection import without_offset
 from reelkeep.model.thresholds import Calibrations, Quantiles
 
 log = logging.getLogger(__name__)
 
 METADATA_KEY = "reelkeep"
+ARRAYS_KEY = "reelkeep.arrays"  # The camera's offset and the onset detectors, as safetensors.
 ALERTS = TypeAdapter(dict[str, AlertRule])
 OUTPUTS = ["scores", "familiarity", "features", "scene_distance"]
 
@@ -90,7 +95,8 @@ class _ExportBackend:
 
         try:
             model = onnx.load_from_string(path.read_bytes())
-            about = json.loads({p.key: p.value for p in model.metadata_props}[METADATA_KEY])
+            metadata = {each.key: each.value for each in model.metadata_props}
+            about = json.loads(metadata[METADATA_KEY])
         except OSError as error:
             raise ModelError(f"cannot be read: {error.strerror}.", input=path) from None
         except (DecodeError, KeyError, ValueError):
@@ -109,6 +115,10 @@ class _ExportBackend:
             ) from None
         self.names, self.window_seconds, self.progress = about["labels"], own["window"], progress
         self.alerts: Mapping[str, AlertRule] = ALERTS.validate_python(own.get("alerts", {}))
+        stored = metadata.get(ARRAYS_KEY)
+        arrays = safetensors.numpy.load(base64.b64decode(stored)) if stored else {}
+        self.onsets = detectors(self.alerts, shape_of(self.specs), arrays)
+        self._offset = arrays.get("offset", 0)
         self.transitions = TransitionModel(*map(np.array, own["habits"])) if own["habits"] else None
         self.calibrations = Calibrations.from_arrays(own)
         if reason := own["uncalibrated_reason"]:
@@ -166,7 +176,7 @@ class _ExportBackend:
     def score_window(self, start: int, frames: Sequence[FittedFrame]) -> WindowOutput:
         inputs = encoder_inputs(frames, self.specs)
         scores, measure, features = self._run(list(map(np.stack, inputs)))
-        return Window(start, features, inputs[0]), scores, measure
+        return Window(start, without_offset(features, self._offset), inputs[0]), scores, measure
 
     def score_windows(self, pictures: Iterable[Pixels], stride: int) -> Iterator[WindowOutput]:
         frames = (fitted_frame(picture, self.specs) for picture in pictures)

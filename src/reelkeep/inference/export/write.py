@@ -1,5 +1,6 @@
 """Writing a model as one ONNX graph, from a clip's frames to its scores."""
 
+import base64
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import onnx
+import safetensors.numpy
 import torch
 from onnx import TensorProto, compose, helper
 from torch import Tensor, nn
@@ -25,7 +27,7 @@ from reelkeep.encoders.onnx.graph import CONTRIB, OPSET
 from reelkeep.encoders.onnx.runtime import converted_graph
 from reelkeep.encoders.onnx.tracing import CLIP_OPSET, TracingError, trace
 from reelkeep.encoders.views import ZOOMED_SIDE
-from reelkeep.inference.export.run import METADATA_KEY, OUTPUTS, input_names
+from reelkeep.inference.export.run import ARRAYS_KEY, METADATA_KEY, OUTPUTS, input_names
 from reelkeep.inference.predictor import ModelBackend, Predictor
 from reelkeep.model.gist import likeness_of
 from reelkeep.model.model import Model
@@ -50,7 +52,10 @@ def export_model(
 
     out.parent.mkdir(parents=True, exist_ok=True)
     about = json.dumps(_description(predictor, [each.spec for each in encodings]), indent=1)
-    graph = _graph(model, predictor.backend.offset, encodings)
+    graph = _graph(model, offset := predictor.backend.offset, encodings)
+    if arrays := model.onset_arrays | ({} if offset is None else {"offset": offset}):
+        stored = base64.b64encode(safetensors.numpy.save(arrays)).decode()
+        graph.metadata_props.add(key=ARRAYS_KEY, value=stored)
     graph.metadata_props.add(key=METADATA_KEY, value=about)
     if sum(len(weights.raw_data) for weights in graph.graph.initializer) > MOST_BYTES:
         raise ModelError("This backbone is over 2 GiB, the most that one ONNX file can hold.")

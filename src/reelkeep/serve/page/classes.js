@@ -1,33 +1,28 @@
 // The list of classes, with rename, remove and undo.
-import { ask, form, Unreachable } from "./api.js";
+import { change } from "./changes.js";
+import { openClass } from "./class-clips.js";
 import { confirmed } from "./dialog.js";
-import { $, action, complain, make, row, say } from "./dom.js";
+import { $, action, complain, make, row, say, wrapping } from "./dom.js";
 import { bytes, counted } from "./format.js";
-import { model, onModel, refresh } from "./model.js";
+import { model, onModel } from "./model.js";
 import { className } from "./names.js";
 
 const MEMORY_PARTS = ["episodic", "semantic", "retrieval", "statistics"];
-const NO_ANSWER = "The server did not answer. Once it does, this list shows whether that was done.";
-
-// `revision` is the model's when the user was asked, so that they change only what they saw.
-async function change(route, fields, outcome) {
-  say("classes-status", "Changing the model…");
-  complain("classes-error");
-  try {
-    const answer = await ask(route, form(fields));
-    await refresh();
-    say("classes-status", outcome(answer));
-  } catch (error) {
-    await refresh();
-    say("classes-status");
-    complain("classes-error", error instanceof Unreachable ? new Error(NO_ANSWER) : error);
-  }
-}
 
 async function rename(label) {
   if (!(await confirmed(`Rename “${label}” to:`, "Rename", label))) return;
   const to = className($("dialog-name").value);
-  if (to !== label) change("rename", { label, to }, () => `Renamed “${label}” to “${to}”.`);
+  if (to === label) return;
+  const { classes, clips, revision } = model;
+  if (!classes.includes(to)) {
+    const outcome = () => `Renamed “${label}” to “${to}”.`;
+    return change("classes", "rename", { label, to }, outcome);
+  }
+  const moving = `Its ${counted(clips[label], "clip")} will move there.`;
+  if (await confirmed(`Join “${label}” to “${to}”? ${moving}`, "Join")) {
+    const fields = { label, to, merge: true, revision };
+    change("classes", "rename", fields, () => `Joined “${label}” to “${to}”.`);
+  }
 }
 
 async function remove(label) {
@@ -35,14 +30,15 @@ async function remove(label) {
   const anew = classes.length === 1 ? " It is the only class, so the model starts anew." : "";
   const what = `“${label}” and what was learned from its ${counted(clips[label], "clip")}`;
   if (await confirmed(`Remove ${what}?${anew} This cannot be undone.`, "Remove")) {
-    change("forget", { label, revision }, () => `Removed “${label}”.`);
+    change("classes", "forget", { label, revision }, () => `Removed “${label}”.`);
   }
 }
 
 $("undo").onclick = async () => {
   const { revision, last_change } = model;
   if (await confirmed(`Undo ${last_change ?? "the last change"}? It cannot be redone.`, "Undo")) {
-    change("undo", { revision }, ({ undone }) => `Undid ${undone ?? "the last change"}.`);
+    const outcome = ({ undone }) => `Undid ${undone ?? "the last change"}.`;
+    change("classes", "undo", { revision }, outcome);
   }
 };
 
@@ -51,8 +47,10 @@ function classRow(name) {
     action("Rename", name, () => rename(name)),
     action("Remove", name, () => remove(name)),
   ];
+  const opener = action(wrapping(name), "", () => openClass(name));
+  opener.ariaLabel = `List the clips of ${name}`;
   return row(
-    name,
+    opener,
     String(model.clips[name]),
     make("span", { hidden: model.read_only }, ...actions),
   );

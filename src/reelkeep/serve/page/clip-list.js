@@ -1,11 +1,13 @@
-// The clips that wait to be taught.
-import { $, action, complain, make, say, showFile } from "./dom.js";
+// The clips that wait to be taught. Each folder that is dropped is a class of its own.
+import { $, action, complain, make, say, showFile, wrapping } from "./dom.js";
 import { onChoice } from "./dropping.js";
 import { counted } from "./format.js";
-import { setName } from "./names.js";
+import { className, setName } from "./names.js";
 
 export let clips = [];
+export const furtherClasses = new Map(); // The files of other folders, by the folders' names.
 let previewed = null;
+let folder = null; // The name of the folder that the listed clips came from, if any.
 
 const identity = (file) => [file.name, file.size, file.lastModified].join("/");
 
@@ -38,6 +40,34 @@ export function setClips(files) {
   $("clear-clips").hidden = !clips.length;
   say("chosen", clips.length ? counted(clips.length, "clip") : "");
   if (!clips.includes(previewed)) preview(null);
+  if (!clips.length) folder = null;
+  showFurtherClasses();
+}
+
+function furtherClass([name, files]) {
+  const drop = () => {
+    furtherClasses.delete(name);
+    showFurtherClasses();
+  };
+  const join = () => {
+    drop();
+    addClips(files);
+  };
+  const text = wrapping(`Also “${name}”, from ${counted(files.length, "clip")}`);
+  return make("li", {}, text, action("Add above", name, join), action("Discard", name, drop));
+}
+
+function showFurtherClasses() {
+  $("further-classes").replaceChildren(...[...furtherClasses].map(furtherClass));
+  const count = furtherClasses.size + Boolean(clips.length);
+  say("start", count > 1 ? `Teach ${count} classes` : "Teach");
+  $("label").required = Boolean(clips.length) || !furtherClasses.size;
+}
+
+// Files of one choice are all kept, since those of different folders can look the same from here.
+function joined(listed, files) {
+  const known = new Set(listed.map(identity));
+  return [...listed, ...files.filter((file) => !known.has(identity(file)))];
 }
 
 function edit(files) {
@@ -45,19 +75,20 @@ function edit(files) {
   setClips(files);
 }
 
-// Files of one choice are all kept, since those of different folders can look the same from here.
-export function addClips(files) {
-  const listed = new Set(clips.map(identity));
-  edit([...clips, ...files.filter((file) => !listed.has(identity(file)))]);
-}
+export const addClips = (files) => edit(joined(clips, files));
 
 function take({ files, leftOut, folders }) {
-  addClips(files);
-  if (folders.length === 1 && !$("label").value) setName($("label"), folders[0]);
-  if (folders.length > 1) {
-    const names = folders.slice(0, 3).join(", ") + (folders.length > 3 ? ", …" : "");
-    const remedy = "If each folder is a class, clear the list and add one at a time.";
-    fail(new Error(`These ${folders.length} folders (${names}) would be one class. ${remedy}`));
+  for (const [name, own] of folders) {
+    const label = className($("label").value);
+    const isFree = !folder && (folders.size === 1 || !(label || clips.length));
+    if (name && !isFree && ![folder, label].includes(name)) {
+      furtherClasses.set(name, joined(furtherClasses.get(name) ?? [], own));
+      edit(clips);
+      continue;
+    }
+    addClips(own);
+    folder ??= name || null;
+    if (!label) setName($("label"), name);
   }
   if (!files.length) fail(new Error("There are no videos in that."));
   else if (leftOut) $("chosen").append(`; ${counted(leftOut, "other file")} left out`);

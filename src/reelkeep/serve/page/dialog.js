@@ -2,14 +2,14 @@
 import { $ } from "./dom.js";
 import { setName } from "./names.js";
 
-// Resolve to whether the user agreed. To rename a class, its name is offered in #dialog-name.
-export function confirmed(question, verb, renames) {
+// Resolve to whether the user agreed. With a `name`, #dialog-name offers that for editing.
+export function confirmed(question, verb, name) {
   const input = $("dialog-name");
   $("dialog-text").textContent = question;
   $("dialog-accept").textContent = verb;
-  input.hidden = input.disabled = renames === undefined;
-  input.dataset.renames = renames ?? "";
-  setName(input, renames ?? "");
+  input.hidden = input.disabled = name === undefined;
+  input.dataset.renames = name ?? "";
+  setName(input, name ?? "");
   $("dialog").returnValue = "";
   $("dialog").showModal();
   input.select();

@@ -9,6 +9,10 @@ export function make(tag, properties = {}, ...children) {
 
 export const row = (...cells) => make("tr", {}, ...cells.map((cell) => make("td", {}, cell)));
 
+// A name as nodes, which may also wrap where it has an underscore or a slash for a space.
+export const wrapping = (name) =>
+  make("span", {}, ...name.split(/(?<=[_/])/).flatMap((part) => [part, make("wbr")]));
+
 // A small button in a list. Screen readers hear what it acts on too.
 export function action(text, subject, onclick) {
   const ariaLabel = `${text} ${subject}`;
@@ -29,6 +33,14 @@ export function complain(id, error) {
 export function showFile(video, file) {
   URL.revokeObjectURL(video.src);
   video.src = URL.createObjectURL(file);
+}
+
+// Call a function at once, and again so many seconds after each call, while `isWanted`.
+export async function keepCalling(call, seconds, isWanted = () => true) {
+  for (;;) {
+    if (!document.hidden && isWanted()) await call();
+    await pause(seconds);
+  }
 }
 
 export const pause = (seconds) => new Promise((resume) => setTimeout(resume, 1000 * seconds));

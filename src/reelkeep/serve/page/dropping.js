@@ -3,14 +3,18 @@
 // What lies beside the videos in a folder. The server judges every other file by its content.
 const NO_VIDEO = /\.(bmp|csv|db|eaf|ini|jpe?g|json|md|pdf|png|srt|tiff?|tsv|txt|vtt|xml)$/i;
 
-// A choice has the `files` to use, the number `leftOut`, and the names of the files' `folders`.
-// `found` pairs each file with its path, which has a slash if the file came from a folder.
+// A choice has the `files` to use, the number `leftOut`, and the files by their `folders`' names,
+// where loose files have the name "". `found` pairs each file with its path.
 function choiceOf(found) {
   const shown = found.filter(([path]) => !path.includes("/."));
   const kept = shown.filter(([path]) => !(path.includes("/") && NO_VIDEO.test(path)));
   kept.sort(([one], [other]) => one.localeCompare(other, undefined, { numeric: true }));
-  const paths = new Set(kept.map(([path]) => path.split("/").slice(0, -1).join("/")));
-  const folders = [...paths].filter(Boolean).map((path) => path.split("/").at(-1));
+  const folders = new Map();
+  for (const [path, file] of kept) {
+    const name = path.split("/").at(-2) ?? "";
+    if (!folders.has(name)) folders.set(name, []);
+    folders.get(name).push(file);
+  }
   return { files: kept.map(([, file]) => file), leftOut: shown.length - kept.length, folders };
 }
 

@@ -1,5 +1,5 @@
 // One request to learn, followed to its true outcome through lost connections and restarts.
-import { ask, Unreachable } from "./api.js";
+import { ask, newId, Unreachable } from "./api.js";
 import { pause } from "./dom.js";
 import { fetchModel } from "./model.js";
 import { upload } from "./upload.js";
@@ -11,8 +11,6 @@ const WAITING = "The server cannot be reached. Waiting for it, to see what was l
 // Its message is the whole outcome, where that of any other error means that nothing was learned.
 export class UnknownOutcome extends Error {}
 
-// randomUUID is missing outside a secure context.
-const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 const clipsOf = (model, label) => (model.classes.includes(label) ? model.clips[label] : 0);
 
 // Repeat a question until the server answers it.

@@ -1,6 +1,6 @@
 // The server's model, which the page follows whoever changes it.
 import { ask } from "./api.js";
-import { complain, pause } from "./dom.js";
+import { complain, keepCalling, pause } from "./dom.js";
 
 const POLL_SECONDS = 2;
 
@@ -27,15 +27,8 @@ export async function fetchModel() {
 
 export const refresh = () => fetchModel().catch((error) => complain("model-error", error));
 
-async function poll() {
-  for (;;) {
-    await pause(POLL_SECONDS);
-    if (!document.hidden) await refresh();
-  }
-}
-
 export async function followModel() {
   document.onvisibilitychange = () => document.hidden || refresh();
   await refresh();
-  poll();
+  pause(POLL_SECONDS).then(() => keepCalling(refresh, POLL_SECONDS));
 }

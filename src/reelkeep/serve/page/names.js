@@ -14,17 +14,17 @@ function bare(name) {
   return folded.replace(SEPARATORS, gap) || folded;
 }
 
-// Warn while the user types. An input with `data-renames` holds a new name for that class.
+// Warn while the user types. An input with text in `data-renames` holds a new name for that class.
 export function checkName(input) {
   const [name, renamed] = [className(input.value), input.dataset.renames];
   const others = (model?.classes ?? []).filter((each) => each !== renamed);
   const known = others.includes(name);
   const alike = !known && others.find((each) => bare(each) === bare(name));
-  const taken = known && renamed !== undefined && "Another class has this name.";
-  input.setCustomValidity(taken || (input.value && !name ? "Enter a name." : ""));
+  input.setCustomValidity(input.value && !name ? "Enter a name." : "");
   const hint = $(`${input.id}-hint`);
-  hint.textContent = taken || (alike ? `This would be a second class beside “${alike}”. ` : "");
-  if (alike && renamed === undefined) {
+  const joining = known && renamed ? "Another class has this name. You can join them next." : "";
+  hint.textContent = alike ? `This would be a second class beside “${alike}”. ` : joining;
+  if (alike && !renamed) {
     const onclick = () => setName(input, alike);
     hint.append(make("button", { type: "button", className: "plain", onclick }, `Use “${alike}”`));
   }
@@ -35,7 +35,7 @@ export function setName(input, name) {
   checkName(input);
 }
 
-for (const input of [$("label"), $("stretch-label"), $("dialog-name")]) {
+for (const input of [$("label"), $("stretch-label"), $("dialog-name"), $("other-label")]) {
   input.addEventListener("input", () => checkName(input));
   onModel(() => checkName(input));
 }

@@ -7,12 +7,15 @@ import { showTeaching } from "./teaching-status.js";
 import { recording } from "./timeline.js";
 
 $("stretch-form").oninput = () => complain("stretch-error");
-$("stretch-form").onsubmit = (event) => {
+$("stretch-form").onsubmit = async (event) => {
   event.preventDefault();
   const [start, end] = [$("stretch-start").valueAsNumber, $("stretch-end").valueAsNumber];
   if (start >= end)
     return complain("stretch-error", new Error("A stretch must end after it starts."));
   const choices = firstClassFields();
   const fields = { label: className($("stretch-label").value), start, end, ...choices };
-  showTeaching("stretch", (show) => learn(fields, [recording], show));
+  await showTeaching("stretch", (show) => learn(fields, [recording], show));
+  // Its usual place is above the player, which a phone has scrolled away by now.
+  $("stretch-form").after($("outdated"));
+  $("outdated").scrollIntoView({ block: "nearest" });
 };

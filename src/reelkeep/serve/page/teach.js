@@ -1,7 +1,7 @@
 // The form that teaches a class. It is emptied at once, so that the next class can be entered.
 import { ask } from "./api.js";
-import { clips, setClips } from "./clip-list.js";
-import { $, action, complain, make } from "./dom.js";
+import { clips, furtherClasses, setClips } from "./clip-list.js";
+import { $, action, complain, make, say } from "./dom.js";
 import { firstClassFields } from "./first-class.js";
 import { counted } from "./format.js";
 import { follow, learn } from "./learning.js";
@@ -48,14 +48,27 @@ function keepUsable({ label, files }, { unusable = [] }) {
   return kept.length ? `Kept ${which}. ${next}` : "";
 }
 
+// After a failure, the classes that were to follow are set aside.
+async function teachInTurn(entries) {
+  const earlier = [];
+  while (entries.length) {
+    const entry = entries.shift();
+    const fields = { label: entry.label, ...firstClassFields() };
+    const work = (show) => learn(fields, entry.files, show);
+    const learned = await showTeaching("teach", work, (error) => keepUsable(entry, error));
+    if (!learned) entries.splice(0).forEach(setAside);
+    say("teach-status", [...earlier, $("teach-status").textContent].join(" ").trim());
+    earlier.push(`Learned ${counted(learned?.report.learned, "clip")} of ${entry.label}.`);
+  }
+}
+
 $("teach-form").onsubmit = (event) => {
   event.preventDefault();
-  if (!clips.length)
+  const further = [...furtherClasses].map(([name, files]) => ({ label: className(name), files }));
+  if (!clips.length && !further.length)
     return complain("teach-error", new Error("Drop, choose or record its clips first."));
-  const choices = firstClassFields();
-  const entry = exchange({ label: "", files: [] });
-  const work = (show) => learn({ label: entry.label, ...choices }, entry.files, show);
-  showTeaching("teach", work, (error) => keepUsable(entry, error));
+  furtherClasses.clear();
+  teachInTurn([exchange({ label: "", files: [] }), ...further].filter((each) => each.files.length));
 };
 
 // Show the teaching that was under way when the page was loaded.
@@ -68,5 +81,5 @@ export async function resumeTeaching() {
 
 // Recorded clips exist nowhere else.
 addEventListener("beforeunload", (event) => {
-  if (clips.length || $("set-aside").children.length) event.preventDefault();
+  if (clips.length || furtherClasses.size || $("set-aside").children.length) event.preventDefault();
 });

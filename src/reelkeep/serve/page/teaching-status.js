@@ -44,6 +44,7 @@ function setBusy(place, value) {
 }
 
 // Run `work(show)` in one of the PLACES. After a failure, `recover(error)` may return a last line.
+// It resolves to the teaching if that succeeded.
 export async function showTeaching(place, work, recover = () => "") {
   const show = (text, share) => {
     say(`${place}-status`, text);
@@ -52,8 +53,9 @@ export async function showTeaching(place, work, recover = () => "") {
   };
   clear();
   setBusy(place, true);
+  let teaching = null;
   try {
-    const teaching = await work(show);
+    teaching = await work(show);
     await refresh();
     show(outcome(teaching));
   } catch (error) {
@@ -64,6 +66,7 @@ export async function showTeaching(place, work, recover = () => "") {
     complain(`${place}-error`, new Error(lines.filter(Boolean).join("\n")));
   }
   setBusy(place, false);
+  return teaching;
 }
 
 onModel(() => busy || clear());

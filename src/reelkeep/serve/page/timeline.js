@@ -1,7 +1,9 @@
 // A recording's player and its segments, from which a stretch is picked.
-import { $, complain, make, row, say, showFile } from "./dom.js";
+import { $, complain, make, row, say, showFile, wrapping } from "./dom.js";
 import { onDrag } from "./dragging.js";
 import { clock, percent, tenths } from "./format.js";
+import { onModel } from "./model.js";
+import { scoresMatter } from "./prediction.js";
 
 const COLOURS = "#0072b2 #b84f00 #007a59 #a8527f #8a6100 #332288 #882255 #5f5f1f".split(" ");
 const UNKNOWN_COLOUR = "#707070";
@@ -9,7 +11,15 @@ const DOUBTFUL_SCORE = 0.7;
 const LEAST_DRAG_PIXELS = 6;
 
 export let recording = null;
-let labelledSeconds = null;
+let [labelledSeconds, windowSeconds] = [null, 0];
+
+// A class keeps its colour for as long as the page is open.
+const colours = new Map();
+function colourOf(label) {
+  if (!colours.has(label)) colours.set(label, COLOURS[colours.size % COLOURS.length]);
+  return colours.get(label);
+}
+onModel(({ classes }) => classes.forEach(colourOf));
 
 // Without a timeline, as for a model with no class, the player knows the length.
 const duration = () =>
@@ -28,10 +38,13 @@ function pick(start, end) {
   showPicked();
 }
 
-// A segment's edges are uncertain, so its middle is shown.
+// A segment's edges may belong to its neighbours, so half a window of each is left out, but at most
+// a quarter of the segment.
 function choose({ start, end }) {
   $("player").currentTime = (start + end) / 2;
-  pick(Math.ceil(100 * start) / 100, Math.floor(100 * end) / 100);
+  const edge = Math.min(windowSeconds / 2, (end - start) / 4);
+  const [first, last] = [start ? start + edge : 0, end < duration() ? end - edge : end];
+  pick(Math.ceil(100 * first) / 100, Math.floor(100 * last) / 100);
 }
 
 function doubt(segment) {
@@ -40,26 +53,26 @@ function doubt(segment) {
   return make("button", { className: "quiet", onclick: () => choose(segment) }, text);
 }
 
-export function showTimeline({ segments, duration: seconds }, file) {
-  labelledSeconds = seconds;
+export function showTimeline({ segments, duration: seconds, window = 0 }, file) {
+  [labelledSeconds, windowSeconds] = [seconds, window];
   if (file !== recording) {
     recording = file;
     showFile($("player"), file);
     pick("", "");
     say("stretch-status");
   }
-  const labels = [...new Set(segments.filter((each) => !each.unknown).map((each) => each.label))];
   $("bars").replaceChildren();
   $("segments").replaceChildren();
   for (const segment of segments) {
     const { start, end, label, score, unknown } = segment;
-    const colour = unknown ? UNKNOWN_COLOUR : COLOURS[labels.indexOf(label) % COLOURS.length];
+    const colour = unknown ? UNKNOWN_COLOUR : colourOf(label);
     const bar = make("span", { title: label }, label);
     Object.assign(bar.style, { left: place(start), width: place(end - start), background: colour });
     $("bars").append(bar);
-    const jump = make("button", { onclick: () => choose(segment) }, label);
+    const jump = make("button", { onclick: () => choose(segment) }, wrapping(label));
     jump.style.borderColor = colour;
-    $("segments").append(row(jump, clock(start), clock(end), unknown ? "–" : percent(score)));
+    const shown = unknown || !scoresMatter() ? "–" : percent(score);
+    $("segments").append(row(jump, clock(start), clock(end), shown));
   }
   const doubts = segments.filter(({ unknown, score }) => unknown || score < DOUBTFUL_SCORE);
   $("doubts").replaceChildren(...doubts.map(doubt));

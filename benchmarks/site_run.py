@@ -1,0 +1,158 @@
+"""Measures `reelkeep run` on cameras that MediaMTX serves, as a whole process.
+
+    python benchmarks/site_run.py cameras MODEL RECORDING... [--minutes 5]
+    python benchmarks/site_run.py kills MODEL RECORDING...
+
+Each recording is one camera, and is played in a loop. It must be H.264, and mediamtx and mosquitto
+must be on the PATH. `cameras` prints the memory each minute, and then how long after the end of its
+window each alert was printed. `kills` kills the process 20 times, with the broker and the webhook
+down for a minute in the middle, and counts the stored events that either lacks in the end.
+"""
+
+import argparse
+import json
+import random
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
+from pathlib import Path
+from statistics import median
+
+from reelkeep.core.results import CAMERA_ALERTS
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from support.streaming import (
+    PASSWORD,
+    broker,
+    free_port,
+    http_server,
+    playing,
+    rtsp_server,
+    rtsp_url,
+    subscriber,
+)
+
+KILLS, OUTAGE_SECONDS, LIFE_SECONDS, CATCHING_UP_SECONDS = 20, 60, (6, 16), 20
+
+
+@contextmanager
+def site_file(model, recordings, folder, **more):
+    port, names = free_port(), [f"camera{number}" for number in range(len(recordings))]
+    with ExitStack() as stack:
+        stack.enter_context(rtsp_server(port, folder, paths={name: {} for name in names}))
+        cameras = {name: {"source": f"{rtsp_url(port)}{n}"} for n, name in enumerate(names)}
+        for camera, recording in zip(cameras.values(), recordings, strict=True):
+            stack.enter_context(playing(recording, camera["source"], "rtsp", repeats=10**6))
+        settings = {"model": str(model.resolve()), "cameras": cameras, "clips": {}} | more
+        (folder / "site.yaml").write_text(json.dumps(settings))
+        yield folder / "site.yaml"
+
+
+@contextmanager
+def running(site):
+    """Give the process, and a list that gains each event with the moment that it was `printed`."""
+    events, command = [], [sys.executable, "-m", "reelkeep", "run", str(site), "--json"]
+
+    def listen():
+        for line in process.stdout:
+            events.append(json.loads(line) | {"printed": time.time()})
+
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        (listener := threading.Thread(target=listen)).start()
+        try:
+            yield process, events
+        finally:
+            process.terminate()
+            listener.join()
+
+
+def cameras(model, recordings, folder, minutes):
+    with site_file(model, recordings, folder) as site, running(site) as (process, events):
+        for minute in range(1, minutes + 1):
+            time.sleep(60)
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            resident = int(status.partition("VmRSS:")[2].split()[0]) / 1024
+            print(f"minute {minute}: {resident:.1f} MiB, {len(events)} events", flush=True)
+    alerts = [each for each in events if each["alert"] and each["event"] == "start"]
+    delays = [
+        each["printed"] - datetime.fromisoformat(each["at"]).timestamp()
+        for each in alerts
+        if each["alert"] not in CAMERA_ALERTS
+    ]
+    print(dict(Counter(f"{each['camera']} {each['alert']}" for each in alerts)))
+    print(f"Alerts came {median(delays):.1f} s after their windows, and {max(delays):.1f} at most.")
+
+
+def kills(model, recordings, folder):
+    port, posted, heard, up = free_port(), [], [], threading.Event()
+
+    def answer(request):
+        body = request.rfile.read(int(request.headers["Content-Length"]))
+        if up.is_set():  # Otherwise it hangs up without an answer.
+            posted.append(json.loads(body))
+            request.reply(200, Content_Length=0)
+
+    def receive(until):
+        """The broker listens before the subscriber does, so no `run` may be alive meanwhile."""
+        with broker(port, folder), subscriber(port) as client:
+            up.set()
+            until()
+            time.sleep(1)
+            up.clear()
+        heard.extend(json.loads(m.payload) for m in client.heard if m.topic.endswith("/events"))
+
+    def kill(lives):
+        for seconds in lives:
+            with running(site) as (process, _):
+                time.sleep(seconds)
+                process.kill()
+
+    def finish():
+        kill(lives[14:])
+        with running(site):
+            time.sleep(CATCHING_UP_SECONDS)
+
+    draw = random.Random(0)
+    lives = [draw.uniform(*LIFE_SECONDS) for _ in range(KILLS)]
+    mqtt = {"host": "127.0.0.1", "port": port, "user": "site", "password": PASSWORD}
+    with (
+        http_server(answer) as url,
+        site_file(model, recordings, folder, mqtt=mqtt, webhooks=[url]) as site,
+    ):
+        receive(lambda: kill(lives[:8]))
+        began = time.monotonic()
+        kill(lives[8:14])
+        time.sleep(max(began + OUTAGE_SECONDS - time.monotonic(), 0))
+        print(f"Both receivers were down for {time.monotonic() - began:.0f} s.")
+        receive(finish)
+    database = sqlite3.connect(folder / "site-data/events.sqlite")
+    stored = database.execute("SELECT id, event FROM events ORDER BY number").fetchall()
+    for name, events in ("webhook", posted), ("broker", heard):
+        got = list(dict.fromkeys((each["id"], each["event"]) for each in events))
+        missing, repeats = len(set(stored) - set(got)), len(events) - len(got)
+        order = "in order" if got == stored else "not the stored sequence"
+        print(f"The {name} lacks {missing} of {len(stored)}, with {repeats} repeats, {order}.")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("what", choices=["cameras", "kills"])
+    parser.add_argument("model", type=Path)
+    parser.add_argument("recordings", type=Path, nargs="+")
+    parser.add_argument("--minutes", type=int, default=5)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        if arguments.what == "kills":
+            kills(arguments.model, arguments.recordings, Path(folder))
+        else:
+            cameras(arguments.model, arguments.recordings, Path(folder), arguments.minutes)
+
+
+if __name__ == "__main__":
+    main()
