@@ -1,88 +1,91 @@
-"""The README's picture: the web page with the demo's clips, through the real `serve` command.
+"""The README's picture: the review page of a real `run`, whose cameras play the demo's clips.
 
-    python benchmarks/screenshot.py docs/page.png
+    python benchmarks/screenshot.py docs/page.png [SCRATCH]
 
-Chromium's fake camera plays one of those clips. Pictures of further states of the page, at a
-desktop's and a phone's width, go to the temporary folder.
+Pictures of further states of the page, at a desktop's and a phone's width, go to SCRATCH, which
+also keeps the model.
 """
 
+import json
+import random
 import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-import av
 from daily import join
 from playwright.sync_api import expect, sync_playwright
 
+from reelkeep import Learner, SavedModel
 from reelkeep.core.progress import Progress
-from reelkeep.demo.clips import render_clips
+from reelkeep.demo.clips import FRAMES, RATE, render_clips
 
-CLIPS, RATE = 8, 12
-DESKTOP, PHONE = 1400, 375
-
-
-def camera_flags(clip, path):
-    """The fake camera reads only uncompressed video."""
-    with av.open(clip) as source, av.open(path, "w") as camera:
-        stream = camera.add_stream("rawvideo", RATE)
-        stream.width, stream.height = source.streams.video[0].width, source.streams.video[0].height
-        for frame in source.decode(video=0):
-            camera.mux(stream.encode(av.VideoFrame.from_image(frame.to_image())))
-    return ["--use-fake-device-for-media-stream", f"--use-file-for-fake-video-capture={path}"]
+CLASSES = ["raising_arms", "lowering_arms", "waving_slowly", "approaching"]
+CAMERAS, CLIPS_PLAYED, PORT = ["hall", "stairs"], 100, 8765
+DESKTOP, PHONE = 1200, 375
 
 
-def at_both_widths(page, name):
-    for width in PHONE, DESKTOP:
-        page.set_viewport_size({"width": width, "height": 700})
-        path = Path(tempfile.gettempdir(), f"page-{name}-{width}.png")
-        page.screenshot(path=path, full_page=True)
+def write_site(scratch):
+    clips = [c for c in render_clips(scratch / "clips", Progress()).clips if c.label in CLASSES]
+    shown = [clip.path for clip in clips if clip.split == "test"]
+    draw, seconds = random.Random(0), FRAMES / RATE
+    for camera in CAMERAS:
+        join(draw.choices(shown, k=CLIPS_PLAYED), scratch / f"{camera}.mp4", RATE)
+    if not SavedModel(scratch / "model").exists():
+        join(day := draw.sample(shown, len(shown)), scratch / "day.mp4", RATE)
+        rows = [
+            f"day.mp4,{p.parent.name},{n * seconds},{(n + 1) * seconds}" for n, p in enumerate(day)
+        ]
+        (scratch / "day.csv").write_text("\n".join(["path,label,start,end", *rows]))
+        with Learner.open(scratch / "model") as learner:
+            learner.learn({name: scratch / "clips/train" / name for name in CLASSES})
+            learner.tune(scratch / "day.csv", {"hands up": CLASSES[0]}, false_per_hour=200)
+    shutil.rmtree(scratch / "site-data", ignore_errors=True)
+    site = {"model": "model", "cameras": {name: {"source": f"{name}.mp4"} for name in CAMERAS}}
+    site |= {"clips": {"before": 2, "after": 0}, "serve": {"port": PORT}}
+    (scratch / "site.yaml").write_text(json.dumps(site))
+    return scratch / "site.yaml"
 
 
-def shoot(address, clips, scratch, out):
-    expect.set_options(timeout=900_000)
-    names = ["raising_arms", "lowering_arms", "waving_quickly", "filling"]  # The last is untaught.
+def shoot(page, scratch, out):
+    def at_both_widths(name):
+        for width in PHONE, DESKTOP:
+            page.set_viewport_size({"width": width, "height": 700})
+            page.screenshot(path=scratch / f"page-{name}-{width}.png", full_page=True)
 
-    def of(name, split):
-        return [clip.path for clip in clips.clips if (clip.label, clip.split) == (name, split)]
+    page.goto(f"http://127.0.0.1:{PORT}/")
+    page.select_option("#filter-show", "alerts")
+    page.locator("#filter-show").blur()
+    expect(page.locator("#events button").nth(5)).to_be_visible()
+    page.locator("#events button").nth(3).click()
+    for _ in range(2):
+        page.click("#right")
+        expect(page.locator("#right")).to_be_enabled()
+    expect(page.locator("#weeks")).to_contain_text("of 2")
+    expect(page.locator("#settling")).to_be_empty()
+    expect(page.locator("#event-clip")).to_be_visible()
+    at_both_widths("review")
+    page.screenshot(path=out, full_page=True)
+    page.click("#wrong")
+    at_both_widths("wrong")
+    page.click("#to-model")
+    page.get_by_label(f"List the clips of {CLASSES[0]}").click()
+    expect(page.locator("#class-clips li").first).to_be_visible()
+    at_both_widths("clips")
 
-    with sync_playwright() as tools:
-        flags = camera_flags(of(names[1], "test")[1], scratch / "camera.y4m")
-        browser = tools.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        page = browser.new_page(viewport={"width": DESKTOP, "height": 700}, permissions=["camera"])
-        page.goto(address)
-        for name in names[:-1]:
-            page.fill("#label", name)
-            page.set_input_files("#clips", of(name, "train")[:CLIPS])
-            if name == names[0]:
-                at_both_widths(page, "new")
-            page.click("#start")
-            expect(page.locator("#teach-status")).to_contain_text(f"clips of {name}.")
-        join([of(name, "test")[0] for name in names], scratch / "recording.mp4", RATE)
-        page.set_input_files("#recording", scratch / "recording.mp4")
-        expect(page.locator("#timeline")).to_be_visible()
-        page.locator("#doubts button").last.click()
-        page.fill("#stretch-label", names[-1])
-        page.click("#camera-switch")
-        expect(page.locator("#live-answer")).not_to_be_empty()
-        page.screenshot(path=out, full_page=True)
-        at_both_widths(page, "timeline")
-        page.click("#camera-switch")
-        page.set_input_files("#clip", of(names[-1], "test")[1])
-        expect(page.locator("#prediction")).to_be_visible()
-        at_both_widths(page, "clip")
+
+def main(out, scratch):
+    expect.set_options(timeout=300_000)
+    command = [sys.executable, "-m", "reelkeep", "run", write_site(scratch)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as site, sync_playwright() as tools:
+        try:
+            assert any(b"The page is at" in line for line in site.stderr)
+            browser = tools.chromium.launch(executable_path=shutil.which("chromium"))
+            shoot(browser.new_page(), scratch, out)
+        finally:
+            site.terminate()
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        clips = render_clips(scratch / "clips", Progress())
-        command = ["serve", scratch / "model", "--port", "0"]
-        server = subprocess.Popen(
-            [sys.executable, "-m", "reelkeep", *command], stdout=subprocess.PIPE
-        )
-        try:
-            shoot(server.stdout.readline().decode().strip(), clips, scratch, sys.argv[1])
-        finally:
-            server.terminate()
+    main(sys.argv[1], Path(sys.argv[2] if sys.argv[2:] else tempfile.mkdtemp()))

@@ -36,6 +36,7 @@ from reelkeep.model.clip_features import find_features
 from reelkeep.model.clip_records import known_label
 from reelkeep.model.edit import with_clips_changed
 from reelkeep.model.model import Model
+from reelkeep.model.onset import with_detectors_corrected
 from reelkeep.model.record import Tuning
 
 log = logging.getLogger(__name__)
@@ -128,7 +129,7 @@ def _with_choices(model: Model, chosen: Mapping[str, Choice], scored: Sequence[S
         )
         if onsets:
             arrays |= OnsetFitting(rule.classes, rule.window, scored).detector(model).arrays(name)
-    return model.changed(tunings=tunings).with_alerts(rules, arrays)
+    return with_detectors_corrected(model.changed(tunings=tunings).with_alerts(rules, arrays))
 
 
 def _checked(model: Model, asked: Mapping[str, str | Iterable[str]]) -> dict[str, tuple[str, ...]]:

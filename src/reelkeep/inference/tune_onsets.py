@@ -22,7 +22,7 @@ class OnsetFitting:
     """The windows that teach one alert's detector."""
 
     def __init__(self, classes: Sequence[str], window: float, scored: Sequence[Scored]) -> None:
-        self._classes, self._scored = classes, scored
+        self._scored = scored
         events = [each.events(classes, window) for each in scored]
         self.is_possible = (
             sum(map(len, events)) >= FEWEST_EVENTS and sum(map(bool, events)) >= FEWEST_RECORDINGS
@@ -44,8 +44,7 @@ class OnsetFitting:
             each.features[self._rows[chosen[self._owners[chosen] == number]]]
             for number, each in enumerate(self._scored)
         ]
-        fitted = OnsetDetector.fitted(model, np.concatenate(windows), self._targets[chosen])
-        return fitted.corrected(model, self._classes)
+        return OnsetDetector.fitted(model, np.concatenate(windows), self._targets[chosen])
 
     def held_out_scores(self, model: Model, without: Callable[[Recording], Model]) -> list[Floats]:
         """Score each recording by a detector, and a model, that have seen nothing of it."""

@@ -24,6 +24,7 @@ from reelkeep.model.record import Example
 log = logging.getLogger(__name__)
 
 RIDGE = 0.1  # Beside windows of length 1.
+MARGIN = 0.4  # A reviewed window is to lie this share of the threshold away from it.
 MOST_REVIEWED = 1000  # The latest reviewed windows correct a detector.
 
 
@@ -65,7 +66,7 @@ class OnsetDetector:
             scores[rows] += (self._directions(windows[rows]) * weights).sum((1, 2))
         return scores
 
-    def corrected(self, model: Model, classes: Sequence[str]) -> Self:
+    def corrected(self, model: Model, rule: AlertRule) -> Self:
         """Change the tuned weights as little as gets the model's reviewed windows right."""
         tuned = replace(self, correction=np.zeros_like(self.weights))
         kept = (e for e in model.record.examples if e.clip.features_key in model.kept)
@@ -74,7 +75,10 @@ class OnsetDetector:
             return tuned
         stored = model.kept.read([clip.features_key for _, clip in reviewed])
         windows = np.array([views[0] for views in stored], np.float32)
-        errors = [label in classes for label, _ in reviewed] - tuned.scores(windows).clip(0, 1)
+        assert rule.onset
+        scores, events = tuned.scores(windows), [label in rule.classes for label, _ in reviewed]
+        above, below = (1 + MARGIN) * rule.onset, (1 - MARGIN) * rule.onset
+        errors = np.where(events, scores.clip(min=above), scores.clip(max=below)) - scores
         return replace(self, correction=_ridge(model, self._directions(windows), errors))
 
     def _directions(self, windows: Floats) -> Floats:
@@ -133,7 +137,7 @@ def with_detectors_corrected(model: Model) -> Model:
     """Follow a change of the model's reviewed windows."""
     rules, arrays = model.record.alerts, dict(model.onset_arrays)
     for name, own in detectors(rules, model.classifier.shape, arrays).items():
-        arrays |= own.corrected(model, rules[name].classes).arrays(name)
+        arrays |= own.corrected(model, rules[name]).arrays(name)
     return model.with_alerts(rules, arrays)
 
 
