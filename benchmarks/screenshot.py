@@ -57,11 +57,12 @@ def shoot(page, scratch, out):
     page.goto(f"http://127.0.0.1:{PORT}/")
     page.select_option("#filter-show", "alerts")
     page.locator("#filter-show").blur()
-    expect(page.locator("#events button").nth(5)).to_be_visible()
-    page.locator("#events button").nth(3).click()
+    expect(page.locator("#events button").nth(4)).to_be_visible()
+    page.locator("#events button").nth(2).click()
     for _ in range(2):
         page.click("#right")
-        expect(page.locator("#right")).to_be_enabled()
+        expect(page.locator("#review-status")).not_to_be_empty()
+        page.wait_for_timeout(1000)
     expect(page.locator("#weeks")).to_contain_text("of 2")
     expect(page.locator("#settling")).to_be_empty()
     expect(page.locator("#event-clip")).to_be_visible()
@@ -78,7 +79,8 @@ def shoot(page, scratch, out):
 def main(out, scratch):
     expect.set_options(timeout=300_000)
     command = [sys.executable, "-m", "reelkeep", "run", write_site(scratch)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE) as site, sync_playwright() as tools:
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, **pipes) as site, sync_playwright() as tools:
         try:
             assert any(b"The page is at" in line for line in site.stderr)
             browser = tools.chromium.launch(executable_path=shutil.which("chromium"))

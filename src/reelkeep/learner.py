@@ -462,7 +462,7 @@ class Learner(PredictionMethods):
             SettingsError: The method cannot remove clips.
         """
         forgetting = self._forgetting(open_inputs(data))
-        return self._go_on_from(forgetting.clips_with_ids(_each_of(ids)))
+        return self._go_on_from(forgetting.clips_with_ids(_each_of(ids)), correcting=True)
 
     def move_clips(self, ids: str | Iterable[str], to: str, *, data: Inputs = ()) -> list[Move]:
         """Move clips to another class, as if they had been learned under its name.
@@ -817,10 +817,12 @@ class Learner(PredictionMethods):
         self._require_learned()
         return Forgetting.of(self._model, given, self._resumed)
 
-    def _go_on_from(self, removed: "Removed") -> Removal:
+    def _go_on_from(self, removed: "Removed", correcting: bool = False) -> Removal:
         from reelkeep.model.onset import without_forgotten_detectors
 
-        self._change_to(without_forgotten_detectors(self._model, removed.model), removed.given)
+        videos = None if correcting else removed.erasure.clips
+        after = without_forgotten_detectors(self._model, removed.model, videos)
+        self._change_to(after, removed.given)
         self._erased |= self._lineage
         self._erasure |= removed.erasure
         return removed.report

@@ -261,6 +261,9 @@ def test_an_onset_detector_finds_what_the_classes_cannot_and_goes_with_its_recor
     events = Export(tmp_path / "model.onnx").watch(tmp_path / "5.mp4")
     assert [each.time for each in events if each.alert] == [raised.start, raised.end]
 
+    learner.remove_clips([each.id for each in learner.clips() if "1.mp4#" in each.name][:2])
+    assert learner.info().alerts["fire"].onset
     learner.forget_clips(tmp_path / "0.mp4")
+    assert learner.info().outdated_alerts == ("fire",)
     assert learner.info().alerts["fire"].onset is None and not learner._model.onset_arrays
     assert "lost its onset detector" in caplog.text

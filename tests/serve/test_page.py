@@ -372,7 +372,8 @@ def test_a_new_model_starts_with_teaching_and_takes_a_class_per_folder(
         expect(page.locator("#prediction")).not_to_contain_text("%")
 
         for colour in "blue", "green":
-            drop(page, "#clips", [clips / colour])
+            folder = shutil.copytree(clips / colour, tmp_path / colour / "train").parent
+            drop(page, "#clips", [folder])
             expect_listed(page, 3)
         drop(page, "#clips", [write_classes(tmp_path / "more", ["white", "pink"], [0, 1])])
         expect(page.locator("#further-classes li")).to_have_count(3)

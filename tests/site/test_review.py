@@ -88,6 +88,48 @@ def test_a_verdict_outlives_a_busy_model_and_a_restart(site_file, tmp_path):
         assert list(eventually(lambda: taught(tmp_path)).values()) == ["red"]
 
 
+@pytest.mark.slow
+def test_verdicts_follow_renames_undos_other_reviewers_and_a_damaged_model(site_file, tmp_path):
+    cameras, model = (
+        {"ward": str(write_recording(tmp_path / "day.mp4", {"red": 2}))},
+        tmp_path / "model",
+    )
+    with reviewing(site_file, cameras) as (client, wait):
+        fire = wait(alert="fire")
+
+        def shown():
+            return client.ask(f"/api/events?id={fire.id}")[1]["event"]
+
+        with Learner.open(model) as learner:
+            assert (
+                client.ask("/api/review", [], id=fire.id, verdict="wrong", label="blue")[0] == 200
+            )
+            learner.rename("blue", "navy")
+            learner.rename("red", "hot")
+        assert eventually(lambda: taught(tmp_path) and shown()["label"] == "hot")
+        assert list(taught(tmp_path).values()) == ["navy"]
+        assert not Learner.load(model)._model.counts_likeness  # As before the verdict.
+        assert client.ask("/api/review", [], id=fire.id, verdict="skip", seen="none")[0] == 409
+
+        eventually(lambda: shown()["settled"])
+        Learner.undo(model)
+        assert shown()["is_lost"]
+        give(client, fire, "wrong", label="navy")
+        assert list(taught(tmp_path).values()) == ["navy"]
+
+        with Learner.open(model) as learner:
+            learner.learn(write_classes(tmp_path / "new", ["pink"], [0]))
+            learner.rename("pink", "red")
+        give(client, fire, "right")
+        assert list(taught(tmp_path).values()) == ["hot"]
+
+        with Learner.open(model) as learner:
+            learner.learn(tmp_path / "new", keep_features=False)
+        assert "must stay" in client.ask("/api/review", [], id=fire.id, verdict="none")[1]["error"]
+        (model / "model.json").write_text("{")
+        assert shown()["verdict"] == "right" and client.ask("/api/model")[0] == 200
+
+
 def test_the_page_has_the_access_rules_of_serve(site_file, camera):
     cameras, allowed = {"ward": camera("red").url}, {"Authorization": "Bearer a"}
     with reviewing(site_file, cameras, token="a", read_only=True) as (client, wait):
@@ -116,7 +158,7 @@ def test_only_a_few_near_misses_are_kept_and_none_is_sent(site_file, tmp_path):
     store = EventStore(tmp_path / "events.sqlite")
     store.register("hook")
     settings = Site(site_file({"a": "0"}, serve={}))._settings
-    own = site_camera.Camera("a", settings, [], None, None, store, None)
+    own = site_camera.Camera("a", False, settings, [], None, None, store, None)
     for number in range(20):
         event = WatchEvent("start", "red", 0, 0.4, False, "now", str(number), "a", "fire")
         own.nearly_raised(Notice(event, np.ones((8, 24))))

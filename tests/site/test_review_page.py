@@ -44,14 +44,16 @@ def test_an_alert_is_played_corrected_and_taken_back(sized_page, site_file, came
         wait_until(page, "document.querySelector('#cameras img').naturalWidth")
         ward.colour = "red"
         expect(cameras).to_contain_text("Alert: fire")
+        page.locator("#filter-label").focus()
+        page.locator("#filter-label").dispatch_event("pointerdown")
         page.select_option("#filter-label", "red")
-        page.locator("#filter-label").blur()
         expect(page.locator("#event-title")).to_have_text("Alert: fire (red)")
         expect(page.locator("#unreviewed")).to_have_text("1 to review")
         wait_until(page, "document.getElementById('event-clip').currentTime > 0")
         page.evaluate("scrollTo(0, 0)")
         expect(page.locator("#verdicts")).to_be_in_viewport(ratio=1)
 
+        expect(page.locator("#right")).to_be_enabled()
         if by_key:
             page.keyboard.type("w1")
         else:
@@ -66,6 +68,7 @@ def test_an_alert_is_played_corrected_and_taken_back(sized_page, site_file, came
         page.keyboard.press("u") if by_key else press(page, "Take it back")
         expect(page.locator("#review-status")).to_have_text("The verdict is taken back.")
         eventually(lambda: not taught(tmp_path))
+        expect(page.locator("#right")).to_be_enabled()
         page.keyboard.press("r") if by_key else press(page, "Right")
         expect(page.locator("#weeks")).to_contain_text("100% of 1")
         eventually(lambda: taught(tmp_path) == ["red"])
@@ -76,8 +79,12 @@ def test_an_alert_is_played_corrected_and_taken_back(sized_page, site_file, came
         page.keyboard.press("u")  # The keys belong to the review alone.
         press(page, "List the clips of red")
         expect(page.locator("#class-clips")).to_contain_text(WARD)
+        press(page, "Remove red")
+        expect(page.locator("#dialog")).to_contain_text("The alert “fire” will no longer ring")
+        press(page, "Cancel")
         press(page, "Review")
         process.terminate()
+        process.wait()
         expect(cameras).to_contain_text("Not known")
 
 
@@ -96,6 +103,7 @@ def test_many_events_are_filtered_counted_and_paged(page, site_file, camera, tmp
         expect(listed.first).to_contain_text("10:19:00")
         page.keyboard.press("j")
         expect(page.locator("#event-facts")).to_contain_text("10:17:00")
-        page.keyboard.press("s")
+        expect(page.locator("#skip")).to_be_enabled()
+        page.keyboard.type("ss", delay=100)  # The second comes too soon to judge the next one.
         expect(page.locator("#event-facts")).to_contain_text("10:15:00")
         expect(count).to_have_text("719 to review")

@@ -120,12 +120,16 @@ def tune(
 def _with_choices(model: Model, chosen: Mapping[str, Choice], scored: Sequence[Scored]) -> Model:
     record, arrays = model.record, dict(model.onset_arrays)
     rules, tunings = dict(record.alerts), dict(record.tunings)
-    hashes = tuple(each.recording.stretches[0].file_hash[:CLIP_DIGITS] for each in scored)
+    firsts = (each.recording.stretches[0] for each in scored)
+    hashes = tuple(full[:CLIP_DIGITS] for c in firsts for full in (c.file_hash, c.whole_hash))
     for name, ((rule, _), plain, _, onsets) in chosen.items():
         fallback = plain.threshold, plain.hold
         rules[name] = rule
         tunings[name] = Tuning(
-            len(record.examples), record.count_clips(rule.classes), hashes, fallback
+            len(record.examples),
+            record.count_clips(rule.classes),
+            hashes if onsets else (),
+            fallback,
         )
         if onsets:
             arrays |= OnsetFitting(rule.classes, rule.window, scored).detector(model).arrays(name)

@@ -55,7 +55,9 @@ def calibrated(model: Model, given: Sequence[DataSet] = ()) -> Model:
         return plain
     if model.familiarity.uncalibrated_reason or model.familiarity.version_1:
         return plain
-    if _classes_look_unlike(model) and not any(c.group or c.place for _, c in record.examples):
+    # A reviewed window has its camera as a group, but one verdict must not change the method.
+    has_groups = any((c.group or c.place) and not c.window for _, c in record.examples)
+    if _classes_look_unlike(model) and not has_groups:
         return plain
     examples, found = _sample(record.examples), KeptFeatures()
     files = [data for data in given if isinstance(data, FeatureSet)]

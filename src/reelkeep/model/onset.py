@@ -5,7 +5,7 @@ has never seen the moments between actions. The detector is fitted on windows th
 """
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -141,28 +141,33 @@ def with_detectors_corrected(model: Model) -> Model:
     return model.with_alerts(rules, arrays)
 
 
-def without_forgotten_detectors(before: Model, after: Model) -> Model:
+def without_forgotten_detectors(
+    before: Model, after: Model, videos: Collection[str] | None
+) -> Model:
     """A detector holds a trace of each recording that it was fitted on, so it goes with the first.
 
-    It goes with a class of its alert too. The alert then has its best rule without a detector.
+    A recording is forgotten with its last clip, or if its hash is among the `videos`. None stands
+    for a correction of single clips, which forgets none. A detector goes with a class of its alert
+    too. The alert then has its best rule without one.
     """
 
-    def recordings(examples: Sequence[Example]) -> set[str]:
+    def recordings(examples: Iterable[Example]) -> set[str]:
         return {clip.place.recording for _, clip in examples if clip.place}
 
-    left = recordings(after.record.examples)
-    touched = recordings(list(set(before.record.examples) - set(after.record.examples)))
+    touched = recordings(set(before.record.examples) - set(after.record.examples))
+    gone = set() if videos is None else {*videos, *touched - recordings(after.record.examples)}
     rules, tunings = dict(after.record.alerts), dict(after.record.tunings)
     for name, rule in after.record.alerts.items():
         if rule.onset is None:
             continue
-        fitted_on = touched.intersection(tunings[name].recordings)
-        if fitted_on - left or rule.classes != before.record.alerts[name].classes:
-            threshold, hold = tunings[name].without_onset
+        tuning, lost_class = tunings[name], rule.classes != before.record.alerts[name].classes
+        if lost_class or gone.intersection(tuning.recordings):
+            threshold, hold = tuning.without_onset
             rules[name] = replace(rule, threshold=threshold, hold=hold, onset=None)
-            cause = "The alert %r has lost its onset detector, which had learned from these. %s"
-            log.warning(cause, name, Remedy("It may find less until {}.", Command("tune")))
-        elif fitted_on:
+            tunings[name] = replace(tuning, recordings=(), lost_onset=True)
+            cause = "The alert %r has lost its onset detector, and may find less. %s"
+            log.warning(cause, name, Remedy("Run {} again.", Command("tune")))
+        elif touched.intersection(tuning.recordings):
             cause = "The onset detector of %r stays as their recordings have shaped it. %s"
             log.warning(cause, name, Remedy("{} fits it again.", Command("tune")))
-    return after.with_alerts(rules, after.onset_arrays)
+    return after.changed(tunings=tunings).with_alerts(rules, after.onset_arrays)

@@ -92,6 +92,7 @@ class Tuning:
     own_clips: int
     recordings: tuple[str, ...]
     without_onset: tuple[float, float]
+    lost_onset: bool = False
 
 
 class Record(BaseModel):
@@ -137,7 +138,7 @@ class Record(BaseModel):
 
     @property
     def outdated_alerts(self) -> list[str]:
-        """Those whose classes, or the model as a whole, have gained or lost many clips since."""
+        """Those that have lost their detector, or under which many clips have come or gone."""
 
         def has_moved(now: int, then: int, change: tuple[int, float]) -> bool:
             return abs(now - then) >= max(change[0], change[1] * then)
@@ -145,7 +146,8 @@ class Record(BaseModel):
         return [
             name
             for name, then in self.tunings.items()
-            if has_moved(self.count_clips(self.names), then.clips, RETUNING_CHANGE)
+            if then.lost_onset
+            or has_moved(self.count_clips(self.names), then.clips, RETUNING_CHANGE)
             or has_moved(self.count_clips(self.alerts[name].classes), then.own_clips, OWN_CHANGE)
         ]
 

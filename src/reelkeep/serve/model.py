@@ -75,6 +75,12 @@ class ServedModel:
                     self._state = self._load()
         return self._state
 
+    def usable_state(self) -> ModelState:
+        """Return the current state, or the last one while the folder cannot be loaded."""
+        with suppress(ReelkeepError):
+            self.state()
+        return self._state
+
     def taught(self) -> Learner:
         if not (learner := self.state().learner).classes:
             raise ModelError("The model knows no class yet.", "Teach it one first.")

@@ -3,7 +3,8 @@
 import base64
 import io
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -38,7 +39,7 @@ Form = Annotated[Fields, Depends(Fields.of)]
 def add_model_routes(app: FastAPI, model: ServedModel, access: Access, has_site: bool) -> None:
     @app.get("/api/model")
     def about() -> Json:
-        state = model.state()
+        state = model.usable_state() if has_site else model.state()
         return asdict(state.learner.info()) | {
             "revision": revision_text(state.revision),
             "can_undo": bool(state.revision and state.revision.previous),
@@ -51,6 +52,12 @@ def add_model_routes(app: FastAPI, model: ServedModel, access: Access, has_site:
             "max_upload": access.most_bytes,
             "max_files": MOST_FILES,
         }
+
+    @contextmanager
+    def hearing() -> Iterator[list[str]]:
+        warnings: list[str] = []
+        with model.wording.warnings_to(warnings.append):
+            yield warnings
 
     @app.post("/api/learn", status_code=202)
     async def learn(request: Request) -> Json:
@@ -95,21 +102,22 @@ def add_model_routes(app: FastAPI, model: ServedModel, access: Access, has_site:
 
     @app.post("/api/remove-clip")
     def remove_clip(fields: Form) -> Json:
-        with model.changing(fields.get("revision")) as learner:
+        with hearing() as warnings, model.changing(fields.get("revision")) as learner:
             learner.remove_clips(fields.get("id", ""))
-        return about()
+        return about() | {"warnings": warnings}
 
     @app.post("/api/move-clip")
     def move_clip(fields: Form) -> Json:
         new = fields.new_class_name("to")
-        with model.changing(fields.get("revision")) as learner:
+        with hearing() as warnings, model.changing(fields.get("revision")) as learner:
             learner.move_clips(fields.get("id", ""), new)
-        return about()
+        return about() | {"warnings": warnings}
 
     @app.post("/api/forget")
     def forget(fields: Form) -> Json:
-        model.forget(fields.get("label", ""), fields.get("revision"))
-        return about()
+        with hearing() as warnings:
+            model.forget(fields.get("label", ""), fields.get("revision"))
+        return about() | {"warnings": warnings}
 
 
 def add_prediction_routes(

@@ -36,6 +36,7 @@ class Camera(CameraHealth):
     def __init__(
         self,
         name: str,
+        is_file: bool,
         settings: SiteSettings,
         troubles: Iterable[WatchEvent],
         watch: Callable[[], Watch],
@@ -46,7 +47,7 @@ class Camera(CameraHealth):
         super().__init__(name, (each for each in troubles if each.camera == name))
         self.name, self._watch, self._publish = name, watch, publish
         self._store, self._clips, self._reviewed = store, clips, settings.serve is not None
-        self._pictures = RecentPictures(settings.clips) if settings.clips else None
+        self._pictures = RecentPictures(settings.clips, is_file) if settings.clips else None
         self._kept = defaultdict[bool, deque[float]](lambda: deque(maxlen=KEPT_FOR_REVIEW))
         self._under_way: dict[str, WatchEvent] = {}
         self.picture: tuple[float, Pixels] | None = None

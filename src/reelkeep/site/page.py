@@ -82,13 +82,18 @@ def _add_routes(
         if selection.show not in SHOWN:
             raise SettingsError(f"show must be one of {', '.join(SHOWN)}.")
         found = reviews.events(selection, _number(request, "older_than"))
-        model = served.taught()._model
-        source = source_digest(model.source.for_video.encoders)
-        for each in found:
+        shown = [reviews.event(asked["id"])] if asked.get("id") else []
+        model = served.usable_state().learner._model
+        encoders = model.record.classes and model.source.for_video.encoders
+        source = source_digest(encoders or ())
+        learned = {clip.hash: label for label, clip in model.record.examples if clip.window}
+        for each in *found, *shown:
             each["has_clip"] = clips.path_of(each["id"]).exists()
             each["can_teach"] = each.pop("source") == source
+            each["is_lost"] = bool(each["settled"]) and each["taught"] != learned.get(each["id"])
         return {
             "events": found,
+            "event": next(iter(shown), None),
             "more": len(found) == PAGE_EVENTS,
             "unreviewed": reviews.unreviewed(selection.since, selection.until),
             "weeks": reviews.by_week(_number(request, "minutes_east") or 0),
@@ -108,8 +113,9 @@ def _add_routes(
     @app.post("/api/review")
     def review(fields: Form) -> Json:
         own, verdict = fields.get("id", ""), fields.get("verdict", "")
-        verdicts.give(own, verdict, fields.new_class_name("label") if verdict == "wrong" else None)
-        return reviews.event(own)
+        label = fields.new_class_name("label") if verdict == "wrong" else None
+        verdicts.give(own, verdict, label, fields.get("seen"))
+        return {key: reviews.event(own)[key] for key in ("verdict", "taught")}
 
 
 def _number(request: Request, key: str) -> int | None:

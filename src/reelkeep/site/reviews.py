@@ -22,7 +22,8 @@ SHOWN = {
     "alerts": "kind = 'alert'",
     "all": "1",
 }
-COLUMNS = "number, id, at, camera, kind, alert, label, score, verdict, taught, settled"
+COLUMNS = """number, id, at, camera, kind, alert, label, score, verdict, taught, settled,
+    (SELECT source FROM features WHERE id = reviews.id) AS source"""
 
 
 class Selection(NamedTuple):
@@ -54,8 +55,8 @@ class Reviews:
         """Return a page of events, newest first, from the one after the number `older_than`."""
         older = "AND (at, number) < (SELECT at, number FROM reviews WHERE number = :older_than)"
         return self._rows(
-            f"""SELECT {COLUMNS}, (SELECT source FROM features WHERE id = reviews.id) AS source
-            FROM reviews WHERE {selection.condition} {older * (older_than is not None)}
+            f"""SELECT {COLUMNS} FROM reviews
+            WHERE {selection.condition} {older * (older_than is not None)}
             ORDER BY at DESC, number DESC LIMIT {PAGE_EVENTS}""",
             selection._asdict() | {"older_than": older_than},
         )
@@ -90,9 +91,16 @@ class Reviews:
         """`taught` is the class that its window is to have. A verdict of None takes one back."""
         self._rows(
             """UPDATE reviews SET verdict = ?, taught = ?, was_right = ?,
-            settled = settled AND taught IS ?2 WHERE id = ?""",
+            settled = settled AND coalesce(taught, ?2) IS NULL WHERE id = ?""",
             (verdict, taught, right, own),
         )
+
+    def rename(self, old: str, new: str) -> None:
+        with self._connected() as database:
+            database.execute("UPDATE reviews SET label = ? WHERE label = ?", (new, old))
+            database.execute(
+                "UPDATE reviews SET taught = ? WHERE verdict IS NOT NULL AND taught = ?", (new, old)
+            )
 
     def unsettled(self) -> dict[str, ReviewedWindow | None]:
         """Return the windows that the model is to get, and None for those that it is to lose."""

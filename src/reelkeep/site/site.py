@@ -142,8 +142,17 @@ class Site:
         with Outbox(store, receivers, stop, keep=True) as outbox, self._model.following(announce):
             troubles = _end_unended(store, settings.cameras, publish)
             cameras = [
-                Camera(name, settings, troubles, partial(self._watch, name), publish, store, clips)
-                for name in settings.cameras
+                Camera(
+                    name,
+                    source.kind == "file",
+                    settings,
+                    troubles,
+                    partial(self._watch, name),
+                    publish,
+                    store,
+                    clips,
+                )
+                for name, source in self._sources.items()
             ]
             announce()
             for broker in brokers:

@@ -13,7 +13,7 @@ from reelkeep.site.reviews import Reviews
 
 log = logging.getLogger(__name__)
 
-BUSY_SECONDS, FAILED_SECONDS = 1, 10  # The pauses before teaching is tried again.
+POLL_SECONDS, FAILED_SECONDS = 1, 10  # The pauses before the model is looked at again.
 
 
 class Verdicts:
@@ -22,24 +22,35 @@ class Verdicts:
     def __init__(self, reviews: Reviews, served: ServedModel) -> None:
         self._reviews, self._served = reviews, served
         self._due, self._closing = threading.Event(), False
+        self._lock, self._renamed = threading.RLock(), set[tuple[str, str]]()
         self.error: str | None = None
 
-    def give(self, own: str, verdict: str, label: str | None = None) -> None:
-        """The verdict is right, wrong, skip, or none to take one back. Wrong needs the `label`."""
+    def give(self, own: str, verdict: str, label: str | None, seen: str | None) -> None:
+        """The verdict is right, wrong, skip, or none to take one back. Wrong needs the `label`.
+
+        It is refused if the event's verdict is no longer the one that the reviewer has `seen`.
+        """
         if verdict not in ("right", "wrong", "skip", "none"):
             raise SettingsError("verdict must be right, wrong, skip or none.")
-        event, model, right = self._reviews.event(own), self._served.taught()._model, None
-        if verdict in ("right", "wrong"):
-            said = None if event["kind"] == "unknown" else _present_name(model, event["label"])
-            if verdict == "right" and not said and event["kind"] != "unknown":
-                raise DataError(f"The class {event['label']!r} is gone. Say what it was instead.")
-            label = said if verdict == "right" else label
-            verdict = "right" if label == said else "wrong"
-            # An alert that named another of its own classes was still right to ring.
-            rule = model.record.alerts.get(event["alert"])
-            right = label == said or bool(rule and label in rule.classes)
-        taught = None if right is None else label
-        self._reviews.judge(own, None if verdict == "none" else verdict, taught, right)
+        with self._lock:
+            self._follow_renames(model := self._served.usable_state().learner._model)
+            event, right = self._reviews.event(own), None
+            if seen not in (None, event["verdict"] or "none"):
+                raise ModelBusyError("Someone else has just reviewed this event.")
+            cause = why_not_teachable(model)
+            if cause and any(clip.hash == own for _, clip in model.record.examples):
+                raise DataError(f"That verdict was taught, and must stay, because {cause}.")
+            if verdict in ("right", "wrong"):
+                said = None if event["kind"] == "unknown" else _present_name(model, event["label"])
+                if verdict == "right" and not said and event["kind"] != "unknown":
+                    raise DataError(f"The class {event['label']!r} is gone. Say what it was.")
+                label = said if verdict == "right" else label
+                verdict = "right" if label == said else "wrong"
+                # An alert that named another of its own classes was still right to ring.
+                rule = model.record.alerts.get(event["alert"])
+                right = label == said or bool(rule and label in rule.classes)
+            taught = None if right is None else label
+            self._reviews.judge(own, None if verdict == "none" else verdict, taught, right)
         self._due.set()
 
     @contextmanager
@@ -57,14 +68,16 @@ class Verdicts:
         while not self._closing:
             self._due.clear()
             try:
+                self._follow_renames(model := self._served.usable_state().learner._model)
                 if windows := self._reviews.unsettled():
-                    if not why_not_teachable(self._served.taught()._model):
+                    if not why_not_teachable(model):
                         with self._served.changing() as learner:
-                            learner._set_windows(windows)
+                            self._follow_renames(learner._model)
+                            learner._set_windows(windows := self._reviews.unsettled())
                     self._reviews.settle(windows)
-                self.error, pause = None, 0 if windows else None
+                self.error, pause = None, 0 if windows else POLL_SECONDS
             except ModelBusyError:
-                pause = BUSY_SECONDS
+                pause = POLL_SECONDS
             except Exception as error:  # This thread must outlive it.
                 cause = f"an internal error, {type(error).__name__}."
                 if isinstance(error, ReelkeepError):
@@ -75,8 +88,18 @@ class Verdicts:
             if not self._closing:
                 self._due.wait(pause)
 
+    def _follow_renames(self, model: Model) -> None:
+        """Rename a class in the stored events once, before a new class can take its old name."""
+        names, classes = set(model.record.names), model.record.classes
+        renamed = {(old, each.name) for each in classes for old in each.former if old not in names}
+        with self._lock:
+            for old, new in renamed - self._renamed:
+                self._reviews.rename(old, new)
+            self._renamed = renamed
+
 
 def _present_name(model: Model, label: str) -> str | None:
-    """A class may have been renamed since the event."""
-    classes = model.record.classes
-    return next((each.name for each in classes if label in (each.name, *each.former)), None)
+    """A camera goes on with a class's old name until it has the new model."""
+    if label in model.record.names:
+        return label
+    return next((each.name for each in model.record.classes if label in each.former), None)

@@ -1,6 +1,7 @@
 // Sending a change to the model, and saying how it went.
 import { ask, form, Unreachable } from "./api.js";
 import { complain, say } from "./dom.js";
+import { sentence } from "./format.js";
 import { refresh } from "./model.js";
 
 const NO_ANSWER = "The server did not answer. Once it does, this list shows whether that was done.";
@@ -13,7 +14,7 @@ export async function change(place, route, fields, outcome) {
   try {
     const answer = await ask(route, form(fields));
     await refresh();
-    say(`${place}-status`, outcome(answer));
+    say(`${place}-status`, [outcome(answer), ...(answer.warnings ?? []).map(sentence)].join(" "));
     return true;
   } catch (error) {
     await refresh();

@@ -38,7 +38,8 @@ async function askWhere(clip) {
 }
 
 async function remove(clip) {
-  if (await confirmed(`Remove ${nameOf(clip)}? This cannot be undone.`, "Remove")) {
+  const last = opened.clips.length === 1 ? " Its class goes with it, also from any alert." : "";
+  if (await confirmed(`Remove ${nameOf(clip)}?${last} This cannot be undone.`, "Remove")) {
     changeClip(clip, "remove-clip", {}, `Removed ${nameOf(clip)}.`);
   }
 }

@@ -9,6 +9,13 @@ import { className } from "./names.js";
 
 const MEMORY_PARTS = ["episodic", "semantic", "retrieval", "statistics"];
 
+// Say which alerts a change to these classes touches.
+function alertsOf(labels, consequence) {
+  const touched = ([, rule]) => labels.some((label) => rule.classes.includes(label));
+  const names = Object.entries(model.alerts).filter(touched);
+  return names.map(([name]) => ` The alert “${name}” ${consequence}.`).join("");
+}
+
 async function rename(label) {
   if (!(await confirmed(`Rename “${label}” to:`, "Rename", label))) return;
   const to = className($("dialog-name").value);
@@ -19,7 +26,8 @@ async function rename(label) {
     return change("classes", "rename", { label, to }, outcome);
   }
   const moving = `Its ${counted(clips[label], "clip")} will move there.`;
-  if (await confirmed(`Join “${label}” to “${to}”? ${moving}`, "Join")) {
+  const alerts = alertsOf([label, to], "will ring for both");
+  if (await confirmed(`Join “${label}” to “${to}”? ${moving}${alerts}`, "Join")) {
     const fields = { label, to, merge: true, revision };
     change("classes", "rename", fields, () => `Joined “${label}” to “${to}”.`);
   }
@@ -29,7 +37,8 @@ async function remove(label) {
   const { revision, classes, clips } = model;
   const anew = classes.length === 1 ? " It is the only class, so the model starts anew." : "";
   const what = `“${label}” and what was learned from its ${counted(clips[label], "clip")}`;
-  if (await confirmed(`Remove ${what}?${anew} This cannot be undone.`, "Remove")) {
+  const alerts = alertsOf([label], "will no longer ring for it");
+  if (await confirmed(`Remove ${what}?${anew}${alerts} This cannot be undone.`, "Remove")) {
     change("classes", "forget", { label, revision }, () => `Removed “${label}”.`);
   }
 }

@@ -1,12 +1,13 @@
 // The clips that wait to be taught. Each folder that is dropped is a class of its own.
 import { $, action, complain, make, say, showFile, wrapping } from "./dom.js";
-import { onChoice } from "./dropping.js";
+import { NO_CLASS, onChoice } from "./dropping.js";
 import { counted } from "./format.js";
 import { className, setName } from "./names.js";
 
 export let clips = [];
 export const furtherClasses = new Map(); // The files of other folders, by the folders' names.
 let previewed = null;
+let namesakes = 0;
 let folder = null; // The name of the folder that the listed clips came from, if any.
 
 const identity = (file) => [file.name, file.size, file.lastModified].join("/");
@@ -78,7 +79,9 @@ function edit(files) {
 export const addClips = (files) => edit(joined(clips, files));
 
 function take({ files, leftOut, folders }) {
-  for (const [name, own] of folders) {
+  for (const [given, own] of folders) {
+    const isSecond = NO_CLASS.test(given) && (folder === given || furtherClasses.has(given));
+    const name = isSecond ? `${given} ${++namesakes + 1}` : given; // They may be two classes.
     const label = className($("label").value);
     const isFree = !folder && (folders.size === 1 || !(label || clips.length));
     if (name && !isFree && ![folder, label].includes(name)) {

@@ -3,6 +3,9 @@
 // What lies beside the videos in a folder. The server judges every other file by its content.
 const NO_VIDEO = /\.(bmp|csv|db|eaf|ini|jpe?g|json|md|pdf|png|srt|tiff?|tsv|txt|vtt|xml)$/i;
 
+// The names of folders that sort the clips of a class, and are none themselves.
+export const NO_CLASS = /^(train(ing)?|val(id(ation)?)?|test(ing)?|clips|videos)$/i;
+
 // A choice has the `files` to use, the number `leftOut`, and the files by their `folders`' names,
 // where loose files have the name "". `found` pairs each file with its path.
 function choiceOf(found) {
@@ -11,7 +14,8 @@ function choiceOf(found) {
   kept.sort(([one], [other]) => one.localeCompare(other, undefined, { numeric: true }));
   const folders = new Map();
   for (const [path, file] of kept) {
-    const name = path.split("/").at(-2) ?? "";
+    const above = path.split("/").slice(0, -1);
+    const name = above.findLast((each) => !NO_CLASS.test(each)) ?? above[0] ?? "";
     if (!folders.has(name)) folders.set(name, []);
     folders.get(name).push(file);
   }

@@ -88,10 +88,11 @@ export async function updateEvents(filtered = false) {
   const fields = { ...Object.fromEntries(filters), ...dayBounds(), older_than: pages.at(-1) ?? "" };
   try {
     const minutes_east = -new Date().getTimezoneOffset();
-    const latest = await ask(`events?${query({ ...fields, minutes_east })}`);
+    const latest = await ask(`events?${query({ ...fields, minutes_east, id: current ?? "" })}`);
     if (number !== asked && !filtered) return; // A later request has overtaken this one.
     complain("events-error");
-    const changed = filtered || JSON.stringify(latest) !== JSON.stringify(listing);
+    const listed = (each) => JSON.stringify({ ...each, event: null });
+    const changed = filtered || listed(latest) !== listed(listing);
     listing = latest;
     fillChoices("camera", cameras.map((each) => each.name));
     fillChoices("label", model.classes);
@@ -107,7 +108,14 @@ function turnTo(newerPages) {
   updateEvents(true);
 }
 
-$("filters").onchange = () => turnTo([]);
+// After a choice with the pointer, the keys belong to the review again.
+let pointing = false;
+$("filters").onpointerdown = () => (pointing = true);
+$("filters").onkeydown = () => (pointing = false);
+$("filters").onchange = ({ target }) => {
+  if (pointing) target.blur();
+  turnTo([]);
+};
 $("filters").onsubmit = (event) => event.preventDefault();
 $("older").onclick = () => turnTo([...pages, listing.events.at(-1).number]);
 $("newer").onclick = () => turnTo(pages.slice(0, -1));

@@ -9,8 +9,12 @@ import { className, setName } from "./names.js";
 import { isReviewing } from "./views.js";
 
 const NUMBERED_CLASSES = 9;
+// A new event takes no verdict for this long, or until its clip has come, so that a double press
+// judges nothing unseen.
+const LOOKING_MILLISECONDS = 400;
 
 let [event, playing, sending] = [null, null, false];
+let [looking, loading] = [null, false];
 const judged = []; // The events that were given a verdict here, the latest last.
 
 function questionOf({ kind, label }) {
@@ -18,10 +22,11 @@ function questionOf({ kind, label }) {
   return `${kind === "near_miss" ? "No alert was raised. " : ""}Was it “${label}”?`;
 }
 
-function noteOf({ has_clip, can_teach }) {
+function noteOf({ has_clip, can_teach, is_lost }) {
   const cause = listing.not_teachable ?? (!can_teach && "its features are gone, or are outdated");
   const teaching = cause && `A verdict is counted, but teaches nothing: ${cause}.`;
-  return [!has_clip && "There is no clip of it.", teaching].filter(Boolean).join(" ");
+  const lost = is_lost && "The model no longer has it so. Give the verdict again to teach it.";
+  return [!has_clip && "There is no clip of it.", teaching || lost].filter(Boolean).join(" ");
 }
 
 async function play() {
@@ -29,6 +34,7 @@ async function play() {
   $("event-clip").pause();
   $("event-clip").hidden = !id;
   $("event-clip").style.visibility = "hidden"; // The last event's picture must not be judged.
+  loading = Boolean(id);
   try {
     const clip = id && (await download(`event-clip?${query({ id })}`));
     if (!clip || id !== playing) return;
@@ -37,13 +43,19 @@ async function play() {
   } catch (error) {
     if (id === playing) complain("review-error", error);
   }
+  if (id && id === playing) {
+    loading = false;
+    show();
+  }
 }
+
+const takesVerdict = () => event && !(sending || looking || loading || model.read_only);
 
 function show() {
   $("event").hidden = !event;
   $("take-back").hidden = model.read_only || !(event?.verdict || judged.length);
-  for (const button of $("verdicts").children) button.disabled = sending;
   if (playing !== (event?.has_clip ? event.id : null) || !playing) play();
+  for (const button of $("verdicts").children) button.disabled = !takesVerdict();
   const title = event ? titleOf(event) : "Nothing to review";
   if ($("event-title").textContent !== title) $("event-title").replaceChildren(wrapping(title));
   if (!event) return say("event-facts");
@@ -53,6 +65,13 @@ function show() {
 }
 
 function choose(chosen) {
+  if (chosen && chosen.id !== event?.id) {
+    clearTimeout(looking);
+    looking = setTimeout(() => {
+      looking = null;
+      show();
+    }, LOOKING_MILLISECONDS);
+  }
   event = chosen ?? null;
   $("other-form").hidden = true;
   markCurrent(event?.id);
@@ -64,7 +83,8 @@ async function send(target, fields) {
   complain("review-error");
   show();
   try {
-    return Object.assign(target, await ask("review", form({ id: target.id, ...fields })));
+    const seen = target.verdict ?? "none"; // Someone else may have been quicker.
+    return Object.assign(target, await ask("review", form({ id: target.id, seen, ...fields })));
   } catch (error) {
     complain("review-error", error);
   } finally {
@@ -78,7 +98,7 @@ const place = () => listing.events.findIndex((each) => each.id === event?.id);
 
 async function give(verdict, label = "") {
   const own = event;
-  if (!own || sending || model.read_only || !(await send(own, { verdict, label }))) return;
+  if (!takesVerdict() || !(await send(own, { verdict, label }))) return;
   judged.push(own);
   say("review-status", `${titleOf(own)} at ${timeOf(own)}: ${verdictOf(own)}.`);
   const stale = listing.events.find((each) => each.id === own.id);
@@ -91,15 +111,16 @@ async function give(verdict, label = "") {
 // Take back the verdict on the event that is shown, or else the last one that was given.
 async function takeBack() {
   const own = event?.verdict ? event : judged.at(-1);
-  if (!own || sending || model.read_only || !(await send(own, { verdict: "none" }))) return;
+  if (!own || sending || model.read_only) return;
   judged.splice(0, Infinity, ...judged.filter((each) => each.id !== own.id));
+  if (!(await send(own, { verdict: "none" }))) return choose(own);
   say("review-status", "The verdict is taken back.");
   choose(own);
   updateEvents(false);
 }
 
 function askWhatItWas() {
-  if (!event || model.read_only) return;
+  if (!takesVerdict()) return;
   const others = model.classes.filter((name) => event.kind === "unknown" || name !== event.label);
   const button = (name, at) => {
     const key = make("kbd", { ariaHidden: true, hidden: at >= NUMBERED_CLASSES }, `${at + 1}`);
@@ -126,6 +147,7 @@ const KEYS = {
 
 addEventListener("keydown", ({ key, target, repeat, ctrlKey, metaKey, altKey }) => {
   const isTyping = target.closest?.("input, select") && key !== "Escape";
+  if (key === "Escape") target.blur?.();
   if (!isReviewing() || isTyping || repeat || ctrlKey || metaKey || altKey) return;
   if (Object.hasOwn(KEYS, key.toLowerCase())) KEYS[key.toLowerCase()]();
   else if (/^[1-9]$/.test(key) && !$("other-form").hidden) {
@@ -151,7 +173,7 @@ onEvents({
     say("settling", error ? `Verdicts cannot be taught for now: ${error}` : teaching);
     if (filtered) return choose(events[0]);
     if (!event) return choose(waiting(events));
-    if (!sending) event = events.find((each) => each.id === event.id) ?? event;
+    if (!sending) event = listing.event?.id === event.id ? listing.event : event;
     show();
   },
 });
