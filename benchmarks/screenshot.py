@@ -3,7 +3,7 @@
     python benchmarks/screenshot.py docs/page.png [SCRATCH]
 
 Pictures of further states of the page, at a desktop's and a phone's width, go to SCRATCH, which
-also keeps the model.
+also keeps the model. Its backbone is xclip, with which two cores keep up with two busy cameras.
 """
 
 import json
@@ -38,7 +38,7 @@ def write_site(scratch):
             f"day.mp4,{p.parent.name},{n * seconds},{(n + 1) * seconds}" for n, p in enumerate(day)
         ]
         (scratch / "day.csv").write_text("\n".join(["path,label,start,end", *rows]))
-        with Learner.open(scratch / "model") as learner:
+        with Learner.open(scratch / "model", backbone="xclip") as learner:
             learner.learn({name: scratch / "clips/train" / name for name in CLASSES})
             learner.tune(scratch / "day.csv", {"hands up": CLASSES[0]}, false_per_hour=200)
     shutil.rmtree(scratch / "site-data", ignore_errors=True)

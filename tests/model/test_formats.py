@@ -13,6 +13,8 @@ from reelkeep.core.progress import Progress
 from reelkeep.data.identity import identify
 from reelkeep.data.sources import open_data
 from reelkeep.model.folder import ModelFolder
+from reelkeep.site.reviews import Reviews, Selection
+from reelkeep.site.store import EventStore
 from reelkeep.testing.toy import write_features
 from support.samples import STORED, contents, write_classes
 
@@ -237,3 +239,18 @@ def test_a_model_with_a_zoom_thresholds_and_a_camera_answers_as_it_did(tmp_path)
             answers = learner.predict(clips, reject=True, camera=camera or None)
             found = [[each.label, each.top[0].score, each.familiarity] for each in answers]
             assert found == [pytest.approx(each, abs=1e-3) for each in then]
+
+
+def test_a_model_with_an_onset_detector_and_its_sites_database_go_on(tmp_path):
+    sample = shutil.copytree(STORED / "v3-alerts", tmp_path / "sample")
+    with Learner.open(sample / "model", backbone=SPEEDS / "backbone") as learner:
+        raised = learner.evaluate_alerts(sample / "day.csv").raised
+        then = json.loads((sample / "answers.json").read_text())
+        assert [[e.start, e.end, e.score] for e in raised] == [pytest.approx(*then, abs=1e-2)]
+        store = EventStore(sample / "events.sqlite")
+        assert store.next_for("mqtt")[1].id.endswith("1")
+        store.close()
+        reviews = Reviews(store.path)
+        assert [each["verdict"] for each in reviews.events(Selection("all"))] == ["right", "wrong"]
+        learner._set_windows(reviews.unsettled())
+        assert [each.label for each in learner.clips() if each.group == "ward"] == ["blue", "red"]

@@ -40,7 +40,7 @@ def test_an_alert_is_played_corrected_and_taken_back(sized_page, site_file, came
     by_key = page.viewport_size["width"] > 1000
     with run(page, site_file, {WARD: ward.url}, clips={"before": 1, "after": 1}) as process:
         cameras = page.locator("#cameras")
-        expect(cameras).to_contain_text(re.compile(rf"{WARD}Watchinggreen [\d.]+%, \d s ago"))
+        expect(cameras).to_contain_text(re.compile(rf"{WARD}Watchinggreen [\d.]+%\d s ago"))
         wait_until(page, "document.querySelector('#cameras img').naturalWidth")
         ward.colour = "red"
         expect(cameras).to_contain_text("Alert: fire")

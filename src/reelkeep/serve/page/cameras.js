@@ -2,7 +2,7 @@
 import { ask } from "./api.js";
 import { $, complain, keepCalling, make, wrapping } from "./dom.js";
 import { ago, percent } from "./format.js";
-import { headline } from "./prediction.js";
+import { headline, scoresMatter } from "./prediction.js";
 import { isReviewing, onReviewing } from "./views.js";
 
 const POLL_SECONDS = 2;
@@ -29,8 +29,8 @@ function card({ name, states, alerts, picture, answer }, since) {
   caption.append(line(state, state === STATES.watching ? "" : "error"));
   if (alerts.length && !since) caption.append(line(`Alert: ${alerts.join(", ")}`, "error"));
   if (answer) {
-    const score = answer.unknown ? "" : ` ${percent(answer.score)}`;
-    caption.append(line(`${headline(answer)}${score}, ${ago(answer.age + since)}`));
+    const score = answer.unknown || !scoresMatter() ? "" : ` ${percent(answer.score)}`;
+    caption.append(line(`${headline(answer)}${score}`), line(ago(answer.age + since)));
   }
   if (!picture) return make("figure", {}, make("div", { className: "blank" }), caption);
   if (isOld(picture)) caption.append(line(`Picture from ${ago(picture.age + since)}`));

@@ -59,8 +59,8 @@ function show() {
   const title = event ? titleOf(event) : "Nothing to review";
   if ($("event-title").textContent !== title) $("event-title").replaceChildren(wrapping(title));
   if (!event) return say("event-facts");
-  const state = event.verdict ? `${verdictOf(event)}.` : questionOf(event);
-  say("event-facts", `${event.camera}, ${dayOf(event)}, ${timeOf(event)}. ${state}`);
+  say("event-facts", `${event.camera}, ${dayOf(event)}, ${timeOf(event)}`);
+  say("question", event.verdict ? `Verdict: ${verdictOf(event)}.` : questionOf(event));
   say("event-note", noteOf(event));
 }
 
