@@ -350,11 +350,11 @@ class Learner(PredictionMethods):
         Raises:
             DataError: The model has no such camera.
         """
-        from reelkeep.model.cameras import cache_tag
+        from reelkeep.encoders.cache import camera_group, group_tag
 
         self._model, self._prepared = self._model.without_camera(name := class_name(name)), None
         self._erased |= self._lineage
-        self._erasure |= Erasure(tags={cache_tag(name)})
+        self._erasure |= Erasure(tags={group_tag(camera_group(name))})
 
     def tune(
         self,

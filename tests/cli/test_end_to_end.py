@@ -34,7 +34,7 @@ def test_four_commands_teach_eight_actions_whose_videos_are_then_deleted(tmp_pat
 
     for first in range(0, 8, 2):
         clips = copy("train", names[first : first + 2], 4)
-        flags = ["--method", "essential", "--backbone", "dinov2-small", "--no-cache"]
+        flags = ["--method", "essential+gist", "--backbone", "dinov2-small", "--no-cache"]
         reelkeep("learn", model, clips, *flags, "--set", "frames=3", "--set", "epochs=2")
         shutil.rmtree(clips)
     result = json.loads(reelkeep("evaluate", model, copy("test", names, 3), "--json"))

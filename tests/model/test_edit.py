@@ -50,7 +50,7 @@ def test_a_damaged_undo_copy_never_replaces_the_model(cli, teach, tmp_path):
     assert Learner.load(tmp_path / "model").classes == ["a", "b"]
 
 
-@pytest.mark.parametrize("flags", [[], ["--method", "essential", "--set", "epochs=1"]])
+@pytest.mark.parametrize("flags", [[], ["--method", "essential+gist", "--set", "epochs=1"]])
 def test_forget_leaves_nothing_of_the_class_in_the_folder(flags, cli, teach, tmp_path):
     model = tmp_path / "model"
     teach({"a": 3, "secret": 3}, *flags)

@@ -60,6 +60,11 @@ def group_tag(name: str) -> str:
     return f"{digest(name)}.group"
 
 
+def camera_group(name: str) -> str:
+    """Return the group by which a camera's footage is tagged. No group of clips has this name."""
+    return f"camera\n{name}"
+
+
 def recording_tag(file_hash: str) -> str:
     return f"{file_hash[:CLIP_DIGITS]}.recording"
 

@@ -1,8 +1,9 @@
 """Keeping the features of a recording's windows in the cache."""
 
 import hashlib
+from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import groupby, tee
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -32,14 +33,22 @@ class CachedEncoding:
     def encode_fitted(self, clips: Iterable[list[Pixels]]) -> Iterator[list[Floats]]:
         # The encoder reads ahead, so it gets one run of missing entries at a time.
         for missing, run in groupby(map(self._looked_up, clips), lambda each: not each.streams):
-            if not missing:
+            if missing:
+                yield from self._encoded(run)
+            else:
                 yield from (entry.streams for entry in run if entry.streams)
-                continue
-            entries, ahead = tee(run)
-            encoded = self._encoding.encode_fitted(entry.frames for entry in ahead)
-            for entry, streams in zip(entries, encoded, strict=True):
-                self._cache.put(self._recording, entry.key, streams)
-                yield streams
+
+    def _encoded(self, entries: Iterable[_Entry]) -> Iterator[list[Floats]]:
+        keys = deque[str]()  # Only the keys wait for the encoder, since frames are large.
+
+        def frames() -> Iterator[list[Pixels]]:
+            for entry in entries:
+                keys.append(entry.key)
+                yield entry.frames
+
+        for streams in self._encoding.encode_fitted(frames()):
+            self._cache.put(self._recording, keys.popleft(), streams)
+            yield streams
 
     def _looked_up(self, frames: list[Pixels]) -> _Entry:
         pixels = hashlib.sha256(np.stack(frames).data).hexdigest()

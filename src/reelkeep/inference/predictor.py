@@ -22,6 +22,7 @@ from reelkeep.data.clips import Clip, ClipSet, class_name
 from reelkeep.data.feature_set import FeatureSet, Rows, mapped
 from reelkeep.data.identity import identify
 from reelkeep.data.sources import DataSet
+from reelkeep.encoders.cache import camera_group
 from reelkeep.encoders.encoding import LocalEncoding
 from reelkeep.model.configure import check_requirements
 from reelkeep.model.model import Model
@@ -205,6 +206,7 @@ class ModelBackend:
         self.needs_frames: bool = model.classifier.settings.needs().frames
         self.alerts: Mapping[str, AlertRule] = model.record.alerts
         self.cameras: Collection[str] = model.record.cameras.keys()
+        self._camera = camera
         self._cached: Sequence[WindowEncoding] = ()
         model.classifier.prepare()
 
@@ -246,7 +248,10 @@ class ModelBackend:
             return self
         if not recording.whole_hash:
             (recording,) = identify(ClipSet(recording.name, (recording,)), Progress()).clips
-        cache.tag([replace(recording, hash=recording.whole_hash)])
+        whole = replace(recording, hash=recording.whole_hash)
+        cache.tag([whole])
+        if self._camera:  # Forgetting the camera then erases these windows too.
+            cache.tag([replace(whole, group=camera_group(self._camera))])
         own = copy.copy(self)
         own._cached = [CachedEncoding(e, cache, recording.whole_hash) for e in self.encodings]
         return own

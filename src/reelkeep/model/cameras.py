@@ -23,7 +23,7 @@ from reelkeep.data.clips import Clip, ClipSet, class_name
 from reelkeep.data.feature_set import FeatureSet
 from reelkeep.data.ranges import tidy
 from reelkeep.data.sources import DataSet
-from reelkeep.encoders.cache import group_tag
+from reelkeep.encoders.cache import camera_group
 from reelkeep.encoders.zoom import Movement
 from reelkeep.model.model import Model
 from reelkeep.model.record import Camera
@@ -87,15 +87,6 @@ def with_camera(
     return after, CameraReport(name, len(every), 100 * trust, *unknown)
 
 
-def cache_tag(name: str) -> str:
-    """Return the tag of the cache entries of a camera's footage."""
-    return group_tag(_as_group(name))
-
-
-def _as_group(name: str) -> str:
-    return f"camera\n{name}"
-
-
 def _likely_labels(model: Model, features: Floats) -> Ints:
     """A large offset makes all clips look like one class, so the clips are also tried centred.
 
@@ -132,7 +123,7 @@ def _features(
         source = model.source.resolved_for(data)
         source.note_groups(data := source.identify(data))
         if isinstance(data, ClipSet):
-            clips = (replace(clip, group=_as_group(name)) for clip in data.clips)
+            clips = (replace(clip, group=camera_group(name)) for clip in data.clips)
             data = replace(data, clips=tuple(clips))
         found.append(source.features(data, augment=False, skip_bad=skip_bad))
     _require_enough(sum(map(len, found)), window, sets[0])

@@ -27,7 +27,9 @@ FIRST_PATIENCE = 3
 RETRY_SECONDS = 0.005
 # A stream without timestamps has its rate measured for this long, from the first packet that had
 # to be waited for. It is a recording if it then exceeds a camera's rate, or never makes us wait.
-MEASURED_SECONDS, WAITED_SECONDS, FASTEST_CAMERA, MOST_MEASURED = 1, 0.004, 125, 300
+MEASURED_SECONDS, WAITED_SECONDS, FASTEST_CAMERA, MOST_MEASURED = 1, 0.004, 125, 400
+# Earlier waits do not count: on a busy machine, the packets that have piled up are waited for too.
+SETTLING_SECONDS = 0.5
 
 Clocked = tuple[float, av.VideoFrame]
 Sleep = Callable[[float], object]
@@ -156,10 +158,11 @@ def _with_times(
 def _measured(packets: Packets) -> tuple[list["av.Packet[av.VideoStream]"], float | None]:
     """Return the first packets, and their number per second unless they are a recording's."""
     first, last, since = [], time.monotonic(), None
+    settled = last + SETTLING_SECONDS
     for packet in packets:
         first.append(packet)
         waited, last = time.monotonic() - last, time.monotonic()
-        if since is None and waited > WAITED_SECONDS:
+        if since is None and waited > WAITED_SECONDS and last > settled:
             since = len(first), last
         if since and last - since[1] >= MEASURED_SECONDS:
             rate = (len(first) - since[0]) / (last - since[1])

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 from reelkeep import Export, SettingsError, VideoError
 from reelkeep.core.addresses import escaped
-from reelkeep.video import live_source
+from reelkeep.video import live_clock, live_source
 from reelkeep.video.container import Video, open_video
 from reelkeep.video.live_clock import clocked
 from reelkeep.video.live_source import LiveSource
@@ -130,6 +130,18 @@ def test_motion_jpeg_that_turns_to_garbage_is_a_lost_camera(starts, monkeypatch)
 
     with http_server(camera) as url:
         assert labels(starts(url, 2)) == ["red", "blue"]
+
+
+def test_a_stall_among_piled_up_pictures_does_not_change_the_measured_rate(monkeypatch):
+    now = SimpleNamespace(seconds=0.0)
+    monkeypatch.setattr(live_clock, "time", SimpleNamespace(monotonic=lambda: now.seconds))
+
+    def packets():
+        for wait in chain([0, 0.05], [0] * 23, repeat(0.1)):
+            now.seconds += wait
+            yield object()
+
+    assert live_clock._measured(packets())[1] == pytest.approx(10)
 
 
 def test_motion_jpeg_needs_no_first_boundary(starts):
