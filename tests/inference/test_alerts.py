@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from reelkeep import AlertRule, DataError, Export, Learner
 from reelkeep.data.clips import Clip
+from reelkeep.inference import recorded_windows
 from reelkeep.inference.alerts import Alarm, Evidence
 from reelkeep.inference.evaluate_alerts import Recording, Scored, outcome, poisson_interval
 from reelkeep.inference.events import NearMiss
@@ -98,6 +99,28 @@ def test_tuning_stores_a_rule_and_reports_its_figures(cli, model, tmp_path, enco
     assert cli("evaluate", model, tmp_path / "days.csv", "--alerts", "--json").json["alerts"] == {
         "fire": figures
     }
+
+
+def test_a_second_tuning_decodes_only_a_recording_whose_cache_is_damaged(
+    model, tmp_path, encoded, cache_folder, monkeypatch
+):
+    days, decoded, real = write_days(tmp_path), [], recorded_windows.stream_frames
+    monkeypatch.setattr(
+        recorded_windows, "stream_frames", lambda *given: decoded.append(1) or real(*given)
+    )
+    first = (learner := Learner.load(model)).tune(days, {"fire": "red"})
+    assert len(decoded) == 3
+    encoded.clear()
+    assert learner.tune(days) == first and len(decoded) == 3 and not encoded
+
+    max(cache_folder.rglob("*-*.f32")).write_bytes(b"damaged")
+    assert learner.tune(days).alerts == first.alerts and (len(decoded), len(encoded)) == (4, 1)
+
+    for day in DAYS:
+        learner.learn(days)
+        learner.forget_clips(tmp_path / f"{day}.mp4")
+        learner.save(model)
+        assert len(list(cache_folder.rglob("*.windows"))) == 2 - list(DAYS).index(day)
 
 
 def test_a_second_timeline_encodes_nothing_until_its_recording_is_forgotten(

@@ -34,7 +34,7 @@ WEIGHT_FOLDERS = [f"{kind}/{HEX * DIGITS}" for kind in (TRAINING, ADAPTERS)]
 # The files of each kind of folder, in the order in which they are deleted: what tells whose a
 # folder is goes last.
 LAYOUT = {
-    CLIP_FOLDERS: ["*.f32", TEMPORARY_GLOB, "*.recording", "*.group"],
+    CLIP_FOLDERS: ["*.f32", "*.windows", TEMPORARY_GLOB, "*.recording", "*.group"],
     SHARDS: ["*.f32", TEMPORARY_GLOB],
     **{folders: ["*.arrays", TEMPORARY_GLOB, TRAINED_ON] for folders in WEIGHT_FOLDERS},
     GRAPHS: [GRAPH_GLOB, TEMPORARY_GLOB],
@@ -98,6 +98,13 @@ class FeatureCache:
 
     def put(self, clip_hash: str, key: str, streams: Sequence[Floats]) -> None:
         self._store.write(_entry(clip_hash, key), pack_streams(streams))
+
+    def read(self, clip_hash: str, name: str) -> bytes | None:
+        return self._store.read(f"{_folder(clip_hash)}/{name}")
+
+    def write(self, clip_hash: str, name: str, content: bytes) -> None:
+        """Keep a file of the clip's. `LAYOUT` must have its name, or it is never erased."""
+        self._store.write(f"{_folder(clip_hash)}/{name}", content)
 
     def tag(self, clips: Iterable[Clip]) -> None:
         """Note the recording and the group of identified clips, for `erase` to find them by."""

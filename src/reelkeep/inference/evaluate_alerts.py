@@ -24,16 +24,13 @@ from reelkeep.data.clips import Clip, ClipSet
 from reelkeep.data.feature_set import ComputedRows, Rows
 from reelkeep.data.gaps import span
 from reelkeep.data.sources import DataSet
-from reelkeep.encoders.views import rendering_for
 from reelkeep.inference.alerts import Alarm, Evidence
 from reelkeep.inference.evaluate_timelines import stretch_fault
-from reelkeep.inference.live_windows import WindowScorer, every_window
 from reelkeep.inference.predictor import ModelBackend, Predictor
-from reelkeep.inference.timeline import described_flaws, sample_times, stride_frames
+from reelkeep.inference.recorded_windows import RecordedWindows
 from reelkeep.model.clip_records import labels_for_testing
 from reelkeep.model.model import Model
 from reelkeep.model.record import Example, Record
-from reelkeep.video.reader import Flaws, stream_frames
 
 log = logging.getLogger(__name__)
 
@@ -88,15 +85,12 @@ class Spill:
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._last: Floats | None = None
-        self._place = 0
 
     def add(self, features: Floats) -> int:
-        """Return their place. Still windows share one."""
-        if features is not self._last:
-            self._last, self._place = features, self._file.seek(0, os.SEEK_END)
-            np.save(self._file, features)
-        return self._place
+        """Return their place."""
+        place = self._file.seek(0, os.SEEK_END)
+        np.save(self._file, features)
+        return place
 
     def read(self, places: Ints) -> Floats:
         def at(place: int) -> Floats:
@@ -175,25 +169,17 @@ def score_windows(
     spill: Spill,
 ) -> Scored:
     """Score the very windows that `watch` takes from a file."""
-    backend, length = predictor.backend.caching(recording.stretches[0]), predictor.window_frames
-    times, duration = sample_times(recording.path, window, length)
-    step, flaws, scorer = duration / len(times), Flaws(), WindowScorer()
-    frames = stream_frames(recording.path, times, rendering_for(*backend.specs), flaws)
-    steps, ends, scores = stride_frames(predictor, stride, window, step), [], []
-    places: list[int] = []
-    count = math.ceil((len(times) - length) / steps) + 1
-    with backend.progress.stage(f"Reading {recording.path.name}", count) as advance:
-        for each in every_window(frames, backend.specs, steps):
-            ends.append((each.start + length) * step)
-            encoded, own, _ = scorer.score(backend, each)
-            scores.append(own)
-            places.append(spill.add(encoded.features))
-            advance()
-    read = max(ends, default=0)
-    for flaw in described_flaws(flaws, read, step, ends_early=read < duration - step):
+    backend, scores, places = predictor.backend, {}, {}
+    windows = RecordedWindows(predictor, recording.stretches[0], window, stride)
+    for encoded, own, _ in backend.score_encoded(windows):
+        scores[encoded.start], places[encoded.start] = own, spill.add(encoded.features)
+    ends, sources, flaws = windows.listing
+    for flaw in flaws:
         log.warning("%s: %s", recording.path, flaw)
-    features = ComputedRows(spill.read, backend.model.classifier.shape[:2], np.array(places, int))
-    return Scored(recording, read, backend.names, ends, scores, features)
+    rows = np.array([places[start] for start in sources], int)
+    features = ComputedRows(spill.read, backend.model.classifier.shape[:2], rows)
+    by_window = [scores[start] for start in sources]
+    return Scored(recording, max(ends, default=0), backend.names, ends, by_window, features)
 
 
 def summed_up(

@@ -34,6 +34,9 @@ class LiveWindow(NamedTuple):
     moved: int
     arrived: float
 
+    def is_still_since(self, start: int) -> bool:
+        return self.moved <= start
+
 
 class SlidingWindow:
     def __init__(self, specs: Sequence[FeatureSpec]) -> None:
@@ -70,7 +73,7 @@ class WindowScorer:
         self._last: WindowOutput | None = None
 
     def is_still(self, window: LiveWindow) -> bool:
-        return self._last is not None and window.moved <= self._last[0].start
+        return self._last is not None and window.is_still_since(self._last[0].start)
 
     def score(self, backend: Backend, window: LiveWindow) -> WindowOutput:
         if self._last is None or not self.is_still(window):

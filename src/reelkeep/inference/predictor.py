@@ -22,7 +22,7 @@ from reelkeep.data.clips import Clip, ClipSet, class_name
 from reelkeep.data.feature_set import FeatureSet, Rows, mapped
 from reelkeep.data.identity import identify
 from reelkeep.data.sources import DataSet
-from reelkeep.encoders.cache import camera_group
+from reelkeep.encoders.cache import FeatureCache, camera_group
 from reelkeep.encoders.encoding import LocalEncoding
 from reelkeep.model.configure import check_requirements
 from reelkeep.model.model import Model
@@ -244,17 +244,21 @@ class ModelBackend:
     def caching(self, recording: Clip) -> Self:
         from reelkeep.encoders.window_cache import CachedEncoding
 
+        own, (cache, whole) = copy.copy(self), self.cache_for(recording)
+        own._cached = [CachedEncoding(e, cache, whole) for e in self.encodings] if cache else ()
+        return own
+
+    def cache_for(self, recording: Clip) -> tuple[FeatureCache | None, str]:
+        """Return the cache, and the hash under which it is to keep this recording's windows."""
         if not (cache := self.model.source.cache):
-            return self
+            return None, ""
         if not recording.whole_hash:
             (recording,) = identify(ClipSet(recording.name, (recording,)), Progress()).clips
         whole = replace(recording, hash=recording.whole_hash)
         cache.tag([whole])
         if self._camera:  # Forgetting the camera then erases these windows too.
             cache.tag([replace(whole, group=camera_group(self._camera))])
-        own = copy.copy(self)
-        own._cached = [CachedEncoding(e, cache, recording.whole_hash) for e in self.encodings]
-        return own
+        return cache, whole.hash
 
     def take_encoders(self, older: Backend) -> None:
         if isinstance(older, ModelBackend):
@@ -299,9 +303,7 @@ class ModelBackend:
     def score_window(self, start: int, frames: Sequence["FittedFrame"]) -> WindowOutput:
         from reelkeep.inference.windows import encoded_window
 
-        return next(
-            self.score_encoded([encoded_window(start, frames, self._cached or self.encodings)])
-        )
+        return next(self.score_encoded([encoded_window(start, frames, self.encodings)]))
 
     def score_windows(self, pictures: Iterable[Pixels], stride: int) -> Iterator[WindowOutput]:
         from reelkeep.inference.windows import encoded_windows
