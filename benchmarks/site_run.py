@@ -2,16 +2,20 @@
 
     python benchmarks/site_run.py cameras MODEL RECORDING... [--minutes 5]
     python benchmarks/site_run.py kills MODEL RECORDING...
+    python benchmarks/site_run.py page MODEL RECORDING...
 
 Each recording is one camera, and is played in a loop. It must be H.264, and mediamtx and mosquitto
 must be on the PATH. `cameras` prints the memory each minute, and then how long after the end of its
 window each alert was printed. `kills` kills the process 20 times, with the broker and the webhook
-down for a minute in the middle, and counts the stored events that either lacks in the end.
+down for a minute in the middle, and counts the stored events that either lacks in the end. `page`
+times the page's list with few and with many stored alerts, and how long a verdict takes to reach
+the cameras. It teaches a copy of the model.
 """
 
 import argparse
 import json
 import random
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -24,12 +28,16 @@ from datetime import datetime
 from pathlib import Path
 from statistics import median
 
+import httpx
+
 from reelkeep.core.results import CAMERA_ALERTS
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from support.sites import store_alerts
 from support.streaming import (
     PASSWORD,
     broker,
+    eventually,
     free_port,
     http_server,
     playing,
@@ -39,6 +47,7 @@ from support.streaming import (
 )
 
 KILLS, OUTAGE_SECONDS, LIFE_SECONDS, CATCHING_UP_SECONDS = 20, 60, (6, 16), 20
+STORED_ALERTS, REQUESTS, VERDICTS = (100, 100_000), 21, 3
 
 
 @contextmanager
@@ -55,7 +64,7 @@ def site_file(model, recordings, folder, **more):
 
 
 @contextmanager
-def running(site):
+def running(site, stderr=None):
     """Give the process, and a list that gains each event with the moment that it was `printed`."""
     events, command = [], [sys.executable, "-m", "reelkeep", "run", str(site), "--json"]
 
@@ -63,7 +72,7 @@ def running(site):
         for line in process.stdout:
             events.append(json.loads(line) | {"printed": time.time()})
 
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr, text=True) as process:
         (listener := threading.Thread(target=listen)).start()
         try:
             yield process, events
@@ -140,9 +149,37 @@ def kills(model, recordings, folder):
         print(f"The {name} lacks {missing} of {len(stored)}, with {repeats} repeats, {order}.")
 
 
+def page(model, recordings, folder):
+    model = shutil.copytree(model, folder / "model")
+    client = httpx.Client(base_url=f"http://127.0.0.1:{(port := free_port())}/api", timeout=60)
+
+    def listed(**selection):
+        return client.get("/events", params=selection).raise_for_status()
+
+    def watched():
+        return [each for each in listed(show="all").json()["events"] if each["can_teach"]]
+
+    for count in STORED_ALERTS:
+        (own := folder / str(count)).mkdir()
+        store_alerts(own, count)
+        with (
+            site_file(model, recordings, own, serve={"port": port}) as site,
+            running(site, subprocess.PIPE) as (process, _),
+        ):
+            assert any("The page is at" in line for line in process.stderr)
+            events = eventually(lambda: (found := watched())[VERDICTS:] and found, 600)
+            times = [listed().elapsed.total_seconds() for _ in range(REQUESTS)]
+            print(f"With {count} alerts, the list takes {1000 * median(times):.0f} ms.")
+            for event in events[:VERDICTS]:
+                began, verdict = time.monotonic(), {"verdict": "wrong", "label": "nothing"}
+                client.post("/review", data=verdict | {"id": event["id"]}).raise_for_status()
+                assert any("the new model is in use" in line for line in process.stderr)
+                print(f"A verdict reaches the cameras in {time.monotonic() - began:.1f} s.")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("what", choices=["cameras", "kills"])
+    parser.add_argument("what", choices=["cameras", "kills", "page"])
     parser.add_argument("model", type=Path)
     parser.add_argument("recordings", type=Path, nargs="+")
     parser.add_argument("--minutes", type=int, default=5)
@@ -150,6 +187,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         if arguments.what == "kills":
             kills(arguments.model, arguments.recordings, Path(folder))
+        elif arguments.what == "page":
+            page(arguments.model, arguments.recordings, Path(folder))
         else:
             cameras(arguments.model, arguments.recordings, Path(folder), arguments.minutes)
 

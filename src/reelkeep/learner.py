@@ -820,8 +820,8 @@ class Learner(PredictionMethods):
     def _go_on_from(self, removed: "Removed", correcting: bool = False) -> Removal:
         from reelkeep.model.onset import without_forgotten_detectors
 
-        videos = None if correcting else removed.erasure.clips
-        after = without_forgotten_detectors(self._model, removed.model, videos)
+        erasure = None if correcting else removed.erasure
+        after = without_forgotten_detectors(self._model, removed.model, erasure)
         self._change_to(after, removed.given)
         self._erased |= self._lineage
         self._erasure |= removed.erasure

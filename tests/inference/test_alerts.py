@@ -18,8 +18,11 @@ from reelkeep.inference.alerts import Alarm, Evidence
 from reelkeep.inference.evaluate_alerts import Recording, Scored, outcome, poisson_interval
 from reelkeep.inference.events import NearMiss
 from reelkeep.inference.predictor import ModelBackend
+from reelkeep.model.onset import with_detectors_corrected
+from reelkeep.model.push import _anonymous
+from reelkeep.model.reviewed import ReviewedWindow, source_digest
 from reelkeep.model.thresholds import Thresholds
-from support.samples import write_recording
+from support.samples import write_classes, write_recording
 
 RULE = AlertRule(("a",), threshold=0.5, window=1, stride=1, hold=0)
 DAYS = {
@@ -260,18 +263,23 @@ def test_a_near_miss_is_the_best_window_of_a_stretch_that_raises_nothing():
     assert near_misses([0.4, 0.6, 0.4, 0.4, 0.4, 0.4, 0, 0.2, 0, 0]) == []
 
 
+def write_onsets(folder):
+    """Red is an event only right after blue, which a window of its beginning shows."""
+    rows = ["path,label,start,end,group"]
+    for day in range(6):
+        story = {"green": 2 + day % 2, "#f00": 2, "lime": 1, "blue": 2, "red": 2, "#080": 1}
+        write_recording(folder / f"{day}.mp4", story, crf=str(20 + day))
+        rows.append(f"{day}.mp4,red,{7 + day % 2},{9 + day % 2},person {day}")
+    (days := folder / "days.csv").write_text("\n".join(rows[:-1]))
+    (unseen := folder / "unseen.csv").write_text("\n".join([rows[0], rows[-1]]))
+    return days, unseen
+
+
 @pytest.mark.slow
 def test_an_onset_detector_finds_what_the_classes_cannot_and_goes_with_its_recordings(
     model, tmp_path, caplog
 ):
-    """Red is an event only right after blue, which a window of its beginning shows."""
-    rows = ["path,label,start,end"]
-    for day in range(6):
-        story = {"green": 2 + day % 2, "#f00": 2, "lime": 1, "blue": 2, "red": 2, "#080": 1}
-        write_recording(tmp_path / f"{day}.mp4", story, crf=str(20 + day))
-        rows.append(f"{day}.mp4,red,{7 + day % 2},{9 + day % 2}")
-    (days := tmp_path / "days.csv").write_text("\n".join(rows[:-1]))
-    (unseen := tmp_path / "unseen.csv").write_text("\n".join([rows[0], rows[-1]]))
+    days, unseen = write_onsets(tmp_path)
     with Learner.open(model) as learner:
         learner.learn(days)
         tuned = learner.tune(days, {"fire": "red"}, false_per_hour=400)
@@ -290,3 +298,46 @@ def test_an_onset_detector_finds_what_the_classes_cannot_and_goes_with_its_recor
     assert learner.info().outdated_alerts == ("fire",)
     assert learner.info().alerts["fire"].onset is None and not learner._model.onset_arrays
     assert "lost its onset detector" in caplog.text
+
+
+@pytest.mark.slow
+def test_recordings_that_were_only_tuned_on_can_be_forgotten(model, tmp_path, cache_folder):
+    days, unseen = write_onsets(tmp_path)
+    days.write_text(days.read_text() + "\n0.mp4,green,0,2,visitor")
+    with Learner.open(model) as learner:
+        assert learner.tune(days, {"fire": "red"}, false_per_hour=400).rules["fire"].onset
+    assert "person" not in _anonymous(learner._model).record.model_dump_json()
+
+    def left_after(forget):
+        with Learner.open(shutil.copytree(model, tmp_path / "copy")) as learner:
+            forget(learner)
+        shutil.rmtree(tmp_path / "copy")
+        assert not learner._model.onset_arrays
+        assert "person" not in learner._model.record.model_dump_json()
+        return len(list(cache_folder.rglob("*.windows")))
+
+    with pytest.raises(DataError, match="none of these clips"):
+        learner.forget_clips(unseen)
+    assert left_after(lambda learner: learner.forget_group("visitor")) == 4
+    assert left_after(lambda learner: learner.forget_clips(days)) == 0
+    left_after(lambda learner: learner.forget_clips(tmp_path / "2.mp4"))
+    left_after(lambda learner: learner.forget_group("person 3"))
+
+
+@pytest.mark.slow
+def test_a_verdicts_correction_outlives_the_kept_features(model, tmp_path):
+    learner = Learner.load(model)
+    learner.tune(write_onsets(tmp_path)[0], {"fire": "red"}, false_per_hour=400)
+    detector, source = ModelBackend(learner._model).onsets["fire"], learner._model.record.source
+    windows = np.random.default_rng(0).normal(size=(1, *detector.shape[:2]))
+    window = ReviewedWindow("red", "ward", "now", windows[0], source_digest(source.encoders))
+    learner._set_windows({"0" * 32: window})
+
+    def score(own):
+        return ModelBackend(with_detectors_corrected(own)).onsets["fire"].scores(windows)
+
+    corrected, pushed = score(learner._model), _anonymous(learner._model)
+    assert corrected > detector.scores(windows) + 0.1
+    learner.learn(write_classes(tmp_path / "more", ["pink"]), keep_features=False)
+    for own in pushed, learner._model:
+        assert score(own) == pytest.approx(corrected, abs=1e-4)

@@ -130,6 +130,21 @@ def test_verdicts_follow_renames_undos_other_reviewers_and_a_damaged_model(site_
         assert shown()["verdict"] == "right" and client.ask("/api/model")[0] == 200
 
 
+@pytest.mark.parametrize(
+    "renames", [[("red", "hot"), ("blue", "red")], [("red", "x"), ("blue", "red"), ("x", "blue")]]
+)
+def test_events_follow_a_class_whose_name_was_taken_meanwhile(renames, tuned_model, tmp_path):
+    store_alerts(tmp_path, 1)
+    reviews, learner = Reviews(tmp_path / "site-data/events.sqlite"), Learner.load(tuned_model)
+    reviews.follow_renames(learner._model.record)
+    for old, new in renames:
+        learner.rename(old, new)
+    for _ in range(2):
+        reviews.follow_renames(learner._model.record)
+        (event,) = reviews.events(Selection())
+        assert (event["label"],) == learner.info().alerts["fire"].classes != ("red",)
+
+
 def test_the_page_has_the_access_rules_of_serve(site_file, camera):
     cameras, allowed = {"ward": camera("red").url}, {"Authorization": "Bearer a"}
     with reviewing(site_file, cameras, token="a", read_only=True) as (client, wait):

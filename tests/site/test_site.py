@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
+from itertools import pairwise
 
 import av
 import numpy as np
@@ -177,6 +178,29 @@ def test_a_new_model_is_picked_up_and_a_damaged_one_is_not(
         wait(alert="fire", event="end")
         ward.colour = "yellow"
         assert wait(alert="sun").time > wait(alert="fire").time
+
+
+@pytest.mark.slow
+def test_a_running_camera_takes_the_stride_of_its_first_alert(
+    site_file, camera, tuned_model, tmp_path, monkeypatch
+):
+    starts, real = [], ModelBackend.score_window
+
+    def noting(backend, start, frames):
+        starts.extend([start] if backend.alerts else [])
+        return real(backend, start, frames)
+
+    monkeypatch.setattr(ModelBackend, "score_window", noting)
+    path = site_file({"ward": camera("green", noise=60).url})
+    with Learner.open(tmp_path / "model") as learner:
+        learner.forget_alert("fire")
+    with running(path) as (_, wait):
+        wait(camera="ward", alert=None)
+        with Learner.open(tmp_path / "model") as learner:
+            rule = learner.tune(tuned_model.with_name("day.csv"), {"fire": "red"}).rules["fire"]
+        eventually(lambda: len(starts) > 3)
+    stride = round(rule.stride / rule.window * learner._predictor().window_frames)
+    assert min(later - earlier for earlier, later in pairwise(starts)) >= stride > 1
 
 
 @pytest.mark.slow

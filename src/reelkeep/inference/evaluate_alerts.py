@@ -170,7 +170,7 @@ def score_windows(
 ) -> Scored:
     """Score the very windows that `watch` takes from a file."""
     backend, scores, places = predictor.backend, {}, {}
-    windows = RecordedWindows(predictor, recording.stretches[0], window, stride)
+    windows = RecordedWindows(predictor, recording.stretches, window, stride)
     for encoded, own, _ in backend.score_encoded(windows):
         scores[encoded.start], places[encoded.start] = own, spill.add(encoded.features)
     ends, sources, flaws = windows.listing

@@ -248,17 +248,19 @@ class ModelBackend:
         own._cached = [CachedEncoding(e, cache, whole) for e in self.encodings] if cache else ()
         return own
 
-    def cache_for(self, recording: Clip) -> tuple[FeatureCache | None, str]:
-        """Return the cache, and the hash under which it is to keep this recording's windows."""
+    def cache_for(self, *stretches: Clip) -> tuple[FeatureCache | None, str]:
+        """Return the cache, and the hash under which it is to keep one recording's windows.
+
+        Forgetting the camera, or the group of any of the recording's stretches, then erases them.
+        """
         if not (cache := self.model.source.cache):
             return None, ""
-        if not recording.whole_hash:
-            (recording,) = identify(ClipSet(recording.name, (recording,)), Progress()).clips
-        whole = replace(recording, hash=recording.whole_hash)
-        cache.tag([whole])
-        if self._camera:  # Forgetting the camera then erases these windows too.
-            cache.tag([replace(whole, group=camera_group(self._camera))])
-        return cache, whole.hash
+        if not (first := stretches[0]).whole_hash:
+            (first,) = identify(ClipSet(first.name, (first,)), Progress()).clips
+        groups = {clip.group for clip in stretches}
+        groups |= {camera_group(self._camera)} if self._camera else set()
+        cache.tag(replace(first, hash=first.whole_hash, group=each) for each in groups)
+        return cache, first.whole_hash
 
     def take_encoders(self, older: Backend) -> None:
         if isinstance(older, ModelBackend):

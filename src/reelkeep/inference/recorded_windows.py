@@ -1,7 +1,7 @@
 """The very windows that `watch` takes from a file, encoded once and then had from the cache."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from reelkeep.data.clips import Clip
 from reelkeep.encoders.views import rendering_for
@@ -21,14 +21,18 @@ class RecordedWindows:
     """
 
     def __init__(
-        self, predictor: Predictor[ModelBackend], recording: Clip, window: float, stride: float
+        self,
+        predictor: Predictor[ModelBackend],
+        stretches: Sequence[Clip],
+        window: float,
+        stride: float,
     ) -> None:
-        self._backend, self._path = predictor.backend, recording.path
+        self._backend, self._path = predictor.backend, stretches[0].path
         self._length = predictor.window_frames
-        self._times, self._duration = sample_times(recording.path, window, self._length)
+        self._times, self._duration = sample_times(self._path, window, self._length)
         self._step = self._duration / len(self._times)
         self._stride = stride_frames(predictor, stride, window, self._step)
-        cache, whole = self._backend.cache_for(recording)
+        cache, whole = self._backend.cache_for(*stretches)
         shape, encodings = self._backend.model.classifier.shape[:2], self._backend.encodings
         cutting = len(self._times), self._duration, self._stride
         self._cached = cache and CachedWindows(cache, whole, encodings, shape, cutting)

@@ -122,6 +122,7 @@ def _with_choices(model: Model, chosen: Mapping[str, Choice], scored: Sequence[S
     rules, tunings = dict(record.alerts), dict(record.tunings)
     firsts = (each.recording.stretches[0] for each in scored)
     hashes = tuple(full[:CLIP_DIGITS] for c in firsts for full in (c.file_hash, c.whole_hash))
+    groups = {clip.group for each in scored for clip in each.recording.stretches if clip.group}
     for name, ((rule, _), plain, _, onsets) in chosen.items():
         fallback = plain.threshold, plain.hold
         rules[name] = rule
@@ -130,6 +131,7 @@ def _with_choices(model: Model, chosen: Mapping[str, Choice], scored: Sequence[S
             record.count_clips(rule.classes),
             hashes if onsets else (),
             fallback,
+            groups=tuple(sorted(groups)) if onsets else (),
         )
         if onsets:
             arrays |= OnsetFitting(rule.classes, rule.window, scored).detector(model).arrays(name)

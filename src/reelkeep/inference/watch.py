@@ -204,10 +204,12 @@ class Watch:
             return False
         self._offered, now, then = latest, self._sampling_for(latest), self._sampling
         slack = 0 if self._alert_rule(latest) else SAME_WINDOW
-        if now.specs == then.specs and abs(now.window - then.window) <= slack * then.window:
+        fits = now.specs == then.specs and abs(now.window - then.window) <= slack * then.window
+        can_reopen = self._source.kind in ("url", "camera")
+        if fits and (slack or now.stride == then.stride or not can_reopen):
             self._use(latest)
             return True
-        if self._source.kind in ("url", "camera"):
+        if can_reopen:
             self._outdated = True
         else:
             cause = "%s cannot be reopened for the new model's windows, so it keeps the old model."

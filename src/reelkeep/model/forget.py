@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -121,7 +121,9 @@ class Forgetting(NamedTuple):
             return bool(own.within(covered[place.recording]).sum() > own.seconds / 2)
 
         examples = _with_gaps(record, list(filter(is_meant, record.examples)))
-        if not (examples or hashes & self.resumed.clips or _cache().find(hashes, ())):
+        erased = hashes | _recordings_without_ranges(clips, {*record.examples} - {*examples})
+        tuned_on = {short for each in record.tunings.values() for short in each.recordings}
+        if not (examples or erased & {*self.resumed.clips, *tuned_on} or _cache().find(erased, ())):
             raise DataError(
                 "the model has learned none of these clips.",
                 "A clip is known by its content, so give the very files that it learned from.",
@@ -130,7 +132,7 @@ class Forgetting(NamedTuple):
         recordings = {clip.place.recording for _, clip in examples if clip.place}
         known = {clip.short_hash for _, clip in examples}
         known.update(clip.hash[:CLIP_DIGITS] for clip in whole if whole[clip] in recordings)
-        removed = self._exactly(examples, Erasure(clips=hashes), GIVE_VIDEOS)
+        removed = self._exactly(examples, Erasure(clips=erased), GIVE_VIDEOS)
         places = (clip.place for _, clip in removed.model.record.examples)
         if left := sum(bool(at and at.gap is None and at.recording in recordings) for at in places):
             log.warning(
@@ -162,7 +164,9 @@ class Forgetting(NamedTuple):
         tagged = {folder.name for folder in _cache().find((), {group_tag(name)})}
         ungrouped = {clip.short_hash for _, clip in record.examples if not clip.group}
         hashes = {clip.short_hash for _, clip in record.examples if clip.group == name}
-        if not (hashes := hashes | (tagged & ungrouped)) and not asked.tags <= self.resumed.tags:
+        hashes |= tagged & ungrouped
+        tuned_on = any(name in each.groups for each in record.tunings.values())
+        if not (hashes or tuned_on or asked.tags <= self.resumed.tags):
             if not groups:
                 raise DataError(
                     "The model's clips have no groups.",
@@ -220,6 +224,13 @@ def _recording_named(record: Record, missing: Clip) -> str | None:
         if Path(clip.name.rpartition("#t=")[0]).absolute() == missing.path.absolute()
     }
     return recordings.pop() if len(recordings) == 1 else None
+
+
+def _recordings_without_ranges(clips: Sequence[Clip], staying: Iterable[Example]) -> set[str]:
+    """Return the hashes under which the windows of these clips' whole recordings would lie."""
+    kept = {clip.place.recording for _, clip in staying if clip.place}
+    own = (clip for clip in clips if clip.file_hash and clip.file_hash[:CLIP_DIGITS] not in kept)
+    return {clip.whole_hash[:CLIP_DIGITS] for clip in own}
 
 
 def _claim_cache_entries(record: Record, source: FeatureSource) -> None:

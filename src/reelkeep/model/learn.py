@@ -34,6 +34,7 @@ from reelkeep.model.edit import classifier_without
 from reelkeep.model.held_out import calibrated
 from reelkeep.model.kept_features import rounded
 from reelkeep.model.model import Model
+from reelkeep.model.onset import with_corrections_fixed
 from reelkeep.model.record import LearnedClip
 from reelkeep.model.registry import method_settings, research
 
@@ -181,7 +182,7 @@ def _keeping(model: Model, task: FeatureSet, offered: DataSet) -> Model:
     """Keep what the model's `keep_features` asks for, after it has learned `task` of `offered`."""
     record = model.record
     if record.keep_features is False:
-        return model.without_kept()
+        return with_corrections_fixed(model).without_kept()
     if record.keep_features or isinstance(offered, ClipSet):
         hashes = {full[:CLIP_DIGITS] for full in (offered if record.keep_features else task).hashes}
         examples = [example for example in record.examples if example.clip.short_hash in hashes]

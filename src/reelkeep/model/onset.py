@@ -5,7 +5,7 @@ has never seen the moments between actions. The detector is fitted on windows th
 """
 
 import logging
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -17,6 +17,8 @@ from reelkeep.core.files import digest
 from reelkeep.core.results import AlertRule
 from reelkeep.core.spec import FeatureShape, split_streams
 from reelkeep.data.feature_set import Rows
+from reelkeep.encoders.cache import group_tag
+from reelkeep.model.folder import Erasure
 from reelkeep.model.gist import Gist, cosine_basis, summarise, unit_vectors
 from reelkeep.model.model import Model
 from reelkeep.model.record import Example
@@ -141,30 +143,38 @@ def with_detectors_corrected(model: Model) -> Model:
     return model.with_alerts(rules, arrays)
 
 
-def without_forgotten_detectors(
-    before: Model, after: Model, videos: Collection[str] | None
-) -> Model:
+def with_corrections_fixed(model: Model) -> Model:
+    """Make the corrections part of the weights, before the reviewed windows' features go."""
+    rules, arrays = model.record.alerts, dict(model.onset_arrays)
+    for name, own in detectors(rules, model.classifier.shape, arrays).items():
+        weights = own.weights + own.correction
+        arrays |= replace(own, weights=weights, correction=np.zeros_like(weights)).arrays(name)
+    return model.with_alerts(rules, arrays) if arrays else model
+
+
+def without_forgotten_detectors(before: Model, after: Model, erasure: Erasure | None) -> Model:
     """A detector holds a trace of each recording that it was fitted on, so it goes with the first.
 
-    A recording is forgotten with its last clip, or if its hash is among the `videos`. None stands
-    for a correction of single clips, which forgets none. A detector goes with a class of its alert
-    too. The alert then has its best rule without one.
+    A recording is forgotten with its last clip, or if the erasure names it or its group. None
+    stands for a correction of single clips, which forgets none. A detector goes with a class of its
+    alert too. The alert then has its best rule without one.
     """
 
     def recordings(examples: Iterable[Example]) -> set[str]:
         return {clip.place.recording for _, clip in examples if clip.place}
 
     touched = recordings(set(before.record.examples) - set(after.record.examples))
-    gone = set() if videos is None else {*videos, *touched - recordings(after.record.examples)}
+    emptied = touched - recordings(after.record.examples)
+    gone = set() if erasure is None else {*erasure.clips, *erasure.tags, *emptied}
     rules, tunings = dict(after.record.alerts), dict(after.record.tunings)
     for name, rule in after.record.alerts.items():
         if rule.onset is None:
             continue
         tuning, lost_class = tunings[name], rule.classes != before.record.alerts[name].classes
-        if lost_class or gone.intersection(tuning.recordings):
+        if lost_class or gone.intersection([*tuning.recordings, *map(group_tag, tuning.groups)]):
             threshold, hold = tuning.without_onset
             rules[name] = replace(rule, threshold=threshold, hold=hold, onset=None)
-            tunings[name] = replace(tuning, recordings=(), lost_onset=True)
+            tunings[name] = replace(tuning, recordings=(), groups=(), lost_onset=True)
             cause = "The alert %r has lost its onset detector, and may find less. %s"
             log.warning(cause, name, Remedy("Run {} again.", Command("tune")))
         elif touched.intersection(tuning.recordings):

@@ -4,6 +4,7 @@ import logging
 import os
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi
@@ -17,6 +18,7 @@ from reelkeep.model.folder import ModelFolder
 from reelkeep.model.hub import HubName, hub_errors, hub_name
 from reelkeep.model.manifest import MANIFEST
 from reelkeep.model.model import Model
+from reelkeep.model.onset import with_corrections_fixed
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +80,8 @@ def push(
 def _anonymous(model: Model) -> Model:
     """Leave out the kept features, and the names of clips and groups, which may be people's."""
     record = model.record.with_notes(lambda _, clip: clip._replace(group=None))
-    return model.with_record(record).without_kept()
+    tunings = {name: replace(each, groups=()) for name, each in record.tunings.items()}
+    return with_corrections_fixed(model.with_record(record).changed(tunings=tunings)).without_kept()
 
 
 def _existing(api: HfApi, name: HubName, public: bool) -> tuple[set[str], str | None]:

@@ -85,7 +85,8 @@ class Camera:
 class Tuning:
     """What an alert was tuned on: the numbers of all clips and of its own, and recordings' hashes.
 
-    `without_onset` has its best threshold and hold without an onset detector.
+    `without_onset` has its best threshold and hold without an onset detector. The recordings and
+    their `groups` are noted only for a detector.
     """
 
     clips: int
@@ -93,6 +94,7 @@ class Tuning:
     recordings: tuple[str, ...]
     without_onset: tuple[float, float]
     lost_onset: bool = False
+    groups: tuple[str, ...] = ()
 
 
 class Record(BaseModel):

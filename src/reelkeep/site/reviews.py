@@ -1,6 +1,7 @@
 """Reviewing a site's events: finding them, and storing and counting the verdicts."""
 
 import io
+import json
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reelkeep.core.errors import DataError
+from reelkeep.model.record import Record
 from reelkeep.model.reviewed import ReviewedWindow
 
 Json = dict[str, Any]
@@ -95,12 +97,30 @@ class Reviews:
             (verdict, taught, right, own),
         )
 
-    def rename(self, old: str, new: str) -> None:
+    def follow_renames(self, record: Record) -> None:
+        """Give the stored events the names that their classes have in this state of the model.
+
+        One clip of each class is noted, since another class may have taken the old name by now.
+        """
+        renamed = {old: each.name for each in record.classes for old in each.former}
+        renamed = {old: new for old, new in renamed.items() if old not in record.names}
         with self._connected() as database:
-            database.execute("UPDATE reviews SET label = ? WHERE label = ?", (new, old))
-            database.execute(
-                "UPDATE reviews SET taught = ? WHERE verdict IS NOT NULL AND taught = ?", (new, old)
-            )
+            noted = set(database.execute("SELECT name, clip FROM classes"))
+            for label, clip in record.examples:
+                had = (old for old in clip.former_labels if (old, clip.short_hash) in noted)
+                renamed |= {old: label for old in had if old != label}
+            for column, rows in ("label", "1"), ("taught", "verdict IS NOT NULL"):
+                database.execute(
+                    f"""UPDATE reviews SET {column} = (SELECT value FROM json_each(?1)
+                    WHERE key = {column}) WHERE {rows}
+                    AND {column} IN (SELECT key FROM json_each(?1))""",
+                    (json.dumps(renamed),),
+                )
+            firsts = [
+                (each.name, each.clips[0].short_hash) for each in record.classes if each.clips
+            ]
+            database.execute("DELETE FROM classes")
+            database.executemany("INSERT INTO classes VALUES (?, ?)", firsts)
 
     def unsettled(self) -> dict[str, ReviewedWindow | None]:
         """Return the windows that the model is to get, and None for those that it is to lose."""

@@ -42,6 +42,7 @@ CREATE TABLE IF NOT EXISTS reviews (
     asked INTEGER NOT NULL, verdict TEXT, taught TEXT, was_right INTEGER,
     settled INTEGER NOT NULL DEFAULT 1
 );
+CREATE TABLE IF NOT EXISTS classes (name TEXT PRIMARY KEY, clip TEXT NOT NULL);
 CREATE INDEX IF NOT EXISTS reviews_by_time ON reviews (at);
 CREATE INDEX IF NOT EXISTS reviews_by_camera ON reviews (camera, at);
 CREATE INDEX IF NOT EXISTS reviews_by_label ON reviews (label, at);

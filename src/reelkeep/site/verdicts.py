@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from reelkeep.core.errors import DataError, ModelBusyError, ReelkeepError, SettingsError
 from reelkeep.model.model import Model
+from reelkeep.model.record import Record
 from reelkeep.model.reviewed import why_not_teachable
 from reelkeep.serve.model import ServedModel
 from reelkeep.site.reviews import Reviews
@@ -22,7 +23,8 @@ class Verdicts:
     def __init__(self, reviews: Reviews, served: ServedModel) -> None:
         self._reviews, self._served = reviews, served
         self._due, self._closing = threading.Event(), False
-        self._lock, self._renamed = threading.RLock(), set[tuple[str, str]]()
+        self._lock = threading.RLock()
+        self._followed: Record | None = None
         self.error: str | None = None
 
     def give(self, own: str, verdict: str, label: str | None, seen: str | None) -> None:
@@ -89,13 +91,10 @@ class Verdicts:
                 self._due.wait(pause)
 
     def _follow_renames(self, model: Model) -> None:
-        """Rename a class in the stored events once, before a new class can take its old name."""
-        names, classes = set(model.record.names), model.record.classes
-        renamed = {(old, each.name) for each in classes for old in each.former if old not in names}
         with self._lock:
-            for old, new in renamed - self._renamed:
-                self._reviews.rename(old, new)
-            self._renamed = renamed
+            if model.record is not self._followed:
+                self._reviews.follow_renames(model.record)
+                self._followed = model.record
 
 
 def _present_name(model: Model, label: str) -> str | None:
