@@ -92,9 +92,9 @@ class Reviews:
     def judge(self, own: str, verdict: str | None, taught: str | None, right: bool | None) -> None:
         """`taught` is the class that its window is to have. A verdict of None takes one back."""
         self._rows(
-            """UPDATE reviews SET verdict = ?, taught = ?, was_right = ?,
-            settled = settled AND coalesce(taught, ?2) IS NULL WHERE id = ?""",
-            (verdict, taught, right, own),
+            """UPDATE reviews SET verdict = :verdict, taught = :taught, was_right = :right,
+            settled = settled AND coalesce(taught, :taught) IS NULL WHERE id = :id""",
+            {"verdict": verdict, "taught": taught, "right": right, "id": own},
         )
 
     def follow_renames(self, record: Record) -> None:
@@ -111,10 +111,10 @@ class Reviews:
                 renamed |= {old: label for old in had if old != label}
             for column, rows in ("label", "1"), ("taught", "verdict IS NOT NULL"):
                 database.execute(
-                    f"""UPDATE reviews SET {column} = (SELECT value FROM json_each(?1)
+                    f"""UPDATE reviews SET {column} = (SELECT value FROM json_each(:renamed)
                     WHERE key = {column}) WHERE {rows}
-                    AND {column} IN (SELECT key FROM json_each(?1))""",
-                    (json.dumps(renamed),),
+                    AND {column} IN (SELECT key FROM json_each(:renamed))""",
+                    {"renamed": json.dumps(renamed)},
                 )
             firsts = [
                 (each.name, each.clips[0].short_hash) for each in record.classes if each.clips

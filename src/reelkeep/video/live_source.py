@@ -7,6 +7,7 @@ import socket
 import ssl
 import stat
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -25,6 +26,9 @@ from reelkeep.video.container import LENIENT_TAGS, Video, decoder_guard, picture
 
 if TYPE_CHECKING:
     import httpx
+
+# Which options apply is known only once a stream is open. PyAV 19 warns of the others.
+warnings.filterwarnings("ignore", "The demuxer did not use these options", module=__name__)
 
 SCHEMES = "rtsp", "rtsps", "http", "https"
 TLS_PORTS = {"rtsps": 322, "https": 443}
