@@ -1,18 +1,19 @@
 """Measures `reelkeep run` on cameras that MediaMTX serves, as a whole process.
 
-    python benchmarks/site_run.py cameras MODEL RECORDING... [--minutes 5]
+    python benchmarks/site_run.py cameras MODEL RECORDING... --labels LIST [--minutes 5]
     python benchmarks/site_run.py kills MODEL RECORDING...
     python benchmarks/site_run.py page MODEL RECORDING...
 
 Each recording is one camera, and is played in a loop. It must be H.264, and mediamtx and mosquitto
-must be on the PATH. `cameras` prints the memory each minute, and then how long after the end of its
-window each alert was printed. `kills` kills the process 20 times, with the broker and the webhook
-down for a minute in the middle, and counts the stored events that either lacks in the end. `page`
-times the page's list with few and with many stored alerts, and how long a verdict takes to reach
-the cameras. It teaches a copy of the model.
+must be on the PATH. `cameras` prints the memory each minute, and then how long after each labelled
+event's start the model's one alert was printed. `kills` kills the process 20 times, with the broker
+and the webhook down for a minute in the middle, and counts the stored events that either lacks in
+the end. `page` times the page's list with few and with many stored alerts, and how long a verdict
+takes to reach the cameras. It teaches a copy of the model.
 """
 
 import argparse
+import csv
 import json
 import random
 import shutil
@@ -24,13 +25,14 @@ import threading
 import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager
-from datetime import datetime
 from pathlib import Path
 from statistics import median
 
 import httpx
+import numpy as np
 
-from reelkeep.core.results import CAMERA_ALERTS
+from reelkeep import Learner
+from reelkeep.video.reader import duration_seconds
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.sites import store_alerts
@@ -47,6 +49,7 @@ from support.streaming import (
 )
 
 KILLS, OUTAGE_SECONDS, LIFE_SECONDS, CATCHING_UP_SECONDS = 20, 60, (6, 16), 20
+LATEST_SECONDS = 10  # An alert that comes later than this after an event has not found it.
 STORED_ALERTS, REQUESTS, VERDICTS = (100, 100_000), 21, 3
 
 
@@ -81,21 +84,39 @@ def running(site, stderr=None):
             listener.join()
 
 
-def cameras(model, recordings, folder, minutes):
-    with site_file(model, recordings, folder) as site, running(site) as (process, events):
-        for minute in range(1, minutes + 1):
-            time.sleep(60)
-            status = Path(f"/proc/{process.pid}/status").read_text()
-            resident = int(status.partition("VmRSS:")[2].split()[0]) / 1024
-            print(f"minute {minute}: {resident:.1f} MiB, {len(events)} events", flush=True)
+def cameras(model, recordings, folder, minutes, labels):
+    with site_file(model, recordings, folder) as site:
+        began = time.time()
+        with running(site) as (process, events):
+            for minute in range(1, minutes + 1):
+                time.sleep(60)
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                resident = int(status.partition("VmRSS:")[2].split()[0]) / 1024
+                print(f"minute {minute}: {resident:.1f} MiB, {len(events)} events", flush=True)
     alerts = [each for each in events if each["alert"] and each["event"] == "start"]
-    delays = [
-        each["printed"] - datetime.fromisoformat(each["at"]).timestamp()
-        for each in alerts
-        if each["alert"] not in CAMERA_ALERTS
-    ]
     print(dict(Counter(f"{each['camera']} {each['alert']}" for each in alerts)))
-    print(f"Alerts came {median(delays):.1f} s after their windows, and {max(delays):.1f} at most.")
+    ((name, rule),) = Learner.load(model).info().alerts.items()
+    for number, recording in enumerate(recordings):
+        own = [
+            each for each in alerts if (each["camera"], each["alert"]) == (f"camera{number}", name)
+        ]
+        printed, delays = [each["printed"] - began for each in own], []
+        starts = list(event_starts(recording, labels, rule.classes, 60 * minutes - LATEST_SECONDS))
+        for start in starts:
+            delays += [at - start for at in printed if 0 < at - start <= LATEST_SECONDS][:1]
+        print(
+            f"camera{number} finds {len(delays)} of {len(starts)} events with {len(own)} alerts, "
+            f"{median(delays):.1f} s after their starts, and {max(delays):.1f} at most."
+        )
+
+
+def event_starts(recording, labels, classes, seconds):
+    """Yield when the events begin in a recording that is played in a loop for `seconds`."""
+    rows = csv.DictReader(labels.read_text().splitlines())
+    own = [r for r in rows if Path(r["path"]).name == recording.name and r["label"] in classes]
+    starts = {float(row["start"]) for row in own} - {float(row["end"]) for row in own}
+    for offset in np.arange(0, seconds, duration_seconds(recording)):
+        yield from (offset + start for start in starts if offset + start < seconds)
 
 
 def kills(model, recordings, folder):
@@ -183,6 +204,7 @@ def main():
     parser.add_argument("model", type=Path)
     parser.add_argument("recordings", type=Path, nargs="+")
     parser.add_argument("--minutes", type=int, default=5)
+    parser.add_argument("--labels", type=Path)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if arguments.what == "kills":
@@ -190,7 +212,13 @@ def main():
         elif arguments.what == "page":
             page(arguments.model, arguments.recordings, Path(folder))
         else:
-            cameras(arguments.model, arguments.recordings, Path(folder), arguments.minutes)
+            cameras(
+                arguments.model,
+                arguments.recordings,
+                Path(folder),
+                arguments.minutes,
+                arguments.labels,
+            )
 
 
 if __name__ == "__main__":

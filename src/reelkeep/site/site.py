@@ -157,7 +157,7 @@ class Site:
             announce()
             for broker in brokers:
                 broker.start()
-            with self._page(store, clips, cameras):
+            with _one_thread_for_numpy(), self._page(store, clips, cameras):
                 try:
                     for camera in cameras:
                         camera.thread.start()
@@ -269,6 +269,13 @@ def _end_unended(
         else:
             publish(ended_now(start))
     return troubles
+
+
+def _one_thread_for_numpy() -> AbstractContextManager[object]:
+    """Beside a busy encoder, NumPy is twice as slow on several threads as on one."""
+    pools = import_extra("threadpoolctl", "site", "A site").ThreadpoolController()
+    limit: AbstractContextManager[object] = pools.select(threading_layer="pthreads").limit(limits=1)
+    return limit
 
 
 def _load(model: Path, device: str, method: str | None) -> PredictionMethods:
