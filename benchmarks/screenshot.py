@@ -3,7 +3,7 @@
     python benchmarks/screenshot.py docs/page.png [SCRATCH]
 
 Pictures of further states of the page, at a desktop's and a phone's width, go to SCRATCH, which
-also keeps the model. Its backbone is xclip, with which two cores keep up with two busy cameras.
+also keeps the model. Its backbone is xclip, with which two cores nearly keep up with two cameras.
 """
 
 import json
