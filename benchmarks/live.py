@@ -13,19 +13,17 @@ was printed.
 """
 
 import argparse
-import json
 import os
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from statistics import median
 
 import numpy as np
+from processes import REELKEEP, print_memory, running
 
 from reelkeep import Learner
 
@@ -33,26 +31,11 @@ ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "tests"))
 from support.streaming import free_port, playing, rtsp_server, rtsp_url  # noqa: E402
 
-REELKEEP = [sys.executable, "-m", "reelkeep"]
 LOADING_SECONDS, JOINING_SECONDS, OUTAGE_SECONDS, LATE_SECONDS, ROUNDS = 6, 1, 10, 7, 5
 
 
-@contextmanager
 def watching(model, source):
-    """Give the process, and a list that gains each event with the moment that it was `printed`."""
-    events, command = [], [*REELKEEP, "watch", str(model), str(source), "--json", "--wait"]
-
-    def listen():
-        for line in process.stdout:
-            events.append(json.loads(line) | {"printed": time.time()})
-
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        (listener := threading.Thread(target=listen)).start()
-        try:
-            yield process, events
-        finally:
-            process.terminate()
-            listener.join()
+    return running("watch", model, source, "--wait", stdin=subprocess.PIPE)
 
 
 def watched(way, model, recording, scratch):
@@ -152,11 +135,7 @@ def memory(model, recording, minutes, scratch):
         playing(recording, rtsp_url(port), "rtsp", repeats=10**6),
         watching(model, rtsp_url(port)) as (process, events),
     ):
-        for minute in range(1, minutes + 1):
-            time.sleep(60)
-            pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
-            resident = pages * os.sysconf("SC_PAGE_SIZE") / 2**20
-            print(f"minute {minute}: {resident:.1f} MiB, {len(events)} events", flush=True)
+        print_memory(process, events, minutes)
 
 
 def start_up(model, clip, other_source, other_model):

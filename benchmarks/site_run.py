@@ -30,6 +30,7 @@ from statistics import median
 
 import httpx
 import numpy as np
+from processes import print_memory, running
 
 from reelkeep import Learner
 from reelkeep.video.reader import duration_seconds
@@ -66,33 +67,11 @@ def site_file(model, recordings, folder, **more):
         yield folder / "site.yaml"
 
 
-@contextmanager
-def running(site, stderr=None):
-    """Give the process, and a list that gains each event with the moment that it was `printed`."""
-    events, command = [], [sys.executable, "-m", "reelkeep", "run", str(site), "--json"]
-
-    def listen():
-        for line in process.stdout:
-            events.append(json.loads(line) | {"printed": time.time()})
-
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr, text=True) as process:
-        (listener := threading.Thread(target=listen)).start()
-        try:
-            yield process, events
-        finally:
-            process.terminate()
-            listener.join()
-
-
 def cameras(model, recordings, folder, minutes, labels):
     with site_file(model, recordings, folder) as site:
         began = time.time()
-        with running(site) as (process, events):
-            for minute in range(1, minutes + 1):
-                time.sleep(60)
-                status = Path(f"/proc/{process.pid}/status").read_text()
-                resident = int(status.partition("VmRSS:")[2].split()[0]) / 1024
-                print(f"minute {minute}: {resident:.1f} MiB, {len(events)} events", flush=True)
+        with running("run", site) as (process, events):
+            print_memory(process, events, minutes)
     alerts = [each for each in events if each["alert"] and each["event"] == "start"]
     print(dict(Counter(f"{each['camera']} {each['alert']}" for each in alerts)))
     ((name, rule),) = Learner.load(model).info().alerts.items()
@@ -139,13 +118,13 @@ def kills(model, recordings, folder):
 
     def kill(lives):
         for seconds in lives:
-            with running(site) as (process, _):
+            with running("run", site) as (process, _):
                 time.sleep(seconds)
                 process.kill()
 
     def finish():
         kill(lives[14:])
-        with running(site):
+        with running("run", site):
             time.sleep(CATCHING_UP_SECONDS)
 
     draw = random.Random(0)
@@ -185,7 +164,7 @@ def page(model, recordings, folder):
         store_alerts(own, count)
         with (
             site_file(model, recordings, own, serve={"port": port}) as site,
-            running(site, subprocess.PIPE) as (process, _),
+            running("run", site, stderr=subprocess.PIPE) as (process, _),
         ):
             assert any("The page is at" in line for line in process.stderr)
             events = eventually(lambda: (found := watched())[VERDICTS:] and found, 600)

@@ -206,7 +206,8 @@ class Watch:
         slack = 0 if self._alert_rule(latest) else SAME_WINDOW
         fits = now.specs == then.specs and abs(now.window - then.window) <= slack * then.window
         can_reopen = self._source.kind in ("url", "camera")
-        if fits and (slack or now.stride == then.stride or not can_reopen):
+        needs_stride = self._alert_rule(latest) and now.stride != then.stride
+        if fits and not (needs_stride and can_reopen):
             self._use(latest)
             return True
         if can_reopen:

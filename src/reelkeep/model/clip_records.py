@@ -195,8 +195,8 @@ def labels_for_learning(record: Record, data: DataSet) -> DataSet:
 
 
 def _former_names(record: Record, data: DataSet) -> dict[str, str]:
-    used = set(data.labels) - set(record.names)
-    return {name: entry.name for entry in record.classes for name in entry.former if name in used}
+    used = set(data.labels)
+    return {old: new for old, new in record.renames.items() if old in used}
 
 
 def _with_labels(data: DataSet, labels: list[str]) -> DataSet:

@@ -5,7 +5,7 @@ has never seen the moments between actions. The detector is fitted on windows th
 """
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -137,19 +137,26 @@ def detectors(
 
 def with_detectors_corrected(model: Model) -> Model:
     """Follow a change of the model's reviewed windows."""
-    rules, arrays = model.record.alerts, dict(model.onset_arrays)
-    for name, own in detectors(rules, model.classifier.shape, arrays).items():
-        arrays |= own.corrected(model, rules[name]).arrays(name)
-    return model.with_alerts(rules, arrays)
+    return _with_each_detector(model, lambda own, rule: own.corrected(model, rule))
 
 
 def with_corrections_fixed(model: Model) -> Model:
     """Make the corrections part of the weights, before the reviewed windows' features go."""
+
+    def fixed(own: OnsetDetector, _: AlertRule) -> OnsetDetector:
+        weights = own.weights + own.correction
+        return replace(own, weights=weights, correction=np.zeros_like(weights))
+
+    return _with_each_detector(model, fixed)
+
+
+def _with_each_detector(
+    model: Model, change: Callable[[OnsetDetector, AlertRule], OnsetDetector]
+) -> Model:
     rules, arrays = model.record.alerts, dict(model.onset_arrays)
     for name, own in detectors(rules, model.classifier.shape, arrays).items():
-        weights = own.weights + own.correction
-        arrays |= replace(own, weights=weights, correction=np.zeros_like(weights)).arrays(name)
-    return model.with_alerts(rules, arrays) if arrays else model
+        arrays |= change(own, rules[name]).arrays(name)
+    return model.with_alerts(rules, arrays)
 
 
 def without_forgotten_detectors(before: Model, after: Model, erasure: Erasure | None) -> Model:

@@ -123,6 +123,12 @@ class Record(BaseModel):
         return [entry.name for entry in self.classes]
 
     @property
+    def renames(self) -> dict[str, str]:
+        """The present name for each former name that no class has now."""
+        names = set(self.names)
+        return {old: own.name for own in self.classes for old in own.former if old not in names}
+
+    @property
     def examples(self) -> list[Example]:
         return [Example(entry.name, clip) for entry in self.classes for clip in entry.clips]
 

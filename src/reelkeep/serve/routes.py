@@ -3,8 +3,7 @@
 import base64
 import io
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -53,12 +52,6 @@ def add_model_routes(app: FastAPI, model: ServedModel, access: Access, has_site:
             "max_files": MOST_FILES,
         }
 
-    @contextmanager
-    def hearing() -> Iterator[list[str]]:
-        warnings: list[str] = []
-        with model.wording.warnings_to(warnings.append):
-            yield warnings
-
     @app.post("/api/learn", status_code=202)
     async def learn(request: Request) -> Json:
         uploads = await Uploads.of(request)
@@ -102,20 +95,26 @@ def add_model_routes(app: FastAPI, model: ServedModel, access: Access, has_site:
 
     @app.post("/api/remove-clip")
     def remove_clip(fields: Form) -> Json:
-        with hearing() as warnings, model.changing(fields.get("revision")) as learner:
+        with (
+            model.wording.collecting_warnings() as warnings,
+            model.changing(fields.get("revision")) as learner,
+        ):
             learner.remove_clips(fields.get("id", ""))
         return about() | {"warnings": warnings}
 
     @app.post("/api/move-clip")
     def move_clip(fields: Form) -> Json:
         new = fields.new_class_name("to")
-        with hearing() as warnings, model.changing(fields.get("revision")) as learner:
+        with (
+            model.wording.collecting_warnings() as warnings,
+            model.changing(fields.get("revision")) as learner,
+        ):
             learner.move_clips(fields.get("id", ""), new)
         return about() | {"warnings": warnings}
 
     @app.post("/api/forget")
     def forget(fields: Form) -> Json:
-        with hearing() as warnings:
+        with model.wording.collecting_warnings() as warnings:
             model.forget(fields.get("label", ""), fields.get("revision"))
         return about() | {"warnings": warnings}
 
@@ -130,8 +129,7 @@ def add_prediction_routes(
         progress = under_way[request_id := uploads.fields.get("id", "")] = Work()
         try:
             ((path, name),) = uploads.names.items()
-            heard: list[str] = []
-            with model.wording.warnings_to(heard.append):
+            with model.wording.collecting_warnings() as heard:
                 answer = await while_wanted(request, partial(work, path, uploads.fields), progress)
             warnings = list(map(uploads.named, heard))
             return answer | {"input": name, "warnings": warnings}

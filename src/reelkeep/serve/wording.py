@@ -43,6 +43,12 @@ class ClientWording(Wording):
         finally:
             _hear.reset(token)
 
+    @contextmanager
+    def collecting_warnings(self) -> Iterator[list[str]]:
+        warnings: list[str] = []
+        with self.warnings_to(warnings.append):
+            yield warnings
+
 
 class _Listener(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:

@@ -102,8 +102,7 @@ class Reviews:
 
         One clip of each class is noted, since another class may have taken the old name by now.
         """
-        renamed = {old: each.name for each in record.classes for old in each.former}
-        renamed = {old: new for old, new in renamed.items() if old not in record.names}
+        renamed = record.renames
         with self._connected() as database:
             noted = set(database.execute("SELECT name, clip FROM classes"))
             for label, clip in record.examples:

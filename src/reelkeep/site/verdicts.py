@@ -99,6 +99,4 @@ class Verdicts:
 
 def _present_name(model: Model, label: str) -> str | None:
     """A camera goes on with a class's old name until it has the new model."""
-    if label in model.record.names:
-        return label
-    return next((each.name for each in model.record.classes if label in each.former), None)
+    return label if label in model.record.names else model.record.renames.get(label)
